@@ -1,0 +1,5 @@
+import sys
+
+from relmodel.cli import main
+
+sys.exit(main())

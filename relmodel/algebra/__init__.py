@@ -1,0 +1,1 @@
+"""Relational algebra over events: terms, their simplification and their bounds."""

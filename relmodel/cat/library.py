@@ -1,0 +1,48 @@
+"""Where models and the files that they include are found."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from relmodel import files
+from relmodel.errors import InputError, suggestion
+from relmodel.source import Source, Span
+
+
+class Library:
+    """Searches as herd7 does, then beside the including file, then among the bundled models.
+
+    It keeps what it has read, so a copy sent to another process needs no file system.
+    """
+
+    def __init__(self, folders: Iterable[str | os.PathLike[str]] = ()) -> None:
+        self._folders = ["", *map(os.fspath, folders)]
+        if herdlib := os.environ.get("HERDLIB"):
+            self._folders.append(herdlib)
+        self.found: dict[tuple[str, str | None], Source] = {}
+
+    def find(self, name: str, span: Span | None = None) -> Source:
+        """Return the file that the text at `span`, or else the user, calls `name`."""
+        beside = os.path.dirname(span.source.name) if span else None
+        if (name, beside) not in self.found:
+            folders = [*self._folders, *filter(None, [beside]), str(files.bundled("cat"))]
+            paths = [os.path.join(folder, name) for folder in folders]
+            path = next(filter(os.path.isfile, paths), None)
+            if path is None:
+                near = [p.name for f in folders for p in Path(f).glob("*") if p.suffix == ".cat"]
+                hint = suggestion(name, near) or "; -I FOLDER adds a folder to search"
+                raise InputError(f"cannot find {name}{hint}", span)
+            self.found[name, beside] = files.read(path, span)
+        return self.found[name, beside]
+
+    def model(self, name: str) -> Source:
+        """Return a model given as a file, or as a bundled name without `.cat`."""
+        if name in bundled_names() and not os.path.isfile(name):
+            return files.read(files.bundled("cat") / f"{name}.cat")
+        return self.find(name)
+
+
+def bundled_names() -> list[str]:
+    return sorted(path.stem for path in files.bundled("cat").glob("*.cat"))

@@ -1,0 +1,97 @@
+"""Cat's operators on values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from relmodel.algebra import terms
+from relmodel.algebra.terms import Kind, Term
+from relmodel.cat.values import (
+    EMPTY,
+    UNIVERSE,
+    Lifted,
+    Value,
+    as_term,
+    describe,
+    kind_of,
+    make_set,
+)
+from relmodel.errors import InputError
+from relmodel.source import Span
+
+#: For each operator with fixed types: the kind of its operands, and the term that it builds.
+_TYPED: dict[str, tuple[Kind, Callable[..., Term]]] = {
+    ";": (Kind.RELATION, terms.sequence),
+    "*": (Kind.SET, terms.product),
+    "[]": (Kind.SET, terms.identity),
+    "?": (Kind.RELATION, terms.optional),
+    "^+": (Kind.RELATION, terms.closure),
+    "^*": (Kind.RELATION, lambda edges: terms.optional(terms.closure(edges))),
+    "^-1": (Kind.RELATION, terms.inverse),
+}
+_ON_TERMS: dict[str, Callable[..., Term]] = {
+    "|": terms.union,
+    "&": terms.intersection,
+    "\\": lambda *operands: reduce(terms.difference, operands),
+}
+_ON_SETS: dict[str, Callable[[frozenset[Value], frozenset[Value]], frozenset[Value]]] = {
+    "|": frozenset.union,
+    "&": frozenset.intersection,
+    "\\": frozenset.difference,
+}
+
+
+def typed(values: Sequence[Value], spans: Sequence[Span], kind: Kind) -> list[Term]:
+    operands = []
+    for value, span in zip(values, spans, strict=True):
+        try:
+            operands.append(as_term(value, kind))
+        except InputError as error:
+            hint = "; [S] is the identity on S" if kind_of(value) is Kind.SET else ""
+            raise InputError(error.message + hint, span) from None
+    return operands
+
+
+def common_kind(values: Sequence[Value]) -> Kind | None:
+    return next(filter(None, map(kind_of, values)), None)
+
+
+def apply_operator(operator: str, values: Sequence[Value], spans: Sequence[Span]) -> Value:
+    if operator == "{}":
+        return make_set(values)
+    if operator == ",":
+        return tuple(values)
+    if operator == "++":
+        return reduce(lambda rest, member: _add(member, rest), reversed(values))
+    if operator == "~":
+        return _complement(values[0])
+    if all(isinstance(value, Lifted) for value in values) and operator in ("|", "&", "\\", ";"):
+        edges = apply_operator(operator, [value.edges for value in values], spans)
+        return Lifted(values[0].classes, edges)
+    if operator in _TYPED:
+        kind, build = _TYPED[operator]
+        return build(*typed(values, spans, kind))
+    if all(isinstance(value, frozenset) for value in values):
+        return reduce(_ON_SETS[operator], values)
+    if found := common_kind(values):
+        return _ON_TERMS[operator](*typed(values, spans, found))
+    if all(value is UNIVERSE or value == EMPTY for value in values):
+        full = reduce(_ON_SETS[operator], (frozenset({0} if x is UNIVERSE else ()) for x in values))
+        return UNIVERSE if full else EMPTY
+    odd = next(value for value in values if value is not UNIVERSE and value != EMPTY)
+    raise InputError(f"'{operator}' does not apply to {describe(odd)}")
+
+
+def _complement(value: Value) -> Value:
+    if value is UNIVERSE or value == EMPTY:
+        return EMPTY if value is UNIVERSE else UNIVERSE
+    return terms.complement(as_term(value, kind_of(value) or Kind.RELATION))
+
+
+def _add(member: Value, rest: Value) -> Value:
+    if isinstance(rest, frozenset):
+        return rest | make_set([member])
+    if isinstance(rest, Term):
+        return terms.union(as_term(frozenset([member]), rest.kind), rest)
+    raise InputError(f"'++' adds to a set, not to {describe(rest)}")

@@ -1,0 +1,176 @@
+"""The syntax tree of cat and bell files."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from relmodel.algebra.plan import Predicate, Role
+from relmodel.source import Span
+
+#: A name, a tuple of names, or `_` for a value that is not kept.
+Pattern = str | tuple[str, ...]
+
+
+class Var(NamedTuple):
+    span: Span
+    name: str
+
+
+class Operation(NamedTuple):
+    """An operator, named as it is written; `*` is a product and `^*` a closure.
+
+    Also `0`, `_`, `[]`, `{}` (a set), `,` (a tuple), `apply`, `try`, `if` and the conditions
+    `=`, `<=`, `in`, `not`, `&&` and `||`.
+    """
+
+    span: Span
+    operator: str
+    args: tuple[Expr, ...]
+
+
+class Literal(NamedTuple):
+    """A tag, or the test of a variant."""
+
+    span: Span
+    text: str
+    is_tag: bool
+
+
+class Function(NamedTuple):
+    span: Span
+    parameter: Pattern
+    body: Expr
+
+
+class Binding(NamedTuple):
+    span: Span
+    pattern: Pattern
+    value: Expr
+
+
+class Let(NamedTuple):
+    span: Span
+    bindings: tuple[Binding, ...]
+    recursive: bool
+
+
+class LetIn(NamedTuple):
+    span: Span
+    let: Let
+    body: Expr
+
+
+class MatchTag(NamedTuple):
+    span: Span
+    subject: Expr
+    cases: dict[str, Expr]  # `_` is the default
+
+
+class MatchSet(NamedTuple):
+    span: Span
+    subject: Expr
+    if_empty: Expr
+    names: tuple[str, str, str]  # the members before, the member, and those after
+    otherwise: Expr
+
+
+Expr = Var | Operation | Literal | Function | LetIn | MatchTag | MatchSet
+
+
+class Test(NamedTuple):
+    span: Span
+    role: Role
+    predicate: Predicate
+    negated: bool
+    value: Expr
+    name: str | None
+
+
+class Include(NamedTuple):
+    span: Span
+    file: str
+
+
+class Procedure(NamedTuple):
+    span: Span
+    name: str
+    parameter: Pattern
+    body: Block
+    recursive: bool
+
+
+class Call(NamedTuple):
+    span: Span
+    procedure: Var
+    argument: Expr
+    name: str | None
+
+
+class Forall(NamedTuple):
+    span: Span
+    name: str
+    members: Expr
+    body: Block
+
+
+class With(NamedTuple):
+    span: Span
+    name: str
+    members: Expr
+
+
+class If(NamedTuple):
+    span: Span
+    condition: Expr
+    then: Block
+    otherwise: Block
+
+
+class Match(NamedTuple):
+    span: Span
+    subject: Expr
+    cases: dict[str, Block]
+
+
+class Enum(NamedTuple):
+    span: Span
+    name: str
+    tags: tuple[str, ...]
+
+
+class Instructions(NamedTuple):
+    span: Span
+    kind: str
+    annotations: tuple[Expr, ...]
+    default: bool
+
+
+class Show(NamedTuple):
+    """`show`, `unshow` and `debug`, which have no bearing on results."""
+
+    span: Span
+    values: tuple[Expr, ...]
+
+
+Statement = (
+    Let
+    | Test
+    | Include
+    | Procedure
+    | Call
+    | Forall
+    | With
+    | If
+    | Match
+    | Enum
+    | Instructions
+    | Show
+)
+Block = tuple[Statement, ...]
+
+
+class File(NamedTuple):
+    title: str
+    #: Whether the model works out dependencies itself, from register events.
+    catdep: bool
+    body: Block

@@ -1,0 +1,225 @@
+"""Running a model's statements, to gather its choices and checks in a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from relmodel import limits
+from relmodel.algebra import terms
+from relmodel.algebra.plan import Check, Facts, Plan, Predicate
+from relmodel.algebra.terms import Kind
+from relmodel.cat import syntax
+from relmodel.cat.choices import Chooser
+from relmodel.cat.evaluator import Evaluator, UnboundName, bind
+from relmodel.cat.expression_parser import ExpressionParser
+from relmodel.cat.library import Library
+from relmodel.cat.parser import parse
+from relmodel.cat.primitives import PRIMITIVES, annotated
+from relmodel.cat.values import (
+    EMPTY,
+    Closure,
+    Environment,
+    Lazy,
+    Orders,
+    Tag,
+    Value,
+    as_term,
+    describe,
+    in_order,
+    kind_of,
+    unfinished,
+)
+from relmodel.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.source import Source
+
+_INPUTS = {term.data: term for term in (terms.RF, terms.FW)}
+
+
+@dataclass(frozen=True)
+class Request:
+    """Everything that unfolding depends on, apart from the facts about a skeleton."""
+
+    #: The bell file, if any, and the model. `stdlib.cat` comes before them.
+    sources: Sequence[Source]
+    library: Library
+    #: Each predefined name's kind and, unless the events give it, its definition in cat.
+    predefined: Mapping[str, tuple[Kind, str]]
+    dartagnan: bool = False
+    variants: frozenset[str] = frozenset()
+    skip: frozenset[str] = frozenset()
+    show: Sequence[str] = ()
+    facts: Facts = field(default_factory=dict)
+
+
+def unfold(request: Request) -> Plan:
+    """Return the plan of a model. An error is left in the plan, as it may rest on a presumption."""
+    unfolder = Unfolder(request)
+    try:
+        with limits.deep_recursion():
+            unfolder.run()
+    except RelmodelError as error:
+        unfolder.plan.error = error.explained() if isinstance(error, UnboundName) else error
+    return unfolder.plan
+
+
+class Unfolder(Evaluator):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request.variants, request.facts)
+        self._request = request
+        self.plan = Plan(facts=self.consulted)
+        self._chooser = Chooser(self.plan)
+        self._includes = 0
+
+    def run(self) -> None:
+        request, env = self._request, self._predefined()
+        for source in (request.library.find("stdlib.cat"), *request.sources):
+            env = self._block(parse(source, request.dartagnan).body, env)
+        for name in request.show:
+            value = self.lookup(syntax.Var(Source("--show", name).at(0), name), env)
+            self.plan.shown[name] = as_term(value, kind_of(value) or Kind.RELATION)
+        self._chooser.finish()
+
+    def _predefined(self) -> Environment:
+        env: Environment = dict(PRIMITIVES)
+        built_in = self._chooser.built_in(Source("predefined names", "").at(0))
+        if self._request.dartagnan:
+            env |= {name: built_in[name] for name in ("newSet", "newRelation")}
+        for name, (kind, definition) in self._request.predefined.items():
+            env[name] = _INPUTS.get(name) or terms.base(name, kind)
+            if definition:
+                env[name] = Lazy(partial(self._definition, name, kind, definition, env | built_in))
+        return env
+
+    def _definition(self, name: str, kind: Kind, text: str, env: Environment) -> Value:
+        expr = ExpressionParser(Source(f"predefined {name}", text), dartagnan=False).expression()
+        return terms.named(terms.Name(name, expr.span), as_term(self.evaluate(expr, env), kind))
+
+    def _block(self, block: syntax.Block, env: Environment) -> Environment:
+        for statement in block:
+            try:
+                env = self.execute(statement, env)
+            except RelmodelError as error:
+                raise error.at(statement.span) from None
+        return env
+
+    def execute(self, statement: syntax.Statement, env: Environment) -> Environment:
+        match statement:
+            case syntax.Let():
+                return self.let(statement, env)
+            case syntax.Test() if statement.name not in self._request.skip:
+                self._check(statement, env)
+            case syntax.Include():
+                return self._include(statement, env)
+            case syntax.Procedure(_, name, _, _, recursive):
+                procedure = Closure(statement, env)
+                env = env | {name: procedure}
+                if recursive:
+                    procedure.environment = env
+            case syntax.Call():
+                self._call(statement, env)
+            case syntax.Forall(_, name, members, body):
+                for member in in_order(self.members(self.evaluate(members, env))):
+                    with self:
+                        self._block(body, env | {name: member})
+            case syntax.With(span, name, members):
+                options = self.evaluate(members, env)
+                if isinstance(options, Orders):
+                    chosen = self._chooser.order(options, name, span)
+                else:
+                    chosen = self._chooser.option(self._options(options), name, span)
+                if isinstance(chosen, terms.Term):
+                    chosen = terms.named(terms.Name(name, span), chosen)
+                return env | {name: chosen}
+            case syntax.If(_, condition, then, otherwise):
+                return self._block(then if self.evaluate(condition, env) else otherwise, env)
+            case syntax.Match(_, subject, cases):
+                return self._block(cases[self.case(subject, cases, env)], env)
+            case syntax.Enum():
+                return env | self._enum(statement)
+            case syntax.Instructions(_, _, annotations, default) if not default:
+                tags = (tag for x in annotations for tag in self._tags(self.evaluate(x, env)))
+                return env | {tag[0].upper() + tag[1:]: annotated(tag) for tag in tags}
+        return env
+
+    def _options(self, value: Value) -> frozenset[Value]:
+        if isinstance(value, terms.Term):
+            raise InputError(f"'with' takes a set of relations or of sets, not {describe(value)}")
+        return self.members(value)
+
+    def _tags(self, value: Value) -> list[str]:
+        members = [value] if isinstance(value, Tag) else self.members(value)
+        if not all(isinstance(member, Tag) for member in members):
+            raise InputError("expected a set of tags")
+        return [member.name for member in members]
+
+    def _enum(self, enum: syntax.Enum) -> Environment:
+        names: Environment = {enum.name: frozenset(map(Tag, enum.tags))}
+        if enum.name == "scopes":
+            names |= {tag: annotated(tag, Kind.RELATION) for tag in enum.tags}
+        elif enum.name == "regions":
+            names |= {tag[0].upper() + tag[1:]: annotated(tag) for tag in enum.tags}
+        return names
+
+    def _check(self, test: syntax.Test, env: Environment) -> None:
+        value = self.evaluate(test.value, env)
+        kind = Kind.RELATION
+        if test.predicate is Predicate.EMPTY:
+            if isinstance(value, frozenset) and not kind_of(value):
+                value = terms.EVENTS if value else EMPTY
+            kind = kind_of(value) or Kind.SET
+        try:
+            term = as_term(value, kind)
+        except InputError as error:
+            raise error.at(test.value.span) from None
+        if failure := unfinished(term):
+            raise failure
+        check = Check(test.role, test.predicate, test.negated, term, test.name, test.span)
+        self.plan.checks.append(check)
+
+    def _include(self, include: syntax.Include, env: Environment) -> Environment:
+        if self._includes >= limits.INCLUDE_DEPTH:
+            raise UnsupportedError(
+                f"includes nest more than {limits.INCLUDE_DEPTH} deep; does a file include itself?"
+            )
+        source = self._request.library.find(include.file, include.span)
+        self._includes += 1
+        try:
+            with self:
+                return self._block(parse(source, self._request.dartagnan).body, env)
+        finally:
+            self._includes -= 1
+
+    def _call(self, call: syntax.Call, env: Environment) -> None:
+        if {call.name, call.procedure.name} & self._request.skip:
+            return
+        procedure = self.lookup(call.procedure, env)
+        definition = procedure.definition if isinstance(procedure, Closure) else None
+        if not isinstance(definition, syntax.Procedure):
+            raise InputError(f"expected a procedure, found {describe(procedure)}")
+        argument = self.evaluate(call.argument, env)
+        with self:
+            self._block(
+                definition.body, bind(definition.parameter, argument, procedure.environment)
+            )
+
+
+def statements(
+    block: syntax.Block, included: Callable[[syntax.Include], syntax.Block]
+) -> list[syntax.Statement]:
+    """List a block's statements and those nested in them, whichever variants are set."""
+    found: list[syntax.Statement] = []
+    pending = list(block)
+    while pending:
+        found.append(statement := pending.pop())
+        match statement:
+            case syntax.Include():
+                pending += included(statement)
+            case syntax.Procedure(body=body) | syntax.Forall(body=body):
+                pending += body
+            case syntax.If(then=then, otherwise=otherwise):
+                pending += then + otherwise
+            case syntax.Match(cases=cases):
+                pending += [inner for case in cases.values() for inner in case]
+    return found

@@ -1,0 +1,1 @@
+"""From tests and models to outcomes."""

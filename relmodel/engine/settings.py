@@ -1,0 +1,19 @@
+"""How tests are run, whatever the model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    #: How often a backward jump may be taken; by default the architecture's bound.
+    unroll: int | None = None
+    #: Seconds for each test.
+    timeout: float | None = None
+    #: Bytes for each process.
+    memory: int = 2 * 2**30
+    #: Look for witnesses with SAT, and compute no states or counts.
+    verdict_only: bool = False
+    #: (i, n): do only the i-th of n parts of each test, for the outcomes to be merged.
+    share: tuple[int, int] = (0, 1)

@@ -1,0 +1,104 @@
+"""Counting allowed executions by final state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import TypeVar
+
+from relmodel.engine.candidates import Candidates
+from relmodel.engine.outcome import State
+from relmodel.engine.sieve import Sifted
+from relmodel.errors import InputError, LimitError, RelmodelError
+from relmodel.events import cycles
+from relmodel.program.expressions import Invalid
+
+T = TypeVar("T")
+
+_MASKS_AT_A_TIME = 256
+_BYTES_PER_STATE = 600
+
+
+class Tally:
+    """What one model has allowed of one test so far."""
+
+    def __init__(self, memory: int) -> None:
+        self.states: dict[State, int] = {}
+        self.flags: set[str] = set()
+        self.cut_loops = False
+        self.error: RelmodelError | None = None
+        self._memory = memory
+
+    def add(self, sifted: Sifted) -> None:
+        try:
+            self._add(sifted)
+        except RelmodelError as error:
+            self.error = self.error or error
+
+    def _add(self, sifted: Sifted) -> None:
+        candidates, allowed, flags, assertion = sifted
+        if assertion:
+            raise InputError("the model's assertion fails on this test", assertion.span)
+        skeleton, values = candidates.space.skeleton, candidates.values
+        counted = allowed & values.determined
+        found: list[tuple[State, int]] = []
+        if counted != allowed:
+            for states, mask in self_dependent(candidates, allowed & ~counted):
+                found += [(state, mask) for state in states]
+        real = counted
+        for _, mask in found:
+            real |= mask
+        if not real:
+            return
+        if error := skeleton.error():
+            raise error
+        if skeleton.constrained:
+            for reason, mask in values.undefined():
+                if mask & real:
+                    raise InputError(reason, skeleton.test.span)
+        if not skeleton.complete:
+            self.cut_loops = True
+            return
+        self.flags.update(name for name, mask in flags.items() if mask & real)
+        spreads = [list(values.observed(i).items()) for i in range(skeleton.test.shown)]
+        for value, mask in (entry for spread in spreads for entry in spread):
+            if type(value) is Invalid and mask & counted:
+                raise InputError(value, skeleton.test.span)
+        states = self.states
+        for part in chain([found], split(counted, spreads) if counted else ()):
+            for state, mask in part:
+                states[state] = states.get(state, 0) + mask.bit_count()
+        if len(states) * (_BYTES_PER_STATE + 16 * len(spreads)) > self._memory:
+            raise LimitError("too many final states for the memory limit; try --verdict-only")
+
+
+def split(
+    mask: int, spreads: Sequence[Sequence[tuple[T, int]]]
+) -> Iterator[list[tuple[tuple[T, ...], int]]]:
+    """Split candidates by their entry in each spread. The result comes in short lists."""
+    stack: list[tuple[int, list[tuple[tuple[T, ...], int]]]] = [(0, [((), mask)])]
+    while stack:
+        depth, parts = stack.pop()
+        for spread in spreads[depth:]:
+            if len(parts) > _MASKS_AT_A_TIME:
+                stack.append((depth, parts[len(parts) // 2 :]))
+                parts = parts[: len(parts) // 2]
+            parts = [
+                ((*prefix, value), both)
+                for prefix, before in parts
+                for value, holds in spread
+                if (both := before & holds)
+            ]
+            depth += 1
+        yield parts
+
+
+def self_dependent(candidates: Candidates, mask: int) -> Iterator[tuple[list[State], int]]:
+    """Yield the final states of candidates whose values depend on themselves."""
+    skeleton, values = candidates.space.skeleton, candidates.values
+    reads, shown = len(values.sources), skeleton.test.shown
+    for parts in split(mask, [*values.sources.values(), *values.finals.values()]):
+        for writes, same in parts:
+            sources = dict(zip(values.sources, writes[:reads], strict=True))
+            finals = dict(zip(values.finals, writes[reads:], strict=True))
+            yield [x[:shown] for x in cycles.final_states(skeleton, sources, finals)], same

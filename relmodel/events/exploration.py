@@ -1,0 +1,95 @@
+"""The paths of all of a test's threads, with computed addresses resolved."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from itertools import product
+from math import prod
+
+from relmodel.errors import UnsupportedError
+from relmodel.events.executor import Executor
+from relmodel.events.paths import Event, Path
+from relmodel.program.expressions import Expr, Slot, Value, subexpressions, substitute
+from relmodel.program.instructions import Instruction
+from relmodel.program.litmus import Test
+
+_MOST_VALUES = 4096
+
+
+def explore(test: Test, unroll: int, detailed: bool) -> list[list[Path]]:
+    """Return each thread's paths."""
+    found = [_independent(t.code, t.registers, unroll, detailed) for t in test.threads]
+    if None not in found:
+        return found  # type: ignore[return-value]  # None is excluded above
+    # An address that is loaded can be whatever some path stores. Each round follows one more
+    # write in a chain, and no chain is longer than there are writes.
+    contents, rounds = _Contents(test), 0
+    while True:
+        threads = [
+            Executor(thread.code, unroll, detailed, contents.possible).paths(thread.registers)
+            if paths is None
+            else paths
+            for thread, paths in zip(test.threads, found, strict=True)
+        ]
+        rounds += 1
+        writes = sum(max((len(path.writes) for path in paths), default=0) for paths in threads)
+        if rounds > writes or not contents.grow([path for paths in threads for path in paths]):
+            return threads
+
+
+class _DependsOnMemoryError(Exception):
+    pass
+
+
+@lru_cache(maxsize=4096)
+def _independent(
+    code: tuple[Instruction, ...],
+    registers: tuple[tuple[str, Value], ...],
+    unroll: int,
+    detailed: bool,
+) -> list[Path] | None:
+    """Return the paths of a thread that loads no address. Batches repeat such threads."""
+
+    def refuse(*_: object) -> Collection[Value]:
+        raise _DependsOnMemoryError
+
+    try:
+        return Executor(code, unroll, detailed, refuse).paths(registers)
+    except _DependsOnMemoryError:
+        return None
+
+
+class _Contents:
+    """The values that each location may hold; None where they are too many to list."""
+
+    def __init__(self, test: Test) -> None:
+        self._values: dict[object, dict[Value, None] | None] = {
+            address: {value: None} for address, value in test.memory.items()
+        }
+
+    def _list(self, expr: Expr, events: Sequence[Event]) -> dict[Value, None] | None:
+        slots = [part for part in subexpressions(expr) if type(part) is Slot]
+        held = [self._values.get(events[slot.number].location, {0: None}) for slot in slots]
+        options = [values for values in held if values is not None]
+        if len(options) < len(held) or prod(map(len, options)) > _MOST_VALUES:
+            return None
+        results = (substitute(expr, dict(zip(slots, x, strict=True))) for x in product(*options))
+        return dict.fromkeys(results)  # type: ignore[arg-type]  # every slot has a value
+
+    def possible(self, expr: Expr, events: Sequence[Event]) -> Collection[Value]:
+        values = self._list(expr, events)
+        if values is None:
+            raise UnsupportedError(f"an address with more than {_MOST_VALUES} possible values")
+        return values
+
+    def grow(self, paths: Sequence[Path]) -> bool:
+        """Add what the paths write, and return whether any of it is new."""
+        before = dict(self._values)
+        for path in paths:
+            for _, event in path.writes:
+                assert event.value is not None
+                old = self._values.get(event.location, {0: None})
+                new = self._list(event.value, path.events)
+                self._values[event.location] = None if old is None or new is None else old | new
+        return self._values != before

@@ -1,0 +1,157 @@
+"""Skeletons: the events of a test once each thread's path is fixed."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import product
+
+from relmodel import limits
+from relmodel.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.events.exploration import explore
+from relmodel.events.paths import Event, Path
+from relmodel.events.sizes import check_sizes
+from relmodel.program.expressions import (
+    SYMBOLIC,
+    Address,
+    Expr,
+    Slot,
+    Value,
+    conjuncts,
+    fold,
+    subexpressions,
+    substitute,
+)
+from relmodel.program.litmus import Observed, Test
+from relmodel.source import Span
+
+_INITIAL = frozenset({"W", "M", "IW"})
+
+
+def skeletons(
+    test: Test, unroll: int, detailed: bool, deadline: limits.Deadline
+) -> Iterator[Skeleton]:
+    """Yield the combinations of paths in which each read has a write that it could read."""
+    for serial, paths in enumerate(product(*explore(test, unroll, detailed))):
+        deadline.check()
+        skeleton = Skeleton(test, paths, serial)
+        if skeleton.feasible:
+            check_sizes(test, paths)
+            yield skeleton
+
+
+def shown_as(observed: Observed, value: Expr) -> Expr:
+    if not observed.bits:
+        return value
+    return fold("signed" if observed.signed else "unsigned", value, observed.bits)
+
+
+class Skeleton:
+    """Events are numbered from 0: the initial writes, then each thread's in turn."""
+
+    def __init__(self, test: Test, paths: Sequence[Path], serial: int = 0) -> None:
+        self.test, self.paths, self.serial = test, paths, serial
+        #: Whether every thread runs to its end, so that there is a final state.
+        self.complete = not any(path.cut or path.fault for path in paths)
+        self.filter: Expr = test.filter if self.complete else 1
+        self.constrained = self.filter != 1 or any(path.constraints for path in paths)
+        memory = dict(test.memory)
+        for path in paths:
+            for address, _ in path.accesses:
+                memory.setdefault(address, 0)
+        finals = [x.place for x in test.observed if isinstance(x.place, Address)]
+        for address in finals:
+            memory.setdefault(address, 0)
+        self.events = [self._initial(address, value) for address, value in memory.items()]
+        writes: dict[object, list[int]] = {address: [i] for i, address in enumerate(memory)}
+        #: The number of each thread's first event.
+        self.starts: list[int] = []
+        for path in paths:
+            self.starts.append(start := len(self.events))
+            self.events += path.events
+            for i, event in path.writes:
+                writes[event.location].append(start + i)
+        if len(self.events) > limits.EVENTS:
+            raise UnsupportedError(f"more than {limits.EVENTS} events", test.span)
+        #: For each read, the writes that it may read from.
+        self.sources: dict[int, list[int]] = {}
+        for path, start in zip(paths, self.starts, strict=True):
+            for i, event in path.reads:
+                read, end = start + i, start + len(path.events)
+                self.sources[read] = [
+                    write
+                    for write in writes[event.location]
+                    # No read sees a later write of its own instruction.
+                    if not (read <= write < end and self.events[write].step == event.step)
+                ]
+        #: For each observed location, the writes that may be its last.
+        self.finals = {x: writes[x][1:] or writes[x] for x in finals} if self.complete else {}
+        self.feasible = not self.constrained or self._narrow()
+
+    def _initial(self, address: Address, value: Value) -> Event:
+        extra = self.test.location_tags.get(address.name)
+        return Event(_INITIAL | extra if extra else _INITIAL, address, -1, -1, False, value)
+
+    def thread_of(self, event: int) -> int:
+        """Return an event's thread, or -1 for an initial write."""
+        return bisect_right(self.starts, event) - 1
+
+    def position(self, event: int) -> Span:
+        thread = self.thread_of(event)
+        if thread < 0:
+            return self.test.span
+        return self.test.position(thread, self.events[event].instruction)
+
+    def register(self, observed: Observed) -> Expr:
+        """Return an observed register's final value, over the slots of its thread."""
+        assert observed.thread is not None
+        return shown_as(observed, self.paths[observed.thread].registers.get(str(observed.place), 0))
+
+    def _narrow(self) -> bool:
+        """Drop the sources whose constant value breaks a constraint on one read."""
+        constraints = [(t, c) for t, path in enumerate(self.paths) for c in path.constraints]
+        if self.filter != 1:
+            constraints += filter(None, map(self._on_one_thread, conjuncts(self.filter)))
+        for thread, constraint in constraints:
+            slots = _slots(constraint)
+            if constraint == 0:
+                return False
+            if len(slots) == 1:
+                read = self.starts[thread] + slots[0].number
+                self.sources[read] = [
+                    write
+                    for write in self.sources[read]
+                    if not _breaks(constraint, slots[0], self.events[write].value)
+                ]
+        return all(self.sources.values())
+
+    def _on_one_thread(self, proposition: Expr) -> tuple[int, Expr] | None:
+        observed = {slot: self.test.observed[slot.number] for slot in _slots(proposition)}
+        threads = {x.thread for x in observed.values()}
+        if len(threads) != 1 or (thread := threads.pop()) is None:
+            return None
+        known: dict[Expr, Expr] = {slot: self.register(x) for slot, x in observed.items()}
+        return thread, substitute(proposition, known)
+
+    def error(self) -> RelmodelError | None:
+        """Return what is wrong with the test if it has an allowed execution with these events."""
+        for thread, path in enumerate(self.paths):
+            if fault := path.fault:
+                kind = UnsupportedError if fault.unsupported else InputError
+                return kind(fault.reason, self.test.position(thread, fault.instruction))
+            for (address, _), instruction in path.accesses.items():
+                if address.offset and address not in self.test.memory:
+                    message = f"{address} is outside the variable {address.name}"
+                    return InputError(message, self.test.position(thread, instruction))
+        return None
+
+
+@lru_cache(maxsize=1 << 14)
+def _slots(expr: Expr) -> list[Slot]:
+    return [part for part in subexpressions(expr) if type(part) is Slot]
+
+
+@lru_cache(maxsize=1 << 14)
+def _breaks(constraint: Expr, slot: Slot, value: Expr) -> bool:
+    return type(value) not in SYMBOLIC and substitute(constraint, {slot: value}) == 0

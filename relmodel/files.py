@@ -1,0 +1,48 @@
+"""Reading users' files, and finding the ones that ship with relmodel."""
+
+from __future__ import annotations
+
+import io
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+from relmodel import limits
+from relmodel.errors import InputError, UnsupportedError
+from relmodel.source import Source, Span
+
+
+def read(path: str | os.PathLike[str], span: Span | None = None) -> Source:
+    """Read a file; `span` is the place that named it."""
+    name = os.fspath(path)
+    try:
+        with open(name, "rb") as stream:
+            return read_stream(stream, name)
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise InputError(f"cannot read {name}: {reason}", span) from None
+
+
+def read_stream(stream: BinaryIO, name: str) -> Source:
+    data = bytearray()
+    while block := stream.read(2**16):
+        data += block
+        if len(data) > limits.FILE_BYTES:
+            raise UnsupportedError(f"{name} is larger than {limits.FILE_BYTES // 2**20} MiB")
+    source = from_text(data.decode("utf-8", errors="replace"), name)
+    if "\0" in source.text:
+        span = source.at(source.text.index("\0"))
+        raise InputError("the file holds NUL bytes; save it as UTF-8 text", span)
+    return source
+
+
+def from_text(text: str, name: str) -> Source:
+    """Return text as the parsers expect it, whichever editor it came from."""
+    return Source(name, io.StringIO(text.removeprefix("\ufeff"), newline=None).read())
+
+
+def bundled(folder: str) -> Path:
+    """Return the `cat` or `litmus` folder: inside the package in a wheel, else beside it."""
+    package = Path(__file__).parent
+    installed = package / "bundled"
+    return (installed if installed.is_dir() else package.parent) / folder

@@ -1,0 +1,92 @@
+"""Input languages. Each has a module with `ARCHITECTURE` and `parse(source, options)`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import PurePath
+from typing import NamedTuple, Protocol
+
+from relmodel.errors import InputError, RelmodelError, UnsupportedError, suggestion
+from relmodel.limits import deep_recursion
+from relmodel.program.architecture import Architecture
+from relmodel.program.litmus import Test
+from relmodel.source import Source
+
+#: The module for each first word of a .litmus file, which is also the architecture's name.
+ARCHITECTURES = {
+    "X86": "x86",
+    "X86_64": "x86_64",
+    "RISCV": "riscv",
+    "AArch64": "aarch64",
+    "ARM": "arm",
+    "PPC": "ppc",
+    "BPF": "bpf",
+    "C": "c",
+    "OpenCL": "opencl",
+    "LISA": "lisa",
+    "PTX": "ptx",
+    "Vulkan": "vulkan",
+    "GCN": "amdgpu.gcn",
+}
+#: The module for each kind of file that does not start with an architecture.
+SUFFIXES = {".test": "nvlitmus", ".ll": "amdgpu.llvm"}
+
+_FIRST_WORD = re.compile(r"(?:\s|\(\*.*?\*\)|//[^\n]*)*+(\S*)", re.DOTALL)
+
+
+class Options(NamedTuple):
+    """What the reading of a test may depend on, beside its text."""
+
+    variants: frozenset[str] = frozenset()
+    macros: Source | None = None
+    bell: Source | None = None
+
+
+class Format(Protocol):
+    ARCHITECTURE: Architecture
+
+    def parse(self, source: Source, options: Options) -> Sequence[Test | RelmodelError]:
+        """Return a file's tests. An error in place of one leaves the others standing."""
+
+
+def _module(name: str) -> Format:
+    return import_module(f"{__name__}.{name}")
+
+
+def _named(name: str) -> Format | None:
+    modules = [module for word, module in ARCHITECTURES.items() if word.lower() == name.lower()]
+    return _module(modules[0]) if modules else None
+
+
+def architecture(name: str) -> Architecture:
+    if found := _named(name):
+        return found.ARCHITECTURE
+    raise InputError(f"unknown architecture '{name}'{_alternatives(name)}")
+
+
+def _alternatives(name: str) -> str:
+    return suggestion(name, ARCHITECTURES) or f"; those read are {', '.join(ARCHITECTURES)}"
+
+
+def parse(source: Source, options: Options) -> Sequence[Test | RelmodelError]:
+    """Return a file's tests, with an error for each that cannot be read."""
+    try:
+        with deep_recursion():
+            return _format_of(source).parse(source, options)
+    except RelmodelError as error:
+        return [error.at(source.at(0))]
+
+
+def _format_of(source: Source) -> Format:
+    match = _FIRST_WORD.match(source.text)
+    assert match
+    word, span = match[1][:40], source.at(match.start(1))
+    if found := _named(word):
+        return found
+    if module := SUFFIXES.get(PurePath(source.name).suffix.lower()):
+        return _module(module)
+    if not word:
+        raise InputError("the file is empty; a test starts with its architecture and name", span)
+    raise UnsupportedError(f"unknown architecture '{word}'{_alternatives(word)}", span)

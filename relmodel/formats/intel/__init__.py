@@ -1,0 +1,1 @@
+"""What the two x86 notations share: the meaning of instructions."""

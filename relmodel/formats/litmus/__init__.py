@@ -1,0 +1,1 @@
+"""The parts that herd7's .litmus formats have in common."""

@@ -1,0 +1,239 @@
+"""The end of a .litmus file: `locations`, `filter` and the condition."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from relmodel.errors import InputError, UnsupportedError, suggestion
+from relmodel.formats.litmus.frame import Frame
+from relmodel.formats.litmus.initial import Initial, Syntax, Type, stride
+from relmodel.program.expressions import Address, Expr, Slot, op, substitute
+from relmodel.program.litmus import Condition, Observed, Quantifier
+from relmodel.tokens import Tokens, integer
+
+_TOKEN = re.compile(r'\w+:"[^"]*"|-?[\w%][\w.]*|/\\|\\/|=>|[=!]=|<>|&&|\|\||\S', re.ASCII)
+_THREAD = re.compile(r"P?([0-9]{1,6})").fullmatch
+_NAME = re.compile(r"[A-Za-z_][\w.]*").fullmatch
+_DIGITS = re.compile(r"([0-9]+)")
+_OR, _AND, _ATOM = range(3)
+
+
+class Final(NamedTuple):
+    observed: list[Observed]
+    shown: int
+    condition: Condition
+    filter: Expr
+
+
+class _Formula(NamedTuple):
+    expr: Expr
+    text: str
+    binding: int = _ATOM
+
+
+def read_final(
+    frame: Frame,
+    syntax: Syntax,
+    initial: Initial,
+    threads: int,
+    variables: Callable[[], Sequence[str]],
+) -> Final:
+    """`variables` lists the test's variables; it is called only for a name that looks wrong."""
+    return _Parser(frame, syntax, initial, threads, variables).final()
+
+
+def _order(observed: Observed) -> tuple[object, ...]:
+    """herd7 lists registers by thread and number, then memory by name."""
+    if observed.thread is None:
+        return 1, observed.place
+    parts = _DIGITS.split(str(observed.place))
+    return 0, observed.thread, parts[0], int(parts[1]) if parts[1:] else -1, parts[2:]
+
+
+class _Parser:
+    def __init__(
+        self,
+        frame: Frame,
+        syntax: Syntax,
+        initial: Initial,
+        threads: int,
+        variables: Callable[[], Sequence[str]],
+    ) -> None:
+        self._tokens = Tokens(frame.source, _TOKEN, frame.text, frame.final.start)
+        self._frame, self._syntax, self._initial = frame, syntax, initial
+        self._threads, self._variables = threads, variables
+        self._slots: dict[Observed, Slot] = {}
+        self._shown: dict[Observed, None] = {}
+        self._showing = True
+
+    def final(self) -> Final:
+        tokens = self._tokens
+        keep: Expr = 1
+        while tokens.next in ("locations", "filter"):
+            if tokens.take() == "locations":
+                self._locations()
+            else:
+                self._showing = False
+                keep = (
+                    self._proposition().expr
+                    if keep == 1
+                    else op("and", keep, self._proposition().expr)
+                )
+                self._showing = True
+            tokens.accept(";")
+        quantifier, formula = Quantifier.FORALL, _Formula(1, "true")
+        if tokens.next:
+            old_style = tokens.accept("final")
+            quantifier = Quantifier.EXISTS if old_style else self._quantifier()
+            formula = self._proposition() if tokens.next else formula
+            tokens.accept(";")
+            if tokens.accept("locations"):
+                self._locations()
+            # An old test goes on to list what each of several machines should do.
+            if tokens.next and not (old_style and tokens.next == "with"):
+                raise tokens.expected("the end of the test")
+        observed = list({**dict.fromkeys(sorted(self._shown, key=_order)), **self._slots})
+        moved: dict[Expr, Expr] = {self._slots[x]: Slot(i) for i, x in enumerate(observed)}
+        text = f"{quantifier.value} ({formula.text})"
+        condition = Condition(quantifier, substitute(formula.expr, moved), text)
+        return Final(observed, len(self._shown), condition, substitute(keep, moved))
+
+    def _quantifier(self) -> Quantifier:
+        tokens = self._tokens
+        if tokens.accept("forall"):
+            return Quantifier.FORALL
+        negated = tokens.accept("~") or tokens.accept("not")
+        if not tokens.accept("exists"):
+            raise tokens.expected("'exists', '~exists' or 'forall'")
+        return Quantifier.NOT_EXISTS if negated else Quantifier.EXISTS
+
+    def _locations(self) -> None:
+        tokens = self._tokens
+        tokens.expect("[")
+        while not tokens.accept("]"):
+            if tokens.next in self._initial.lengths and tokens.peek(1) != "[":
+                name = tokens.take()
+                for index in range(self._initial.lengths[name]):
+                    self._slot(self._element(name, index))
+            else:
+                self._slot(self._place())
+            tokens.accept("*")
+            if tokens.next != "]" and not tokens.accept(","):
+                tokens.expect(";")
+
+    def _slot(self, observed: Observed) -> Slot:
+        if self._showing:
+            self._shown[observed] = None
+        return self._slots.setdefault(observed, Slot(len(self._slots)))
+
+    def _place(self) -> Observed:
+        tokens, at = self._tokens, self._tokens.index
+        if tokens.peek(1) == ":" and (match := _THREAD(tokens.next)):
+            thread, word = int(match[1]), tokens.peek(2)
+            if thread >= self._threads:
+                raise InputError(f"there is no thread {thread}", tokens.span())
+            register = self._syntax.register(word) if word else None
+            if register is None:
+                raise InputError(f"'{word}' is not a register", tokens.span(at + 2))
+            tokens.seek(at + 3)
+            declared = self._initial.types.get((thread, register), self._syntax.default_type)
+            return Observed(f"{thread}:{register}", thread, register, *declared)
+        if tokens.accept("["):
+            with tokens:
+                inner = self._place()
+            tokens.expect("]")
+            return inner
+        if not _NAME(tokens.next):
+            raise tokens.expected("a register or a location")
+        name = tokens.take()
+        if tokens.next == "(":
+            raise UnsupportedError(f"'{name}(...)' in a condition", tokens.span(at))
+        if name in self._initial.lengths:
+            tokens.expect("[")
+            index = integer(tokens.next)
+            if index is None or not 0 <= index < self._initial.lengths[name]:
+                raise tokens.expected(f"an index of {name}")
+            tokens.take()
+            tokens.expect("]")
+            return self._element(name, index)
+        self._check_variable(name, at)
+        declared = self._initial.types.get((None, name), self._syntax.default_type)
+        return Observed(f"[{name}]", None, Address(name), *declared)
+
+    def _check_variable(self, name: str, at: int) -> None:
+        if Address(name) not in self._initial.memory and name not in (known := self._variables()):
+            message = f"the test has no location '{name}'{suggestion(name, known)}"
+            raise InputError(message, self._tokens.span(at))
+
+    def _element(self, name: str, index: int) -> Observed:
+        declared = self._initial.types.get((None, name), self._syntax.default_type)
+        return Observed(
+            f"{name}[{index}]", None, Address(name, index * stride(declared)), *declared
+        )
+
+    def _proposition(self) -> _Formula:
+        with self._tokens:
+            left = self._joined(_OR)
+            if not self._tokens.accept("=>"):
+                return left
+            right = self._proposition()
+        return _Formula(
+            op("or", op("not", left.expr), right.expr), f"({left.text}) => ({right.text})", -1
+        )
+
+    def _joined(self, binding: int) -> _Formula:
+        name, *signs = ("or", "\\/", "||") if binding == _OR else ("and", "/\\", "&&")
+        parts = []
+        while True:
+            parts.append(self._joined(_AND) if binding == _OR else self._atom())
+            if self._tokens.next not in signs:
+                break
+            self._tokens.take()
+        if len(parts) == 1:
+            return parts[0]
+        texts = [part.text if part.binding >= binding else f"({part.text})" for part in parts]
+        return _Formula(
+            op(name, *[part.expr for part in parts]), f" {signs[0]} ".join(texts), binding
+        )
+
+    def _atom(self) -> _Formula:
+        tokens, word = self._tokens, self._tokens.next
+        if word in ("~", "not", "!"):
+            tokens.take()
+            with tokens:
+                inner = self._atom()
+            return _Formula(op("not", inner.expr), f"not ({inner.text})")
+        if tokens.accept("("):
+            inner = self._proposition()
+            tokens.expect(")")
+            return inner
+        if word in ("true", "false"):
+            return _Formula(int(tokens.take() == "true"), word)
+        place = self._place()
+        sign = tokens.next
+        if sign not in ("=", "==", "!=", "<>"):
+            raise tokens.expected("'='")
+        tokens.take()
+        value, text = self._operand(place)
+        equal = _Formula(op("==", self._slot(place), value), f"{place.label}={text}")
+        return equal if sign[0] == "=" else _Formula(op("not", equal.expr), f"not ({equal.text})")
+
+    def _operand(self, place: Observed) -> tuple[Expr, str]:
+        tokens, at = self._tokens, self._tokens.index
+        if tokens.next == "[" or (tokens.peek(1) == ":" and _THREAD(tokens.next)):
+            other = self._place()
+            return self._slot(other), other.label
+        tokens.accept("&")
+        text = tokens.take()
+        if tokens.accept("+"):
+            text += "+" + tokens.take()
+        value = self._syntax.value(text)
+        if value is None:
+            tokens.seek(at)
+            raise tokens.expected("a number or an address")
+        if isinstance(value, Address):
+            self._check_variable(value.name, at)
+        value = Type(place.bits, place.signed).cast(value)
+        return value, str(value)

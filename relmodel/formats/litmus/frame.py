@@ -1,0 +1,109 @@
+"""The outline of a .litmus file: header, initial state, code and final condition."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from relmodel.errors import InputError, UnsupportedError
+from relmodel.source import Source
+from relmodel.tokens import blank_comments
+
+COMMENTS = re.compile(r'"[^"\n]*"|\(\*|/\*|//|^<<', re.MULTILINE)
+_HEADER = re.compile(r"\s*\S+[ \t]*([^\s{]*)")
+_INIT = re.compile(r'"[^"]*"|^[ \t]*([\w.-]+)[ \t]*=([^\n]*)|\{', re.MULTILINE)
+_BRACE = re.compile(r"[{}]")
+_FINAL = re.compile(r"(?:~\s*)?\b(?:exists|forall|locations|filter|final)\b(?!\s*[:=,\]])")
+
+#: herd7's variants that change what instructions do. Ignoring one would give wrong verdicts.
+_SEMANTIC_VARIANTS = {
+    "mixed-size accesses": ("mixed", "unaligned", "dontcheckmixed"),
+    "virtual memory": ("vmsa", "kvm", "pte-squared", "pte2", "d128"),
+    "memory tags": ("memtag", "mte", "morello", "pac"),
+    "vectors": ("neon", "sve", "sme"),
+    "instruction fetch": ("ifetch", "self"),
+    "guarded control stacks": ("shadowstack", "gcs"),
+    "herd7's other instruction semantics": (
+        "asl", "deps", "success", "instr", "specialx0", "normw", "acqrelasfence", "backcompat",
+        "fullscdepend", "splittedrmw", "switchdepscwrite", "switchdepscresult", "lrscdiffok",
+        "notweakpredicated", "telechat", "cutoff",
+    ),
+}  # fmt: skip
+
+
+class Frame(NamedTuple):
+    source: Source
+    #: The source's text with comments blanked. The slices below are of it.
+    text: str
+    name: str
+    #: The `Key=value` lines before the initial state, with keys in lower case.
+    info: dict[str, str]
+    variants: frozenset[str]
+    init: slice
+    code: slice
+    final: slice
+
+
+def check_variant(variant: str) -> None:
+    for feature, names in _SEMANTIC_VARIANTS.items():
+        if variant.lower().partition(":")[0] in names:
+            raise UnsupportedError(f"{feature} (variant {variant})")
+
+
+def _without_comments(source: Source) -> str:
+    try:
+        return blank_comments(source, COMMENTS)
+    except InputError as unclosed:
+        # herd7 skips whatever comes before the initial state, and published tests rely on that.
+        start = unclosed.span.offset if unclosed.span else 0
+        if source.text.find("{") < start:
+            raise
+        text = source.text[:start] + "  " + source.text[start + 2 :]
+        return blank_comments(source._replace(text=text), COMMENTS)
+
+
+def read_frame(source: Source, text: str | None = None) -> Frame:
+    """`text` is the source without comments, for a format whose comments are unusual."""
+    text = _without_comments(source) if text is None else text
+    header = _HEADER.match(text)
+    if not header or not header[1]:
+        raise InputError("expected the test's name", source.at(header.end() if header else 0))
+    info, variants = {}, frozenset[str]()
+    for match in _INIT.finditer(text, header.end()):
+        if match[0] == "{":
+            break
+        if match[1]:
+            info[match[1].lower()] = match[2].strip()
+            if match[1].lower() == "variant":
+                variants |= _variants(match, source)
+    else:
+        raise InputError("expected the initial state, in { }", source.at(header.end()))
+    depth = 0
+    for brace in _BRACE.finditer(text, match.start()):
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            break
+    else:
+        raise InputError("the initial state is never closed", source.at(match.start()))
+    end = _final_start(text, brace.end())
+    name = header[1].removesuffix(".litmus")
+    init, code = slice(match.end(), brace.start()), slice(brace.end(), end)
+    return Frame(source, text, name, info, variants, init, code, slice(end, len(text)))
+
+
+def _variants(line: re.Match[str], source: Source) -> frozenset[str]:
+    variants = frozenset(line[2].replace(",", " ").split())
+    try:
+        for variant in variants:
+            check_variant(variant)
+    except UnsupportedError as error:
+        raise error.at(source.at(line.start(2))) from None
+    return variants
+
+
+def _final_start(text: str, start: int) -> int:
+    # Plain searches are far quicker than the pattern, which only confirms what they find.
+    places = (text.find(word, start) for word in ("exists", "forall", "locations", "fi"))
+    first = min((place for place in places if place >= 0), default=len(text))
+    match = _FINAL.search(text, max(start, text.rfind("\n", 0, first)))
+    return match.start() if match else len(text)

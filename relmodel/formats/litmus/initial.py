@@ -1,0 +1,196 @@
+"""The initial state of a .litmus file, and the places and values that it is written in."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from relmodel import limits
+from relmodel.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.formats.litmus.frame import Frame
+from relmodel.program.expressions import Address, Value, compute
+from relmodel.tokens import integer
+
+#: Gives the name under which a register is kept and shown, or None if the word is not one.
+RegisterName = Callable[[str], str | None]
+
+
+class Type(NamedTuple):
+    #: 0 bits leave values as they are.
+    bits: int
+    signed: bool
+
+    def cast(self, value: Value) -> Value:
+        return (
+            compute("signed" if self.signed else "unsigned", (value, self.bits))
+            if self.bits
+            else value
+        )
+
+
+INT, POINTER, UNBOUNDED = Type(32, True), Type(0, False), Type(0, True)
+_BITS = {
+    "char": 8, "short": 16, "int": 32, "long": 64, "bool": 8, "_Bool": 8, "intptr_t": 64,
+    "size_t": 64, "atomic_t": 32, "atomic64_t": 64, "atomic_long_t": 64, "spinlock_t": 32,
+    "mtx_t": 32, "flag": 32, "ins_t": 32, "__int128": 128, "__int128_t": 128,
+    **{f"int{bits}_t": bits for bits in (8, 16, 32, 64, 128)},
+}  # fmt: skip
+_QUALIFIERS = frozenset({"const", "volatile", "_Atomic", "signed", "unsigned"})
+
+
+def read_type(words: list[str]) -> Type | None:
+    """Return the C type that words such as `unsigned long` or `int *` name, if any."""
+    if "*" in words:
+        return POINTER
+    names = [word for word in words if word not in _QUALIFIERS] or ["int"]
+    if names[0] == "struct":
+        return INT
+    name = names[0] if names[0] in _BITS else names[0].removeprefix("atomic_")
+    name = name.replace("__u", "u__")
+    unsigned = name not in _BITS and name.startswith("u")
+    bits = _BITS.get(name[1:] if unsigned else name)
+    if bits is None or not set(names[1:]) <= {"int", "long"}:
+        return None
+    return Type(bits, not (unsigned or "unsigned" in words))
+
+
+_VALUE = re.compile(r"&?\s*([A-Za-z_][\w.]*)(?:\s*([-+])\s*([0-9]{1,9}))?", re.ASCII)
+_WRAPPED = re.compile(r"ATOMIC(?:64|_LONG)?_INIT\s*\((.*)\)|\([\w\s*]+\)\s*(\S.*)")
+_ENTRY = re.compile(
+    r"""(?P<type>(?:[A-Za-z_]\w*\s+|[A-Za-z_]\w*(?=\*)|\*\s*)*?)
+        (?:P?(?P<thread>[0-9]{1,6})\s*:\s*(?P<register>%?[\w.]+) | (?P<shared>%\w+)
+          | \[\s*(?P<bracketed>[A-Za-z_][\w.]*)\s*\]
+          | (?P<name>[A-Za-z_][\w.]*) \s* (?:\[\s*(?P<length>[0-9]{1,9})\s*\])? )
+        \s* (?:=\s*(?P<value>.+))?""",
+    re.VERBOSE | re.DOTALL | re.ASCII,
+)
+_PAGE_TABLES = re.compile(r"\b(?:pte|pa|ttd|tag|phy|parel1)\s*\(|\b(?:pte|phy)_|\boa\s*:", re.I)
+_LONGEST_TYPE = 200
+
+
+def read_value(text: str) -> Value | None:
+    if (number := integer(text)) is not None:
+        return number
+    if wrapped := _WRAPPED.fullmatch(text):
+        return read_value((wrapped[1] or wrapped[2] or "").strip())
+    if text == "NULL":
+        return 0
+    if match := _VALUE.fullmatch(text):
+        return Address(match[1], int(match[2] + match[3]) if match[2] else 0)
+    return None
+
+
+class Syntax(NamedTuple):
+    """How one format writes its initial and final states."""
+
+    register: RegisterName
+    default_type: Type = INT
+    value: Callable[[str], Value | None] = read_value
+
+
+class _Entry(NamedTuple):
+    #: A thread's number, ALL_THREADS for a symbolic register, or None for memory.
+    thread: int | None
+    name: str
+    type: Type | None
+    #: One for each location of an array. Empty if the entry only declares a type.
+    values: tuple[Value, ...]
+    is_array: bool = False
+
+
+ALL_THREADS = -1
+
+
+class Initial:
+    """Registers are kept by thread, under the names that the format's syntax gives them."""
+
+    def __init__(self, frame: Frame, syntax: Syntax) -> None:
+        self.memory: dict[Address, Value] = {}
+        self.registers: dict[int, dict[str, Value]] = {}
+        self.types: dict[tuple[int | None, str], Type] = {}
+        self.lengths: dict[str, int] = {}
+        self._first_mention: dict[int, int] = {}
+        self._frame = frame
+        offset = frame.init.start
+        for text in frame.text[frame.init].split(";"):
+            if entry := text.strip():
+                try:
+                    self._add(_read_entry(entry, syntax), offset + text.index(entry))
+                except RelmodelError as error:
+                    raise error.at(frame.source.at(offset + text.index(entry))) from None
+            offset += len(text) + 1
+
+    def _add(self, entry: _Entry, offset: int) -> None:
+        thread, name, declared, values, is_array = entry
+        if declared:
+            self.types[thread, name] = declared
+        if thread is not None:
+            self._first_mention.setdefault(thread, offset)
+            if values:
+                self.registers.setdefault(thread, {})[name] = values[0]
+        elif is_array:
+            self.lengths[name] = len(values)
+            for i, value in enumerate(values):
+                self.memory[Address(name, i * stride(declared or INT))] = value
+        elif values or Address(name) not in self.memory:
+            self.memory[Address(name)] = values[0] if values else 0
+
+    def thread_registers(self, count: int) -> list[tuple[tuple[str, Value], ...]]:
+        """Return the registers of each of `count` threads."""
+        for thread, offset in self._first_mention.items():
+            if thread >= count:
+                raise InputError(f"there is no thread {thread}", self._frame.source.at(offset))
+        shared = self.registers.get(ALL_THREADS, {})
+        return [tuple((shared | self.registers.get(i, {})).items()) for i in range(count)]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The bytes of each variable that is declared with an integer type."""
+        return {name: x.bits // 8 for (thread, name), x in self.types.items() if thread is None} | {
+            name: stride(self.types.get((None, name), INT)) for name in self.lengths
+        }
+
+
+def stride(element: Type) -> int:
+    return element.bits // 8 or 8
+
+
+@lru_cache(maxsize=8192)
+def _read_entry(text: str, syntax: Syntax) -> _Entry:
+    if _PAGE_TABLES.search(text):
+        raise UnsupportedError("virtual memory and memory tags")
+    match = _ENTRY.fullmatch(text) if len(text.partition("=")[0]) < _LONGEST_TYPE else None
+    if not match:
+        raise InputError("expected an entry such as 'x=1' or '0:r1=x', and then ';'")
+    words = match["type"].replace("*", " * ").split()
+    declared = read_type(words) if words else None
+    if words and not declared:
+        raise UnsupportedError(f"the type '{' '.join(words)}'")
+    written = (match["value"] or "").strip()
+    texts = written[1:-1].split(",") if written[:1] + written[-1:] == "{}" else [written]
+    values = [_initial_value(x.strip(), declared, syntax) for x in texts if written]
+    if match["length"]:
+        length = int(match["length"])
+        if length > limits.ARRAY_CELLS:
+            raise UnsupportedError(f"an array of more than {limits.ARRAY_CELLS} elements")
+        if len(values) > length or (values and written[0] != "{"):
+            raise InputError(f"expected up to {length} values in {{ }}")
+        return _Entry(None, match["name"], declared, (*values, *[0] * (length - len(values))), True)
+    if len(values) > 1:
+        raise InputError("only an array takes several values")
+    if name := match["name"] or match["bracketed"]:
+        return _Entry(None, name, declared, tuple(values))
+    word = match["register"] or match["shared"]
+    if (register := syntax.register(word)) is None:
+        raise InputError(f"'{word}' is not a register")
+    return _Entry(int(match["thread"] or ALL_THREADS), register, declared, tuple(values))
+
+
+def _initial_value(text: str, declared: Type | None, syntax: Syntax) -> Value:
+    value = syntax.value(text)
+    if value is None:
+        hint = "; is a ';' missing?" if "=" in text else ""
+        raise InputError(f"expected a number or an address, found '{text[:40]}'{hint}")
+    return declared.cast(value) if declared else value

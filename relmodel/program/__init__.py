@@ -1,0 +1,1 @@
+"""The one small language that every input format is lowered to."""

@@ -1,0 +1,93 @@
+"""What differs between architectures, as data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Predefined(NamedTuple):
+    """A name that models may use.
+
+    Without a definition, a set holds the events with that tag, and a relation comes from the
+    events' keys and links or the threads' scopes. A definition is a cat expression over the names
+    before it, its own (in that plain meaning) and the built-in choices of `cat.choices`.
+    """
+
+    is_set: bool
+    meaning: str
+    definition: str = ""
+
+
+def event_set(meaning: str, definition: str = "") -> Predefined:
+    return Predefined(True, meaning, definition)
+
+
+def relation(meaning: str, definition: str = "") -> Predefined:
+    return Predefined(False, meaning, definition)
+
+
+COMMON_NAMES = {
+    "M": event_set("memory accesses, initial writes included"),
+    "R": event_set("memory reads"),
+    "W": event_set("memory writes, initial ones included"),
+    "IW": event_set("initial writes"),
+    "FW": event_set("the final write of each location that the test observes"),
+    "F": event_set("fences"),
+    "B": event_set("branching events"),
+    "BCC": event_set("conditional branches"),
+    "PRED": event_set("decisions inside one instruction"),
+    "Rreg": event_set("register reads (catdep models only)"),
+    "Wreg": event_set("register writes (catdep models only)"),
+    "ADDR": event_set("register reads that feed an address (catdep models only)"),
+    "DATA": event_set("register reads that feed a stored value (catdep models only)"),
+    "Exp": event_set("explicit accesses: all of M", "M"),
+    "EXEC": event_set("accesses that are not speculated: all of M", "M"),
+    "NExp": event_set("implicit accesses: none", "{}"),
+    "SPEC": event_set("speculated accesses: none", "{}"),
+    "SPURIOUS": event_set("spurious updates: none", "{}"),
+    "po": relation("program order, between different instructions"),
+    "rf": relation("reads-from: from a write to each read that takes its value"),
+    "loc": relation("same location"),
+    "int": relation("same thread; initial writes are in none"),
+    "ext": relation("different threads; initial writes are external to every thread"),
+    "id": relation("identity", "[_]"),
+    "addr": relation("address dependency"),
+    "data": relation("data dependency"),
+    "ctrl": relation("control dependency"),
+    "iico_data": relation("data flow inside an instruction"),
+    "iico_ctrl": relation("control flow inside an instruction"),
+    "iico_order": relation("other ordering inside an instruction"),
+    "rf-reg": relation("from a register write to the reads of it (catdep models only)"),
+    "same-instance": relation("same execution of one instruction"),
+    "same-low-order-bits": relation("same offset from the start of a variable"),
+    "sm": relation("same memory access: the identity on M", "[M]"),
+    "si": relation("another name for sm", "[M]"),
+    "pco": relation(
+        "the part of co that is given: initial writes first, final writes last",
+        r"loc & (IW * (W \ IW) | (W \ FW) * FW)",
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Architecture:
+    name: str
+    #: The bundled model for tests that are run without one.
+    default_model: str
+    #: Names beside, or in place of, COMMON_NAMES. `try` in a model tells unbound from empty.
+    own_names: Mapping[str, Predefined]
+    #: Whether models are read with Dartagnan's grammar where it differs from herd7's.
+    dartagnan: bool = False
+    #: How often a backward jump is taken, unless the user says.
+    unroll: int = 2
+    #: Whether a read may be narrower than the writes to its address.
+    narrow_reads: bool = False
+    #: Whether a value that nothing determines may be any that the condition asks for.
+    free_values_match: bool = False
+
+    @property
+    def names(self) -> dict[str, Predefined]:
+        common = {name: x for name, x in COMMON_NAMES.items() if name not in self.own_names}
+        return common | dict(self.own_names)

@@ -1,0 +1,125 @@
+"""Operations, of which every format's instructions are made.
+
+Dependencies need no operation of their own: a register carries the reads that its value came
+from, and they become addr, data and ctrl edges where it is used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from relmodel.program.expressions import Expr
+
+
+class Assign(NamedTuple):
+    register: str
+    value: Expr
+
+
+class Emit(NamedTuple):
+    """An event. Build one with `load`, `store`, `update`, `fence` or `event`."""
+
+    #: The predefined sets that it is in. A bell annotation is spelt with its quote: `'once`.
+    tags: frozenset[str]
+    address: Expr | None = None
+    #: Whether it takes its value from a write, through rf.
+    reads: bool = False
+    #: The value written. It may use `result`, which then holds the value read.
+    value: Expr | None = None
+    #: A register that depends on this event. It gets the value read, or else 0.
+    result: str | None = None
+    #: The bytes accessed, for telling mixed sizes; 0 where the format has no sizes.
+    size: int = 0
+    #: For a `Link` of the same instruction to refer to.
+    name: str | None = None
+    #: For each relation named, it is related to the events whose value is the same.
+    keys: tuple[tuple[str, Expr], ...] = ()
+
+
+class Link(NamedTuple):
+    """An edge in a predefined relation, such as iico_order, between two named events."""
+
+    relation: str
+    source: str
+    target: str
+
+
+class Label(NamedTuple):
+    name: str
+
+
+class Jump(NamedTuple):
+    """Go to a label, if `condition` is not 0."""
+
+    label: str
+    condition: Expr = 1
+    #: If given, the branch is an event with these tags.
+    tags: frozenset[str] | None = None
+    #: The label at which the control dependency ends, as in C; by default it never does.
+    until: str | None = None
+
+
+class If(NamedTuple):
+    """Alternatives inside one instruction. What they do is iico_ctrl-after the condition."""
+
+    condition: Expr
+    then: tuple[Operation, ...]
+    otherwise: tuple[Operation, ...] = ()
+    #: If given, the decision is an event with these tags.
+    tags: frozenset[str] | None = None
+
+
+class Either(NamedTuple):
+    """A free choice, such as whether a store-conditional succeeds. Each way counts."""
+
+    ways: tuple[tuple[Operation, ...], ...]
+
+
+class Assume(NamedTuple):
+    """Executions in which the condition is 0 do not exist. It creates no dependency."""
+
+    condition: Expr
+
+
+class Refuse(NamedTuple):
+    """An allowed execution that gets here makes the test unsupported."""
+
+    reason: str
+
+
+Operation = Assign | Emit | Link | Label | Jump | If | Either | Assume | Refuse
+BRANCH = frozenset({"B", "BCC"})
+
+
+@dataclass(frozen=True, eq=False)
+class Instruction:
+    """One step of program order. Formats share one object among equal texts."""
+
+    text: str
+    operations: tuple[Operation, ...]
+
+
+def load(result: str, address: Expr, size: int = 0, tags: Iterable[str] = ()) -> Emit:
+    return Emit(frozenset({"R", "M", *tags}), address, reads=True, result=result, size=size)
+
+
+def store(address: Expr, value: Expr, size: int = 0, tags: Iterable[str] = ()) -> Emit:
+    return Emit(frozenset({"W", "M", *tags}), address, value=value, size=size)
+
+
+def update(
+    result: str, address: Expr, value: Expr, size: int = 0, tags: Iterable[str] = ()
+) -> Emit:
+    """One event that both reads and writes."""
+    return Emit(frozenset({"R", "W", "M", *tags}), address, True, value, result, size)
+
+
+def fence(*tags: str) -> Emit:
+    return Emit(frozenset({"F", *tags}))
+
+
+def event(tags: Iterable[str], address: Expr | None = None) -> Emit:
+    """An event that takes no part in rf, such as a lock's."""
+    return Emit(frozenset(tags), address)

@@ -1,0 +1,79 @@
+"""A litmus test, whatever it was written in."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from relmodel.program.architecture import Architecture
+from relmodel.program.expressions import Address, Expr, Value
+from relmodel.program.instructions import Instruction
+from relmodel.source import Span
+
+
+class Thread(NamedTuple):
+    code: tuple[Instruction, ...]
+    #: For each instruction, where it starts in the test's source.
+    offsets: Sequence[int]
+    #: Registers that are not given start at 0.
+    registers: tuple[tuple[str, Value], ...] = ()
+    #: Outermost first: a relation's name, and a key that the threads it relates have in common.
+    scopes: tuple[tuple[str, Hashable], ...] = ()
+
+
+class Observed(NamedTuple):
+    """A part of the final state: a register of a thread, or else a location."""
+
+    label: str
+    thread: int | None
+    place: str | Address
+    #: The value is shown as an integer of this type; 0 bits leave it as it is.
+    bits: int = 0
+    signed: bool = True
+
+
+class Quantifier(Enum):
+    EXISTS = "exists"
+    NOT_EXISTS = "~exists"
+    FORALL = "forall"
+
+
+class Condition(NamedTuple):
+    quantifier: Quantifier
+    #: In it, Slot(i) is the test's i-th observed value.
+    proposition: Expr
+    text: str
+    name: str | None = None
+    #: Whether the test states that it holds, as opposed to asking.
+    expected: bool = False
+
+
+@dataclass(eq=False)
+class Test:
+    __test__ = False
+
+    name: str
+    architecture: Architecture
+    span: Span
+    threads: Sequence[Thread]
+    #: Initial values. A variable that is not given has one location, which starts at 0.
+    memory: Mapping[Address, Value]
+    #: The first `shown` make up a final state; the rest are only in the filter.
+    observed: Sequence[Observed]
+    shown: int
+    conditions: Sequence[Condition]
+    filter: Expr = 1
+    variants: frozenset[str] = frozenset()
+    #: The bytes in each variable's locations, where the test declares a type.
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    #: Further tags of a variable's initial writes.
+    location_tags: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    #: Relations from every event of one thread to every event of another.
+    thread_relations: Mapping[str, Sequence[tuple[int, int]]] = field(default_factory=dict)
+    #: Facts for reports, such as a template row's substitutions.
+    notes: Mapping[str, str] = field(default_factory=dict)
+
+    def position(self, thread: int, instruction: int) -> Span:
+        return self.span.source.at(self.threads[thread].offsets[instruction])

@@ -1,0 +1,1 @@
+"""Terms as joins and group-bys, for all candidates of all skeletons in a batch at once."""

@@ -1,0 +1,257 @@
+"""The one evaluator of terms. Its notes are words for candidates, or literals for SAT."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from relmodel.algebra import terms
+from relmodel.algebra.plan import Query
+from relmodel.algebra.terms import Kind, Op, Term
+from relmodel.query import relation as ops
+from relmodel.query.relation import NO_EDGES, Array, Notes, Relation, edge_keys
+from relmodel.query.table import EventTable
+from relmodel.query.words import Words
+
+#: Which relation to join on when several must hold: the one with the fewest edges.
+_SELECTIVITY = {"same-instance": 0, "loc": 1, "po": 3, "int": 4, "ext": 6, "numbered-before": 7}
+
+
+class Inputs(Protocol):
+    """What differs between candidates."""
+
+    def chosen(self, term: Term) -> Relation:
+        """Return rf, FW or a CHOICE."""
+
+    def option(self, select: Term, index: int) -> Relation:
+        """Return where a SELECT takes an option, with a skeleton's number for each key."""
+
+    def same_value(self, among: Relation) -> Relation:
+        """Return the edges of a relation, noted with where their ends have the same value."""
+
+
+class Evaluator:
+    """Evaluates simplified terms, each once. On its own, it knows static terms only."""
+
+    def __init__(self, table: EventTable, algebra: Notes | None = None) -> None:
+        self.table = table
+        self.algebra: Notes = algebra or Words(1)
+        self._known: dict[Term, Relation] = {}
+        #: Values that last only while the variables of a recursion keep theirs.
+        self._open: dict[Term, Relation] = {}
+        self._variables: dict[int, list[Relation]] = {}
+        self._solutions: dict[Term, list[Relation]] = {}
+
+    def value(self, term: Term) -> Relation:
+        found = (self._open if term.free else self._known).get(term)
+        if found is None:
+            found = self.compute(term)
+            (self._open if term.free else self._known)[term] = found
+        return found
+
+    def compute(self, term: Term) -> Relation:
+        table, args = self.table, term.args
+        match term.op:
+            case Op.EMPTY:
+                return NO_EDGES
+            case Op.UNIVERSE | Op.BASE if term.kind is Kind.SET:
+                events = table.everything if term.op is Op.UNIVERSE else table.members(term.data)
+                return Relation(edge_keys(events, events))
+            case Op.BASE if not table.is_decided(term.data):
+                return table.listed(term.data)
+            case Op.UNIVERSE | Op.BASE:
+                return self._restrict(term, terms.EVENTS, terms.EVENTS)
+            case Op.CONSTANT:
+                local = np.array(sorted(a << 32 | b for a, b in term.data))
+                starts = np.array(table.starts)
+                return Relation((edge_keys(starts, starts)[:, None] + local).ravel())
+            case Op.IDENTITY:
+                return self.value(args[0])
+            case Op.PRODUCT:
+                return self._restrict(terms.universe(Kind.RELATION), *args)
+            case Op.RESTRICT:
+                return self._restrict(*args)
+            case Op.UNION:
+                return ops.union([self.value(arg) for arg in args], self.algebra)
+            case Op.INTERSECTION:
+                return self._intersection(term)
+            case Op.DIFFERENCE:
+                return self._difference(self.value(args[0]), args[1])
+            case Op.SEQUENCE:
+                return self._sequence(args)
+            case Op.VARIABLE:
+                return self._variables[term.data[0]][term.data[1]]
+            case Op.COMPONENT:
+                return self._solve(args[0])[term.data]  # type: ignore[no-any-return]
+        operand = self.value(args[0])
+        if not len(operand):
+            return NO_EDGES
+        if term.op is Op.INVERSE:
+            return ops.inverse(operand)
+        if term.op is Op.CLOSURE:
+            return self.algebra.closure(operand, table.owners)
+        ends = {Op.DOMAIN: operand.src, Op.RANGE: operand.dst}[term.op]
+        return ops.project(ends, operand, self.algebra)
+
+    def _decided(self, term: Term) -> list[str] | None:
+        """Return the names that a term is the intersection of, if columns decide them all."""
+        if term.kind is Kind.SET:
+            return None
+        if term.op is Op.UNIVERSE:
+            return ["skeleton"]
+        parts = term.args if term.op is Op.INTERSECTION else (term,)
+        if all(part.op is Op.BASE and self.table.is_decided(part.data) for part in parts):
+            return sorted((part.data for part in parts), key=lambda x: _SELECTIVITY.get(x, 2))
+        return None
+
+    def _restrict(self, term: Term, sources: Term, targets: Term) -> Relation:
+        ends = self._all_or_nothing((sources, targets))
+        if ends is None:
+            return NO_EDGES
+        names = self._decided(term)
+        edges = self.table.pairs(names, ends[0].src, ends[1].src) if names else self.value(term)
+        for side, (events, members) in enumerate(zip((sources, targets), ends, strict=True)):
+            if not len(edges) or events is terms.EVENTS or (names and members.notes is None):
+                continue
+            end = edges.dst if side else edges.src
+            if members.notes is None:
+                inside = np.zeros(len(self.table.owners), np.bool_)
+                inside[members.src] = True
+                edges = edges.where(inside[end])
+            else:
+                edges = ops.keep(edges, edge_keys(end, end), members, self.algebra)
+        return edges
+
+    def _all_or_nothing(self, operands: Sequence[Term]) -> list[Relation] | None:
+        """Evaluate operands cheapest first, and stop at an empty one."""
+        values = {}
+        for operand in sorted(operands, key=_expense):
+            values[operand] = self.value(operand)
+            if not len(values[operand]):
+                return None
+        return [values[operand] for operand in operands]
+
+    def _intersection(self, term: Term) -> Relation:
+        if names := self._decided(term):
+            return self.table.pairs(names, self.table.everything, self.table.everything)
+        first, *others = sorted(term.args, key=lambda x: (self._is_test(x), _expense(x)))
+        edges = self.value(first)
+        for other in sorted(others, key=_expense):
+            if len(edges):
+                edges = self._filter(edges, other)
+        return edges
+
+    def _is_test(self, term: Term) -> bool:
+        """Whether a term is quicker to test edges against than to list."""
+        return term is terms.SAME_VALUE or bool(self._decided(term))
+
+    def _passing(self, edges: Relation, names: Sequence[str]) -> Array:
+        tests = [self.table.holds(name, edges.src, edges.dst) for name in names]
+        return np.logical_and.reduce(tests)  # type: ignore[no-any-return]
+
+    def _filter(self, edges: Relation, term: Term) -> Relation:
+        if names := self._decided(term):
+            return edges.where(self._passing(edges, names))
+        return ops.keep(edges, edges.keys, self.among(edges, term), self.algebra)
+
+    def _difference(self, edges: Relation, term: Term) -> Relation:
+        if not len(edges):
+            return edges
+        if names := self._decided(term):
+            return edges.where(~self._passing(edges, names))
+        return ops.difference(edges, self.among(edges, term), self.algebra)
+
+    def among(self, edges: Relation, term: Term) -> Relation:  # noqa: ARG002
+        """Return a relation that agrees with the term on these edges."""
+        return self.value(term)
+
+    def _sequence(self, factors: Sequence[Term]) -> Relation:
+        chain = self._all_or_nothing(factors)
+        while chain and len(chain) > 1:
+            # Composition is associative, so the smallest join can go first.
+            sizes = list(map(ops.join_size, chain, chain[1:])) if len(chain) > 2 else [0]
+            i = sizes.index(min(sizes))
+            chain[i : i + 2] = [ops.compose(chain[i], chain[i + 1], self.algebra)]
+            if not len(chain[i]):
+                return NO_EDGES
+        return chain[0] if chain else NO_EDGES
+
+    def _solve(self, recursion: Term) -> list[Relation]:
+        if recursion in self._solutions:
+            return self._solutions[recursion]
+        outer, outer_values = self._variables, self._open
+
+        def step(index: int, values: list[Relation]) -> Relation:
+            self._variables, self._open = outer | {recursion.data: values}, {}
+            return self.value(recursion.args[index])
+
+        monotone = terms.is_monotone(recursion)
+        try:
+            solution = self.algebra.fixpoint(len(recursion.args), step, monotone, self.table.owners)
+        finally:
+            self._variables, self._open = outer, outer_values
+        if not recursion.free:
+            self._solutions[recursion] = solution
+        return solution
+
+    def answer(self, query: Query, skeletons: Array) -> Array:
+        """Return a note for each of these skeletons, which says where the query is true."""
+        algebra, edges = self.algebra, self.value(query.term)
+        if query.acyclic and len(edges):
+            edges = algebra.on_cycles(edges)
+        rows = np.arange(len(edges))
+        found = ops.group(self.table.owners[edges.src], algebra, (edges.notes, rows))
+        failed = algebra.negate(algebra.true(len(skeletons)))
+        failed[skeletons.searchsorted(found.keys)] = ops.notes_of(found, algebra)
+        return failed if query.negated else algebra.negate(failed)
+
+
+def _expense(term: Term) -> tuple[bool, int]:
+    return not term.static, term.height
+
+
+class CandidateEvaluator(Evaluator):
+    """Evaluates terms on candidates of some skeletons, leaving static ones to `statics`."""
+
+    def __init__(
+        self, statics: Evaluator, skeletons: Array, algebra: Notes, inputs: Inputs
+    ) -> None:
+        super().__init__(statics.table, algebra)
+        self._statics, self._inputs = statics, inputs
+        self._select = _selector(statics.table, skeletons)
+
+    def compute(self, term: Term) -> Relation:
+        if term.static:
+            return self._select(self._statics.value(term))
+        if term is terms.SAME_VALUE:
+            return self._inputs.same_value(self.value(terms.universe(Kind.RELATION)))
+        if term.op in (Op.INPUT, Op.CHOICE):
+            return self._inputs.chosen(term)
+        if term.op is Op.SELECT:
+            owners, parts = self.table.owners, []
+            for i, option in enumerate(map(self.value, term.args)):
+                taken = self._inputs.option(term, i)
+                parts.append(ops.keep(option, owners[option.src], taken, self.algebra))
+            return ops.union(parts, self.algebra)
+        return super().compute(term)
+
+    def among(self, edges: Relation, term: Term) -> Relation:
+        if term is terms.SAME_VALUE:
+            return self._inputs.same_value(edges)
+        return self._statics.value(term) if term.static else self.value(term)
+
+
+def _selector(table: EventTable, skeletons: Array) -> Callable[[Relation], Relation]:
+    """Return a function that keeps the edges of some skeletons."""
+    if len(skeletons) == len(table.skeletons):
+        return lambda edges: edges
+    bounds = np.array([*table.starts, len(table.owners)]) << 32
+    low, high = bounds[skeletons], bounds[skeletons + 1]
+
+    def select(edges: Relation) -> Relation:
+        first = edges.keys.searchsorted(low)
+        return edges.take(ops.ranges(first, edges.keys.searchsorted(high) - first))
+
+    return select

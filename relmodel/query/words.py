@@ -1,0 +1,175 @@
+"""Notes as rows of 64-bit words: bit k says that the edge holds in its skeleton's candidate k."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from relmodel import limits
+from relmodel.errors import UnsupportedError
+from relmodel.query.relation import (
+    NO_EDGES,
+    Array,
+    Relation,
+    difference,
+    edge_keys,
+    group,
+    keep,
+    renumber,
+    run_starts,
+    union,
+)
+
+ONES = np.uint64(2**64 - 1)
+#: NumPy's reduceat is quick for single words, and for few rows of any width.
+_FEW_WORDS = 4096
+_MANY_SUCCESSORS = 16
+
+
+class Words:
+    def __init__(self, width: int) -> None:
+        self.width = width
+
+    def true(self, count: int) -> Array:
+        return np.full((count, self.width), ONES)
+
+    def both(self, a: Array, b: Array) -> Array:
+        return a & b  # type: ignore[no-any-return]
+
+    def negate(self, a: Array) -> Array:
+        return ~a
+
+    def possible(self, a: Array) -> Array:
+        return (a[:, 0] if self.width == 1 else np.bitwise_or.reduce(a, axis=1)) != 0  # type: ignore[no-any-return]
+
+    def any_of(self, starts: Array, *factors: tuple[Array, Array]) -> Array:
+        def rows(at: Array | slice) -> Array:
+            words = factors[0][0].take(factors[0][1][at], 0)
+            for notes, numbers in factors[1:]:
+                words &= notes.take(numbers[at], 0)
+            return words
+
+        count = len(factors[0][1])
+        if count == len(starts):
+            return rows(slice(None))
+        if self.width == 1 or count * self.width < _FEW_WORDS:
+            return np.bitwise_or.reduceat(rows(slice(None)), starts, axis=0)
+        # With the longest runs first, the k-th rows of all runs are one block to OR in.
+        lengths = np.diff(starts, append=count)
+        order = (-lengths).argsort()
+        first = starts[order]
+        merged = rows(first)
+        for k, runs in enumerate((len(starts) - np.bincount(lengths).cumsum())[1:-1].tolist(), 1):
+            merged[:runs] |= rows(first[:runs] + k)
+        return merged.take(order.argsort(), 0)
+
+    def closure(self, relation: Relation, owners: Array) -> Relation:
+        """Warshall's algorithm, on all skeletons of about one size at a time."""
+        events, place = renumber(np.concatenate([relation.src, relation.dst]))
+        firsts = run_starts(owners[events])
+        sizes = np.diff(firsts, append=len(events))
+        block = np.arange(len(firsts)).repeat(sizes)
+        local = np.arange(len(events)) - firsts[block]
+        src, dst = place[relation.src], place[relation.dst]
+        size_class = np.ceil(np.log2(np.maximum(sizes, 8)))
+        parts = []
+        for chosen in (size_class == size for size in set(size_class.tolist())):
+            rows = chosen[block[src]].nonzero()[0]
+            at = ((chosen.cumsum() - 1)[block[src[rows]]], local[src[rows]], local[dst[rows]])
+            size = int(sizes[chosen].max())
+            linked = np.zeros((int(chosen.sum()), size, size), np.bool_)
+            linked[at] = True
+            words = None
+            if relation.notes is not None:
+                words = np.zeros((*linked.shape, self.width), np.uint64)
+                words[at] = relation.notes[rows]
+            _warshall(linked, words)
+            b, i, j = linked.nonzero()
+            start = firsts[chosen][b]
+            keys = edge_keys(events[start + i], events[start + j])
+            part = Relation(keys, None if words is None else words[b, i, j])
+            parts.append(part if part.notes is None else part.where(self.possible(part.notes)))
+        return union(parts, self)
+
+    def on_cycles(self, relation: Relation) -> Relation:
+        """Peel off edges into events without successors, until only those to a cycle remain."""
+        relation = self._without_shortcuts(relation)
+        while len(relation):
+            starts = run_starts(relation.src)
+            place = np.full(int(max(relation.src[-1], relation.dst.max())) + 1, -1)
+            place[relation.src[starts]] = np.arange(len(starts))
+            onward = place[relation.dst]
+            if onward.min() < 0:
+                relation = relation.take((onward >= 0).nonzero()[0])
+                continue
+            if relation.notes is None:
+                break
+            notes = self.any_of(starts, (relation.notes, np.arange(len(relation)))).take(onward, 0)
+            notes &= relation.notes
+            if np.array_equal(notes, relation.notes):
+                break
+            relation = Relation(relation.keys, notes).where(self.possible(notes))
+        return relation
+
+    def _without_shortcuts(self, relation: Relation) -> Relation:
+        """Drop a->c where a->b->c always holds, which turns a long po into a chain."""
+        if len(relation) < _FEW_WORDS or len(relation) < _MANY_SUCCESSORS * len(
+            run_starts(relation.src)
+        ):
+            return relation
+        always = relation.src < relation.dst
+        if relation.notes is not None:
+            always &= ~self.possible(~relation.notes)
+        sure = Relation(relation.keys[always])
+        if not len(sure):
+            return relation
+        starts = run_starts(sure.src)
+        after = np.full(int(relation.src[-1]) + 1, -1)
+        after[sure.src[starts]] = sure.dst[starts]
+        return relation.where(~sure.find(edge_keys(after[relation.src], relation.dst))[0])
+
+    def fixpoint(
+        self,
+        size: int,
+        step: Callable[[int, list[Relation]], Relation],
+        monotone: bool,
+        owners: Array,
+    ) -> list[Relation]:
+        """Iterate as herd7 does: in order, until a round in which nothing gains an edge."""
+        values = [NO_EDGES] * size
+        #: The skeletons and candidates that are still iterating, if that matters to the result.
+        running: Relation | None = None
+        for _ in range(limits.FIXPOINT_ROUNDS):
+            gains = []
+            for i, old in enumerate(values):
+                new = step(i, values)
+                if running is not None:
+                    stopped = difference(old, keep(old, owners[old.src], running, self), self)
+                    new = union([stopped, keep(new, owners[new.src], running, self)], self)
+                gains.append(difference(new, old, self))
+                values[i] = new
+            if not any(map(len, gains)):
+                return values
+            if not monotone:
+                gain = union(gains, self)
+                running = group(owners[gain.src], self, (gain.notes, np.arange(len(gain))))
+        raise UnsupportedError(f"a 'let rec' still changes after {limits.FIXPOINT_ROUNDS} rounds")
+
+
+def _warshall(linked: Array, words: Array | None) -> None:
+    """Close square matrices in place. `linked` marks the cells whose words may not be 0."""
+    through = (linked.any(axis=1) & linked.any(axis=2)).any(axis=0)
+    for k in through.nonzero()[0].tolist():
+        b, i = linked[:, :, k].nonzero()
+        if words is not None:
+            j = linked[:, k].any(axis=0).nonzero()[0]
+            span = slice(j[0], j[-1] + 1)
+            if len(linked) == 1 and words.shape[-1] >= 32:
+                # Wide rows are quicker one by one, in place, than gathered and scattered.
+                onward = words[0, k, span]
+                for row in i.tolist():
+                    words[0, row, span] |= onward & words[0, row, k]
+            else:
+                words[b, i, span] |= words[b, i, k][:, None] & words[b, k, span]
+        linked[b, i] |= linked[b, k]

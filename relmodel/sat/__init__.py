@@ -1,0 +1,1 @@
+"""Choices and axioms as CNF, for python-sat."""

@@ -1,0 +1,205 @@
+"""Notes as literals: the evaluator's ANDs and ORs become gates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from relmodel.query.relation import (
+    NO_EDGES,
+    Array,
+    Relation,
+    distinct,
+    edge_keys,
+    notes_of,
+    ranges,
+    renumber,
+)
+
+TRUE, FALSE = 1, -1
+Clause = list[int]
+
+
+class TooLargeError(Exception):
+    """The circuit would pass its budget."""
+
+
+class Circuit:
+    """Each gate is an OR of ANDs of two literals, kept as one (gate, a, b) row for each AND."""
+
+    def __init__(self) -> None:
+        self.variables = TRUE
+        self.size = 0
+        self.budget = float("inf")
+        self._blocks: list[Array] = []
+        self._rows: list[tuple[int, int, int]] = []
+        self._conjunctions: dict[tuple[int, int], int] = {}
+
+    def fresh(self, count: int) -> Array:
+        self.variables += count
+        return np.arange(self.variables - count + 1, self.variables + 1)
+
+    def and_(self, a: int, b: int) -> int:
+        if FALSE in (a, b) or a == -b:
+            return FALSE
+        if TRUE in (a, b) or a == b:
+            return b if a == TRUE else a
+        key = (a, b) if a < b else (b, a)
+        if key not in self._conjunctions:
+            self.variables += 1
+            self._conjunctions[key] = self.variables
+            self._rows.append((self.variables, a, b))
+        return self._conjunctions[key]
+
+    def or_(self, a: int, b: int) -> int:
+        return -self.and_(-a, -b)
+
+    def _define(self, gates: Array, a: Array, b: Array) -> None:
+        self.size += len(gates)
+        if self.size > self.budget:
+            raise TooLargeError
+        self._blocks.append(np.stack([gates, a, b], axis=1))
+
+    def _gates(self, count: int, groups: Array, a: Array, b: Array) -> Array:
+        """Return a literal for each of `count` groups: the OR of its rows' a AND b."""
+        live = (a != FALSE) & (b != FALSE) & (a != -b)
+        groups, a, b = groups[live], a[live], b[live]
+        a, b = np.where(a == TRUE, b, a), np.where((a == TRUE) | (a == b), TRUE, b)
+        result = np.full(count, FALSE)
+        result[groups] = a
+        needed = np.bincount(groups, minlength=count) > 1
+        needed[groups[b != TRUE]] = True
+        certain = groups[a == TRUE]
+        result[certain], needed[certain] = TRUE, False
+        if total := int(needed.sum()):
+            result[needed] = self.fresh(total)
+            rows = needed[groups]
+            self._define(result[groups[rows]], a[rows], b[rows])
+        return result
+
+    def true(self, count: int) -> Array:
+        return np.full(count, TRUE)
+
+    def both(self, a: Array, b: Array) -> Array:
+        return self._gates(len(a), np.arange(len(a)), a, b)
+
+    def negate(self, a: Array) -> Array:
+        return -a
+
+    def possible(self, a: Array) -> Array:
+        return a != FALSE  # type: ignore[no-any-return]
+
+    def any_of(self, starts: Array, *factors: tuple[Array, Array]) -> Array:
+        a, *rest = (notes[rows] for notes, rows in factors)
+        groups = np.arange(len(starts)).repeat(np.diff(starts, append=len(a)))
+        return self._gates(len(starts), groups, a, rest[0] if rest else self.true(len(a)))
+
+    def _product(self, direct: Array, left: Array, right: Array) -> Array:
+        """Return direct[j] OR any(left[m] AND right[m, j]), for each j."""
+        used = (left != FALSE).nonzero()[0]
+        m, j = (right[used] != FALSE).nonzero()
+        if not len(m):
+            return direct
+        groups = np.concatenate([np.arange(len(direct)), j])
+        a = np.concatenate([direct, left[used[m]]])
+        b = np.concatenate([self.true(len(direct)), right[used[m], j]])
+        return self._gates(len(direct), groups, a, b)
+
+    def _eliminate(self, relation: Relation) -> tuple[Array, Array]:
+        """Return events, and literals for the paths whose inner events come before both ends.
+
+        This is Gaussian elimination: it needs a gate for each pair, not for each triple.
+        """
+        events, place = renumber(np.concatenate([relation.src, relation.dst]))
+        src, dst, size = place[relation.src], place[relation.dst], len(events)
+        fill = np.bincount(src, minlength=size) * np.bincount(dst, minlength=size)
+        order = fill.argsort(kind="stable")
+        rank = order.argsort()
+        paths = np.full((size, size), FALSE)
+        paths[rank[src], rank[dst]] = notes_of(relation, self)
+        for k in range(1, size):
+            paths[k, k:] = self._product(paths[k, k:], paths[k, :k], paths[:k, k:])
+            below = slice(k + 1, None)
+            paths[below, k] = self._product(paths[below, k], paths[:k, k], paths[below, :k].T)
+        return events[order], paths
+
+    def closure(self, relation: Relation, owners: Array) -> Relation:  # noqa: ARG002
+        events, paths = self._eliminate(relation)
+        # Back substitution: k reaches j through the first later event on the way, and j reaches
+        # k through the last. A path between later events is already whole.
+        for k in range(len(events) - 2, -1, -1):
+            later = slice(k + 1, None)
+            row = self._product(paths[k, later], paths[k, later], paths[later, later])
+            column = self._product(paths[later, k], paths[later, k], paths[later, later].T)
+            paths[k, k : k + 1] = self._product(
+                paths[k, k : k + 1], paths[k, later], column[:, None]
+            )
+            paths[k, later], paths[later, k] = row, column
+        i, j = (paths != FALSE).nonzero()
+        edges = Relation(edge_keys(events[i], events[j]), paths[i, j])
+        return edges.take(edges.keys.argsort())
+
+    def on_cycles(self, relation: Relation) -> Relation:
+        events, paths = self._eliminate(relation)
+        loops = Relation(edge_keys(events, events), paths.diagonal())
+        return loops.take(loops.keys.argsort())
+
+    def fixpoint(
+        self,
+        size: int,
+        step: Callable[[int, list[Relation]], Relation],
+        monotone: bool,
+        owners: Array,  # noqa: ARG002
+    ) -> list[Relation]:
+        """Give each possible edge a variable, defined by the bodies if they are monotone.
+
+        That admits larger fixed points beside the least, and any value if they are not monotone:
+        more solutions, never fewer. So a caller confirms each solution with words.
+        """
+        values = [NO_EDGES] * size
+        while True:
+            bodies, grew = [], False
+            for i, old in enumerate(values):
+                bodies.append(step(i, values))
+                keys = distinct(np.concatenate([old.keys, bodies[i].keys]))
+                if len(keys) > len(old):
+                    values[i], grew = Relation(keys, self.fresh(len(keys))), True
+            if not grew:
+                break
+        for value, body in zip(values, bodies, strict=True):
+            if monotone and len(value):
+                defined = np.full(len(value), FALSE)
+                defined[value.find(body.keys)[1]] = notes_of(body, self)
+                self._define(notes_of(value, self), defined, self.true(len(value)))
+        return values
+
+    def clauses(self, roots: Iterable[int]) -> list[Clause]:
+        """Return clauses under which a root is true only if its gates make it so.
+
+        Only the gates that the roots depend on get clauses, and only in the direction needed.
+        """
+        table = np.concatenate([*self._blocks, np.array(self._rows, np.int64).reshape(-1, 3)])
+        table = table[table[:, 0].argsort(kind="stable")]
+        counts = np.bincount(table[:, 0], minlength=self.variables + 1)
+        firsts = counts.cumsum() - counts
+        # Negative literals index from the end.
+        needed = np.zeros(2 * self.variables + 1, np.bool_)
+        frontier = np.array(list(roots), np.int64)
+        while len(frontier := distinct(frontier[~needed[frontier]])):
+            needed[frontier] = True
+            gates = np.abs(frontier)
+            signs = np.sign(frontier).repeat(counts[gates])
+            frontier = (table[ranges(firsts[gates], counts[gates]), 1:] * signs[:, None]).ravel()
+        clauses: list[Clause] = [[TRUE]]
+        rows = table[needed[-table[:, 0]]] * (1, -1, -1)
+        single = rows[:, 2] == FALSE
+        clauses += rows[single, :2].tolist() + rows[~single].tolist()
+        reasons: dict[int, Clause] = {}
+        for gate, a, b in table[needed[table[:, 0]]].tolist():
+            reason = a
+            if b != TRUE:
+                self.variables = reason = self.variables + 1
+                clauses += ([-reason, a], [-reason, b])
+            reasons.setdefault(gate, [-gate]).append(reason)
+        return [*clauses, *reasons.values()]
