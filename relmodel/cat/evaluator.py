@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import permutations, product
 
@@ -39,7 +39,7 @@ _FROM_COS = frozenset({"co", "coi", "coe", "fr", "fri", "fre", "ca"})
 _LONGEST_LISTED_ORDER = 6
 
 
-class UnboundName(InputError):
+class UnboundNameError(InputError):
     """Its suggestion is worked out late: `try` discards most of these errors."""
 
     def __init__(self, variable: syntax.Var, known: Collection[str]) -> None:
@@ -52,6 +52,10 @@ class UnboundName(InputError):
         return InputError(self.message + suggestion(self.name, self._known), self.span)
 
 
+class ReplacementError(RelmodelError):
+    """A mistake in a `--define`. It is no InputError, which a model's `try` would hide."""
+
+
 class Evaluator:
     """Evaluates expressions, knowing of the test's events only what `facts` say.
 
@@ -59,7 +63,10 @@ class Evaluator:
     `consulted` records what was relied on, for the caller to confirm on each skeleton.
     """
 
-    def __init__(self, variants: Collection[str], facts: Facts) -> None:
+    def __init__(
+        self, variants: Collection[str], facts: Facts, defines: Sequence[syntax.Binding] = ()
+    ) -> None:
+        self._defines = defines
         self._variants = {variant.lower() for variant in variants}
         self._facts = facts
         self.consulted: dict[Term, frozenset[tuple[int, int]]] = {}
@@ -89,7 +96,7 @@ class Evaluator:
     def lookup(self, variable: syntax.Var, env: Environment) -> Value:
         value = env.get(variable.name)
         if value is None:
-            raise UnboundName(variable, env)
+            raise UnboundNameError(variable, env)
         return value.force() if isinstance(value, Lazy) else value
 
     def _operation(self, expr: syntax.Operation, env: Environment) -> Value:
@@ -281,7 +288,7 @@ class Evaluator:
         solved = Lazy(partial(self._recursion, relations, inner))
         for name, binding in zip(names, let.bindings, strict=True):
             if isinstance(binding.value, syntax.Function):
-                inner[name] = Closure(binding.value, inner)
+                inner[name] = self.replaced(name, Closure(binding.value, inner), inner)
             else:
                 inner[name] = Lazy(partial(_item, solved, relations.index(binding)))
         return inner
@@ -289,10 +296,36 @@ class Evaluator:
     def define(self, binding: syntax.Binding, env: Environment, into: Environment) -> None:
         pattern, span = binding.pattern, binding.span
         if isinstance(pattern, str):
-            into[pattern] = Lazy(lambda: _named(pattern, span, self.evaluate(binding.value, env)))
+            value = Lazy(lambda: named(pattern, span, self.evaluate(binding.value, env)))
+            into[pattern] = self.replaced(pattern, value, env)
             return
         parts = Lazy(lambda: bind(pattern, self.evaluate(binding.value, env), {}))
-        into.update({name: Lazy(partial(_item, parts, name)) for name in pattern})
+        for name in pattern:
+            into[name] = self.replaced(name, Lazy(partial(_item, parts, name)), env)
+
+    def replaced(self, name: str, value: Value, env: Environment) -> Value:
+        """Return what a name is bound to, once the user's replacements for it are applied."""
+        for define in self._defines:
+            if define.pattern == name:
+                value = Lazy(partial(self._replacement, define, name, value, env))
+        return value
+
+    def _replacement(
+        self, define: syntax.Binding, name: str, original: Value, env: Environment
+    ) -> Value:
+        try:
+            value = self.evaluate(define.value, env | {name: original})
+        except UnboundNameError as error:
+            if error.span and error.span.source != define.span.source:
+                raise
+            raise ReplacementError(error.explained().message, error.span) from None
+        # `{}` has every type, so `= 0` can remove a set as well as a relation.
+        return EMPTY if value is terms.NOTHING else named(name, define.span, value)
+
+    def _round(self, binding: syntax.Binding, env: Environment) -> Value:
+        """Evaluate the body of a recursive definition once."""
+        body = Lazy(partial(self.evaluate, binding.value, env))
+        return self.replaced(_single_name(binding), body, env).force()
 
     def _recursion(self, bindings: list[syntax.Binding], env: Environment) -> list[Value]:
         names = [_single_name(binding) for binding in bindings]
@@ -304,20 +337,20 @@ class Evaluator:
             kinds: list[Kind | None] = [None] * len(names)
             for _ in names:
                 for i, binding in enumerate(bindings):
-                    if kinds[i] is None and (kind := kind_of(self.evaluate(binding.value, scope))):
+                    if kinds[i] is None and (kind := kind_of(self._round(binding, scope))):
                         kinds[i] = kind
                         scope = scope | {names[i]: terms.variable(depth, i, kind)}
             variables = [terms.variable(depth, i, k or Kind.RELATION) for i, k in enumerate(kinds)]
             scope = env | dict(zip(names, variables, strict=True))
             bodies = [
-                _named(name, b.span, as_term(self.evaluate(b.value, scope), variable.kind))
+                named(name, b.span, as_term(self._round(b, scope), variable.kind))
                 for name, b, variable in zip(names, bindings, variables, strict=True)
             ]
         finally:
             self._recursions = depth
         recursion = terms.make(Op.RECURSION, Kind.RELATION, tuple(bodies), depth)
         return [
-            _named(names[i], b.span, terms.make(Op.COMPONENT, bodies[i].kind, (recursion,), i))
+            named(names[i], b.span, terms.make(Op.COMPONENT, bodies[i].kind, (recursion,), i))
             for i, b in enumerate(bindings)
         ]
 
@@ -326,7 +359,7 @@ def _item(container: Lazy, key: int | str) -> Value:
     return container.force()[key]
 
 
-def _named(name: str, span: Span, value: Value) -> Value:
+def named(name: str, span: Span, value: Value) -> Value:
     return terms.named(Name(name, span), value) if isinstance(value, Term) else value
 
 

@@ -95,9 +95,9 @@ class ExpressionParser:
         span = self.tokens.span()
         self.tokens.expect("let")
         recursive = self.tokens.accept("rec")
-        return Let(span, self.separated(self._binding, "and"), recursive)
+        return Let(span, self.separated(self.binding, "and"), recursive)
 
-    def _binding(self) -> Binding:
+    def binding(self) -> Binding:
         tokens, span = self.tokens, self.tokens.span()
         pattern = self.separated(self._formal) if tokens.peek(1) == "," else self.pattern()
         if tokens.accept("="):

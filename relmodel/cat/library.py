@@ -18,7 +18,7 @@ class Library:
     """
 
     def __init__(self, folders: Iterable[str | os.PathLike[str]] = ()) -> None:
-        self._folders = ["", *map(os.fspath, folders)]
+        self._folders = ["", *(os.fspath(folder) for folder in folders)]
         if herdlib := os.environ.get("HERDLIB"):
             self._folders.append(herdlib)
         self.found: dict[tuple[str, str | None], Source] = {}

@@ -20,9 +20,23 @@ def parse(source: Source, dartagnan: bool = False) -> syntax.File:
         return _Parser(source, dartagnan).file()
 
 
+def parse_define(text: str, dartagnan: bool = False) -> syntax.Binding:
+    """Parse `NAME = EXPR`, or `NAME(PARAMETERS) = EXPR`, given in place of a definition."""
+    parser = ExpressionParser(Source("--define", text), dartagnan)
+    parser.tokens.accept("let")
+    with deep_recursion():
+        binding = parser.binding()
+    if parser.tokens.next:
+        raise parser.tokens.expected("the end of the definition")
+    if not isinstance(binding.pattern, str):
+        raise InputError("expected one name before '='", binding.span)
+    return binding
+
+
 class _Parser(ExpressionParser):
     def file(self) -> syntax.File:
-        tokens, words = self.tokens, []
+        tokens = self.tokens
+        words: list[str] = []
         while len(words) < 2 and is_name(tokens.next):
             words.append(tokens.take())
         if len(words) < 2 and tokens.next.startswith('"'):

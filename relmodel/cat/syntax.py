@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from relmodel.algebra.plan import Predicate, Role
@@ -174,3 +175,20 @@ class File(NamedTuple):
     #: Whether the model works out dependencies itself, from register events.
     catdep: bool
     body: Block
+
+
+def names_in(pattern: Pattern) -> tuple[str, ...]:
+    return (pattern,) if isinstance(pattern, str) else pattern
+
+
+def nodes(roots: Iterable[object]) -> Iterator[object]:
+    """Yield every statement, binding and expression at or under the roots, in the text's order."""
+    pending = list(roots)[::-1]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            pending += reversed(node.values())
+        elif isinstance(node, tuple) and not isinstance(node, Span):
+            if type(node) is not tuple:
+                yield node
+            pending += reversed(node)

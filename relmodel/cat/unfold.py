@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -12,7 +12,7 @@ from relmodel.algebra.plan import Check, Facts, Plan, Predicate
 from relmodel.algebra.terms import Kind
 from relmodel.cat import syntax
 from relmodel.cat.choices import Chooser
-from relmodel.cat.evaluator import Evaluator, UnboundName, bind
+from relmodel.cat.evaluator import Evaluator, UnboundNameError, bind, named
 from relmodel.cat.expression_parser import ExpressionParser
 from relmodel.cat.library import Library
 from relmodel.cat.parser import parse
@@ -49,6 +49,8 @@ class Request:
     dartagnan: bool = False
     variants: frozenset[str] = frozenset()
     skip: frozenset[str] = frozenset()
+    #: Replacements for every definition of their names.
+    defines: Sequence[syntax.Binding] = ()
     show: Sequence[str] = ()
     facts: Facts = field(default_factory=dict)
 
@@ -60,13 +62,13 @@ def unfold(request: Request) -> Plan:
         with limits.deep_recursion():
             unfolder.run()
     except RelmodelError as error:
-        unfolder.plan.error = error.explained() if isinstance(error, UnboundName) else error
+        unfolder.plan.error = error.explained() if isinstance(error, UnboundNameError) else error
     return unfolder.plan
 
 
 class Unfolder(Evaluator):
     def __init__(self, request: Request) -> None:
-        super().__init__(request.variants, request.facts)
+        super().__init__(request.variants, request.facts, request.defines)
         self._request = request
         self.plan = Plan(facts=self.consulted)
         self._chooser = Chooser(self.plan)
@@ -90,7 +92,7 @@ class Unfolder(Evaluator):
             env[name] = _INPUTS.get(name) or terms.base(name, kind)
             if definition:
                 env[name] = Lazy(partial(self._definition, name, kind, definition, env | built_in))
-        return env
+        return {name: self.replaced(name, value, env) for name, value in env.items()}
 
     def _definition(self, name: str, kind: Kind, text: str, env: Environment) -> Value:
         expr = ExpressionParser(Source(f"predefined {name}", text), dartagnan=False).expression()
@@ -129,9 +131,7 @@ class Unfolder(Evaluator):
                     chosen = self._chooser.order(options, name, span)
                 else:
                     chosen = self._chooser.option(self._options(options), name, span)
-                if isinstance(chosen, terms.Term):
-                    chosen = terms.named(terms.Name(name, span), chosen)
-                return env | {name: chosen}
+                return env | {name: self.replaced(name, named(name, span, chosen), env)}
             case syntax.If(_, condition, then, otherwise):
                 return self._block(then if self.evaluate(condition, env) else otherwise, env)
             case syntax.Match(_, subject, cases):
@@ -203,23 +203,3 @@ class Unfolder(Evaluator):
             self._block(
                 definition.body, bind(definition.parameter, argument, procedure.environment)
             )
-
-
-def statements(
-    block: syntax.Block, included: Callable[[syntax.Include], syntax.Block]
-) -> list[syntax.Statement]:
-    """List a block's statements and those nested in them, whichever variants are set."""
-    found: list[syntax.Statement] = []
-    pending = list(block)
-    while pending:
-        found.append(statement := pending.pop())
-        match statement:
-            case syntax.Include():
-                pending += included(statement)
-            case syntax.Procedure(body=body) | syntax.Forall(body=body):
-                pending += body
-            case syntax.If(then=then, otherwise=otherwise):
-                pending += then + otherwise
-            case syntax.Match(cases=cases):
-                pending += [inner for case in cases.values() for inner in case]
-    return found

@@ -11,8 +11,9 @@ from relmodel.algebra.plan import Facts, Plan
 from relmodel.algebra.terms import Kind
 from relmodel.cat import syntax
 from relmodel.cat.library import Library
-from relmodel.cat.parser import parse
-from relmodel.cat.unfold import Request, statements, unfold
+from relmodel.cat.parser import parse, parse_define
+from relmodel.cat.primitives import PRIMITIVES
+from relmodel.cat.unfold import Request, unfold
 from relmodel.errors import InputError, RelmodelError, suggestion
 from relmodel.program.architecture import Architecture
 from relmodel.source import Source
@@ -33,8 +34,15 @@ class Model:
     #: Names whose values `Plan.shown` should have.
     show: tuple[str, ...] = ()
     label: str | None = None
+    #: Each `NAME = EXPR` replaces every definition of NAME, and may use its original value.
+    defines: tuple[str, ...] = ()
     _plans: dict[Hashable, Plan] = field(default_factory=dict, init=False, repr=False)
     _defaults: dict[str, Source] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # A malformed replacement is one error, not one for each test.
+        for text in self.defines:
+            parse_define(text, dartagnan=True)
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_plans": {}}
@@ -68,6 +76,7 @@ class Model:
             dartagnan=architecture.dartagnan,
             variants=self.variants.union(variants),
             skip=self.skip,
+            defines=[parse_define(text, architecture.dartagnan) for text in self.defines],
             show=self.show,
             facts=facts,
         )
@@ -80,39 +89,46 @@ class Model:
                 self._plans.clear()
             request = self.request(architecture, variants, facts)
             plan = self._plans[key] = unfold(request)
-            if self.skip and not plan.error:
-                plan.error = _misspelt_skip(request)
+            if (self.skip or self.defines) and not plan.error:
+                plan.error = misspelt_option(request)
         return self._plans[key]
 
 
-def all_statements(request: Request) -> list[syntax.Statement]:
-    """Return the statements of a model and of every file that it may include."""
-    seen: set[str] = set()
-
-    def included(include: syntax.Include) -> syntax.Block:
+def _all_nodes(request: Request) -> list[object]:
+    """Return the syntax of a model and of every file that it may include."""
+    files, nodes = [request.library.find("stdlib.cat"), *request.sources], []
+    for file in files:
         # A file that is missing or broken matters only where unfolding reaches it.
         with suppress(RelmodelError):
-            source = request.library.find(include.file, include.span)
-            if source.name not in seen:
-                seen.add(source.name)
-                return parse(source, request.dartagnan).body
-        return ()
+            for node in syntax.nodes(parse(file, request.dartagnan).body):
+                nodes.append(node)
+                if isinstance(node, syntax.Include):
+                    with suppress(RelmodelError):
+                        included = request.library.find(node.file, node.span)
+                        files += [] if included in files else [included]
+    return nodes
 
-    files = (request.library.find("stdlib.cat"), *request.sources)
-    return [x for file in files for x in statements(parse(file, request.dartagnan).body, included)]
 
-
-def _misspelt_skip(request: Request) -> RelmodelError | None:
-    places = {}
-    for statement in all_statements(request):
-        if isinstance(statement, syntax.Test | syntax.Call) and statement.name:
-            places[statement.name] = statement.span
-        if isinstance(statement, syntax.Call):
-            places[statement.procedure.name] = statement.span
-    for name in sorted(request.skip - places.keys()):
-        hint = suggestion(name, places)
-        meant = next((span for known, span in places.items() if f"'{known}'" in hint), None)
-        hint = hint or f"; its checks are: {', '.join(sorted(places)) or 'unnamed'}"
+def misspelt_option(request: Request) -> RelmodelError | None:
+    """Return the error of a check to skip, or a name to replace, that the model lacks."""
+    checks, names = {}, {*request.predefined, *PRIMITIVES}
+    for node in _all_nodes(request):
+        if isinstance(node, syntax.Test | syntax.Call) and node.name:
+            checks[node.name] = node.span
+        if isinstance(node, syntax.Call):
+            checks[node.procedure.name] = node.span
+        elif isinstance(node, syntax.Binding):
+            names.update(syntax.names_in(node.pattern))
+        elif isinstance(node, syntax.With):
+            names.add(node.name)
+    for name in sorted(request.skip - checks.keys()):
+        hint = suggestion(name, checks)
+        meant = next((span for known, span in checks.items() if f"'{known}'" in hint), None)
+        hint = hint or f"; its checks are: {', '.join(sorted(checks)) or 'unnamed'}"
         message = f"-skipcheck: the model has no check named '{name}'{hint}"
         return InputError(message, meant or request.sources[-1].at(0))
+    for define in request.defines:
+        if (name := str(define.pattern)) not in names:
+            message = f"the model does not define '{name}'{suggestion(name, names)}"
+            return InputError(message, define.span)
     return None
