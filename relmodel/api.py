@@ -1,120 +1,152 @@
-"""Loading models and tests, and checking them."""
+"""Checking tests against models."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from pathlib import Path
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING
 
-from relmodel import files, formats
-from relmodel.cat.library import Library
-from relmodel.engine.batch import check_batch
+from relmodel import runner
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure, Outcome, Result
 from relmodel.engine.settings import Settings
-from relmodel.errors import InputError, RelmodelError, UnsupportedError
-from relmodel.formats import Options
-from relmodel.formats.litmus.frame import check_variant
-from relmodel.limits import INCLUDE_DEPTH
-from relmodel.program.litmus import Test
-from relmodel.source import Source, Span
+from relmodel.errors import InputError
+from relmodel.loading import (
+    Item,
+    PathLike,
+    TestLike,
+    find_tests,
+    load_model,
+    options_for,
+    read_items,
+    read_tests,
+    text,
+)
+from relmodel.source import Source
 
-PathLike = str | os.PathLike[str]
-#: A test; a file's text; or the path of a file, a folder or an @index.
-TestLike = Test | Source | PathLike
+if TYPE_CHECKING:
+    import polars as pl
 
-_TESTS_PER_BATCH = 1024
+__all__ = [
+    "ModelLike", "PathLike", "Results", "TestLike", "as_model", "check", "check_all", "check_many",
+    "find_tests", "load_model", "read_tests", "text",
+]  # fmt: skip
 
-
-def load_model(
-    model: PathLike | Source | None = None,
-    *,
-    include: Iterable[PathLike] = (),
-    bell: PathLike | None = None,
-    variants: Iterable[str] = (),
-    skip: Iterable[str] = (),
-) -> Model:
-    """Load a file or a bundled model by name. None stands for each architecture's default."""
-    library, variants = Library(include), frozenset(variants)
-    for variant in variants:
-        check_variant(variant)
-    source = model if isinstance(model, Source | None) else library.model(os.fspath(model))
-    bell_source = library.find(os.fspath(bell)) if bell else None
-    return Model(source, library, bell_source, variants, frozenset(skip))
+#: A model, its text, its file, a bundled name, or None for each architecture's default.
+ModelLike = Model | Source | PathLike | None
 
 
-def text(contents: str, name: str = "<string>") -> Source:
-    """Wrap the text of a model or a test, to be passed where a path could be."""
-    return files.from_text(contents, name)
-
-
-def find_tests(path: PathLike, span: Span | None = None, depth: int = 0) -> Iterator[str | Failure]:
-    """Yield the files that a path stands for: itself, a folder's tests, or an @index's lines."""
-    name = os.fspath(path)
-    try:
-        if os.path.isdir(name):
-            suffixes = {".litmus", *formats.SUFFIXES}
-            found = sorted(str(x) for x in Path(name).rglob("*") if x.suffix.lower() in suffixes)
-            if not found:
-                raise InputError(f"the folder {name} holds no tests", span)
-            yield from found
-        elif name.startswith("@") or os.path.basename(name).startswith("@"):
-            if depth > INCLUDE_DEPTH:
-                raise UnsupportedError("index files nest too deep; does one list itself?", span)
-            index = files.read(name if os.path.exists(name) else name.removeprefix("@"), span)
-            offset = 0
-            for line in index.text.split("\n"):
-                if (entry := line.strip()) and not entry.startswith(("#", "%")):
-                    listed = os.path.join(os.path.dirname(index.name), entry)
-                    yield from find_tests(listed, index.at(offset), depth + 1)
-                offset += len(line) + 1
-        elif span and not os.path.exists(name):
-            raise InputError(f"cannot find {name}", span)
-        else:
-            yield name
-    except RelmodelError as error:
-        yield Failure("", name, "", error)
-
-
-def read_tests(inputs: Iterable[TestLike], options: Options) -> Iterator[Test | Failure]:
-    for given in inputs:
-        for item in [given] if isinstance(given, Test | Source) else find_tests(given):
-            if isinstance(item, Test | Failure):
-                yield item
-                continue
-            name = item if isinstance(item, str) else item.name
-            try:
-                found = formats.parse(files.read(item) if isinstance(item, str) else item, options)
-            except RelmodelError as error:
-                found = [error]
-            yield from (x if isinstance(x, Test) else Failure("", name, "", x) for x in found)
+def as_model(model: ModelLike) -> Model:
+    return model if isinstance(model, Model) else load_model(model)
 
 
 def check_all(
     tests: Iterable[TestLike],
     models: Sequence[Model],
     settings: Settings | None = None,
-    macros: Source | None = None,
-) -> Iterator[list[Result]]:
-    """Yield each test's result under each model, in order."""
-    options = Options(models[0].variants, macros, models[0].bell)
-    parsed = read_tests(tests, options)
-    while batch := list(islice(parsed, _TESTS_PER_BATCH)):
-        good = [test for test in batch if isinstance(test, Test)]
-        results = iter(check_batch(good, models, settings or Settings()))
-        for test in batch:
-            yield next(results) if isinstance(test, Test) else [test] * len(models)
+    macros: PathLike | Source | None = None,
+) -> Generator[list[Result], None, None]:
+    """Yield each test's result under each model, in order and as they come."""
+    settings = settings or Settings()
+    # A bell and some variants change what a test's text means, so such models cannot share it.
+    runs = [
+        (options, list(alike))
+        for options, alike in groupby(models, lambda model: options_for(model, macros).essential())
+    ]
+    items: Iterable[Item] = read_items(tests)
+    if len(runs) > 1:
+        items = list(items)
+    streams = [runner.run(items, runner.Task(alike, settings, options)) for options, alike in runs]
+    try:
+        for parts in zip(*streams, strict=True):
+            yield [result for part in parts for result in part]
+    finally:
+        for stream in streams:
+            stream.close()
+
+
+@dataclass(frozen=True)
+class Results(Sequence[Result]):
+    """The results of a batch, in the order of its tests."""
+
+    results: list[Result]
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def __getitem__(self, index: int) -> Result:  # type: ignore[override]
+        return self.results[index]
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [result for result in self.results if isinstance(result, Outcome)]
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [result for result in self.results if isinstance(result, Failure)]
+
+    def frame(self) -> pl.DataFrame:
+        """Return a row for each condition of each test, and one for each failure."""
+        import polars as pl
+
+        schema = {
+            **dict.fromkeys(("test", "file", "model", "condition", "observation"), pl.String),
+            "holds": pl.Boolean,
+            **dict.fromkeys(("positive", "negative", "states"), pl.Int64),
+            "flags": pl.List(pl.String),
+            "cut_loops": pl.Boolean,
+            "seconds": pl.Float64,
+            "error": pl.String,
+        }
+        rows = [row for result in self.results for row in summary_rows(result)]
+        return pl.DataFrame(rows, schema=schema)  # type: ignore[arg-type]
+
+
+def summary_rows(result: Result) -> list[dict[str, object]]:
+    names: dict[str, object] = {"test": result.test, "file": result.file, "model": result.model}
+    if isinstance(result, Failure):
+        return [names | {"error": str(result.error)}]
+    return [
+        names
+        | {
+            "condition": verdict.condition.name or verdict.condition.text,
+            "observation": str(verdict.observation),
+            "holds": verdict.holds,
+            "positive": verdict.positive if result.exhaustive else None,
+            "negative": verdict.negative if result.exhaustive else None,
+            "states": len(result.states) if result.exhaustive else None,
+            "flags": sorted(result.flags),
+            "cut_loops": result.cut_loops,
+            "seconds": result.seconds,
+        }
+        for verdict in result.verdicts
+    ]
+
+
+def check_many(
+    tests: TestLike | Iterable[TestLike],
+    model: ModelLike = None,
+    settings: Settings | None = None,
+    macros: PathLike | Source | None = None,
+) -> Results:
+    """Check tests against one model. A test that gets no verdict is a `Failure` among the rest."""
+    listed = (
+        [tests] if isinstance(tests, str | Source) or not isinstance(tests, Iterable) else tests
+    )
+    return Results([row[0] for row in check_all(listed, [as_model(model)], settings, macros)])
 
 
 def check(
-    test: TestLike, model: Model | PathLike | Source | None = None, settings: Settings | None = None
+    test: TestLike,
+    model: ModelLike = None,
+    settings: Settings | None = None,
+    macros: PathLike | Source | None = None,
 ) -> Outcome:
-    """Check one test, and raise the error if it gets no verdict."""
-    loaded = model if isinstance(model, Model) else load_model(model)
-    results = [row[0] for row in check_all([test], [loaded], settings)]
+    """Check one test, and raise its error if it gets no verdict."""
+    results = check_many([test], model, settings, macros)
+    for failure in results.failures:
+        raise failure.error
     if len(results) != 1:
-        raise InputError(f"expected one test, found {len(results)}")
-    if isinstance(results[0], Failure):
-        raise results[0].error
-    return results[0]
+        raise InputError(f"expected one test, found {len(results)}; use check_many")
+    return results.outcomes[0]

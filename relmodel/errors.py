@@ -45,15 +45,25 @@ class LimitError(RelmodelError):
     status = 3
 
 
+class TimeLimitError(LimitError):
+    """The limit was the one on time."""
+
+
+def printable(text: str) -> str:
+    """Escape control characters, which must not get from a file to the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def describe(label: str, message: str, span: Span | None) -> str:
     """Format a message as compilers do: the position, the text, the line and a caret."""
+    message = "\n".join(map(printable, message.split("\n")))
     if span is None:
         return f"{label}: {message}"
     skipped = max(0, span.column - _EXCERPT_WIDTH // 2)
     line = span.line_text[skipped : skipped + _EXCERPT_WIDTH]
-    # Control characters in a bad file must not reach the terminal.
     line = "".join(c if c.isprintable() else " " for c in line)
-    message = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message)
     return f"{span}: {label}: {message}\n  {line}\n  {' ' * (span.column - 1 - skipped)}^"
 
 

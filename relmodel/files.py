@@ -46,3 +46,18 @@ def bundled(folder: str) -> Path:
     package = Path(__file__).parent
     installed = package / "bundled"
     return (installed if installed.is_dir() else package.parent) / folder
+
+
+def copy_examples(folder: str | os.PathLike[str]) -> tuple[list[Path], list[Path]]:
+    """Copy out the bundled files. Return those written, and the different ones left in place."""
+    written, kept = [], []
+    for name in ("cat", "litmus"):
+        for original in sorted(path for path in bundled(name).rglob("*") if path.is_file()):
+            copy = Path(folder, name, original.relative_to(bundled(name)))
+            if not os.path.lexists(copy):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(original.read_bytes())
+                written.append(copy)
+            elif copy.read_bytes() != original.read_bytes():
+                kept.append(copy)
+    return written, kept

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from relmodel.errors import LimitError
+from relmodel.errors import TimeLimitError
 
 FILE_BYTES = 16 * 2**20
 NESTING = 200
@@ -42,7 +42,7 @@ class Deadline:
 
     def check(self) -> None:
         if self._seconds and self.spent + self._running() > self._seconds:
-            raise LimitError(f"no verdict within the time limit of {self._seconds:g} s")
+            raise TimeLimitError(f"no verdict within the time limit of {self._seconds:g} s")
 
 
 @contextmanager

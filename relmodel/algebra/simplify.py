@@ -163,7 +163,7 @@ def _projection(term: Term, args: list[Term]) -> Term:
 
 def _component(term: Term, args: list[Term]) -> Term:
     (recursion,) = args
-    depth, body = recursion.data, recursion.args[term.data]
+    depth, body = recursion.data, recursion.args[int(term.data)]
     if depth not in body.free:
         # A non-monotone neighbour cannot stop the iteration before its first round ends.
         return body

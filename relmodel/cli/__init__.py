@@ -1,50 +1,81 @@
-"""The command line."""
+"""The command line. Each command is a module here with `add_arguments` and `run`."""
 
 from __future__ import annotations
 
 import argparse
-import gc
+import io
+import os
 import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from relmodel import __version__
+from relmodel.errors import RelmodelError
+
+COMMANDS = {
+    "run": "check tests against a model (the default command)",
+    "explain": "show why an outcome is forbidden, or how it is reached",
+    "compare": "find the tests on which models differ",
+    "lint": "find mistakes in a model, with no test",
+    "profile": "show what each definition and axiom of a model costs",
+    "bench": "time variants of a model against each other",
+    "generate": "write the tests of all critical cycles up to a size",
+    "distinguish": "find a smallest test that tells two models apart",
+    "names": "list the sets and relations that an architecture predefines",
+    "mapping": "check what LLVM makes of a test for an AMD GPU",
+    "waits": "check the s_waitcnt instructions of a GCN listing",
+    "races": "find data races in a NIR or DXIL kernel",
+    "examples": "copy out the bundled tests and models",
+}
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="relmodel", allow_abbrev=False)
-    parser.add_argument("tests", nargs="+")
-    parser.add_argument("-m", "-model", "--model")
-    parser.add_argument("-I", action="append", default=[])
-    parser.add_argument("-variant", action="append", default=[])
-    parser.add_argument("-bell")
-    parser.add_argument("-macros")
-    parser.add_argument("-conf")
-    parser.add_argument("-unroll", type=int)
-    parser.add_argument("--verdict-only", action="store_true")
-    args = parser.parse_args(sys.argv[2:] if sys.argv[1:2] == ["run"] else sys.argv[1:])
-    gc.set_threshold(200_000, 50, 50)
-    from relmodel import api
-    from relmodel.cat.library import Library
-    from relmodel.engine.outcome import Failure
-    from relmodel.engine.settings import Settings
-    from relmodel.errors import RelmodelError
-    from relmodel.report.log import block
+def _overview() -> str:
+    lines = [f"  {name:<12} {summary}" for name, summary in COMMANDS.items()]
+    return "\n".join([
+        "usage: relmodel [COMMAND] [OPTIONS] ...", "",
+        "A weak-memory model checker for cat models.", "", "commands:", *lines, "",
+        "'relmodel COMMAND --help' lists a command's options.",
+    ])  # fmt: skip
 
+
+def _dispatch(arguments: list[str]) -> int:
+    first = arguments[0] if arguments else None
+    if first in ("-h", "-help", "--help") or (first is None and sys.stdin.isatty()):
+        print(_overview())
+        return 0 if first else 2
+    if first in ("-version", "--version"):
+        print(f"relmodel {__version__}")
+        return 0
+    name = arguments.pop(0) if first in COMMANDS else "run"
+    command = import_module(f"{__name__}.{name}")
+    parser = argparse.ArgumentParser(
+        f"relmodel {name}", description=COMMANDS[name].capitalize() + ".", allow_abbrev=False
+    )
+    command.add_arguments(parser)
+    status: int = command.run(parser.parse_intermixed_args(arguments))
+    sys.stdout.flush()
+    return status
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # Our queries are too short for threads, which only slow the start; -j uses the other cores.
+    for variable in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        if args.conf:
-            for line in Library(args.I).find(args.conf).text.splitlines():
-                key, _, value = line.partition(" ")
-                if key in ("model", "bell", "macros"):
-                    setattr(args, key, getattr(args, key) or value)
-                elif key == "variant":
-                    args.variant.append(value)
-        model = api.load_model(args.model, include=args.I, bell=args.bell, variants=args.variant)
-        macros = model.library.find(args.macros) if args.macros else None
+        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except RelmodelError as error:
         print(error, file=sys.stderr)
         return error.status
-    status, settings = 0, Settings(args.unroll, verdict_only=args.verdict_only)
-    for (result,) in api.check_all(args.tests, [model], settings, macros):
-        status = max(status, result.status)
-        if isinstance(result, Failure):
-            print(result.error, file=sys.stderr)
-        else:
-            sys.stdout.write(block(result))
-    return status
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except OSError as error:
+        print(f"error: {error.filename or 'output'}: {error.strerror}", file=sys.stderr)
+        return 2

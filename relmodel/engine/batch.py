@@ -38,7 +38,7 @@ def check_batch(
         if len(models) > 1:
             return [[check_batch(tests, [model], settings)[0][0] for model in models]]
         failed = error if isinstance(error, RelmodelError) else LimitError("out of memory")
-        return [[_failure(tests[0], models[0], failed)]]
+        return [[Failure.of(tests[0], models[0], failed)]]
 
 
 def _check(
@@ -143,16 +143,10 @@ def _with_goals(job: Job) -> Iterator[Job]:
     yield job
 
 
-def _failure(test: Test, model: Model, error: RelmodelError) -> Failure:
-    return Failure(
-        test.name, test.span.source.name, model.name(test.architecture), error.at(test.span)
-    )
-
-
 def _result(job: Job, number: int, model: Model, settings: Settings) -> Result:
     test, tally = job.test, job.tallies[number]
     if tally.error:
-        return _failure(test, model, tally.error)
+        return Failure.of(test, model, tally.error)
     return Outcome(
         test=test.name,
         file=test.span.source.name,
@@ -166,4 +160,5 @@ def _result(job: Job, number: int, model: Model, settings: Settings) -> Result:
         exhaustive=not settings.verdict_only,
         seconds=job.deadline.spent / len(job.tallies),
         notes=test.notes,
+        stated_result=test.stated_result,
     )

@@ -9,9 +9,10 @@ from enum import StrEnum
 from functools import cached_property
 
 from relmodel.algebra.plan import UNDEFINED_FLAG
+from relmodel.engine.model import Model
 from relmodel.errors import RelmodelError
 from relmodel.program.expressions import Apply, Expr, Slot, Value, compute
-from relmodel.program.litmus import Condition, Quantifier
+from relmodel.program.litmus import Condition, Quantifier, Test
 
 State = tuple[Value, ...]
 
@@ -63,6 +64,8 @@ class Outcome:
     exhaustive: bool = True
     seconds: float = field(default=0.0, compare=False)
     notes: Mapping[str, str] = field(default_factory=dict)
+    #: The words of the test's `Result:` comment.
+    stated_result: str | None = None
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
@@ -121,6 +124,11 @@ class Failure:
     file: str
     model: str
     error: RelmodelError
+
+    @classmethod
+    def of(cls, test: Test, model: Model, error: RelmodelError) -> Failure:
+        name = model.name(test.architecture)
+        return cls(test.name, test.span.source.name, name, error.at(test.span))
 
     @property
     def status(self) -> int:

@@ -20,6 +20,7 @@ from relmodel.engine.candidates import Candidates, Factor, slices, to_masks
 from relmodel.engine.encoding import Encoding
 from relmodel.engine.space import Space, input_terms
 from relmodel.limits import Deadline
+from relmodel.program.expressions import Address
 from relmodel.query.evaluator import Evaluator
 from relmodel.query.relation import Array
 from relmodel.sat.circuit import TRUE, Clause, TooLargeError
@@ -62,7 +63,7 @@ class Pruner:
         """Return a factor for each location that pruning settles, and the other parts."""
         space, events = self._space, self._space.skeleton.events
         local = [is_local(term) for term in input_terms(self._plan.choices)]
-        groups: dict[object, list[int]] = {}
+        groups: dict[Address | str | None, list[int]] = {}
         for part, variables in enumerate(self._variables):
             first = variables[0]
             location = (

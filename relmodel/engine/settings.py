@@ -15,5 +15,9 @@ class Settings:
     memory: int = 2 * 2**30
     #: Look for witnesses with SAT, and compute no states or counts.
     verdict_only: bool = False
+    #: Processes to use; 0 for one on each core, as soon as the work proves worth it.
+    jobs: int = 1
+    #: The address of a Dask scheduler, whose workers are then used in place of local ones.
+    scheduler: str | None = None
     #: (i, n): do only the i-th of n parts of each test, for the outcomes to be merged.
     share: tuple[int, int] = (0, 1)

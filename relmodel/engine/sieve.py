@@ -94,7 +94,7 @@ class Sieve:
                 return alive
             if query not in answers:
                 answers[query] = evaluator.answer(query, skeletons)
-            return alive & answers[query]  # type: ignore[no-any-return]
+            return alive & answers[query]
 
         alive = to_words([candidates.feasible for candidates in batch], width)
         for query in self._common:
@@ -112,7 +112,7 @@ class Sieve:
             for axioms, assertion in plan.phases:
                 allowed = reduce(passing, axioms, allowed)
                 if assertion:
-                    rows = passing(allowed, assertion.query.negation()).any(axis=1).nonzero()[0]
+                    rows = np.flatnonzero(passing(allowed, assertion.query.negation()).any(axis=1))
                     broken = dict.fromkeys(rows.tolist(), assertion) | broken
             raised = [(name, passing(allowed, query)) for name, query in plan.flags]
             flags = [(name, from_words(words)) for name, words in raised if words.any()]

@@ -43,8 +43,8 @@ class Tally:
         counted = allowed & values.determined
         found: list[tuple[State, int]] = []
         if counted != allowed:
-            for states, mask in self_dependent(candidates, allowed & ~counted):
-                found += [(state, mask) for state in states]
+            for solutions, mask in self_dependent(candidates, allowed & ~counted):
+                found += [(state, mask) for state in solutions]
         real = counted
         for _, mask in found:
             real |= mask

@@ -36,7 +36,7 @@ from relmodel.program.instructions import (
 Possible = Callable[[Expr, Sequence[Event]], Collection[Value]]
 
 
-class _Fork(Exception):  # noqa: N818  (control flow, not an error)
+class _Fork(Exception):
     """An operation needs the value of `expr`; it starts again once for each."""
 
     def __init__(self, expr: Expr, values: Collection[Value]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from importlib import import_module
 from pathlib import PurePath
 from typing import NamedTuple, Protocol
@@ -33,7 +34,11 @@ ARCHITECTURES = {
 #: The module for each kind of file that does not start with an architecture.
 SUFFIXES = {".test": "nvlitmus", ".ll": "amdgpu.llvm"}
 
+#: The variants that some format looks at.
+READING_VARIANTS = frozenset({"lkmmv1", "lkmmv2"})
+
 _FIRST_WORD = re.compile(r"(?:\s|\(\*.*?\*\)|//[^\n]*)*+(\S*)", re.DOTALL)
+_RESULT = re.compile(r"Result:([\w \t-]+)")
 
 
 class Options(NamedTuple):
@@ -42,6 +47,10 @@ class Options(NamedTuple):
     variants: frozenset[str] = frozenset()
     macros: Source | None = None
     bell: Source | None = None
+
+    def essential(self) -> Options:
+        """Return these options without the variants that only models look at."""
+        return self._replace(variants=frozenset(map(str.lower, self.variants)) & READING_VARIANTS)
 
 
 class Format(Protocol):
@@ -55,6 +64,7 @@ def _module(name: str) -> Format:
     return import_module(f"{__name__}.{name}")
 
 
+@lru_cache(maxsize=64)
 def _named(name: str) -> Format | None:
     modules = [module for word, module in ARCHITECTURES.items() if word.lower() == name.lower()]
     return _module(modules[0]) if modules else None
@@ -74,9 +84,22 @@ def parse(source: Source, options: Options) -> Sequence[Test | RelmodelError]:
     """Return a file's tests, with an error for each that cannot be read."""
     try:
         with deep_recursion():
-            return _format_of(source).parse(source, options)
+            tests = _format_of(source).parse(source, options)
     except RelmodelError as error:
         return [error.at(source.at(0))]
+    if stated := _RESULT.search(source.text):
+        for test in tests:
+            if isinstance(test, Test):
+                test.stated_result = stated[1].strip()
+    return tests
+
+
+def peek(source: Source) -> Architecture | None:
+    """Return a file's architecture without reading its tests."""
+    try:
+        return _format_of(source).ARCHITECTURE
+    except RelmodelError:
+        return None
 
 
 def _format_of(source: Source) -> Format:

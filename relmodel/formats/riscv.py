@@ -108,8 +108,8 @@ _UNARY: dict[str, Callable[[Expr], Expr]] = {
     "neg": lambda a: signed(op("-", 0, a), 64),
     "seqz": lambda a: op("==", a, 0),
     "snez": lambda a: op("!=", a, 0),
-    **{f"sext.{x}": lambda a, n=n: signed(a, 8 * n) for x, n in _BYTES.items()},  # type: ignore[misc]
-    **{f"zext.{x}": lambda a, n=n: unsigned(a, 8 * n) for x, n in _BYTES.items() if n < 8},  # type: ignore[misc]
+    **{f"sext.{x}": lambda a, n=n: signed(a, 8 * n) for x, n in _BYTES.items()},
+    **{f"zext.{x}": lambda a, n=n: unsigned(a, 8 * n) for x, n in _BYTES.items() if n < 8},
 }
 
 
@@ -157,7 +157,7 @@ def _lower(text: str) -> list[Operation]:
         exactly(0, operands)
         return [] if mnemonic == "nop" else [fence(mnemonic.capitalize())]
     if mnemonic == "j":
-        return [Jump(*exactly(1, operands))]
+        return [Jump(exactly(1, operands)[0])]
     if mnemonic.endswith("z") and mnemonic[:-1] in _BRANCHES:
         mnemonic, operands = mnemonic[:-1], [exactly(2, operands)[0], "x0", operands[1]]
     if mnemonic in _BRANCHES:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Address(NamedTuple):
@@ -108,6 +108,7 @@ _ON_ANY_VALUE: dict[str, Callable[..., Value]] = {
     "or": lambda *args: any(arg != 0 for arg in args),
     "if": lambda condition, a, b: a if condition != 0 else b,
 }
+_ON_NUMBERS: dict[str, Callable[..., Any]] = {**_ON_ANY_VALUE, **_ON_INTEGERS}
 _SAME_OPERANDS = {"-": 0, "^": 0, "!=": 0, "<": 0, "==": 1, "<=": 1}
 _CASTS = ("signed", "unsigned")
 
@@ -118,7 +119,7 @@ def compute(name: str, args: tuple[Value, ...]) -> Value:
         if type(arg) is not int:
             return _compute_with_addresses(name, args)
     try:
-        return int((_ON_INTEGERS.get(name) or _ON_ANY_VALUE[name])(*args))
+        return int(_ON_NUMBERS[name](*args))
     except (ZeroDivisionError, ValueError):
         return Invalid(f"{args[0]} {name} {args[1]} is undefined")
 

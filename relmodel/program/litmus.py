@@ -74,6 +74,8 @@ class Test:
     thread_relations: Mapping[str, Sequence[tuple[int, int]]] = field(default_factory=dict)
     #: Facts for reports, such as a template row's substitutions.
     notes: Mapping[str, str] = field(default_factory=dict)
+    #: The words of a `Result:` comment, as the kernel's tests have.
+    stated_result: str | None = None
 
     def position(self, thread: int, instruction: int) -> Span:
         return self.span.source.at(self.threads[thread].offsets[instruction])

@@ -82,9 +82,9 @@ class Evaluator:
             case Op.SEQUENCE:
                 return self._sequence(args)
             case Op.VARIABLE:
-                return self._variables[term.data[0]][term.data[1]]
+                return self._variables[term.data[0]][int(term.data[1])]
             case Op.COMPONENT:
-                return self._solve(args[0])[term.data]  # type: ignore[no-any-return]
+                return self._solve(args[0])[int(term.data)]
         operand = self.value(args[0])
         if not len(operand):
             return NO_EDGES

@@ -23,7 +23,8 @@ _DENSE_FANOUT = 24
 
 
 def edge_keys(src: Array, dst: Array) -> Array:
-    return src << 32 | dst
+    keys: Array = src << 32 | dst
+    return keys
 
 
 class Relation:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
-from itertools import chain, count
+from itertools import chain, count, pairwise
 
 import numpy as np
 
@@ -159,4 +159,4 @@ class EventTable:
         base = starts[self.owners[relation.src]]
         keys = relation.keys - edge_keys(base, base)
         bounds = [*relation.src.searchsorted(starts).tolist(), len(keys)]
-        return [keys[a:b] for a, b in zip(bounds, bounds[1:], strict=False)]
+        return [keys[a:b] for a, b in pairwise(bounds)]

@@ -35,7 +35,7 @@ class Words:
         return np.full((count, self.width), ONES)
 
     def both(self, a: Array, b: Array) -> Array:
-        return a & b  # type: ignore[no-any-return]
+        return a & b
 
     def negate(self, a: Array) -> Array:
         return ~a
@@ -160,10 +160,10 @@ class Words:
 def _warshall(linked: Array, words: Array | None) -> None:
     """Close square matrices in place. `linked` marks the cells whose words may not be 0."""
     through = (linked.any(axis=1) & linked.any(axis=2)).any(axis=0)
-    for k in through.nonzero()[0].tolist():
+    for k in np.flatnonzero(through).tolist():
         b, i = linked[:, :, k].nonzero()
         if words is not None:
-            j = linked[:, k].any(axis=0).nonzero()[0]
+            j = np.flatnonzero(linked[:, k].any(axis=0))
             span = slice(j[0], j[-1] + 1)
             if len(linked) == 1 and words.shape[-1] >= 32:
                 # Wide rows are quicker one by one, in place, than gathered and scattered.

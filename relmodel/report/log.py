@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from relmodel.engine.outcome import Outcome
+from relmodel.errors import printable
 from relmodel.program.litmus import Quantifier
 
 _KINDS = {
@@ -19,7 +20,7 @@ def state_lines(outcome: Outcome) -> list[str]:
 
 def block(outcome: Outcome) -> str:
     """Return a test's block, with the blank line that ends it."""
-    verdict, name = outcome.verdict, outcome.test
+    verdict, name = outcome.verdict, printable(outcome.test)
     quantifier = verdict.condition.quantifier
     counts = verdict.positive, verdict.negative
     lines = [f"Test {name} {_KINDS[quantifier]}"]

@@ -35,7 +35,8 @@ def solutions(
         while True:
             deadline.check()
             solver.conf_budget(_CONFLICTS_BETWEEN_CHECKS)
-            satisfiable = solver.solve_limited()
+            # This way python-sat leaves SIGINT to Python.
+            satisfiable = solver.solve_limited(expect_interrupt=True)
             if satisfiable:
                 found.append(model := solver.get_model()[:count])
                 solver.add_clause([-literal for literal in model])

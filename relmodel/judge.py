@@ -1,0 +1,25 @@
+"""Comparing an outcome with its test's `Result:` comment, as the kernel's judgelitmus.sh does."""
+
+from __future__ import annotations
+
+from relmodel.engine.outcome import Outcome
+
+_RACE = "data-race"
+
+
+def judge(outcome: Outcome) -> str | None:
+    """Return how the outcome differs from the stated result, if the test states one and it does."""
+    words = (outcome.stated_result or "").split()
+    if not words:
+        return None
+    if words[0] == "Flag":
+        missing = [flag for flag in words[1:2] if flag not in outcome.flags]
+        return f"expected the flag {missing[0]}" if missing else None
+    racy = _RACE in outcome.flags or outcome.undefined
+    if racy != ("DATARACE" in words):
+        return "found a data race that was not expected" if racy else "expected a data race"
+    found = str(outcome.observation) if outcome.states else "DEADLOCK"
+    # A racy program may do anything, so only the race itself is judged.
+    if racy or found == words[0] or (words[0] == "Maybe" and outcome.states):
+        return None
+    return f"expected {words[0]}, found {found}"

@@ -1,0 +1,139 @@
+"""From paths and strings to models and tests. Nothing here needs NumPy."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from relmodel import files, formats
+from relmodel.cat.library import Library
+from relmodel.engine.model import Model
+from relmodel.engine.outcome import Failure
+from relmodel.errors import InputError, RelmodelError
+from relmodel.formats import Options
+from relmodel.formats.litmus.frame import check_variant
+from relmodel.program.litmus import Test
+from relmodel.source import Source, Span
+
+PathLike = str | os.PathLike[str]
+#: A file's text, a test, or the reason why a file could not be read.
+Item = Source | Test | Failure
+#: Any of those, or the path of a file, a folder or an @index.
+TestLike = Item | PathLike
+
+
+def text(contents: str, name: str = "<string>") -> Source:
+    """Wrap the text of a model or a test, to be passed where a path could be."""
+    return files.from_text(contents, name)
+
+
+def load_model(
+    model: PathLike | Source | None = None,
+    *,
+    include: Iterable[PathLike] = (),
+    bell: PathLike | Source | None = None,
+    variants: Iterable[str] = (),
+    skip: Iterable[str] = (),
+    defines: Iterable[str] = (),
+    label: str | None = None,
+) -> Model:
+    """Load a file or a bundled model by name. None stands for each architecture's default."""
+    library, variants = Library(include), frozenset(variants)
+    for variant in variants:
+        check_variant(variant)
+    return Model(
+        source=model if isinstance(model, Source | None) else library.model(os.fspath(model)),
+        library=library,
+        bell=bell if isinstance(bell, Source | None) else library.find(os.fspath(bell)),
+        variants=variants,
+        skip=frozenset(skip),
+        defines=tuple(defines),
+        label=label,
+    )
+
+
+def load_tests(
+    *inputs: TestLike, model: Model | None = None, macros: PathLike | Source | None = None
+) -> list[Test]:
+    """Read tests, and raise the first error. A model's variants and bell bear on some formats."""
+    tests = []
+    for test in read_tests(inputs, options_for(model or Model(), macros)):
+        if isinstance(test, Failure):
+            raise test.error
+        tests.append(test)
+    return tests
+
+
+def options_for(model: Model, macros: PathLike | Source | None) -> Options:
+    found = macros if isinstance(macros, Source | None) else model.library.find(os.fspath(macros))
+    return Options(model.variants, found, model.bell)
+
+
+def unused_variants(model: Model) -> list[str]:
+    """Return the variants that nothing run so far mentions: likely misspellings."""
+    sources = filter(None, [model.source, model.bell, *model.library.found.values()])
+    texts = [source.text.lower() for source in sources]
+    unused = model.variants - formats.READING_VARIANTS
+    return sorted(x for x in unused if not any(f'"{x.lower()}"' in text for text in texts))
+
+
+def find_tests(
+    path: PathLike, span: Span | None = None, within: tuple[str, ...] = ()
+) -> Iterator[str | Failure]:
+    """Yield the files that a path stands for: itself, a folder's tests, or an @index's lines."""
+    name = os.fspath(path)
+    try:
+        if name.startswith("@") or os.path.basename(name).startswith("@"):
+            index = files.read(name if os.path.exists(name) else name.removeprefix("@"), span)
+            if (real := os.path.realpath(index.name)) in within:
+                raise InputError(f"the index {index.name} lists itself", span)
+            for listed, place in _entries(index):
+                yield from find_tests(listed, place, (*within, real))
+        elif os.path.isdir(name):
+            suffixes = {".litmus", *formats.SUFFIXES}
+            # Hidden files are editors' and archivers' litter, such as ._MP.litmus.
+            paths = (x for x in Path(name).rglob("[!.]*") if x.suffix.lower() in suffixes)
+            if not (tests := sorted(str(x) for x in paths if x.is_file())):
+                raise InputError(f"the folder {name} holds no tests", span)
+            yield from tests
+        elif span and not os.path.exists(name):
+            raise InputError(f"cannot find {name}", span)
+        else:
+            yield name
+    except RelmodelError as error:
+        yield Failure("", name, "", error)
+
+
+def _entries(index: Source) -> Iterator[tuple[str, Span]]:
+    offset = 0
+    for line in index.text.split("\n"):
+        if (entry := line.strip()) and not entry.startswith(("#", "%")):
+            yield os.path.join(os.path.dirname(index.name), entry), index.at(offset)
+        offset += len(line) + 1
+
+
+def read_items(inputs: Iterable[TestLike]) -> Iterator[Item]:
+    """Replace each path by the text of the files that it stands for."""
+    for given in inputs:
+        if isinstance(given, Item):
+            yield given
+            continue
+        for found in find_tests(given):
+            try:
+                yield files.read(found) if isinstance(found, str) else found
+            except RelmodelError as error:
+                yield Failure("", str(found), "", error)
+
+
+def parsed(items: Iterable[Item], options: Options) -> Iterator[Test | Failure]:
+    for item in items:
+        if isinstance(item, Source):
+            for test in formats.parse(item, options):
+                yield test if isinstance(test, Test) else Failure("", item.name, "", test)
+        else:
+            yield item
+
+
+def read_tests(inputs: Iterable[TestLike], options: Options) -> Iterator[Test | Failure]:
+    return parsed(read_items(inputs), options)
