@@ -15,8 +15,7 @@ from itertools import islice
 
 from relmodel import formats
 from relmodel.engine.batch import check_batch
-from relmodel.engine.model import Model
-from  import all_statements
+from relmodel.engine.model import Model, misspelt_option
 from relmodel.engine.outcome import Failure, Outcome, Result
 from relmodel.engine.settings import Settings
 from relmodel.errors import LimitError, RelmodelError, TimeLimitError
@@ -68,7 +67,7 @@ class Task:
         for model in self.models:
             for architecture in found:
                 with suppress(RelmodelError):  # the worker meets the same error, and reports it
-                    all_statements(model.request(architecture, (), {}))
+                    misspelt_option(model.request(architecture, (), {}))
 
 
 #: In a worker, the models of the latest run, so that each unit need not compile them again.
