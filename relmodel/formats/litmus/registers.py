@@ -1,0 +1,81 @@
+"""Registers with plain names, and what load-store architectures do with them alike."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+
+from relmodel.errors import InputError
+from relmodel.formats.litmus.initial import Syntax, read_value
+from relmodel.program.expressions import Expr, Reg, Value, op
+from relmodel.program.instructions import Assign, Assume, Either, Emit, Operation, load
+
+_RESERVATION = "reservation"
+_INSTRUCTION = re.compile(r'instr:\s*"([^"]*)"')
+
+
+def read_value_or_instruction(text: str) -> Value | None:
+    """An instruction as a value can only be copied and compared, by its text."""
+    match = _INSTRUCTION.fullmatch(text)
+    words = " ".join(match[1].split()).replace(", ", ",") if match else text
+    if text == "NOP" or (match and words.upper() == "NOP"):
+        return "NOP"
+    return f'instr:"{words}"' if match else read_value(text)
+
+
+class Registers:
+    """An architecture's registers, in any letter case, and herd7's symbolic ones such as %x0."""
+
+    def __init__(self, names: Iterable[str], aliases: Mapping[str, str] | None = None) -> None:
+        self._names = {name.lower(): name for name in names} | dict(aliases or {})
+        self.syntax = Syntax(self.find, value=read_value_or_instruction)
+
+    def find(self, word: str) -> str | None:
+        if word.startswith("%") and word[1:].isidentifier():
+            # A leading % marks a temporary, and without it %r1 would be r1.
+            return f"${word[1:]}"
+        return self._names.get(word.lower())
+
+    def name(self, word: str) -> str:
+        name = self.find(word.strip())
+        if name is None:
+            raise InputError(f"'{word[:40]}' is not a register")
+        return name
+
+    def read(self, word: str) -> Reg:
+        return Reg(self.name(word))
+
+    def write(self, word: str, value: Expr) -> Assign:
+        return Assign(self.name(word), value)
+
+
+def depending_on(value: Expr, *sources: Expr) -> Expr:
+    """Return `value`, with the dependencies of `sources` too."""
+    for source in sources:
+        value = op("+", value, op("*", source, 0))
+    return value
+
+
+def load_exclusive(
+    result: str, address: Expr, size: int, tags: Iterable[str] = ()
+) -> list[Operation]:
+    return [Assign(_RESERVATION, address), load(result, address, size, [*tags, "EX"])]
+
+
+def store_exclusive(write: Emit, report: Callable[[Expr], Iterable[Assign]]) -> list[Operation]:
+    """A store that may fail, and must if its address is not reserved.
+
+    `report` is given 1 for a failure and 0 for a success. As in herd7, that depends on the
+    instruction's inputs and not on the store.
+    """
+    assert write.address is not None and write.value is not None
+    success = (
+        Assume(op("==", Reg(_RESERVATION), write.address)),
+        write._replace(tags=write.tags | {"EX"}),
+        *report(Reg("%zero")),
+    )
+    return [
+        Assign("%zero", depending_on(0, Reg(_RESERVATION), write.address, write.value)),
+        Either((success, tuple(report(op("+", Reg("%zero"), 1))))),
+        Assign(_RESERVATION, Reg("%zero")),
+    ]
