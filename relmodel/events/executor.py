@@ -100,7 +100,10 @@ class Executor:
         """Return whether the state goes on, or the path that it ends as."""
         match operation:
             case Assign():
-                state.write(operation.register, state.read(operation.value))
+                flow = state.read(operation.value, operation.port)
+                if operation.picked_by is not None:
+                    flow = flow.picked_by(state.peek(operation.picked_by))
+                state.write(operation.register, flow)
             case Emit():
                 return self._emit(operation, state)
             case Label():

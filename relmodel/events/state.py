@@ -19,10 +19,14 @@ class Flow(NamedTuple):
     """A value, with where it came from."""
 
     value: Expr
-    #: The events that it depends on, for addr, data and ctrl.
+    #: The events that it depends on, for addr, data and ctrl; ~n if event n only picked it.
     dependencies: Events = NO_EVENTS
     #: The events of this instruction that it comes straight from, for iico_data.
     origins: Events = NO_EVENTS
+
+    def picked_by(self, condition: Flow) -> Flow:
+        picks = (min(event, ~event) for event in condition.dependencies)
+        return self._replace(dependencies=self.dependencies.union(picks))
 
 
 ZERO = Flow(0)
@@ -126,6 +130,9 @@ class State:
     def finish(self, *, cut: bool = False, fault: Fault | None = None) -> Path:
         edges: dict[str, list[tuple[int, int]]] = {}
         for relation, source, target in self.edges:
-            edges.setdefault(relation, []).append((source, target))
+            if source < 0:
+                edges.setdefault(f"pick-{relation}", []).append((~source, target))
+            else:
+                edges.setdefault(relation, []).append((source, target))
         registers = {name: flow.value for name, flow in self.registers.items()}
         return Path(self.events, edges, self.constraints, registers, cut, fault)

@@ -16,6 +16,11 @@ from relmodel.program.expressions import Expr
 class Assign(NamedTuple):
     register: str
     value: Expr
+    #: ADDR or DATA, if a catdep model is to see the register reads as feeding an access.
+    port: str | None = None
+    #: A condition that picked this value without flowing into it. Where the register is used,
+    #: the reads behind the condition give pick-addr, pick-data and pick-ctrl edges.
+    picked_by: Expr | None = None
 
 
 class Emit(NamedTuple):

@@ -26,7 +26,7 @@ _SEMANTIC_VARIANTS = {
     "herd7's other instruction semantics": (
         "asl", "deps", "success", "instr", "specialx0", "normw", "acqrelasfence", "backcompat",
         "fullscdepend", "splittedrmw", "switchdepscwrite", "switchdepscresult", "lrscdiffok",
-        "notweakpredicated", "telechat", "cutoff",
+        "notweakpredicated", "telechat", "cutoff", "cu", "constrainedunpredictable", "nv2",
     ),
 }  # fmt: skip
 
