@@ -177,10 +177,21 @@ def assemble(
     )
 
 
-def read_test(frame: Frame, architecture: Architecture, syntax: Syntax, lower: Lower) -> Test:
-    """Read a test that needs nothing but its registers' names and its instructions' meaning."""
+def read_test(
+    frame: Frame,
+    architecture: Architecture,
+    syntax: Syntax,
+    lower: Lower,
+    lay_out: Callable[[Frame, Initial, list[Column]], list[Column]] | None = None,
+) -> Test:
+    """Read a test that needs nothing but its registers' names and its instructions' meaning.
+
+    `lay_out` finishes the instructions whose meaning depends on their place in the code.
+    """
     initial = Initial(frame, syntax)
     columns = read_columns(frame, lower)
+    if lay_out:
+        columns = lay_out(frame, initial, columns)
     for column in columns:
         if column.heading:
             message = f"'{column.heading[:40]}' in a thread's heading"
