@@ -174,10 +174,11 @@ class Circuit:
                 self._define(notes_of(value, self), defined, self.true(len(value)))
         return values
 
-    def clauses(self, roots: Iterable[int]) -> list[Clause]:
+    def clauses(self, roots: Iterable[int], sent: set[int] | None = None) -> list[Clause]:
         """Return clauses under which a root is true only if its gates make it so.
 
         Only the gates that the roots depend on get clauses, and only in the direction needed.
+        `sent` keeps the literals whose clauses one solver already has, to leave those out.
         """
         table = np.concatenate([*self._blocks, np.array(self._rows, np.int64).reshape(-1, 3)])
         table = table[table[:, 0].argsort(kind="stable")]
@@ -185,12 +186,17 @@ class Circuit:
         firsts = counts.cumsum() - counts
         # Negative literals index from the end.
         needed = np.zeros(2 * self.variables + 1, np.bool_)
+        earlier = list(sent or ())
+        needed[earlier] = True
         frontier = np.array(list(roots), np.int64)
         while len(frontier := distinct(frontier[~needed[frontier]])):
             needed[frontier] = True
+            if sent is not None:
+                sent.update(frontier.tolist())
             gates = np.abs(frontier)
             signs = np.sign(frontier).repeat(counts[gates])
             frontier = (table[ranges(firsts[gates], counts[gates]), 1:] * signs[:, None]).ravel()
+        needed[earlier] = False
         clauses: list[Clause] = [[TRUE]]
         rows = table[needed[-table[:, 0]]] * (1, -1, -1)
         single = rows[:, 2] == FALSE
