@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 
 from relmodel.algebra import terms
 from relmodel.algebra.bounds import static_bound
@@ -14,6 +15,21 @@ from relmodel.cat.primitives import arguments, lift, relation
 from relmodel.cat.values import Linearisations, Orders, Value, as_term, in_order, kind_of
 from relmodel.errors import InputError, UnsupportedError
 from relmodel.source import Span
+
+_BUILT_IN = "built-in"
+
+
+def possibility(check: Check) -> Check | None:
+    """For a check that a `with` implies, return one that fails where there is nothing to choose.
+
+    A candidate that fails only the first has picked outside the set, and is no execution at all.
+    """
+    if check.term is NOTHING:
+        return check
+    if check.term.op is Op.DIFFERENCE and check.term.args[1].op is Op.CHOICE:
+        if check.name != _BUILT_IN:
+            return replace(check, predicate=Predicate.ACYCLIC, term=check.term.args[0])
+    return None
 
 
 class Chooser:
@@ -95,7 +111,7 @@ class Chooser:
 
         def provided(value: Value) -> Value:
             choice, wrong = map(relation, arguments(value, 2))
-            check = Check(Role.AXIOM, Predicate.EMPTY, False, wrong, "built-in", span, implied=True)
+            check = Check(Role.AXIOM, Predicate.EMPTY, False, wrong, _BUILT_IN, span, implied=True)
             self._provisos.append((simplify(choice), check))
             return choice
 

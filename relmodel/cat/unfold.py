@@ -35,6 +35,7 @@ from relmodel.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.source import Source
 
 _INPUTS = {term.data: term for term in (terms.RF, terms.FW)}
+_PREDEFINED = "predefined "
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,11 @@ def unfold(request: Request) -> Plan:
     return unfolder.plan
 
 
+def is_predefined(name: terms.Name) -> bool:
+    """Whether the architecture gives a definition, so that there is no file to look it up in."""
+    return name.span.source.name.startswith(_PREDEFINED)
+
+
 class Unfolder(Evaluator):
     def __init__(self, request: Request) -> None:
         super().__init__(request.variants, request.facts, request.defines)
@@ -73,6 +79,8 @@ class Unfolder(Evaluator):
         self.plan = Plan(facts=self.consulted)
         self._chooser = Chooser(self.plan)
         self._includes = 0
+        #: The name of the innermost named `call`, which its unnamed checks go by.
+        self._caller: str | None = None
 
     def run(self) -> None:
         request, env = self._request, self._predefined()
@@ -85,7 +93,7 @@ class Unfolder(Evaluator):
 
     def _predefined(self) -> Environment:
         env: Environment = dict(PRIMITIVES)
-        built_in = self._chooser.built_in(Source("predefined names", "").at(0))
+        built_in = self._chooser.built_in(Source(_PREDEFINED + "names", "").at(0))
         if self._request.dartagnan:
             env |= {name: built_in[name] for name in ("newSet", "newRelation")}
         for name, (kind, definition) in self._request.predefined.items():
@@ -95,7 +103,7 @@ class Unfolder(Evaluator):
         return {name: self.replaced(name, value, env) for name, value in env.items()}
 
     def _definition(self, name: str, kind: Kind, text: str, env: Environment) -> Value:
-        expr = ExpressionParser(Source(f"predefined {name}", text), dartagnan=False).expression()
+        expr = ExpressionParser(Source(_PREDEFINED + name, text), dartagnan=False).expression()
         return terms.named(terms.Name(name, expr.span), as_term(self.evaluate(expr, env), kind))
 
     def _block(self, block: syntax.Block, env: Environment) -> Environment:
@@ -175,8 +183,10 @@ class Unfolder(Evaluator):
             raise error.at(test.value.span) from None
         if failure := unfinished(term):
             raise failure
-        check = Check(test.role, test.predicate, test.negated, term, test.name, test.span)
-        self.plan.checks.append(check)
+        name = test.name or self._caller
+        self.plan.checks.append(
+            Check(test.role, test.predicate, test.negated, term, name, test.span)
+        )
 
     def _include(self, include: syntax.Include, env: Environment) -> Environment:
         if self._includes >= limits.INCLUDE_DEPTH:
@@ -199,7 +209,9 @@ class Unfolder(Evaluator):
         if not isinstance(definition, syntax.Procedure):
             raise InputError(f"expected a procedure, found {describe(procedure)}")
         argument = self.evaluate(call.argument, env)
+        outer, self._caller = self._caller, call.name or self._caller
         with self:
             self._block(
                 definition.body, bind(definition.parameter, argument, procedure.environment)
             )
+        self._caller = outer

@@ -1,0 +1,229 @@
+"""Why an edge is in a term: its derivation through the model's names, in one execution."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+from relmodel.algebra import terms
+from relmodel.algebra.plan import Predicate
+from relmodel.algebra.simplify import simplify
+from relmodel.algebra.terms import Kind, Op, Term
+from relmodel.analysis.explanation import Edge, Pair, Position, leaves, path
+from relmodel.cat.printer import written
+from relmodel.cat.unfold import is_predefined
+
+Edges = tuple[Edge, ...]
+Successors = dict[int, list[int]]
+#: How often a route moves, and its events.
+_Route = tuple[int, tuple[int, ...]]
+
+_CHOSEN = (Op.CHOICE, Op.SELECT, Op.CONSTANT)
+#: Of equally short cycles, this many are unfolded to find the one that is easiest to read.
+_CYCLES_COMPARED = 12
+
+
+class _Earlier(NamedTuple):
+    """The name of a recursive definition's value in an earlier round."""
+
+    text: str
+    component: Term
+
+
+class Deriver:
+    """Explains raw terms. `evaluate` gives the edges of a simplified term without variables."""
+
+    def __init__(self, evaluate: Callable[[Term], frozenset[Pair]]) -> None:
+        self._evaluate = evaluate
+        self._values: dict[Term, frozenset[Pair]] = {}
+        self._graphs: dict[Term, Successors] = {}
+        self._derived: dict[tuple[Term, int, int], Edges] = {}
+        self._rounds: dict[Term, list[list[Term]]] = {}
+
+    def pairs(self, term: Term) -> frozenset[Pair]:
+        term = simplify(term)
+        if term not in self._values:
+            self._values[term] = self._evaluate(term)
+        return self._values[term]
+
+    def _graph(self, term: Term) -> Successors:
+        if term not in self._graphs:
+            graph = self._graphs[term] = {}
+            for a, b in sorted(self.pairs(term)):
+                graph.setdefault(a, []).append(b)
+        return self._graphs[term]
+
+    def counterexample(self, predicate: Predicate, term: Term) -> tuple[Edges, tuple[int, ...]]:
+        """Return why a predicate is false, if it is, and for `empty` the member's events."""
+        # An error is left only beside an empty operand, where any value gives the same result.
+        term = terms.substitute(term, lambda x: terms.NOTHING if x.op is Op.ERROR else None)
+        pairs = sorted(self.pairs(term))
+        if predicate is Predicate.EMPTY:
+            if not pairs:
+                return (), ()
+            a, b = min(pairs[:_CYCLES_COMPARED], key=lambda x: _size(self.derive(term, *x)))
+            return self.derive(term, a, b), (a,) if term.kind is Kind.SET else (a, b)
+        if predicate is Predicate.IRREFLEXIVE:
+            loops = [[a, a] for a, b in pairs if a == b]
+        else:
+            graph = self._graph(term)
+            loops = [loop for a in graph if (loop := _shortest(graph, a, a))]
+        fewest = min(map(len, loops), default=0)
+        distinct = {frozenset(x): x for x in reversed(loops) if len(x) == fewest}
+        cycles = [self._along(term, x) for x in sorted(distinct.values())[:_CYCLES_COMPARED]]
+        return min(cycles, key=lambda x: (len(path(x)), _size(x)), default=()), ()
+
+    def _along(self, term: Term, events: Sequence[int]) -> Edges:
+        return tuple(edge for a, b in pairwise(events) for edge in self.derive(term, a, b))
+
+    def derive(self, term: Term, a: int, b: int) -> Edges:
+        """Return the outermost named edges that put (a, b) in a term. It must be in it."""
+        if (term, a, b) not in self._derived:
+            self._derived[term, a, b] = self._derive(term, a, b)
+        return self._derived[term, a, b]
+
+    def _derive(self, term: Term, a: int, b: int) -> Edges:
+        args = term.args
+        match term.op:
+            case Op.NAMED:
+                return self._named(term, a, b)
+            case Op.UNION:
+                return min(
+                    (self.derive(x, a, b) for x in args if (a, b) in self.pairs(x)), key=_size
+                )
+            case Op.INTERSECTION:
+                return self._intersection(args, a, b)
+            case Op.DIFFERENCE if simplify(args[1]) is terms.ID and args[0].op is not Op.UNIVERSE:
+                return self.derive(args[0], a, b)
+            case Op.DIFFERENCE if args[0].op is not Op.UNIVERSE:
+                return (*self.derive(args[0], a, b), replace(_plain(args[1], a, b), absent=True))
+            case Op.SEQUENCE:
+                return self._sequence(args, a, b)
+            case Op.INVERSE:
+                forwards = self.derive(args[0], b, a)
+                return tuple(replace(x, backwards=not x.backwards) for x in reversed(forwards))
+            case Op.CLOSURE:
+                return self._along(args[0], _shortest(self._graph(args[0]), a, b))
+            case Op.IDENTITY:
+                return self.derive(args[0], a, a)
+            case Op.PRODUCT:
+                ends = self.derive(args[0], a, a) + self.derive(args[1], b, b)
+                return (replace(_plain(term, a, b), steps=ends),)
+            case Op.DOMAIN | Op.RANGE:
+                end = term.op is Op.RANGE
+                edge = min(pair for pair in self.pairs(args[0]) if pair[end] == a)
+                return (replace(_plain(term, a, a), steps=self.derive(args[0], *edge)),)
+            case Op.COMPONENT:
+                return self._component(term, a, b)
+            case Op.UNIVERSE if term.kind is Kind.SET:
+                return ()
+        return (_plain(term, a, b),)
+
+    def _named(self, term: Term, a: int, b: int) -> Edges:
+        name, (body,) = term.data, term.args
+        if isinstance(name, _Earlier):
+            return self.derive(name.component, a, b)
+        edge = _plain(term, a, b)
+        if edge.position is None or simplify(body).op in _CHOSEN:
+            return (edge,)
+        steps: list[Edge] = []
+        for step in self.derive(body, a, b):
+            # A recursive definition is named twice: as a whole, and in each of its rounds.
+            again = step == replace(edge, steps=step.steps)
+            steps += step.steps if again else [step]
+        if [step.relation for step in steps] == [edge.relation] and not steps[0].position:
+            # As in `let X = try X with {}`, which only passes a predefined name on.
+            return tuple(steps)
+        return (replace(edge, steps=tuple(steps)),)
+
+    def _intersection(self, operands: Sequence[Term], a: int, b: int) -> Edges:
+        """The operand that takes the most steps is the path, and the others run beside it."""
+        filters = [x for x in operands if x.op is Op.PRODUCT]
+        main, *others = sorted(
+            (self.derive(x, a, b) for x in [x for x in operands if x not in filters] or filters),
+            key=lambda edges: -len(leaves(edges)),
+        )
+        if len(filters) < len(operands):
+            others += [self.derive(x, a, b)[0].steps for x in filters]
+        return main + tuple(replace(edge, aside=True) for edges in others for edge in edges)
+
+    def _sequence(self, factors: Sequence[Term], a: int, b: int) -> Edges:
+        """Go through the factors, standing still in as many of them as possible."""
+        routes: dict[int, _Route] = {a: (0, (a,))}
+        for factor in factors:
+            graph, onward = self._graph(factor), dict[int, _Route]()
+            for here, (moves, route) in routes.items():
+                for there in graph.get(here, ()):
+                    option = (moves + (there != here), (*route, there))
+                    onward[there] = min(onward.get(there, option), option)
+            routes = onward
+        hops = zip(factors, pairwise(routes[b][1]), strict=True)
+        return tuple(edge for factor, hop in hops for edge in self.derive(factor, *hop))
+
+    def _component(self, term: Term, a: int, b: int) -> Edges:
+        (recursion,), index = term.args, term.data
+        first = self._unrolled(recursion)[0][index]
+        if simplify(term) is simplify(terms.closure(first)):
+            # For `r = s | r ; r`, a path in s is shorter and plainer than a tree of rounds.
+            if first.op is Op.NAMED:
+                first = first.with_args([terms.closure(first.args[0])])
+            return self.derive(first, a, b)
+        bodies = (bodies[index] for bodies in self._unrolled(recursion))
+        return self.derive(next(x for x in bodies if (a, b) in self.pairs(x)), a, b)
+
+    def _unrolled(self, recursion: Term) -> list[list[Term]]:
+        """Return the bodies of each round, with constants for the variables.
+
+        An edge is derived in the first round that has it, and so only from edges found earlier.
+        """
+        if recursion not in self._rounds:
+            rounds = self._rounds[recursion] = []
+            known: list[frozenset[Pair]] = [frozenset()] * len(recursion.args)
+            growing = True
+            while growing:
+                growing = False
+                rounds.append([])
+                for i, body in enumerate(recursion.args):
+                    rounds[-1].append(closed := _with_values(body, recursion, known))
+                    growing |= not self.pairs(closed) <= known[i]
+                    known[i] = self.pairs(closed)
+        return self._rounds[recursion]
+
+
+def _with_values(body: Term, recursion: Term, known: Sequence[frozenset[Pair]]) -> Term:
+    def value(part: Term) -> Term | None:
+        if recursion.data not in part.free:
+            return part
+        if part.op is not Op.VARIABLE:
+            return None
+        index = part.data[1]
+        component = terms.make(Op.COMPONENT, part.kind, (recursion,), index)
+        name = _Earlier(written(recursion.args[index]), component)
+        return terms.make(Op.NAMED, part.kind, (terms.constant(known[index], part.kind),), name)
+
+    return terms.substitute(body, value)
+
+
+def _plain(term: Term, a: int, b: int) -> Edge:
+    defined = term.op is Op.NAMED and isinstance(term.data, terms.Name)
+    position = Position.of(term.data.span) if defined and not is_predefined(term.data) else None
+    return Edge(written(term), a, b, term.kind is Kind.SET, position)
+
+
+def _shortest(graph: Successors, start: int, end: int) -> list[int]:
+    """Return the events of a shortest path of at least one edge, or nothing if there is none."""
+    queue, seen = [[start]], set()
+    for route in queue:
+        for there in graph.get(route[-1], ()):
+            if there == end:
+                return [*route, there]
+            if there not in seen:
+                seen.add(there)
+                queue.append([*route, there])
+    return []
+
+
+def _size(edges: Iterable[Edge]) -> int:
+    return sum(1 + _size(edge.steps) for edge in edges)

@@ -1,0 +1,342 @@
+"""An explanation as a Graphviz picture: threads as columns inside their scopes.
+
+Graphviz's own layouts do not keep threads in line, so nodes and boxes are placed here.
+"""
+
+from __future__ import annotations
+
+import html
+import subprocess
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from relmodel.analysis.explanation import Edge, Execution, Explanation, Violation, leaves, path
+from relmodel.errors import InputError, UnsupportedError, printable
+from relmodel.report.explanation import covering, flag_heading, heading
+
+_CYCLE, _PLAIN = "#c62828", "#9aa0a6"
+_COLOURS = {"rf": "#2e7d32", "co": "#1565c0", "fr": "#b26a00"}
+_SHOWN_COLOURS = ("#7b1fa2", "#00838f", "#ad1457", "#5d4037")
+_SCOPE_FILLS = ("#f3f6fb", "#e6edf8", "#d9e4f4")
+#: Base relations that say too little to label an edge, if the model has a name for it.
+_VAGUE = frozenset({"po", "loc", "int", "ext", "id"})
+
+# Lengths are in points, and y grows downwards until it is written out.
+_CHARACTER, _NODE_HEIGHT, _ROW, _COLUMN_GAP, _PADDING, _HEADING = 6.7, 40, 86, 110, 12, 20
+_ARROW_HEAD, _LONGEST_LABEL, _LONGEST_TITLE = 10, 44, 100
+_SECONDS = 60
+
+Point = complex
+
+
+class Picture(NamedTuple):
+    title: str
+    execution: Execution
+    violation: Violation | None = None
+
+
+class _Arrow(NamedTuple):
+    source: int
+    target: int
+    label: str
+    colour: str
+
+
+def pictures(explanation: Explanation) -> list[Picture]:
+    """Return what can be drawn, the most telling first: rejections, flags, then witnesses."""
+    findings = explanation.findings
+    examples = [(finding, x.example) for finding in findings for x in finding.rejections]
+    return [
+        *(
+            Picture(f"{heading(f)}\nRejected by {x.axiom.name}", x.execution, x)
+            for f, x in examples
+        ),
+        *(Picture(flag_heading(flag), flag.execution, flag) for flag in explanation.flags),
+        *(Picture(heading(finding), finding.witness) for finding in findings if finding.witness),
+    ]
+
+
+def dot(explanation: Explanation, index: int = 0) -> str:
+    """Return one of the `pictures` in the DOT language; a bare title if there are none."""
+    found = pictures(explanation)
+    if not 0 <= index < max(1, len(found)):
+        raise InputError(f"there is no picture {index + 1}: this explanation has {len(found)}")
+    title = found[index].title if found else "No candidate execution reaches the outcome"
+    name = _escaped(f"{explanation.test} under {explanation.model}", _LONGEST_TITLE)
+    lines = [f"<b>{name}</b>", *(_escaped(line, _LONGEST_TITLE) for line in title.split("\n"))]
+    statements = [
+        'graph [layout=nop2, splines=true, fontname="Helvetica", fontsize=13, pad=0.15]',
+        'node [shape=box, style="rounded,filled", fillcolor=white, fontname=Courier, fontsize=11]',
+        'edge [fontname="Helvetica", fontsize=11]',
+        *(_Drawing(found[index]).statements(lines) if found else [_title(lines, 0j)]),
+    ]
+    return "digraph explanation {\n" + "".join(f"  {line}\n" for line in statements) + "}\n"
+
+
+def svg(explanation: Explanation, index: int = 0) -> str:
+    """Return a picture as an `<svg>` element, which is also a whole file. It needs Graphviz."""
+    source = dot(explanation, index).encode(errors="replace")
+    try:
+        done = subprocess.run(["dot", "-Tsvg"], input=source, capture_output=True, timeout=_SECONDS)
+    except FileNotFoundError:
+        raise UnsupportedError("SVG needs Graphviz's 'dot' program; --dot works without") from None
+    except subprocess.TimeoutExpired:
+        raise UnsupportedError(f"Graphviz did not finish within {_SECONDS} s") from None
+    _, opening, rest = done.stdout.decode(errors="replace").partition("<svg")
+    if done.returncode or not opening:
+        raise UnsupportedError(f"Graphviz failed: {done.stderr.decode(errors='replace').strip()}")
+    return opening + rest
+
+
+def _escaped(text: str, longest: int = _LONGEST_LABEL) -> str:
+    # Graphviz expands \N and its like even in HTML labels.
+    return html.escape(_shortened(text, longest), quote=False).replace("\\", "\\\\") or " "
+
+
+def _shortened(text: str, longest: int = _LONGEST_LABEL) -> str:
+    text = printable(text)
+    return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
+def _xy(point: Point) -> str:
+    return f"{point.real:.1f},{-point.imag:.1f}"
+
+
+def _title(lines: Sequence[str], centre: Point) -> str:
+    style = 'shape=plaintext, style="", fontname="Helvetica", fontsize=13'
+    return f'title [{style}, pos="{_xy(centre)}", label=<{"<br/>".join(lines)}>]'
+
+
+def _legs(edges: Iterable[Edge], execution: Execution) -> Iterator[Edge]:
+    """Open up the edges of a path until none passes unseen through another thread."""
+    for edge in path(edges):
+        hops = leaves(edge.steps)
+        threads = {execution.events[x].thread for hop in hops for x in hop.ends}
+        # Back along one edge and on along another is how fr is made, and reads best whole.
+        whole = len(hops) == 2 and hops[0].backwards and not hops[1].backwards
+        if len(hops) < 2 or len(threads) == 1 or whole:
+            yield edge
+        else:
+            yield from _legs(edge.steps, execution)
+
+
+def _label(edge: Edge) -> str:
+    """Return an edge's name, and the innermost one that accounts for all of it."""
+    inner = edge
+    while len(steps := path(inner.steps)) == 1 and steps[0].relation not in _VAGUE:
+        if steps[0].backwards or " " in steps[0].relation:
+            break
+        inner = steps[0]
+    if edge.relation.startswith(inner.relation):
+        return edge.relation
+    return f"{edge.relation}: {inner.relation}"
+
+
+def _highlighted(violation: Violation) -> list[_Arrow]:
+    edges, execution = violation.edges, violation.execution
+    if len(violation.member) == 2:
+        # A pair that has a name is drawn as it is. Otherwise each operand shows its own way.
+        single = len(path(edges)) == 1 and not any(x.aside and x.position for x in edges)
+        if single or violation.member[0] == violation.member[1]:
+            return [_Arrow(*violation.member, violation.axiom.name, _CYCLE)]
+        beside = [x for x in edges if x.aside and not (x.is_set or x.absent) and x.position]
+        legs = [*_legs(edges, execution), *beside]
+    else:
+        legs = list(_legs(edges, execution))
+    return [_Arrow(leg.source, leg.target, _label(leg), _CYCLE) for leg in legs]
+
+
+def _arrows(picture: Picture) -> list[_Arrow]:
+    execution, events = picture.execution, picture.execution.events
+    arrows = _highlighted(picture.violation) if picture.violation else []
+    covered = {arrow[:2] for arrow in arrows}
+    for i, (name, pairs) in enumerate(execution.shown.items()):
+        colour = _SHOWN_COLOURS[i % len(_SHOWN_COLOURS)]
+        arrows += [_Arrow(a, b, name, colour) for a, b in pairs if a != b]
+    # Initial writes are drawn only where the point of the picture needs them.
+    wanted = {end for arrow in arrows for end in arrow[:2]}
+    co = covering(execution.co)
+    fr = [(read, b) for write, read in execution.rf for a, b in co if a == write and b != read]
+    for name, edges in (("rf", execution.rf), ("co", co), ("fr", fr)):
+        if name not in execution.shown:
+            arrows += [
+                _Arrow(a, b, name, _COLOURS[name])
+                for a, b in edges
+                if (a, b) not in covered and (events[a].thread is not None or a in wanted)
+            ]
+    return list(dict.fromkeys(arrows))
+
+
+class _Column(NamedTuple):
+    name: str
+    scopes: tuple[tuple[str, str], ...]
+    events: list[int]
+
+
+class _Drawing:
+    def __init__(self, picture: Picture) -> None:
+        self._execution = execution = picture.execution
+        self._arrows = _arrows(picture)
+        self._marked = {x for arrow in self._arrows if arrow.colour == _CYCLE for x in arrow[:2]}
+        self._marked.update(picture.violation.member if picture.violation else ())
+        wanted = self._marked.union(*(arrow[:2] for arrow in self._arrows))
+        members: dict[int | None, list[int]] = {}
+        for number, event in enumerate(execution.events):
+            if number in wanted or not (event.minor or event.thread is None):
+                members.setdefault(event.thread, []).append(number)
+        columns = [
+            _Column(x.name, x.scopes, members.get(i, [])) for i, x in enumerate(execution.threads)
+        ]
+        self._columns = [_Column("initial", (), members[None])] if None in members else []
+        self._columns += _by_scope(columns, 0)
+        self._places = {
+            x: (i, j) for i, c in enumerate(self._columns) for j, x in enumerate(c.events)
+        }
+        self._depth = max((len(column.scopes) for column in self._columns), default=0)
+        self._rows = max((len(column.events) for column in self._columns), default=0)
+        longest = max((len(line) for x in self._places for line in self._lines(x)), default=0)
+        self._width = max(longest, 12) * _CHARACTER + 2 * _PADDING
+        self._pitch = self._width + _COLUMN_GAP + 2 * _PADDING * self._depth
+        self._lanes: Counter[object] = Counter()
+
+    def _lines(self, number: int) -> list[str]:
+        event, shown = self._execution.events[number], self._execution.shown
+        marks = "".join(f" [{name}]" for name, pairs in shown.items() if (number, number) in pairs)
+        first = event.action if event.thread is None else f"{event.name}: {event.action}"
+        return [_shortened(first + marks), _shortened(event.instruction or "initial value")]
+
+    def _centre(self, event: int) -> Point:
+        column, row = self._places[event]
+        return complex(column * self._pitch, row * _ROW)
+
+    def statements(self, title: Sequence[str]) -> Iterator[str]:
+        top = _NODE_HEIGHT / 2 + (self._depth + 1) * (_HEADING + 4) + 9 * len(title) + _PADDING
+        yield _title(title, complex((len(self._columns) - 1) * self._pitch / 2, -top))
+        yield from self._boxes(list(enumerate(self._columns)), 0)
+        drawn = {arrow[:2] for arrow in self._arrows if arrow.colour == _CYCLE}
+        events, order = self._execution.events, []
+        for column in self._columns:
+            for a, b in zip(column.events, column.events[1:], strict=False):
+                if events[a].step < events[b].step and (a, b) not in drawn:
+                    order.append(_Arrow(a, b, "", _PLAIN))
+        for arrow in (*order, *self._arrows):
+            yield self._edge(arrow)
+
+    def _boxes(self, columns: Sequence[tuple[int, _Column]], level: int) -> Iterator[str]:
+        """Draw a box round each run of columns that share the scope at a level."""
+        for scope, run in groupby(columns, lambda x: x[1].scopes[level : level + 1]):
+            members = list(run)
+            if scope:
+                label, fill = (
+                    " ".join(scope[0]).lstrip("'"),
+                    _SCOPE_FILLS[level % len(_SCOPE_FILLS)],
+                )
+                yield self._box(members[0][0], members[-1][0], level, label, fill)
+                yield from (f"  {line}" for line in self._boxes(members, level + 1))
+                yield "}"
+            for number, column in () if scope else members:
+                yield self._box(number, number, self._depth, column.name, "#fafafa")
+                # Graphviz leaves out a box that has no node.
+                centre = _xy(complex(number * self._pitch, 0))
+                blank = f'  idle{number} [style=invis, label="", pos="{centre}"]'
+                yield from [f"  {self._node(x)}" for x in column.events] or [blank]
+                yield "}"
+
+    def _box(self, first: int, last: int, level: int, label: str, fill: str) -> str:
+        out = self._depth - level + 1
+        margin = complex(self._width / 2, _NODE_HEIGHT / 2) + out * _PADDING * (1 + 1j)
+        start = first * self._pitch - margin - 1j * out * (_HEADING + 4 - _PADDING)
+        end = complex(last * self._pitch, (max(self._rows, 1) - 1) * _ROW) + margin
+        corners = _xy(complex(start.real, end.imag)), _xy(complex(end.real, start.imag))
+        middle = complex((start.real + end.real) / 2, start.imag + _HEADING / 2 + 2)
+        return (
+            f'subgraph cluster_{first}_{level} {{ graph [bb="{",".join(corners)}", '
+            f'lp="{_xy(middle)}", label=<{_escaped(label)}>, fontsize=12, style="rounded,filled", '
+            f'fillcolor="{fill}", color="#b8c2d0"]'
+        )
+
+    def _node(self, number: int) -> str:
+        first, second = map(_escaped, self._lines(number))
+        colour = f'color="{_CYCLE}", penwidth=1.6' if number in self._marked else 'color="#5f6368"'
+        return (
+            f'e{number} [pos="{_xy(self._centre(number))}", width={self._width / 72:.3f}, '
+            f"height={_NODE_HEIGHT / 72:.3f}, fixedsize=true, {colour}, "
+            f"label=<<b>{first}</b><br/>{second}>]"
+        )
+
+    def _edge(self, arrow: _Arrow) -> str:
+        style = f'color="{arrow.colour}", fontcolor="{arrow.colour}"'
+        style += ", penwidth=2.2" * (arrow.colour == _CYCLE)
+        half_label = len(_shortened(arrow.label)) * 3 + 6
+        *curve, label = self._route(arrow, half_label)
+        tip, towards = curve[-1], curve[-1] - curve[-2]
+        curve[-1] -= towards / abs(towards) * _ARROW_HEAD
+        style += f', pos="e,{_xy(tip)} {" ".join(map(_xy, curve))}"'
+        if arrow.label:
+            style += f', label=<{_escaped(arrow.label)}>, lp="{_xy(label)}"'
+        return f"e{arrow.source} -> e{arrow.target} [{style}]"
+
+    def _lane(self, *key: object) -> int:
+        """Count the edges that take the same way, so that each can keep clear of the others."""
+        self._lanes[key] += 1
+        return self._lanes[key] - 1
+
+    def _route(self, arrow: _Arrow, half_label: float) -> list[Point]:
+        """Return the control points of an edge's curve, and then the centre of its label."""
+        (column, row), (to_column, to_row) = self._places[arrow.source], self._places[arrow.target]
+        start, end = self._centre(arrow.source), self._centre(arrow.target)
+        if column == to_column and to_row == row + 1 and not self._lane("down", arrow.source):
+            start, end = start + 0.5j * _NODE_HEIGHT, end - 0.5j * _NODE_HEIGHT
+            return [*_straight(start, end), (start + end) / 2 + half_label]
+        if column == to_column:
+            # The outer side of an outer column has no other edges.
+            side = 1 if column and column == len(self._columns) - 1 else -1
+            lane = self._lane("beside", column)
+            out, spread = side * self._width / 2, 8j if to_row >= row else -8j
+            bulge = side * (46 + 18 * (lane % 4))
+            start, end = (
+                start + out - spread * (row == to_row),
+                end + out + spread * (row == to_row),
+            )
+            label = start + (end - start) * (0.5 - 0.12 * (lane % 3)) + 0.75 * bulge
+            return [start, start + bulge, end + bulge, end, label + side * half_label]
+        way = 1 if to_column > column else -1
+        lane = self._lane("across", arrow.source, arrow.target)
+        # Edges to the right keep above those to the left.
+        shift = -1j * way * (5 + 6 * (lane % 3))
+        start, end = start + way * self._width / 2 + shift, end - way * self._width / 2 + shift
+        if abs(to_column - column) == 1:
+            along = (end - start) / abs(end - start)
+            normal = along * -1j
+            clearance = 8 + abs(normal.real) * (half_label - 6)
+            share = 0.5 if row == to_row else 0.27 + 0.2 * (lane % 3)
+            return [*_straight(start, end), start + (end - start) * share + normal * clearance]
+        # A longer edge runs between two rows, where there are no nodes.
+        gap = row - 0.5 if to_row < row else row + 0.5
+        y = gap * _ROW + (12, -12, 19, -19)[self._lane("between", gap) % 4]
+        turn = way * _COLUMN_GAP * 0.8
+        first, last = complex(start.real + turn, y), complex(end.real - turn, y)
+        return [
+            *(start, start + turn / 2, first - turn / 2),
+            *_straight(first, last),
+            *(last + turn / 2, end - turn / 2, end),
+            first + way * half_label - 8j,
+        ]
+
+
+def _straight(start: Point, end: Point) -> list[Point]:
+    return [start + (end - start) * i / 3 for i in range(4)]
+
+
+def _by_scope(columns: Sequence[_Column], level: int) -> list[_Column]:
+    """Bring together the threads of each scope, and otherwise keep their order."""
+    groups: dict[object, list[_Column]] = {}
+    for column in columns:
+        groups.setdefault(column.scopes[level : level + 1] or column.name, []).append(column)
+    return [
+        x
+        for group in groups.values()
+        for x in (_by_scope(group, level + 1) if group[1:] else group)
+    ]
