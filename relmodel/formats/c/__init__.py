@@ -1,0 +1,80 @@
+"""C tests: the atomics of C11, and the Linux kernel's primitives through its macro file."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache, partial
+
+from relmodel.errors import InputError
+from relmodel.formats import Options
+from relmodel.formats.c.atomics import ORDERS, Atomics
+from relmodel.formats.c.expressions import Dialect
+from relmodel.formats.c.kernel import Kernel, lock_event
+from relmodel.formats.c.macros import read_macros
+from relmodel.formats.c.reader import read_outline, read_test
+from relmodel.program.architecture import Architecture, event_set, relation
+from relmodel.program.litmus import Test
+from relmodel.source import Source
+
+#: The names that OpenCL has too.
+LANGUAGE_NAMES = {
+    "po": relation(
+        "program order, including the order inside a statement",
+        "po | (iico_data | iico_ctrl | iico_order)+",
+    ),
+    **{tag: event_set(f"events with {name}") for name, tag in ORDERS.items()},
+    "A": event_set("atomic accesses in the sense of C11"),
+    "RMW": event_set("the accesses of atomic updates"),
+    "X": event_set("another name for RMW"),
+}
+
+ARCHITECTURE = Architecture(
+    "C",
+    "rc11",
+    {
+        **LANGUAGE_NAMES,
+        "NA": event_set("all events but those in A", "~A"),
+        "annot": event_set("accesses and fences with a bell annotation"),
+        "LK": event_set("events that take a lock: LS, LKR and LKW"),
+        "LS": event_set("acquisitions of a C11 mutex"),
+        "LKR": event_set("the read in taking a spinlock"),
+        "LKW": event_set("the write in taking a spinlock"),
+        "UL": event_set("releases of a lock"),
+        "LF": event_set("failed attempts to take a spinlock"),
+        "RL": event_set("calls of spin_is_locked that return true"),
+        "RU": event_set("calls of spin_is_locked that return false"),
+    },
+)
+
+_NEEDS_THE_KERNEL = (
+    "A test with the Linux kernel's primitives needs the kernel's memory model, which is the\n"
+    "  folder tools/memory-model of the kernel's source (https://www.kernel.org). Then pass\n"
+    "  -I linux/tools/memory-model -conf linux-kernel.cfg"
+)
+_TAG = re.compile(r"'([\w.-]+)")
+_INCLUDE = re.compile(r'\binclude\s*"')
+
+
+@lru_cache(maxsize=16)
+def _dialect(options: Options, explicit_fences: bool) -> Dialect:
+    bell = options.bell
+    declared = None if not bell or _INCLUDE.search(bell.text) else set(_TAG.findall(bell.text))
+    primitives = Atomics().primitives() | Kernel(explicit_fences, declared).primitives()
+    for prefix in ("", "mtx_"):
+        primitives[f"{prefix}lock"] = partial(lock_event, ("LK", "LS"))
+        primitives[f"{prefix}unlock"] = partial(lock_event, ("UL",))
+    primitives["SCAS"] = primitives["atomic_compare_exchange_strong"]
+    primitives["WCAS"] = primitives["atomic_compare_exchange_weak"]
+    if options.macros:
+        return Dialect(primitives, read_macros(options.macros), 32)
+    return Dialect(primitives, {}, 32, advice=_NEEDS_THE_KERNEL)
+
+
+def parse(source: Source, options: Options) -> list[Test]:
+    frame, functions = read_outline(source)
+    for function in functions:
+        if function.heading:
+            message = f"expected '(' after the thread's name, found '{function.heading[:40]}'"
+            raise InputError(message, source.at(function.offset))
+    dialect = _dialect(options, "lkmmv2" not in options.variants | frame.variants)
+    return [read_test(frame, functions, ARCHITECTURE, dialect)]

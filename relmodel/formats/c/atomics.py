@@ -1,0 +1,137 @@
+"""The atomic operations of C11, which OpenCL extends with scopes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from relmodel.errors import InputError, suggestion
+from relmodel.formats.c.code import depending
+from relmodel.formats.c.expressions import Expressions, Primitive
+from relmodel.formats.c.kernel import Operations, in_order
+from relmodel.formats.c.macros import arguments
+from relmodel.formats.c.syntax import Call, Node, Operator
+from relmodel.program.expressions import Expr, Reg, op
+from relmodel.program.instructions import Assign, Assume, Either, fence, load, store, update
+
+ORDERS = {
+    "memory_order_relaxed": "RLX",
+    "memory_order_consume": "CON",
+    "memory_order_acquire": "ACQ",
+    "memory_order_release": "REL",
+    "memory_order_acq_rel": "ACQ_REL",
+    "memory_order_seq_cst": "SC",
+}
+_READ_HALF = {"REL": "RLX", "ACQ_REL": "ACQ"}
+_WRITE_HALF = {"CON": "RLX", "ACQ": "RLX", "ACQ_REL": "REL"}
+_FETCH = {"add": "+", "sub": "-", "and": "&", "or": "|", "xor": "^", "min": "min", "max": "max"}
+
+
+def constant(node: Node, table: Mapping[str, str], what: str) -> str:
+    """Return the tag for a named constant, such as a memory order."""
+    if isinstance(node, str) and node in table:
+        return table[node]
+    hint = suggestion(node, table) if isinstance(node, str) else ""
+    raise InputError(f"expected {what}{hint or ': ' + ', '.join(table)}")
+
+
+@dataclass(frozen=True)
+class Atomics:
+    #: Whether an update is a read and a write, rather than one event.
+    split: bool = False
+    #: The tag of each scope that a last argument may name, and the tags without one.
+    scopes: Mapping[str, str] | None = None
+    default_scope: tuple[str, ...] = ()
+
+    def primitives(self) -> dict[str, Primitive]:
+        table: dict[str, Primitive] = {
+            "atomic_load": self._load,
+            "atomic_store": self._store,
+            "atomic_exchange": partial(self._modify, None),
+            "atomic_compare_exchange_strong": partial(self._compare_exchange, True),
+            "atomic_compare_exchange_weak": partial(self._compare_exchange, False),
+            **{f"atomic_fetch_{name}": partial(self._modify, x) for name, x in _FETCH.items()},
+        }
+        return {
+            **table,
+            **{f"{name}_explicit": primitive for name, primitive in table.items()},
+            "atomic_thread_fence": _fence,
+        }
+
+    def _parts(
+        self, call: Call, count: int, orders: int = 1
+    ) -> tuple[tuple[Node, ...], list[str], tuple[str, ...]]:
+        """Return the operands, the memory orders, and the tags that all its accesses have."""
+        scope = self.default_scope
+        if not call.name.endswith("_explicit"):
+            return arguments(call, count), ["SC"] * orders, ("A", *scope)
+        if self.scopes and len(call.arguments) == count + orders + 1:
+            scope = (constant(call.arguments[-1], self.scopes, "a memory scope"),)
+            call = call._replace(arguments=call.arguments[:-1])
+        given = arguments(call, count + orders)
+        tags = [constant(node, ORDERS, "a memory order") for node in given[count:]]
+        return given[:count], tags, ("A", *scope)
+
+    def _load(self, lowering: Expressions, call: Call) -> Expr:
+        (target,), (order,), tags = self._parts(call, 1)
+        address, result = lowering.pointer(target), lowering.code.result()
+        lowering.code.add(load(result.name, address, tags=(order, *tags)))
+        return result
+
+    def _store(self, lowering: Expressions, call: Call) -> None:
+        (target, value), (order,), tags = self._parts(call, 2)
+        address = lowering.pointer(target)
+        lowering.code.add(store(address, lowering.value(value), tags=(order, *tags)))
+
+    def _update(
+        self, old: Reg, address: Expr, new: Expr, order: str, tags: tuple[str, ...]
+    ) -> Operations:
+        tags = ("RMW", "X", *tags)
+        if not self.split:
+            return (update(old.name, address, new, tags=(order, *tags)),)
+        return (
+            load(old.name, address, tags=(_READ_HALF.get(order, order), *tags)),
+            store(address, new, tags=(_WRITE_HALF.get(order, order), *tags)),
+        )
+
+    def _modify(self, sign: str | None, lowering: Expressions, call: Call) -> Expr:
+        (target, value), (order,), tags = self._parts(call, 2)
+        address, new, old = lowering.pointer(target), lowering.value(value), lowering.code.result()
+        new = lowering.arithmetic(sign, old, new) if sign else new
+        lowering.code.add(*in_order(*self._update(old, address, new, order, tags)))
+        if self.split:
+            lowering.code.sequence()
+        return old
+
+    def _compare_exchange(self, strong: bool, lowering: Expressions, call: Call) -> Expr:
+        (target, pointer, value), (success, failure), tags = self._parts(call, 3, 2)
+        code, address, new = lowering.code, lowering.pointer(target), lowering.value(value)
+        # `&local` is the usual argument, and needs no memory.
+        is_address = isinstance(pointer, Operator) and pointer == ("&", pointer.operands[:1])
+        place = lowering.place(
+            pointer.operands[0] if is_address else Operator("*", (pointer,))  # type: ignore[union-attr]
+        )
+        expected = lowering.fetch(place)
+        code.sequence()
+        old, result = code.result(), code.result()
+        succeeds = (
+            *in_order(*self._update(old, address, new, success, tags)),
+            Assume(op("==", old, expected)),
+            Assign(result.name, depending(1, old)),
+        )
+        fails = in_order(
+            load(old.name, address, tags=(failure, *tags)),
+            Assume(op("!=", old, expected) if strong else 1),
+            Assign(place, old)
+            if isinstance(place, str)
+            else store(place[0], old, tags=lowering.dialect.plain_write),
+            Assign(result.name, 0),
+        )
+        code.add(Either((succeeds, fails)))
+        code.sequence()
+        return result
+
+
+def _fence(lowering: Expressions, call: Call) -> None:
+    lowering.code.add(fence(constant(*arguments(call, 1), ORDERS, "a memory order")))

@@ -1,0 +1,218 @@
+"""The primitives in which the Linux kernel's macros are written (herd/CSem.ml)."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+
+from relmodel.errors import InputError
+from relmodel.formats.c.code import depending
+from relmodel.formats.c.expressions import Expressions, Primitive
+from relmodel.formats.c.macros import arguments
+from relmodel.formats.c.syntax import Call, Node
+from relmodel.program.expressions import Expr, Reg, op
+from relmodel.program.instructions import (
+    Assign,
+    Assume,
+    Either,
+    Emit,
+    Link,
+    Operation,
+    event,
+    fence,
+    load,
+    store,
+)
+
+Operations = tuple[Operation, ...]
+_UPDATE = ("RMW", "X")
+_ONCE = ("once",)
+
+
+def in_order(*steps: Operation) -> Operations:
+    """Order the events among some operations of one instruction."""
+    ordered: list[Operation] = []
+    events = 0
+    for step in steps:
+        if isinstance(step, Emit):
+            ordered.append(step._replace(name=str(events)))
+            if events:
+                ordered.append(Link("iico_ctrl", str(events - 1), str(events)))
+            events += 1
+        else:
+            ordered.append(step)
+    return tuple(ordered)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    #: Before variant lkmmv2, the fences around an update were events of their own.
+    explicit_fences: bool
+    #: The annotations that the bell file has, if that is known.
+    declared: Collection[str] | None
+
+    def primitives(self) -> dict[str, Primitive]:
+        table: dict[str, Primitive] = {
+            "__load": self._load,
+            "__store": self._store,
+            "__fence": self._fence,
+            "__srcu": self._srcu,
+            "__xchg": self._exchange,
+            "__cmpxchg": self._compare_exchange,
+            "__atomic_op": self._modify,
+            "__atomic_op_return": self._modify,
+            "__atomic_fetch_op": self._modify,
+            "__atomic_add_unless": self._add_unless,
+            "__lock": _lock,
+            "__unlock": partial(lock_event, ("UL",)),
+            "__trylock": _try_lock,
+            "__islocked": _is_locked,
+        }
+        if self.explicit_fences and self.declared:
+            # herd7 had this one built in, so older macro files lack it.
+            table["atomic_add_unless"] = self._add_unless
+        return table
+
+    def _tags(self, annotations: tuple[str, ...], *more: str) -> tuple[str, ...]:
+        for name in annotations:
+            if self.declared is not None and name not in self.declared:
+                hint = "; is -variant lkmmv2 missing?" if self.explicit_fences else ""
+                raise InputError(f"the bell file has no tag '{name}{hint}")
+        return (*[f"'{name}" for name in annotations], *more)
+
+    def _load(self, lowering: Expressions, call: Call) -> Expr:
+        address = _location(lowering, *arguments(call, 1))
+        code, result = lowering.code, lowering.code.result()
+        if call.annotations in (("deref",), ("lderef",)):
+            read = load(result.name, address, tags=self._tags(_ONCE, "annot"))
+            code.add(*in_order(read, fence(*self._tags(("rb_dep",), "annot"))))
+            code.sequence()
+        else:
+            code.add(load(result.name, address, tags=self._tags(call.annotations, "annot")))
+        return result
+
+    def _store(self, lowering: Expressions, call: Call) -> None:
+        target, value = arguments(call, 2)
+        tags = self._tags(call.annotations, "annot")
+        lowering.code.add(store(_location(lowering, target), lowering.value(value), tags=tags))
+
+    def _fence(self, lowering: Expressions, call: Call) -> None:
+        arguments(call, 0)
+        lowering.code.add(fence(*self._tags(call.annotations, "annot")))
+
+    def _srcu(self, lowering: Expressions, call: Call) -> Expr:
+        """Before Linux 6.4, a lock and its unlock were such events too, matched by a cookie."""
+        target, *cookie = arguments(call, 2 if len(call.arguments) > 1 else 1)
+        emit = event(self._tags(call.annotations), lowering.pointer(target))
+        value = lowering.value(cookie[0]) if cookie else 0
+        if call.annotations == ("srcu-lock",):
+            value = zlib.crc32(lowering.code.fresh("cookie").encode()) >> 8
+        lowering.code.add(emit._replace(keys=(("same-cookie", value),)))
+        return value
+
+    def _read(self, call: Call, result: Reg, address: Expr, *, fails: bool = False) -> Emit:
+        names = call.annotations
+        if self.explicit_fences and call.name == "__atomic_op":
+            names = ("noreturn",)
+        elif self.explicit_fences and (fails or names != ("acquire",)):
+            names = _ONCE
+        return load(result.name, address, tags=self._tags(names, "annot", *_UPDATE))
+
+    def _update(self, call: Call, old: Reg, address: Expr, new: Expr, *when: Expr) -> Operations:
+        names = call.annotations
+        if self.explicit_fences and names != ("release",):
+            names = _ONCE
+        write = store(address, new, tags=self._tags(names, "annot", *_UPDATE))
+        around = [fence(*self._tags(("mb",), "annot"))] if self._is_fenced(call) else []
+        read = self._read(call, old, address)
+        return in_order(*around, read, *map(Assume, when), write, *around)
+
+    def _is_fenced(self, call: Call) -> bool:
+        full = call.annotations == ("mb",) or call.name.endswith("add_unless")
+        return self.explicit_fences and full
+
+    def _add(self, lowering: Expressions, call: Call, *ways: Operations) -> None:
+        fenced, code = self._is_fenced(call), lowering.code
+        if fenced:
+            code.sequence()
+        code.add(*(ways[0] if len(ways) == 1 else [Either(ways)]))
+        if fenced:
+            code.sequence()
+
+    def _exchange(self, lowering: Expressions, call: Call) -> Expr:
+        target, value = arguments(call, 2)
+        address, new, old = lowering.pointer(target), lowering.value(value), lowering.code.result()
+        self._add(lowering, call, self._update(call, old, address, new))
+        return old
+
+    def _modify(self, lowering: Expressions, call: Call) -> Expr:
+        target, sign, value = arguments(call, 3)
+        if sign not in ("+", "-", "&", "|", "^", "&~"):
+            raise InputError(f"the second argument of {call.name} is one of + - & | ^ &~")
+        address, operand = lowering.pointer(target), lowering.value(value)
+        old = lowering.code.result()
+        new = lowering.arithmetic(str(sign), old, operand)
+        self._add(lowering, call, self._update(call, old, address, new))
+        return depending(old, operand) if call.name == "__atomic_fetch_op" else new
+
+    def _conditional(
+        self, lowering: Expressions, call: Call, old: Reg, address: Expr, new: Expr, succeeds: Expr
+    ) -> None:
+        failure = self._read(call, old, address, fails=True), Assume(op("not", succeeds))
+        self._add(lowering, call, self._update(call, old, address, new, succeeds), failure)
+
+    def _compare_exchange(self, lowering: Expressions, call: Call) -> Expr:
+        target, *values = arguments(call, 3)
+        address, (expected, new) = lowering.pointer(target), map(lowering.value, values)
+        old = lowering.code.result()
+        self._conditional(lowering, call, old, address, new, op("==", old, expected))
+        return old
+
+    def _add_unless(self, lowering: Expressions, call: Call) -> Expr:
+        target, *values = arguments(call, 3)
+        address, (step, unless) = lowering.pointer(target), map(lowering.value, values)
+        old = lowering.code.result()
+        new, succeeds = lowering.arithmetic("+", old, step), op("!=", old, unless)
+        self._conditional(lowering, call, old, address, new, succeeds)
+        return succeeds
+
+
+def _location(lowering: Expressions, node: Node) -> Expr:
+    place = lowering.place(node)
+    if isinstance(place, str):
+        raise InputError(f"expected a location such as *{place}, found the variable {place}")
+    return place[0]
+
+
+def _acquire(address: Expr) -> Operations:
+    return in_order(event(("LK", "LKR"), address), event(("LK", "LKW"), address))
+
+
+def _lock(lowering: Expressions, call: Call) -> None:
+    lowering.code.add(*_acquire(lowering.pointer(*arguments(call, 1))))
+
+
+def lock_event(tags: tuple[str, ...], lowering: Expressions, call: Call) -> None:
+    lowering.code.add(event(tags, lowering.pointer(*arguments(call, 1))))
+
+
+def _probe(tag: str, address: Expr, result: Reg, value: int) -> Operations:
+    """Look at a lock. The result depends on that event, as if it were a read."""
+    emit = event((tag,), address)._replace(result=result.name)
+    return emit, Assign(result.name, depending(value, result))
+
+
+def _try_lock(lowering: Expressions, call: Call) -> Expr:
+    address, result = lowering.pointer(*arguments(call, 1)), lowering.code.result()
+    success = (*_acquire(address), Assign(result.name, 1))
+    lowering.code.add(Either((success, _probe("LF", address, result, 0))))
+    lowering.code.sequence()
+    return result
+
+
+def _is_locked(lowering: Expressions, call: Call) -> Expr:
+    address, result = lowering.pointer(*arguments(call, 1)), lowering.code.result()
+    lowering.code.add(Either((_probe("RL", address, result, 1), _probe("RU", address, result, 0))))
+    return result
