@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from relmodel.loading import TestLike
     from relmodel.source import Source
 
+_INPUT_SUFFIXES = (".litmus", ".test", ".cat", ".bell", ".def", ".cfg", ".ll")
+
 
 def _flag(parser: argparse.ArgumentParser, *names: str, **details: object) -> None:
     """Add each name with two dashes and with one."""
@@ -182,3 +184,11 @@ def tests(names: Iterable[str]) -> list[TestLike]:
             [files.read_stream(sys.stdin.buffer, "<stdin>")] if name == "-" else find_tests(name)
         )
     return found
+
+
+def refuse_to_overwrite(output: str, inputs: Iterable[object], models: Iterable[Model]) -> None:
+    """The inputs that are strings are taken for paths."""
+    paths = [x for x in inputs if isinstance(x, str)] + [x.source.name for x in models if x.source]
+    is_input = os.path.exists(output) and os.path.realpath(output) in map(os.path.realpath, paths)
+    if is_input or output.endswith(_INPUT_SUFFIXES):
+        raise InputError(f"writing {output} would overwrite a test, a model or another input")

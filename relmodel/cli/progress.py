@@ -15,8 +15,8 @@ _SECONDS_BEFORE_SHOWING = 1.5
 
 
 @contextmanager
-def progress(total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes the number of files finished so far."""
+def progress(total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Yield a function that takes the number finished so far, and maybe a new total."""
     bars: list[Progress] = []
     done = 0
 
@@ -36,11 +36,11 @@ def progress(total: int) -> Iterator[Callable[[int], None]]:
         bar.start()
         bars.append(bar)
 
-    def update(count: int) -> None:
-        nonlocal done
-        done = count
+    def update(count: int, of: int | None = None) -> None:
+        nonlocal done, total
+        done, total = count, of or total
         for bar in bars:
-            bar.update(bar.task_ids[0], completed=count)
+            bar.update(bar.task_ids[0], completed=count, total=total)
 
     if not sys.stderr.isatty():
         yield update

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, redirect_stdout
@@ -14,12 +13,9 @@ from relmodel.cli.progress import progress
 from relmodel.errors import InputError, describe
 
 if TYPE_CHECKING:
-    from relmodel.engine.model import Model
     from relmodel.engine.outcome import Result
     from relmodel.formats import Options
     from relmodel.loading import TestLike
-
-_INPUT_SUFFIXES = (".litmus", ".test", ".cat", ".bell", ".def", ".cfg", ".ll")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     tests = options.tests(args.tests or ["-"])
     with ExitStack() as stack:
         if args.output:
-            _refuse_to_overwrite(args.output, tests, model)
+            options.refuse_to_overwrite(args.output, tests, [model])
             stack.enter_context(
                 redirect_stdout(stack.enter_context(open(args.output, "w", encoding="utf-8")))
             )
@@ -67,14 +63,6 @@ def run(args: argparse.Namespace) -> int:
             file=sys.stderr,
         )
     return printer.status
-
-
-def _refuse_to_overwrite(output: str, tests: Iterable[TestLike], model: Model) -> None:
-    inputs = [x for x in (*tests, model.source and model.source.name) if isinstance(x, str)]
-    if os.path.realpath(output) in map(os.path.realpath, inputs) or output.endswith(
-        _INPUT_SUFFIXES
-    ):
-        raise InputError(f"-o {output} would overwrite a test or a model")
 
 
 def _without_rows(tests: Iterable[TestLike], count: int, reading: Options) -> Iterator[TestLike]:

@@ -101,6 +101,11 @@ class Outcome:
                 self.states, key=lambda x: [(type(v).__name__ != "int", _rank(v)) for v in x]
             )
 
+    def state_lines(self) -> list[str]:
+        """Return the states in order, as herd7 prints them."""
+        template = " ".join(label.replace("%", "%%") + "=%s;" for label in self.labels)
+        return [template % state for state in self.sorted_states()]
+
     def merge(self, other: Outcome) -> Outcome:
         """Join the outcomes of two shares of one test."""
         return replace(

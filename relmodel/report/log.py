@@ -13,11 +13,6 @@ _KINDS = {
 }
 
 
-def state_lines(outcome: Outcome) -> list[str]:
-    template = " ".join(label.replace("%", "%%") + "=%s;" for label in outcome.labels)
-    return [template % state for state in outcome.sorted_states()]
-
-
 def block(outcome: Outcome) -> str:
     """Return a test's block, with the blank line that ends it."""
     verdict, name = outcome.verdict, printable(outcome.test)
@@ -25,7 +20,7 @@ def block(outcome: Outcome) -> str:
     counts = verdict.positive, verdict.negative
     lines = [f"Test {name} {_KINDS[quantifier]}"]
     if outcome.exhaustive:
-        lines += [f"States {len(outcome.states)}", *state_lines(outcome)]
+        lines += [f"States {len(outcome.states)}", *outcome.state_lines()]
     else:
         lines.append("States and counts were not computed; 1 below stands for at least one")
         counts = min(counts[0], 1), min(counts[1], 1)
