@@ -109,7 +109,8 @@ class Evaluator:
             case "_":
                 return UNIVERSE
             case "try":
-                return self._try(args[0], args[1], env)
+                value = self.attempt(args[0], env)
+                return self.evaluate(args[1], env) if value is None else value
             case "if":
                 return self._if(args[0], args[1], args[2], env)
             case "not":
@@ -133,14 +134,13 @@ class Evaluator:
         except InputError as error:
             return terms.make(Op.ERROR, Kind.RELATION, data=error)
 
-    def _try(self, first: syntax.Expr, second: syntax.Expr, env: Environment) -> Value:
+    def attempt(self, expr: syntax.Expr, env: Environment) -> Value | None:
+        """Evaluate the first part of a `try`."""
         try:
-            value = self.evaluate(first, env)
-            if not (isinstance(value, Term) and unfinished(value)):
-                return value
+            value = self.evaluate(expr, env)
         except InputError:
-            pass
-        return self.evaluate(second, env)
+            return None
+        return None if isinstance(value, Term) and unfinished(value) else value
 
     def _compare(self, expr: syntax.Operation, env: Environment) -> bool | Term:
         """Return the outcome, or a term that is empty in just the candidates where it is true."""

@@ -10,6 +10,7 @@ from relmodel.algebra.terms import Kind, Term
 from relmodel.cat.values import (
     EMPTY,
     UNIVERSE,
+    UNKNOWN,
     Lifted,
     Value,
     as_term,
@@ -84,6 +85,8 @@ def apply_operator(operator: str, values: Sequence[Value], spans: Sequence[Span]
 
 
 def _complement(value: Value) -> Value:
+    if value is UNKNOWN:
+        return value
     if value is UNIVERSE or value == EMPTY:
         return EMPTY if value is UNIVERSE else UNIVERSE
     return terms.complement(as_term(value, kind_of(value) or Kind.RELATION))

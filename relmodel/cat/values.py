@@ -49,7 +49,17 @@ class Universe:
     """`_`, whose type comes from where it is used."""
 
 
+class Unknown:
+    """Stands in for a value with a mistake in it, so that lint can go on to the next mistake."""
+
+
+class FollowOnError(InputError):
+    """Something is wrong only because a value is unknown."""
+
+
 UNIVERSE = Universe()
+UNKNOWN = Unknown()
+UNKNOWN_TERMS = {kind: terms.base("<unknown>", kind) for kind in Kind}
 EMPTY: frozenset[Value] = frozenset()
 
 
@@ -98,6 +108,9 @@ class OrdersByClass:
 
 
 def describe(value: Value) -> str:
+    """Say what a value is, for an error about it."""
+    if value is UNKNOWN:
+        raise FollowOnError("an earlier mistake leaves this value unknown")
     if isinstance(value, Term):
         return value.kind.value
     if isinstance(value, Closure) and isinstance(value.definition, syntax.Procedure):
@@ -127,6 +140,8 @@ def kind_of(value: Value) -> Kind | None:
 def as_term(value: Value, kind: Kind) -> Term:
     if value is UNIVERSE:
         return terms.universe(kind)
+    if value is UNKNOWN:
+        return UNKNOWN_TERMS[kind]
     if value == EMPTY:
         return terms.empty(kind)
     if kind_of(value) is not kind:

@@ -94,7 +94,7 @@ class Model:
         return self._plans[key]
 
 
-def _all_nodes(request: Request) -> list[object]:
+def all_nodes(request: Request) -> list[object]:
     """Return the syntax of a model and of every file that it may include."""
     files, nodes = [request.library.find("stdlib.cat"), *request.sources], []
     for file in files:
@@ -112,7 +112,7 @@ def _all_nodes(request: Request) -> list[object]:
 def misspelt_option(request: Request) -> RelmodelError | None:
     """Return the error of a check to skip, or a name to replace, that the model lacks."""
     checks, names = {}, {*request.predefined, *PRIMITIVES}
-    for node in _all_nodes(request):
+    for node in all_nodes(request):
         if isinstance(node, syntax.Test | syntax.Call) and node.name:
             checks[node.name] = node.span
         if isinstance(node, syntax.Call):

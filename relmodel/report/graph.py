@@ -21,7 +21,7 @@ _COLOURS = {"rf": "#2e7d32", "co": "#1565c0", "fr": "#b26a00"}
 _SHOWN_COLOURS = ("#7b1fa2", "#00838f", "#ad1457", "#5d4037")
 _SCOPE_FILLS = ("#f3f6fb", "#e6edf8", "#d9e4f4")
 #: Base relations that say too little to label an edge, if the model has a name for it.
-_VAGUE = frozenset({"po", "loc", "int", "ext", "id"})
+_VAGUE = frozenset({"po", "loc", "int", "ext", "id", "same-instance"})
 
 # Lengths are in points, and y grows downwards until it is written out.
 _CHARACTER, _NODE_HEIGHT, _ROW, _COLUMN_GAP, _PADDING, _HEADING = 6.7, 40, 86, 110, 12, 20
@@ -314,7 +314,7 @@ class _Drawing:
             share = 0.5 if row == to_row else 0.27 + 0.2 * (lane % 3)
             return [*_straight(start, end), start + (end - start) * share + normal * clearance]
         # A longer edge runs between two rows, where there are no nodes.
-        gap = row - 0.5 if to_row < row else row + 0.5
+        gap = row - 0.5 if to_row < row < self._rows - 1 else row + 0.5
         y = gap * _ROW + (12, -12, 19, -19)[self._lane("between", gap) % 4]
         turn = way * _COLUMN_GAP * 0.8
         first, last = complex(start.real + turn, y), complex(end.real - turn, y)

@@ -1,0 +1,274 @@
+"""Finding the mistakes in a model, all at once and with no test."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from relmodel import files, formats
+from relmodel.algebra import terms
+from relmodel.algebra.plan import Check, Role
+from relmodel.algebra.terms import Op
+from relmodel.analysis.lint_axioms import constrains_coherence, is_always_true
+from relmodel.analysis.lint_trial import Definition, Trial, Usage
+from relmodel.cat import syntax
+from relmodel.cat.parser import parse
+from relmodel.cat.unfold import Request
+from relmodel.engine.model import Model, all_nodes, misspelt_option
+from relmodel.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.limits import deep_recursion
+from relmodel.loading import PathLike, load_model
+from relmodel.program.architecture import Architecture
+from relmodel.source import Source, Span
+
+_MOST_VARIANTS = 32
+_EVERY_VARIANT = "with all its variants"
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    severity: Literal["error", "warning"]
+    #: unbound, invalid, unsupported, unused, late, non-monotone, vacuous, coherence or names.
+    code: str
+    message: str
+    span: Span
+
+
+@dataclass(frozen=True)
+class LintReport:
+    model: str
+    #: By file and position.
+    diagnostics: tuple[Diagnostic, ...]
+    #: Of the architectures tried, those that have every predefined name that the model needs.
+    architectures: tuple[str, ...]
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        return [x for x in self.diagnostics if x.severity == "error"]
+
+    @property
+    def status(self) -> int:
+        return InputError.status if self.errors else 0
+
+    def to_json(self) -> dict[str, Any]:
+        """Return what `json.dumps` can write."""
+        diagnostics = [
+            {"severity": x.severity, "code": x.code, "message": x.message}
+            | {"file": x.span.source.name, "line": x.span.line, "column": x.span.column}
+            for x in self.diagnostics
+        ]
+        return {
+            "model": self.model,
+            "architectures": self.architectures,
+            "diagnostics": diagnostics,
+        }
+
+
+def lint(model: Model | Source | PathLike, architecture: str | None = None) -> LintReport:
+    """Check a model. Without an architecture, a name is known if any architecture has it."""
+    model = model if isinstance(model, Model) else load_model(model)
+    if model.source is None and architecture is None:
+        raise InputError("name a model, or an architecture whose default model to check")
+    tried = [formats.architecture(architecture)] if architecture else _every_architecture()
+    requests = [model.request(x, (), {}) for x in tried]
+    main = requests[0].sources[-1]
+    errors = [_syntax_error(request) for request in requests]
+    readable = {x: r for x, r, error in zip(tried, requests, errors, strict=True) if not error}
+    if not readable:
+        return LintReport(main.name, tuple(_error(x, main) for x in errors[:1] if x), ())
+    with deep_recursion():
+        review = _Review(_merged(list(readable.values())))
+        found = list(review.diagnostics())
+    needed = review.needed_names()
+    fitting = tuple(x.name for x in readable if needed <= x.names.keys())
+    if not fitting:
+        found.append(_mixed_names(needed, readable, main))
+    found.sort(key=lambda x: (x.span.source != main, x.span.source.name, x.span.offset))
+    return LintReport(main.name, tuple(found), fitting)
+
+
+def _every_architecture() -> list[Architecture]:
+    found = []
+    for name in formats.ARCHITECTURES:
+        with suppress(ModuleNotFoundError):
+            found.append(formats.architecture(name))
+    return list(dict.fromkeys(found))
+
+
+def _syntax_error(request: Request) -> RelmodelError | None:
+    try:
+        for source in request.sources:
+            parse(source, request.dartagnan)
+    except RelmodelError as error:
+        return error
+    return None
+
+
+def _merged(requests: Sequence[Request]) -> Request:
+    """Return the request that has most of the model's names, with those of the others added."""
+    nodes = all_nodes(requests[0])
+    names = {node.name for node in nodes if isinstance(node, syntax.Var)}
+    names -= {node.name for node in nodes if isinstance(node, syntax.With)}
+    for binding in (node for node in nodes if isinstance(node, syntax.Binding)):
+        names.difference_update(syntax.names_in(binding.pattern))
+    best = max(requests, key=lambda request: len(names & request.predefined.keys()))
+    others = {name: (kind, "") for x in requests for name, (kind, _) in x.predefined.items()}
+    wanted = {name: x for name, x in others.items() if name not in best.predefined}
+    return replace(best, predefined={**wanted, **best.predefined})
+
+
+def _mixed_names(needed: set[str], tried: Iterable[Architecture], main: Source) -> Diagnostic:
+    nearest = min(tried, key=lambda x: len(needed - x.names.keys()))
+    lacking = ", ".join(sorted(needed - nearest.names.keys()))
+    message = f"no one architecture has all of the model's names; {nearest.name} lacks {lacking}"
+    return Diagnostic("warning", "names", message, main.at(0))
+
+
+def _error(error: RelmodelError, main: Source) -> Diagnostic:
+    code = "unsupported" if isinstance(error, UnsupportedError) else "invalid"
+    code = "unbound" if error.message.startswith("unbound name") else code
+    return Diagnostic("error", code, error.message, error.span or main.at(0))
+
+
+def _is_bundled(source: Source) -> bool:
+    return Path(source.name).resolve().parent == files.bundled("cat").resolve()
+
+
+def _trial(request: Request) -> Trial:
+    trial = Trial(request)
+    trial.run()
+    return trial
+
+
+class _Review:
+    """Tries a model with the variants given, and then with each of its variants switched."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._main = request, request.sources[-1]
+        given = frozenset(variant.lower() for variant in request.variants)
+        literals = (x for x in all_nodes(request) if isinstance(x, syntax.Literal))
+        variants = sorted({x.text.lower() for x in literals if not x.is_tag})[:_MOST_VARIANTS]
+        self._given = _trial(request)
+        #: By how they differ from the first, in words.
+        self._trials = {"": self._given}
+        for variant in variants:
+            words = f"{'without' if variant in given else 'with'} -variant {variant}"
+            self._trials[words] = _trial(replace(request, variants=given ^ {variant}))
+        if len(variants) > 1:
+            everything = replace(request, variants=given.union(variants))
+            self._trials[_EVERY_VARIANT] = _trial(everything)
+
+    def diagnostics(self) -> Iterator[Diagnostic]:
+        yield from self._mistakes()
+        if misspelt := misspelt_option(self._request):
+            yield _error(misspelt, self._main)
+        warnings = [*self._recursions(), *self._vacuous()]
+        if not self._given.incomplete and not self._is_part():
+            warnings += [*self._unused(), *self._coherence()]
+        yield from (x for x in warnings if self._is_users(x.span))
+
+    def _is_part(self) -> bool:
+        """Whether this is one of the bundled files that are only there to be included."""
+        own = (x for x in self._written_checks() if x.span.source == self._main)
+        calls = parse(self._main, self._request.dartagnan).body
+        return _is_bundled(self._main) and not any(
+            [*own, *(isinstance(x, syntax.Call) for x in calls)]
+        )
+
+    def _is_users(self, span: Span) -> bool:
+        """Whether a place is one that the author of the model can do something about."""
+        return span.source == self._main or not _is_bundled(span.source)
+
+    def needed_names(self) -> set[str]:
+        usage = self._given.usage
+        names = {name for user in (None, *usage.live()) for name in usage.needs.get(user, ())}
+        return names & self._request.predefined.keys()
+
+    def _mistakes(self) -> Iterator[Diagnostic]:
+        seen: set[object] = set()
+        for words, trial in self._trials.items():
+            live = trial.usage.live()
+            for mistake in trial.mistakes.values():
+                found = _error(mistake.error, self._main)
+                unused = mistake.owners and live.isdisjoint(mistake.owners)
+                own = found.span.source == self._main
+                # An included file serves many models, and need not make sense for all of them.
+                if found.span in seen or (not own and (unused or mistake.excuse)):
+                    continue
+                seen.add(found.span)
+                if remark := f"harmless, as {mistake.excuse}" if mistake.excuse else words:
+                    found = replace(found, message=f"{found.message} ({remark})")
+                # Some variants are meant for other models, or not to be set together.
+                if mistake.excuse or words == _EVERY_VARIANT or (words and not own):
+                    found = replace(found, severity="warning")
+                yield found
+
+    def _unused(self) -> Iterator[Diagnostic]:
+        usages: list[Usage] = [trial.usage for trial in self._trials.values()]
+        live = set[Definition]().union(*(usage.live() for usage in usages))
+        mentioned = {
+            x for usage in usages for user, used in usage.mentions.items() for x in used - {user}
+        }
+        hides = {new: old for usage in reversed(usages) for new, old in usage.hides.items()}
+        for definition, old in hides.items():
+            name, span = definition
+            if definition in live or span is None or span.source != self._main:
+                continue
+            if old is not None and old in live:
+                where = f"its definition at {old.span}" if old.span else "its earlier meaning"
+                message = f"'{name}' is redefined too late to affect any axiom: they use {where}"
+                yield Diagnostic("warning", "late", message, span)
+            elif not name.startswith("_"):
+                how = "used only by unused definitions" if definition in mentioned else "never used"
+                yield Diagnostic("warning", "unused", f"'{name}' is {how}", span)
+
+    def _recursions(self) -> Iterator[Diagnostic]:
+        roots = (
+            x for t in self._trials.values() for x in (*t.terms, *(c.term for c in t.plan.checks))
+        )
+        recursions = (x for x in terms.walk(roots) if x.op is Op.RECURSION)
+        names = (x.args[0].data for x in recursions if not terms.is_monotone(x))
+        for name in dict.fromkeys(x for x in names if isinstance(x, terms.Name)):
+            message = (
+                f"the recursion of '{name.text}' is not monotone: it subtracts or complements one "
+                "of its own names, so its value depends on the order of evaluation"
+            )
+            yield Diagnostic("warning", "non-monotone", message, name.span)
+
+    def _written_checks(self) -> list[Check]:
+        return [x for trial in self._trials.values() for x in trial.plan.checks if not x.implied]
+
+    def _vacuous(self) -> Iterator[Diagnostic]:
+        instances: dict[Span, list[Check]] = {}
+        for check in self._written_checks():
+            instances.setdefault(check.span, []).append(check)
+        for span, checks in instances.items():
+            check = checks[0]
+            if check.role is Role.ASSERTION or not all(map(is_always_true, checks)):
+                continue
+            subject = f"'{check.name}'" if check.name else "this check"
+            if check.role is Role.FLAG:
+                effect = "can never be raised" if check.negated else "is always raised"
+            else:
+                effect = "always fails" if check.negated else "can never fail"
+            message = f"{subject} {effect}: what it checks is always {check.predicate.value}"
+            yield Diagnostic("warning", "vacuous", message, span)
+
+    def _coherence(self) -> Iterator[Diagnostic]:
+        plan, mistakes = self._given.plan, self._given.mistakes.values()
+        axioms = [x for x in self._written_checks() if x.role is Role.AXIOM]
+        may_be_co = bool(plan.choices) or any("cos.cat" in x.error.message for x in mistakes)
+        checks = (x for trial in self._trials.values() for x in trial.plan.checks)
+        if constrains_coherence(checks, unknown_may_be_co=may_be_co):
+            return
+        if axioms:
+            message = (
+                "no axiom relates co to po, so the model never constrains coherence; the usual "
+                "axiom is 'acyclic po-loc | rf | co | fr', after include \"cos.cat\""
+            )
+        else:
+            message = "the model has no axioms, so it never constrains coherence or anything else"
+        yield Diagnostic("warning", "coherence", message, self._main.at(0))
