@@ -1,0 +1,24 @@
+import io
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from relmodel.cli import main
+
+
+class Finished(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run the command line in this process."""
+
+    def run(*arguments, stdin=""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        return Finished(main([str(argument) for argument in arguments]), *capsys.readouterr())
+
+    return run

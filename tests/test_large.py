@@ -1,0 +1,52 @@
+from math import factorial
+
+import pytest
+
+from relmodel import LimitError, Settings, check, text
+from tests import families
+
+
+def counts(outcome):
+    return len(outcome.states), outcome.verdict.positive, outcome.verdict.negative
+
+
+def test_many_states():
+    assert counts(check(text(families.store_ring(12)))) == (4096, 1, 4095)
+    assert counts(check(text(families.store_ring(12)), "sc")) == (4095, 0, 4095)
+
+
+def test_dense_solutions():
+    assert counts(check(text(families.writers(7)))) == (57, 0, families.writers_executions(7))
+
+
+def test_sparse_solutions():
+    assert counts(check(text(families.counter(6)))) == (1, factorial(6), 0)
+
+
+def test_branches_do_not_multiply_paths():
+    assert counts(check(text(families.polling(24)))) == (25, 1, 24)
+
+
+def test_hundreds_of_events():
+    assert counts(check(text(families.padded(150)))) == (3, 0, 3)
+
+
+def test_a_model_with_no_axioms_sees_every_candidate():
+    outcome = check(text(families.writers(3)), text('include "cos.cat"'))
+    assert sum(outcome.states.values()) == factorial(3) * 4 * 4
+
+
+@pytest.mark.parametrize(("model", "observation"), [("tso", "Sometimes"), ("sc", "Never")])
+def test_verdict_only_does_not_enumerate(model, observation):
+    outcome = check(text(families.store_ring(48)), model, Settings(verdict_only=True))
+    assert (outcome.observation, outcome.exhaustive) == (observation, False)
+
+
+def test_the_time_limit_stops_the_solver():
+    with pytest.raises(LimitError, match="time limit"):
+        check(text(families.counter(14)), settings=Settings(timeout=0.3))
+
+
+def test_the_memory_limit_is_reported():
+    with pytest.raises(LimitError, match="memory"):
+        check(text(families.store_ring(14)), settings=Settings(memory=2**20))

@@ -1,0 +1,94 @@
+"""Values, addresses, branches and widths, in RISC-V and x86."""
+
+import pytest
+
+from relmodel import Address, InputError, Settings, UnsupportedError, check, text
+from tests.families import columns
+
+
+def states(init, threads, places, model=None, architecture="RISCV", **settings):
+    test = text(columns(f"{architecture} T", init, threads, f"locations [{places}]"))
+    return set(check(test, model, Settings(**settings)).states)
+
+
+def cycle(*computation):
+    """Two harts copy x to y and y to x, the first through a computation from a2 to a3."""
+    threads = [["lw a2,0(a0)", *computation, "sw a3,0(a1)"], ["lw a2,0(a1)", "sw a2,0(a0)"]]
+    return states("0:a0=x; 0:a1=y; 1:a0=x; 1:a1=y;", threads, "0:a2", "coherence")
+
+
+@pytest.mark.parametrize(
+    ("computation", "values"),
+    [
+        (["mv a3,a2"], {0, "S1"}),
+        (["addi a3,a2,1"], {0}),
+        (["addi a3,a2,6", "sub a3,a3,a2"], {0, 6}),
+        (["add a3,a2,a2", "addi a3,a3,-5"], {0, 5}),
+        (["andi a3,a2,64", "addi a3,a3,1"], {0, 1, 65}),
+        (["li a4,42", "bne a2,a4,end", "fence", "mv a3,a2", "end:"], {0, 42}),
+    ],
+)
+def test_values_that_depend_on_themselves_are_solved(computation, values):
+    assert cycle(*computation) == {(value,) for value in values}
+
+
+def test_a_cycle_that_cannot_be_solved_is_refused():
+    with pytest.raises(UnsupportedError, match="depend on themselves"):
+        cycle("mul a3,a2,a2", "addi a3,a3,-110")
+
+
+def test_pointers_are_followed():
+    threads = [["sd a1,0(a0)"], ["ld a2,0(a0)", "lw a3,0(a2)"]]
+    found = states("p=x; x=1; y=2; 0:a0=p; 0:a1=y; 1:a0=p;", threads, "1:a2; 1:a3")
+    assert found == {(Address("x"), 1), (Address("y"), 2)}
+
+
+def test_only_an_allowed_null_dereference_is_an_error():
+    own_write = [["sd a1,0(a0)", "ld a2,0(a0)", "lw a3,0(a2)"]]
+    assert states("x=7; 0:a0=p; 0:a1=x;", own_write, "0:a3") == {(7,)}
+    with pytest.raises(InputError, match="0 is used as an address") as raised:
+        states("0:a0=p;", [["ld a2,0(a0)", "lw a3,0(a2)"]], "0:a3")
+    assert raised.value.span.line == 5
+
+
+def test_widths():
+    code = [["li a1,200", "sb a1,0(a0)", "lb a2,0(a0)", "lbu a3,0(a0)", "slli a4,a1,32"]]
+    assert states("0:a0=x; uint64_t 0:a4;", code, "0:a2; 0:a3; 0:a4") == {(-56, 200, 200 << 32)}
+
+
+@pytest.mark.parametrize("second", ["sb a1,0(a0)", "lb a1,1(a0)", "ld a1,0(a0)"])
+def test_mixed_sizes_are_refused(second):
+    with pytest.raises(UnsupportedError, match="mixed-size"):
+        states("0:a0=x;", [["sw a1,0(a0)", second]], "x")
+
+
+def test_a_loop_that_reaches_its_bound_says_so():
+    threads = [["li a1,1", "sw a1,0(a0)"], ["spin:", "lw a2,0(a0)", "beqz a2,spin"]]
+    test = text(columns("RISCV T", "0:a0=x; 1:a0=x;", threads, "forall (1:a2=1)"))
+    outcome = check(test, settings=Settings(unroll=4))
+    assert (outcome.states, outcome.cut_loops) == ({(1,): 5}, True)
+
+
+def test_a_store_conditional_may_fail():
+    code = ["lr.w a2,(a0)", "addi a2,a2,1", "sc.w a3,a2,(a0)"]
+    assert states("0:a0=x; 1:a0=x;", [code, code], "0:a3; 1:a3; x") == {
+        (0, 0, 2), (0, 1, 1), (1, 0, 1), (1, 1, 0),
+    }  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("architecture", "increment", "totals"),
+    [
+        ("X86", "LOCK; INC [x]", {2}),
+        ("X86", "add [x],$1", {1, 2}),
+        ("X86_64", "lock addq $1,(x)", {2}),
+        ("X86_64", "incl (x)", {1, 2}),
+    ],
+)
+def test_only_locked_updates_are_atomic(architecture, increment, totals):
+    assert states("", [[increment]] * 2, "x", None, architecture) == {(x,) for x in totals}
+
+
+def test_x86_compares_and_branches():
+    code = [["movl $-1,%eax", "cmpl $1,%eax", "jl less", "movl $7,%ebx", "less:", "seta %cl"]]
+    assert states("", code, "0:eax; 0:rbx; 0:rcx", None, "X86_64") == {(-1, 0, 1)}
