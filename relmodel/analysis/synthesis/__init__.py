@@ -1,0 +1,1 @@
+"""Making up tests: all critical cycles, or one that tells two models apart."""
