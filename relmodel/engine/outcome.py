@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,8 @@ from relmodel.program.expressions import Apply, Expr, Slot, Value, compute
 from relmodel.program.litmus import Condition, Quantifier, Test
 
 State = tuple[Value, ...]
+#: The elements of an array that is shown whole.
+_ARRAY = re.compile(r"(\S+)\{0\}=%s;(?: \1\{[0-9]+\}=%s;)*")
 
 
 class Observation(StrEnum):
@@ -104,6 +107,10 @@ class Outcome:
     def state_lines(self) -> list[str]:
         """Return the states in order, as herd7 prints them."""
         template = " ".join(label.replace("%", "%%") + "=%s;" for label in self.labels)
+        if "{" in template:
+            template = _ARRAY.sub(
+                lambda x: f"{x[1]}={{{','.join(['%s'] * x[0].count('='))}}};", template
+            )
         return [template % state for state in self.sorted_states()]
 
     def merge(self, other: Outcome) -> Outcome:

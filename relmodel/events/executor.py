@@ -119,6 +119,7 @@ class Executor:
             case Scope():
                 state.guard = operation.origins
             case Either():
+                state.last_choice = state.instruction
                 for way in operation.ways:
                     self._states.append(other := state.copy())
                     other.pending += way[::-1]
@@ -211,8 +212,14 @@ class Executor:
             state.registers = merged
         if taken:
             if target <= state.instruction:
-                count = state.back_jumps[jump.label] = state.back_jumps.get(jump.label, 0) + 1
-                if count > self._unroll:
+                chosen = target <= state.last_choice <= state.instruction
+                if jump.unrolls_known and not (condition.dependencies or chosen):
+                    count = state.known_turns = state.known_turns + 1
+                    bound = max(limits.KNOWN_TURNS, self._unroll)
+                else:
+                    count = state.back_jumps[jump.label] = state.back_jumps.get(jump.label, 0) + 1
+                    bound = self._unroll
+                if count > bound:
                     return state.finish(cut=True)
             state.pending.clear()
             state.next_instruction = target

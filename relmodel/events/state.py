@@ -62,6 +62,9 @@ class State:
         self.control: dict[str | None, Events] = {}
         self.guard = NO_EVENTS
         self.back_jumps: dict[str, int] = {}
+        self.known_turns = 0
+        #: The latest instruction that made a free choice.
+        self.last_choice = -1
         self.named: dict[str, int] = {}
         self._last_write: dict[str, int] = {}
 

@@ -64,6 +64,9 @@ class Jump(NamedTuple):
     tags: frozenset[str] | None = None
     #: The label at which the control dependency ends, as in C; by default it never does.
     until: str | None = None
+    #: Whether a backward jump escapes the loop bound while its condition depends on nothing read
+    #: or chosen, so that a loop over a counter runs to its end.
+    unrolls_known: bool = False
 
 
 class If(NamedTuple):

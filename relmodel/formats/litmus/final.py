@@ -45,9 +45,9 @@ def read_final(
 
 
 def _order(observed: Observed) -> tuple[object, ...]:
-    """herd7 lists registers by thread and number, then memory by name."""
+    """herd7 lists registers by thread and number, then variables by name, then elements."""
     if observed.thread is None:
-        return 1, observed.place
+        return 1 + (observed.label[-1] == "]" and observed.label[0] != "["), observed.place
     parts = _DIGITS.split(str(observed.place))
     return 0, observed.thread, parts[0], int(parts[1]) if parts[1:] else -1, parts[2:]
 
@@ -113,15 +113,31 @@ class _Parser:
         tokens = self._tokens
         tokens.expect("[")
         while not tokens.accept("]"):
-            if tokens.next in self._initial.lengths and tokens.peek(1) != "[":
-                name = tokens.take()
-                for index in range(self._initial.lengths[name]):
-                    self._slot(self._element(name, index))
-            else:
-                self._slot(self._place())
+            for place in self._whole_array() or [self._place()]:
+                self._slot(place)
             tokens.accept("*")
             if tokens.next != "]" and not tokens.accept(","):
                 tokens.expect(";")
+
+    def _whole_array(self) -> list[Observed]:
+        """Read an array's name without an index, if one is next. Logs join x{0} and x{1}."""
+        tokens, lengths = self._tokens, self._initial.lengths
+        if tokens.next not in lengths or tokens.peek(1) == "[":
+            return []
+        name = tokens.take()
+        elements = (self._element(name, i) for i in range(lengths[name]))
+        return [x._replace(label=f"{name}{{{i}}}") for i, x in enumerate(elements)]
+
+    def _array_equality(self, name: str, places: list[Observed]) -> _Formula:
+        tokens, tests, texts = self._tokens, [], []
+        tokens.expect("=")
+        for i, place in enumerate(places):
+            tokens.expect("," if i else "{")
+            value, text = self._operand(place)
+            tests.append(op("==", self._slot(place), value))
+            texts.append(text)
+        tokens.expect("}")
+        return _Formula(op("and", 1, *tests), f"{name}={{{','.join(texts)}}}")
 
     def _slot(self, observed: Observed) -> Slot:
         if self._showing:
@@ -211,6 +227,8 @@ class _Parser:
             return inner
         if word in ("true", "false"):
             return _Formula(int(tokens.take() == "true"), word)
+        if places := self._whole_array():
+            return self._array_equality(word, places)
         place = self._place()
         sign = tokens.next
         if sign not in ("=", "==", "!=", "<>"):

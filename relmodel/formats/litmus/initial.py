@@ -66,6 +66,7 @@ _ENTRY = re.compile(
         \s* (?:=\s*(?P<value>.+))?""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
+_ELEMENT = re.compile(r"=\s*&?\s*([A-Za-z_][\w.]*)\s*\[\s*([0-9]{1,6})\s*\]$")
 _PAGE_TABLES = re.compile(r"\b(?:pte|pa|ttd|tag|phy|parel1)\s*\(|\b(?:pte|phy)_|\boa\s*:", re.I)
 _LONGEST_TYPE = 200
 
@@ -113,14 +114,24 @@ class Initial:
         self.lengths: dict[str, int] = {}
         self._first_mention: dict[int, int] = {}
         self._frame = frame
-        offset = frame.init.start
+        offset, later = frame.init.start, []
         for text in frame.text[frame.init].split(";"):
             if entry := text.strip():
-                try:
-                    self._add(_read_entry(entry, syntax), offset + text.index(entry))
-                except RelmodelError as error:
-                    raise error.at(frame.source.at(offset + text.index(entry))) from None
+                # The address of an element needs its array's type, which may be declared after it.
+                if entry[-1] == "]" and (match := _ELEMENT.search(entry)):
+                    later.append((match, offset + text.index(entry)))
+                else:
+                    self._read(entry, syntax, offset + text.index(entry))
             offset += len(text) + 1
+        for match, offset in later:
+            distance = int(match[2]) * stride(self.types.get((None, match[1]), INT))
+            self._read(f"{match.string[: match.start()]}={match[1]}+{distance}", syntax, offset)
+
+    def _read(self, entry: str, syntax: Syntax, offset: int) -> None:
+        try:
+            self._add(_read_entry(entry, syntax), offset)
+        except RelmodelError as error:
+            raise error.at(self._frame.source.at(offset)) from None
 
     def _add(self, entry: _Entry, offset: int) -> None:
         thread, name, declared, values, is_array = entry
@@ -166,6 +177,8 @@ def _read_entry(text: str, syntax: Syntax) -> _Entry:
         raise InputError("expected an entry such as 'x=1' or '0:r1=x', and then ';'")
     words = match["type"].replace("*", " * ").split()
     declared = read_type(words) if words else None
+    if words and not declared and match["register"] and words[-1].endswith("_t"):
+        declared = UNBOUNDED  # As in herd7: a register's type only affects how it is shown.
     if words and not declared:
         raise UnsupportedError(f"the type '{' '.join(words)}'")
     written = (match["value"] or "").strip()
