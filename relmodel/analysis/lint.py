@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -42,7 +42,7 @@ class LintReport:
     model: str
     #: By file and position.
     diagnostics: tuple[Diagnostic, ...]
-    #: Of the architectures tried, those that have every predefined name that the model needs.
+    #: Of the architectures tried, those that can run the model. None can if it has errors.
     architectures: tuple[str, ...]
 
     @property
@@ -79,13 +79,21 @@ def lint(model: Model | Source | PathLike, architecture: str | None = None) -> L
     readable = {x: r for x, r, error in zip(tried, requests, errors, strict=True) if not error}
     if not readable:
         return LintReport(main.name, tuple(_error(x, main) for x in errors[:1] if x), ())
+    nearest = _nearest(readable)
+    others = {
+        name: (kind, "") for x in readable.values() for name, (kind, _) in x.predefined.items()
+    }
+    own = readable[nearest].predefined
+    predefined = {name: x for name, x in others.items() if name not in own} | dict(own)
     with deep_recursion():
-        review = _Review(_merged(list(readable.values())))
-        found = list(review.diagnostics())
-    needed = review.needed_names()
-    fitting = tuple(x.name for x in readable if needed <= x.names.keys())
-    if not fitting:
-        found.append(_mixed_names(needed, readable, main))
+        found = list(_Review(replace(readable[nearest], predefined=predefined)).diagnostics())
+    fitting: tuple[str, ...] = ()
+    if all(x.severity != "error" for x in found):
+        failures = {x: model.plan(x, frozenset(), {}).error for x in readable}
+        fitting = tuple(x.name for x, error in failures.items() if not error)
+        if not fitting and (error := failures[nearest]):
+            message = f"no one architecture runs the model; on {nearest.name}: {error.message}"
+            found.append(Diagnostic("warning", "names", message, error.span or main.at(0)))
     found.sort(key=lambda x: (x.span.source != main, x.span.source.name, x.span.offset))
     return LintReport(main.name, tuple(found), fitting)
 
@@ -107,24 +115,14 @@ def _syntax_error(request: Request) -> RelmodelError | None:
     return None
 
 
-def _merged(requests: Sequence[Request]) -> Request:
-    """Return the request that has most of the model's names, with those of the others added."""
-    nodes = all_nodes(requests[0])
+def _nearest(requests: Mapping[Architecture, Request]) -> Architecture:
+    """Return the architecture that has most of the names that the model does not define."""
+    nodes = all_nodes(next(iter(requests.values())))
     names = {node.name for node in nodes if isinstance(node, syntax.Var)}
     names -= {node.name for node in nodes if isinstance(node, syntax.With)}
     for binding in (node for node in nodes if isinstance(node, syntax.Binding)):
         names.difference_update(syntax.names_in(binding.pattern))
-    best = max(requests, key=lambda request: len(names & request.predefined.keys()))
-    others = {name: (kind, "") for x in requests for name, (kind, _) in x.predefined.items()}
-    wanted = {name: x for name, x in others.items() if name not in best.predefined}
-    return replace(best, predefined={**wanted, **best.predefined})
-
-
-def _mixed_names(needed: set[str], tried: Iterable[Architecture], main: Source) -> Diagnostic:
-    nearest = min(tried, key=lambda x: len(needed - x.names.keys()))
-    lacking = ", ".join(sorted(needed - nearest.names.keys()))
-    message = f"no one architecture has all of the model's names; {nearest.name} lacks {lacking}"
-    return Diagnostic("warning", "names", message, main.at(0))
+    return max(requests, key=lambda x: len(names & x.names.keys()))
 
 
 def _error(error: RelmodelError, main: Source) -> Diagnostic:
@@ -181,11 +179,6 @@ class _Review:
     def _is_users(self, span: Span) -> bool:
         """Whether a place is one that the author of the model can do something about."""
         return span.source == self._main or not _is_bundled(span.source)
-
-    def needed_names(self) -> set[str]:
-        usage = self._given.usage
-        names = {name for user in (None, *usage.live()) for name in usage.needs.get(user, ())}
-        return names & self._request.predefined.keys()
 
     def _mistakes(self) -> Iterator[Diagnostic]:
         seen: set[object] = set()

@@ -13,7 +13,8 @@ from relmodel.algebra.terms import Kind, Op, Shape, Term
 from relmodel.cat.values import UNKNOWN_TERMS
 
 _PO = terms.base("po", Kind.RELATION)
-_CO = terms.base("co", Kind.RELATION)
+#: Some models choose no co, and work out what reads observe by going back along rf.
+_LIKE_CO = frozenset({terms.base("co", Kind.RELATION), terms.inverse(terms.RF)})
 _EXT = terms.base("ext", Kind.RELATION)
 _DEPENDENCIES = frozenset(terms.base(name, Kind.RELATION) for name in ("addr", "data", "ctrl"))
 #: These are defined with po, but relate only the halves of one update.
@@ -109,7 +110,7 @@ def constrains_coherence(checks: Iterable[Check], *, unknown_may_be_co: bool) ->
         if check.role is Role.AXIOM:
             parts = set(terms.walk([check.term], matters))
             unknown = not parts.isdisjoint(UNKNOWN_TERMS.values())
-            chosen = _CO in parts or any(x.op in (Op.CHOICE, Op.SELECT) for x in parts)
+            chosen = any(x.op in (Op.CHOICE, Op.SELECT) or x in _LIKE_CO for x in parts)
             if (chosen or (unknown and unknown_may_be_co)) and (unknown or _PO in parts):
                 return True
     return False

@@ -39,8 +39,6 @@ class Usage:
     mentions: dict[Definition | None, set[Definition]] = field(default_factory=dict)
     #: Each definition, with the one whose name it takes over.
     hides: dict[Definition, Definition | None] = field(default_factory=dict)
-    #: The predefined names that are mentioned outside any `try`, by what mentions them.
-    needs: dict[Definition | None, set[str]] = field(default_factory=dict)
 
     def live(self) -> set[Definition]:
         found = list(self.mentions.get(None, ()))
@@ -160,8 +158,6 @@ class Trial(Unfolder):
                 meaning = self._meaning(variable.name, env)
                 for user in users:
                     self.usage.mentions.setdefault(user, set()).add(meaning)
-                    if need is Need.REQUIRED and meaning.span is None:
-                        self.usage.needs.setdefault(user, set()).add(meaning.name)
             elif need is not Need.OPTIONAL:
                 excuse = "its 'try' has no need of it here" if need is Need.FALLBACK else ""
                 self._note(UnboundNameError(variable, {*env, *local}), excuse)

@@ -17,6 +17,6 @@ def text(report: LintReport) -> str:
     summary = (
         f"{_count(errors, 'error')}, {_count(total - errors, 'warning')}" if total else "clean"
     )
-    if report.architectures and not errors:
-        summary += f"; its names suit {', '.join(report.architectures)}"
+    if report.architectures:
+        summary += f"; runs on {', '.join(report.architectures)}"
     return "\n".join([*lines, f"{printable(report.model)}: {summary}"]) + "\n"
