@@ -1,0 +1,136 @@
+"""relmodel compare"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from relmodel.cli import options
+from relmodel.cli.progress import progress
+from relmodel.errors import InputError
+
+if TYPE_CHECKING:
+    from relmodel.analysis.campaign import Campaign
+    from relmodel.analysis.expectations import Expectations
+
+_CAMPAIGN_SUFFIXES = (".yaml", ".yml")
+_SET_BY_CAMPAIGN = ("model", "include", "variant", "skipcheck", "define", "conf", "bell", "macros")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "tests", nargs="+", metavar="TEST", help="a file, a folder, an @index, or one campaign.yaml"
+    )
+    options.add_model(parser)
+    options.add_limits(parser)
+    options.add_workers(parser)
+    options.add_format(parser)
+    add(
+        "--expect", action="append", default=[], metavar="[MODEL=]FILE",
+        help="a herd7 kinds file or a log; exit with 1 if a result differs from it",
+    )  # fmt: skip
+    add("--all", action="store_true", help="also list the tests on which the models agree")
+    add("--out", metavar="FOLDER", help="keep results here, and reuse those that it has")
+    add("--csv", metavar="FILE", help="write a row for each test and model")
+    add("--html", metavar="FILE", help="write a page that explains each difference")
+    add(
+        "--pictures", type=options.natural, default=100, metavar="N",
+        help="how many explanations of the page to draw (default 100)",
+    )  # fmt: skip
+
+
+def run(args: argparse.Namespace) -> int:
+    from relmodel.analysis.writing import write_atomically
+    from relmodel.report import comparison as report
+
+    campaign = _campaign(args)
+    inputs = [*args.tests, *campaign.tests, *(x.origin for x in campaign.expect.values())]
+    for output in filter(None, [campaign.csv, campaign.html]):
+        options.refuse_to_overwrite(output, inputs, campaign.models.values())
+    with progress() as update:
+        comparison = campaign.run(update)
+    print_once(row.message for row in comparison.rows if not row.ok)
+    if args.format == "json":
+        import json
+
+        print(json.dumps(report.record(comparison)))
+    else:
+        everything = args.all or not (campaign.expect or len(campaign.models) > 1)
+        sys.stdout.write(report.text(comparison, everything))
+        if campaign.out:
+            print(f"{comparison.reused:,} of {len(comparison.rows):,} results were already stored")
+    if campaign.csv:
+        write_atomically(campaign.csv, report.csv_text(comparison).encode())
+    if campaign.html:
+        from relmodel.report.comparison_page import page
+
+        with progress() as update:
+            write_atomically(campaign.html, page(comparison, args.pictures, update).encode())
+    return comparison.status
+
+
+def print_once(messages: Iterable[str]) -> None:
+    """A mistake in a model fails every test, and is worth saying once."""
+    for message in dict.fromkeys(messages):
+        print(message, file=sys.stderr)
+
+
+def _campaign(args: argparse.Namespace) -> Campaign:
+    from relmodel.analysis.campaign import Campaign
+    from relmodel.analysis.matrix import named_models
+
+    if any(name.lower().endswith(_CAMPAIGN_SUFFIXES) for name in args.tests):
+        campaign = _from_yaml(args)
+    else:
+        models, tests = named_models(options.models(args)), options.tests(args.tests)
+        campaign = Campaign(models, tests, options.settings(args), options.macros(args), {})
+    return replace(
+        campaign,
+        expect={**campaign.expect, **_expectations(args.expect, campaign.models)},
+        out=args.out or campaign.out,
+        csv=args.csv or campaign.csv,
+        html=args.html or campaign.html,
+    )
+
+
+def _from_yaml(args: argparse.Namespace) -> Campaign:
+    """Limits on the command line come before the campaign's."""
+    from relmodel.analysis.campaign import read_campaign
+
+    if len(args.tests) > 1 or any(vars(args)[option] for option in _SET_BY_CAMPAIGN):
+        raise InputError("a campaign names its own tests and models, with their options")
+    campaign, given = read_campaign(args.tests[0]), options.settings(args)
+    names = ("unroll", "timeout", "memory", "scheduler")
+    changes = {name: vars(given)[name] for name in names if vars(args)[name] is not None}
+    if args.verdict_only or args.speedcheck:
+        changes["verdict_only"] = given.verdict_only
+    jobs = given.jobs or campaign.settings.jobs
+    return replace(campaign, settings=replace(campaign.settings, jobs=jobs, **changes))
+
+
+def _expectations(
+    arguments: Iterable[str], models: Mapping[str, object]
+) -> dict[str, Expectations]:
+    from relmodel.analysis.expectations import read_expectations
+
+    files: dict[str | None, str] = {}
+    for argument in arguments:
+        # A model's name may itself hold an equals sign, from --define.
+        owners = (
+            [] if os.path.exists(argument) else [x for x in models if argument.startswith(x + "=")]
+        )
+        owner = max(owners, key=len, default=None)
+        if owner is None and "=" in argument and not os.path.exists(argument):
+            raise InputError(
+                f"--expect {argument}: no such file, and the models are {', '.join(models)}"
+            )
+        if owner in files:
+            raise InputError(f"--expect is given twice for {owner or 'all models'}")
+        files[owner] = argument.removeprefix(f"{owner}=") if owner else argument
+    read = {owner: read_expectations(file) for owner, file in files.items()}
+    return {name: found for name in models if (found := read.get(name) or read.get(None))}
