@@ -108,6 +108,7 @@ class Executor:
                 return self._emit(operation, state)
             case Label():
                 state.control.pop(operation.name, None)
+                state.back_jumps.pop(f"until {operation.name}", None)
             case Jump():
                 return self._jump(operation, state)
             case If(condition, then, otherwise, tags):
@@ -217,7 +218,8 @@ class Executor:
                     count = state.known_turns = state.known_turns + 1
                     bound = max(limits.KNOWN_TURNS, self._unroll)
                 else:
-                    count = state.back_jumps[jump.label] = state.back_jumps.get(jump.label, 0) + 1
+                    loop = f"until {jump.until}" if jump.until else jump.label
+                    count = state.back_jumps[loop] = state.back_jumps.get(loop, 0) + 1
                     bound = self._unroll
                 if count > bound:
                     return state.finish(cut=True)

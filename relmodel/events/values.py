@@ -92,7 +92,7 @@ class Valuation:
         """Return the value of a plain read or write. As in herd7, an update has none."""
         event = self._skeleton.events[number]
         if event.reads == (event.value is not None):
-            return {}
+            return {x: self.logic.true for name, x in event.keys if name == "value"}  # type: ignore[misc]
         return self._reads[number] if event.reads else self.written(number)
 
     def _spread(self, expr: Expr, start: int) -> Spread:

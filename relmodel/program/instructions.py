@@ -40,6 +40,7 @@ class Emit(NamedTuple):
     #: For a `Link` of the same instruction to refer to.
     name: str | None = None
     #: For each relation named, it is related to the events whose value is the same.
+    #: The key `value` is also the value that `different-values` sees in an event that has none.
     keys: tuple[tuple[str, Expr], ...] = ()
 
 
@@ -63,6 +64,7 @@ class Jump(NamedTuple):
     #: If given, the branch is an event with these tags.
     tags: frozenset[str] | None = None
     #: The label at which the control dependency ends, as in C; by default it never does.
+    #: A loop's count of backward jumps starts again there.
     until: str | None = None
     #: Whether a backward jump escapes the loop bound while its condition depends on nothing read
     #: or chosen, so that a loop over a counter runs to its end.
