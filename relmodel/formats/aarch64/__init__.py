@@ -33,10 +33,10 @@ _REFUSED = {
     "pointer authentication": "(?:pac|aut|xpac)[idg].*",
     "exceptions": "svc|hvc|smc|eret|udf|brk",
     "guarded control stacks": "gcs.*",
-    "vectors": "smstart|smstop|(?:cnt|inc|dec)[bhwd]|(?:rd|add)s?vl",
+    "vectors": "smstart|smstop|cterm(?:eq|ne)|(?:cnt|inc|dec)[bhwd]|(?:rd|add)s?vl",
 }
 _HANDLER = re.compile(r"\bP[0-9]+\.F\b")
-_TAGGED = re.compile(r"\w*:(?:green|red|t[0-9]+)|pac[id]?[ab]?\(.*")
+_TAGGED = re.compile(r"\w*:(?:green|red|blue|black|white|cyan|yellow|magenta)|pac[id]?[ab]?\(.*")
 
 
 def _barrier(name: str, operands: list[str]) -> Operation:
@@ -71,8 +71,8 @@ def _register_name(word: str) -> str | None:
 
 
 def _value(text: str) -> Value | None:
-    if ":" not in text and "(" not in text:
-        return layout.instruction_value(text) if text == "NOP" else read_value(text)
+    if text == "NOP":
+        return layout.instruction_value(text)
     if text.startswith('instr:"') and text.endswith('"'):
         return layout.instruction_value(text[len('instr:"') : -1])
     if _TAGGED.fullmatch(text):

@@ -18,23 +18,27 @@ def _target(word: str) -> str:
     return word
 
 
+def _conditional(label: str, condition: Expr) -> Jump:
+    return Jump(_target(label), condition, BRANCH, unrolls_known=True)
+
+
 def _always(operands: list[str]) -> list[Operation]:
     return [Jump(_target(*exactly(1, operands)))]
 
 
 def _on_flags(condition: Expr, operands: list[str]) -> list[Operation]:
-    return [Jump(_target(*exactly(1, operands)), condition, BRANCH)]
+    return [_conditional(exactly(1, operands)[0], condition)]
 
 
 def _on_register(test: str, operands: list[str]) -> list[Operation]:
     source, label = exactly(2, operands)
-    return [Jump(_target(label), op(test, register(source).value, 0), BRANCH)]
+    return [_conditional(label, op(test, register(source).value, 0))]
 
 
 def _on_bit(test: str, operands: list[str]) -> list[Operation]:
     source = register(exactly(3, operands)[0])
     bit = op("&", source.value, 1 << immediate(operands[1], source.bits))
-    return [Jump(_target(operands[2]), op(test, bit, 0), BRANCH)]
+    return [_conditional(operands[2], op(test, bit, 0))]
 
 
 BRANCHES: dict[str, Semantics] = {

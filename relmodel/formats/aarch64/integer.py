@@ -7,7 +7,6 @@ from functools import partial, reduce
 
 from relmodel.errors import InputError, UnsupportedError
 from relmodel.formats.aarch64.operands import (
-    depending,
     extended,
     flexible,
     immediate,
@@ -17,6 +16,7 @@ from relmodel.formats.aarch64.operands import (
     shifted,
 )
 from relmodel.formats.litmus.operands import exactly
+from relmodel.formats.litmus.registers import depending_on
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import Assign, If, Operation
 
@@ -71,7 +71,7 @@ def _setting_flags(name: str, operands: list[str]) -> list[Operation]:
     target, first = registers(_at_least(3, operands)[:2])
     bits, a, b = target.bits, Reg("%first"), Reg("%second")
     result = unsigned(_BINARY[name](a, b), bits)
-    zero, carry, overflow = op("==", result, 0), depending(0, a, b), depending(0, a, b)
+    zero, carry, overflow = op("==", result, 0), depending_on(0, a, b), depending_on(0, a, b)
     if name in ("add", "sub"):
         carry = op("<", result, a) if name == "add" else op("<=", b, a)
         exact = _BINARY[name](signed(a, bits), signed(b, bits))
@@ -96,7 +96,7 @@ def _move_wide(name: str, operands: list[str]) -> list[Operation]:
     target = register(_at_least(2, operands)[0])
     immediate(operands[1], 1 << 16)
     value, field = (flexible([x, *operands[2:]], target.bits) for x in (operands[1], "0xffff"))
-    if field not in (0xFFFF << shift for shift in range(0, target.bits, 16)):
+    if field not in [0xFFFF << shift for shift in range(0, target.bits, 16)]:
         raise InputError("expected LSL by a multiple of 16")
     if name == "movk":
         value = op("|", _BINARY["bic"](target.value, field), value)
@@ -236,7 +236,7 @@ INTEGER: dict[str, Semantics] = {
     "mvn": _with_zero(1, partial(_binary, "orn")),
     "mov": _move,
     **{name: partial(_move_wide, name) for name in ("movz", "movn", "movk")},
-    **{kind: partial(_shift, kind) for kind in ("lsl", "lsr", "asr", "ror")},
+    **{x + v: partial(_shift, x) for x in ("lsl", "lsr", "asr", "ror") for v in ("", "v")},
     **{kind: partial(_extend, kind) for kind in ("sxtb", "sxth", "sxtw", "uxtb", "uxth", "uxtw")},
     "extr": _extract,
     **{name: partial(_bit_field, name) for name in _BIT_FIELDS},

@@ -55,7 +55,8 @@ def instruction_value(text: str) -> str:
     mnemonic, operands = split_instruction(" ".join(text.split()))
     rest = re.sub(r" ?([][,#!]) ?", r"\1", ",".join(operands).upper())
     rest = re.sub(r"(?<![\w.+-])#?(-?[0-9]\w*)", lambda x: f"#{integer(x[1])}", rest)
-    return f'instr:"{f"{mnemonic.upper()} {rest}".strip()}"'
+    spelt = f"{mnemonic.upper()} {rest}".strip()
+    return spelt if spelt == "NOP" else f'instr:"{spelt}"'
 
 
 class _Code:
@@ -101,7 +102,7 @@ class _Code:
         if place == len(self.instructions):
             return instruction_value("NOP")
         mnemonic, operands = split_instruction(self.instructions[place][0].text)
-        if mnemonic in (*BRANCHES, "adr", "bl"):
+        if operands and mnemonic in (*BRANCHES, "adr", "bl"):
             steps = self.places[self.label(operands[-1], place)] - place
             operands[-1] = f".{steps * _INSTRUCTION_BYTES:+}"
         return instruction_value(f"{mnemonic} {','.join(operands)}")

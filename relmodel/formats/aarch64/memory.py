@@ -1,7 +1,7 @@
 """Loads, stores, exclusives and atomics.
 
 The events inside an instruction, and the edges between them, are those of herd7's AArch64Sem.ml:
-Arm's model derives its dependencies from them.
+Arm's model derives its dependencies from them. docs/aarch64.md lists the two exceptions.
 """
 
 from __future__ import annotations
@@ -17,11 +17,11 @@ from relmodel.formats.aarch64.operands import (
     WIDTHS,
     Register,
     address,
-    depending,
     element,
     register,
     registers,
 )
+from relmodel.formats.litmus.registers import depending_on
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import (
     Assign,
@@ -160,7 +160,7 @@ def _compare_and_swap(form: _Form, operands: list[str]) -> list[Operation]:
     equal = op("and", *tests) if tests[1:] else tests[0]
 
     def whole(parts: list[Reg] | list[Expr]) -> list[Expr]:
-        return [depending(parts[i], *parts[:i], *parts[i + 1 :]) for i in halves]
+        return [depending_on(parts[i], *parts[:i], *parts[i + 1 :]) for i in halves]
 
     def writing(values: list[Expr]) -> tuple[Operation, ...]:
         picks = [Assign(f"%new{i}", values[i], picked_by=equal) for i in halves]
@@ -171,7 +171,7 @@ def _compare_and_swap(form: _Form, operands: list[str]) -> list[Operation]:
     lone_reads = reads if "NoRet" in tags else form.reads(bits, *form.read_tags)
     from_memory = [x.set(value) for x, value in zip(targets, whole(old), strict=True)]
     kept = [x.set(value, equal) for x, value in zip(targets, whole(expected), strict=True)]
-    ways = (
+    ways: tuple[tuple[Operation, ...], ...] = (
         (*reads, If(equal, (*writing(whole(new)), *kept), _IMPOSSIBLE, DECISION)),
         (*reads, If(equal, writing(whole(new)), writing(whole(old)), DECISION), *from_memory),
         (*lone_reads, If(equal, _IMPOSSIBLE, (), DECISION), *from_memory),

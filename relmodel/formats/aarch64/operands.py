@@ -147,10 +147,3 @@ def address(operands: list[str]) -> tuple[Assign, list[Assign]]:
 def element(index: int, bits: int) -> Expr:
     """Return the address of the first or second access of an instruction."""
     return op("+", ADDRESS, bits // 8) if index else ADDRESS
-
-
-def depending(value: Expr, *others: Expr) -> Expr:
-    """Return a value that also carries the dependencies of others."""
-    for other in others:
-        value = op("if", 1, value, other)
-    return value
