@@ -88,9 +88,10 @@ def _families(accesses: int) -> Iterator[Family]:
                 yield family
 
 
-def _is_least(necklace: Sequence[object]) -> bool:
-    turns = ([*necklace[i:], *necklace[:i]] for i in range(len(necklace)))
-    return min(turns) == necklace
+def _is_least(*necklaces: Sequence[int]) -> bool:
+    """Whether no turn of the necklaces together makes them smaller, the first counting most."""
+    turns = [[[*x[i:], *x[:i]] for x in necklaces] for i in range(len(necklaces[0]))]
+    return min(turns) == turns[0]
 
 
 def _nickname(family: Family) -> str:
@@ -150,10 +151,11 @@ def _placements(writer: Writer, scope: str, threads: int) -> dict[str, dict[str,
 
 def _tests(writer: Writer, family: Family) -> Iterator[GeneratedTest]:
     nickname, names = _nickname(family), set()
+    shapes = [_SHAPES.index(shape) for shape in family]
     for scope in writer.scopes or ("",):
         options = [_threads(writer, shape, scope) for shape in family]
         for picks in _combinations(options, views=1):
-            if not _is_least(list(zip(map(_SHAPES.index, family), picks, strict=True))):
+            if not _is_least(shapes, picks):
                 continue
             threads = [choices[pick] for choices, pick in zip(options, picks, strict=True)]
             scoped = any(step.form.scope for thread in threads for step in thread.steps)

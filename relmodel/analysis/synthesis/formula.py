@@ -59,7 +59,7 @@ class Solver:
 
 
 class Gates(Circuit):
-    """A circuit that unrolls recursion: a larger fixed point than the least would forbid too much."""
+    """A circuit that unrolls recursion, as a fixed point past the least would forbid too much."""
 
     def __init__(self, rounds: int) -> None:
         super().__init__()

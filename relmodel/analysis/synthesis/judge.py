@@ -111,15 +111,15 @@ def settled(picks: Picks, solution: set[int]) -> Picks:
     }
 
 
-def borrowed(choices: Iterable[Term], theirs: Picks) -> Picks | None:
-    """Make each choice as another model makes the one most like it, if it has one."""
-    picks = {}
-    for choice in choices:
-        like = [x for x in theirs if (x.kind, x.data.shape) == (choice.kind, choice.data.shape)]
-        if choice.op is Op.SELECT:
-            like = [x for x in like if len(x.args) == len(choice.args)]
-        if not like:
-            return None
-        _, _, best = max((x is choice, x.args[0] is choice.args[0], -i) for i, x in enumerate(like))
-        picks[choice] = theirs[like[-best]]
-    return picks
+def counterparts(ours: Iterable[Term], theirs: Iterable[Term]) -> dict[Term, Term]:
+    """Pair off the choices of two models that can share a pick, the most alike first."""
+    pairs: dict[Term, Term] = {}
+    for a, b in sorted(product(ours, theirs), key=lambda x: _unlikeness(*x)):
+        alike = (a.kind, a.data.shape, len(a.args)) == (b.kind, b.data.shape, len(b.args))
+        if alike and a not in pairs and b not in pairs.values():
+            pairs[a] = b
+    return pairs
+
+
+def _unlikeness(a: Term, b: Term) -> tuple[bool, bool]:
+    return a is not b, a.args[0] is not b.args[0]

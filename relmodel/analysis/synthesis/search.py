@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from relmodel import api
 from relmodel.algebra.plan import Plan
 from relmodel.analysis.synthesis.formula import Gates, Solver
-from relmodel.analysis.synthesis.judge import Judge, Picks, borrowed, settled
+from relmodel.analysis.synthesis.judge import Judge, Picks, counterparts, settled
 from relmodel.analysis.synthesis.programs import Programs
 from relmodel.analysis.synthesis.vocabulary import Vocabulary
 from relmodel.engine.model import Model
@@ -127,9 +127,11 @@ class _Search:
         self._accepted = judge.allows(forbidding, self._picks)
         self._prover.add([*programs.clauses, *witness_clauses, *clauses])
         self._proposer.add([*programs.clauses, *witness_clauses, [self._allowed.maybe]])
+        pairs = counterparts(forbidding.choices, allowing.choices)
+        self._borrowed = {ours: witness[theirs] for ours, theirs in pairs.items()}
         # As a rule both models choose co alone, and this one instance settles the question.
-        if (same := borrowed(forbidding.choices, witness)) is not None:
-            self._must_reject(same)
+        if len(pairs) == len(forbidding.choices):
+            self._must_reject(self._borrowed)
 
     def _must_reject(self, picks: Picks) -> None:
         self._proposer.add([[-self._judge.allows(self._forbidding, picks).surely]])
@@ -149,7 +151,15 @@ class _Search:
         while solution := self._proposer.solve(wanted):
             test = [x if x in solution else -x for x in self._programs.variables]
             prove = self._prover.solve
-            if refutation := prove([*test, self._accepted.surely]):
+            copied = [
+                self._picks[choice][pair] * (1 if x in solution else -1)
+                for choice, pick in self._borrowed.items()
+                for pair, x in pick.items()
+            ]
+            # Picks that follow the other model's refute more tests than constant ones do.
+            if refutation := prove([*test, *copied, self._accepted.surely]):
+                self._must_reject({**settled(self._picks, refutation), **self._borrowed})
+            elif refutation := prove([*test, self._accepted.surely]):
                 self._must_reject(settled(self._picks, refutation))
             elif prove([*test, self._accepted.maybe]) or not prove([*test, self._allowed.surely]):
                 raise _UnfinishedError

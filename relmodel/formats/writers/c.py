@@ -22,6 +22,9 @@ def _functions(threads: Sequence[Listing]) -> list[str]:
         for line in (f"{heading}({parameters}) {{", *code):
             lines.append("  " * depth + line)
             depth += line.endswith("{")
+        if lines[-1].endswith("{"):
+            # herd7 takes no empty block.
+            lines.append("  " * depth + "int unused = 0;")
         # A control dependency ends with its block, so each block lasts as long as the thread.
         lines += ["  " * level + "}" for level in reversed(range(depth))]
     return lines
