@@ -1,0 +1,130 @@
+"""Litmus tests in LLVM IR: a module whose kernels are the threads."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+
+from relmodel.errors import InputError, UnsupportedError, suggestion
+from relmodel.formats import Options
+from relmodel.formats.amdgpu.gcn import check_lds_users
+from relmodel.formats.amdgpu.kernels import ORDERINGS, SCOPES, Body
+from relmodel.formats.amdgpu.module import Module, read_module
+from relmodel.formats.litmus.final import Final, read_final
+from relmodel.formats.litmus.initial import Initial, Syntax, Type
+from relmodel.program.architecture import Architecture, event_set, relation
+from relmodel.program.expressions import Address, Apply, Value, subexpressions
+from relmodel.program.litmus import Quantifier, Test, Thread
+from relmodel.source import Source
+
+ARCHITECTURE = Architecture(
+    name="LLVM",
+    default_model="llvm-amdgpu",
+    own_names={
+        **{tag: event_set(f"{name} accesses and fences") for name, tag in ORDERINGS.items()},
+        **{tag: event_set(f"atomics of {name or 'system'} scope") for name, tag in SCOPES.items()},
+        "X": event_set("atomicrmw and successful cmpxchg, each one event in both R and W"),
+        "Undef": event_set("loads that yield a value which no write has"),
+        "swg": relation("same work-group"),
+    },
+)
+
+_SYNTAX = Syntax(lambda word: word.removeprefix("%") or None)
+
+
+def parse(source: Source, _: Options) -> list[Test]:
+    return [lower_module(read_module(source))]
+
+
+def lower_module(module: Module) -> Test:
+    frame, source = module.frame, module.frame.source
+    bodies = [Body(module, kernel) for kernel in module.kernels]
+    _check_lds(module)
+    initial = _initial(module)
+    for thread, body in enumerate(bodies):
+        initial.types |= {(thread, name): Type(x, x > 1) for name, x in body.bits.items()}
+    names = [address.name for address in initial.memory]
+    final = read_final(frame, _SYNTAX, initial, len(bodies), lambda: names)
+    for observed in final.observed:
+        if observed.thread is not None and not bodies[observed.thread].bits.get(
+            name := str(observed.place)
+        ):
+            hint = suggestion(name, [x for x, n in bodies[observed.thread].bits.items() if n])
+            message = f"{module.kernels[observed.thread].name} has no integer %{name}{hint}"
+            raise InputError(message, source.at(frame.final.start))
+    undefined = _undefined_values(final, initial.memory, bodies)
+    threads = []
+    for body, group in zip(bodies, module.groups, strict=True):
+        code, offsets = body.lower(undefined)
+        threads.append(Thread(tuple(code), offsets, (), (("swg", group),)))
+    return Test(
+        name=frame.name,
+        architecture=ARCHITECTURE,
+        span=source.at(0),
+        threads=threads,
+        memory=initial.memory,
+        observed=final.observed,
+        shown=final.shown,
+        conditions=[final.condition],
+        filter=final.filter,
+        sizes=initial.sizes,
+    )
+
+
+def _check_lds(module: Module) -> None:
+    users: dict[str, set[Hashable]] = {}
+    for kernel, group in zip(module.kernels, module.groups, strict=True):
+        for name in module.lds & kernel.variables.union(kernel.arguments):
+            users.setdefault(name, set()).add(group)
+        check_lds_users(users, module.frame.source.at(kernel.offset))
+
+
+def _initial(module: Module) -> Initial:
+    frame = module.frame
+    initial, span = Initial(frame, _SYNTAX), frame.source.at(frame.init.start)
+    if initial.registers or initial.lengths:
+        raise UnsupportedError("'init:' gives values to single locations only", span)
+    memory: dict[Address, Value] = {
+        Address(name): 0 for kernel in module.kernels for name in kernel.arguments
+    }
+    for name, variable in module.variables.items():
+        memory[Address(name)] = variable.value
+        initial.types[None, name] = Type(max(8, variable.bits), True)
+    for kernel in module.kernels:
+        # An argument's location is as wide as the first access that names it.
+        for name in kernel.arguments:
+            pattern = re.compile(rf"\b(?:load|store|atomicrmw|cmpxchg)\b.*%{re.escape(name)}\b")
+            texts = (line.text for line in kernel.lines if pattern.search(line.text))
+            if width := re.search(r"\bi(8|16|32|64)\b", next(texts, "")):
+                initial.types.setdefault((None, name), Type(int(width[1]), True))
+    for address, value in initial.memory.items():
+        if address not in memory:
+            hint = suggestion(address.name, [x.name for x in memory])
+            raise InputError(f"the test has no location '{address.name}'{hint}", span)
+        if not isinstance(value, int):
+            raise UnsupportedError("a pointer kept in memory", span)
+    initial.memory = memory | initial.memory
+    return initial
+
+
+def _undefined_values(
+    final: Final, memory: Mapping[Address, Value], bodies: Sequence[Body]
+) -> dict[str, list[int]]:
+    """Return, by location, the values of undef that matter and that no write may provide.
+
+    They are the condition's numbers, and one other if being different can decide the condition.
+    The location "" stands for one that a computed pointer leads to.
+    """
+    parts = [*subexpressions(final.condition.proposition), *subexpressions(final.filter)]
+    equalities = [x for x in parts if type(x) is Apply and x.name == "=="]
+    wanted = {x for equality in equalities for x in equality.args if type(x) is int}
+    written = {address.name: {value} for address, value in memory.items()}
+    for name, value in (pair for body in bodies for pair in body.stored_literals()):
+        written.get(name, set()).add(value)
+    negated = any(type(x) is Apply and x.name == "not" for x in parts)
+    if negated or final.condition.quantifier is Quantifier.FORALL:
+        numbers = [*wanted, *(x for values in written.values() for x in values if type(x) is int)]
+        wanted.add(max(numbers, default=0) + 1)
+    return {
+        name: sorted(wanted - values) for name, values in [*written.items(), ("", set[Value]())]
+    }
