@@ -1,0 +1,1 @@
+"""Checks on what a compiler emits for AMD GPUs."""

@@ -1,0 +1,100 @@
+"""Which of the waits and invalidations in compiled code a test needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import count
+from typing import NamedTuple
+
+from relmodel.analysis.amdgpu.comparison import Comparer, Comparison, Subject, Violation
+from relmodel.analysis.amdgpu.places import Place
+from relmodel.errors import RelmodelError
+from relmodel.formats.amdgpu.assembly import Listing, statement
+from relmodel.formats.amdgpu.counters import Counter, wait_counts, wait_text
+from relmodel.formats.amdgpu.effects import INVALIDATIONS
+from relmodel.formats.amdgpu.waves import is_hazard
+
+
+class Purpose(StrEnum):
+    NONE = "not needed"
+    REGISTER = "register"
+    ORDERING = "ordering"
+    PROGRESS = "progress"
+
+
+@dataclass(frozen=True)
+class Need:
+    """An invalidation, or one counter of a wait. All those with no purpose can go together."""
+
+    kernel: str
+    place: Place
+    counter: Counter | None
+    purpose: Purpose
+    #: For ORDERING, what appears without it.
+    violations: tuple[Violation, ...] = ()
+
+
+class _Part(NamedTuple):
+    kernel: str
+    statement: int
+    counter: Counter | None
+
+
+def minimize(
+    comparer: Comparer, subjects: Sequence[Subject], baselines: Sequence[Comparison]
+) -> list[tuple[Need, ...]]:
+    """Remove each part in turn, and leave it out if nothing new goes wrong."""
+    parts = [list(_parts(*pair)) for pair in zip(subjects, baselines, strict=True)]
+    reduced, needs = list(subjects), [list[Need]() for _ in subjects]
+    for turn in count():
+        trials = {
+            i: subject._replace(listing=_without(subject.listing, parts[i][turn]))
+            for i, subject in enumerate(reduced)
+            if turn < len(parts[i])
+        }
+        if not trials:
+            break
+        for i, result in zip(trials, comparer.compare(list(trials.values())), strict=True):
+            kernel, index, counter = parts[i][turn]
+            purpose, violations = _purpose(baselines[i], result, comparer.assumed)
+            place = Place.of(subjects[i].listing, index)
+            needs[i].append(Need(kernel, place, counter, purpose, violations))
+            if purpose is Purpose.NONE:
+                reduced[i] = trials[i]
+    return [tuple(found) for found in needs]
+
+
+def _parts(subject: Subject, baseline: Comparison) -> Iterator[_Part]:
+    listing = subject.listing
+    for kernel, indices in zip(subject.module.kernels, baseline.compiled.statements, strict=True):
+        for index in dict.fromkeys(indices):
+            found = listing.statements[index]
+            if found.mnemonic in INVALIDATIONS:
+                yield _Part(kernel.name, index, None)
+            elif found.mnemonic == "s_waitcnt":
+                counts = wait_counts(found.operands, listing.target.generation)
+                yield from (_Part(kernel.name, index, counter) for counter in counts)
+
+
+def _without(listing: Listing, part: _Part) -> Listing:
+    statements, counts = list(listing.statements), {}
+    if part.counter:
+        counts = wait_counts(statements[part.statement].operands, listing.target.generation)
+        del counts[part.counter]
+    statements[part.statement] = statement(wait_text(counts) if counts else "s_nop 0")
+    return listing._replace(statements=statements)
+
+
+def _purpose(
+    baseline: Comparison, result: Comparison | RelmodelError, assumed: frozenset[str]
+) -> tuple[Purpose, tuple[Violation, ...]]:
+    if isinstance(result, RelmodelError):
+        if is_hazard(result):
+            return Purpose.REGISTER, ()
+        raise result
+    known = {x.state for x in baseline.violations if x.stands(assumed)}
+    if new := tuple(x for x in result.violations if x.stands(assumed) and x.state not in known):
+        return Purpose.ORDERING, new
+    return Purpose.PROGRESS if len(result.spins) > len(baseline.spins) else Purpose.NONE, ()

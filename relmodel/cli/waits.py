@@ -1,0 +1,65 @@
+"""relmodel waits"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from relmodel.cli import options
+from relmodel.errors import RelmodelError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "listings", nargs="+", metavar="LISTING",
+        help="GCN assembly, a .mir or .ll file for llc to compile, or - for stdin",
+    )  # fmt: skip
+    add_compiler(parser)
+    add("--image-dim", type=int, choices=(1, 2, 3), help="the most dimensions that an image has")
+    add("--flat-is-global", action="store_true", help="no flat_ instruction reaches LDS")
+    options.add_format(parser)
+
+
+def add_compiler(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--mcpu", "-mcpu", metavar="GPU", help="such as gfx803 or gfx900, if no listing names it")
+    add("--llc", metavar="PATH", help="the compiler (default: llc, or the newest llc-NN)")
+
+
+def run(args: argparse.Namespace) -> int:
+    import json
+
+    from relmodel import files
+    from relmodel.analysis.amdgpu.waits import check_waits
+    from relmodel.report import waits
+
+    status = 0
+    for name in args.listings:
+        try:
+            report = check_waits(
+                files.read_stream(sys.stdin.buffer, "<stdin>") if name == "-" else name,
+                mcpu=args.mcpu,
+                image_dim=args.image_dim,
+                flat_is_global=args.flat_is_global,
+                llc=args.llc,
+            )
+        except RelmodelError as error:
+            status = max(status, report_error(name, error, args))
+            continue
+        status = max(status, report.status)
+        shown = json.dumps(waits.record(report)) + "\n" if args.format == "json" else None
+        print(shown or waits.text(report), end="", flush=True)
+    return status
+
+
+def report_error(file: str, error: RelmodelError, args: argparse.Namespace) -> int:
+    """Say why a file got no verdict, and return the status."""
+    import json
+
+    from relmodel.report.results import error_record
+
+    print(error, file=sys.stderr)
+    if args.format == "json":
+        print(json.dumps({"file": file, "error": error_record(error)}), flush=True)
+    return error.status
