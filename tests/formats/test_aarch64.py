@@ -82,7 +82,7 @@ def test_values(code, value):
         ("CMP W0,#1; CSEL W1,W9,W9,EQ; STR W1,[X20]", "Never"),
         ("CMP WZR,#0; CSEL W1,W9,W0,EQ; STR W1,[X20]", "Sometimes"),
         ("EOR W1,W0,W0; CAS W1,W9,[X20]", "Never"),
-        ("CAS W0,W9,[X22]; STR W9,[X20]", "Sometimes"),
+        ("MOV W1,W0; CAS W1,W9,[X22]; STR W9,[X20]", "Sometimes"),
         ("SWP W0,W1,[X22]; ADD W1,W1,#1; STR W1,[X20]", "Sometimes"),
         ("STP W9,W0,[X23]; STR W9,[X20]", "Sometimes"),
         # herd7 has the opposite of these two.
