@@ -95,10 +95,8 @@ class Deriver:
                 )
             case Op.INTERSECTION:
                 return self._intersection(args, a, b)
-            case Op.DIFFERENCE if simplify(args[1]) is terms.ID and args[0].op is not Op.UNIVERSE:
-                return self.derive(args[0], a, b)
-            case Op.DIFFERENCE if args[0].op is not Op.UNIVERSE:
-                return (*self.derive(args[0], a, b), replace(_plain(args[1], a, b), absent=True))
+            case Op.DIFFERENCE if not _is_complement(term):
+                return self.derive(args[0], a, b) + _absent(term, a, b)
             case Op.SEQUENCE:
                 return self._sequence(args, a, b)
             case Op.INVERSE:
@@ -140,13 +138,11 @@ class Deriver:
 
     def _intersection(self, operands: Sequence[Term], a: int, b: int) -> Edges:
         """The operand that takes the most steps is the path, and the others run beside it."""
-        filters = [x for x in operands if x.op is Op.PRODUCT]
-        main, *others = sorted(
-            (self.derive(x, a, b) for x in [x for x in operands if x not in filters] or filters),
-            key=lambda edges: -len(leaves(edges)),
-        )
-        if len(filters) < len(operands):
-            others += [self.derive(x, a, b)[0].steps for x in filters]
+        filters = [x for x in operands if x.op is Op.PRODUCT or _is_complement(x)]
+        paths = [x for x in operands if x not in filters] or [filters.pop(0)]
+        main, *others = sorted((self.derive(x, a, b) for x in paths), key=lambda x: -len(leaves(x)))
+        for x in filters:
+            others.append(self.derive(x, a, b)[0].steps if x.op is Op.PRODUCT else _absent(x, a, b))
         return main + tuple(replace(edge, aside=True) for edges in others for edge in edges)
 
     def _sequence(self, factors: Sequence[Term], a: int, b: int) -> Edges:
@@ -164,6 +160,8 @@ class Deriver:
 
     def _component(self, term: Term, a: int, b: int) -> Edges:
         (recursion,), index = term.args, term.data
+        if not terms.is_monotone(recursion):
+            return ()  # Its rounds rest on edges that later rounds may take back.
         first = self._unrolled(recursion)[0][index]
         if simplify(term) is simplify(terms.closure(first)):
             # For `r = s | r ; r`, a path in s is shorter and plainer than a tree of rounds.
@@ -210,6 +208,16 @@ def _plain(term: Term, a: int, b: int) -> Edge:
     defined = term.op is Op.NAMED and isinstance(term.data, terms.Name)
     position = Position.of(term.data.span) if defined and not is_predefined(term.data) else None
     return Edge(written(term), a, b, term.kind is Kind.SET, position)
+
+
+def _is_complement(term: Term) -> bool:
+    return term.op is Op.DIFFERENCE and term.args[0].op is Op.UNIVERSE
+
+
+def _absent(difference: Term, a: int, b: int) -> Edges:
+    """Say that an edge is not in what a difference subtracts, unless that is plain to see."""
+    removed = difference.args[1]
+    return () if simplify(removed) is terms.ID else (replace(_plain(removed, a, b), absent=True),)
 
 
 def _shortest(graph: Successors, start: int, end: int) -> list[int]:

@@ -26,7 +26,7 @@ from relmodel.engine.witnesses import Proposer
 from relmodel.errors import LimitError
 from relmodel.events.skeletons import skeletons
 from relmodel.limits import Deadline
-from relmodel.program.expressions import Expr, op
+from relmodel.program.expressions import SYMBOLIC, Apply, Expr, Slot, conjuncts, op
 from relmodel.program.litmus import Test
 from relmodel.query.evaluator import Evaluator
 
@@ -62,10 +62,13 @@ class Searcher:
                     raise plan.error
                 yield _Table(statics, plan, spaces(statics, numbers, plan.choices))
 
+    def _narrowed(self, goal: Expr) -> Test:
+        test = self._test
+        return replace(test, filter=goal if test.filter == 1 else op("and", test.filter, goal))
+
     def finding(self, outcome: str, goal: Expr) -> Finding:
         """Explain the final states in which `goal` is true."""
-        test = self._test
-        test = replace(test, filter=goal if test.filter == 1 else op("and", test.filter, goal))
+        test = self._narrowed(goal)
         tally, examples = Tally(self._settings.memory), dict[Check | None, Example]()
         with self._deadline:
             for table in self._tables(test, self._deadline):
@@ -74,7 +77,30 @@ class Searcher:
                     return Finding(outcome, examples[None].execution)
         groups = _Groups()
         self._group(test, groups)
-        return Finding(outcome, None, groups.rejections(), groups.complete, tally.cut_loops)
+        unreachable = tuple(self._unreachable(goal)) if groups.complete and not groups.found else ()
+        rejections = groups.rejections()
+        return Finding(outcome, None, rejections, groups.complete, tally.cut_loops, unreachable)
+
+    def _unreachable(self, goal: Expr) -> Iterator[str]:
+        """Yield each `place=value` that a goal demands and that no candidate ends with."""
+        deadline = self._side_deadline()
+        with suppress(LimitError), deadline:
+            for part in conjuncts(goal):
+                match part:
+                    case Apply(name="==", args=(Slot(number), value)) if (
+                        type(value) not in SYMBOLIC
+                    ):
+                        proposers = (
+                            Proposer(table.statics, table.plan, space, deadline)
+                            for table in self._tables(self._narrowed(part), deadline)
+                            for space in table.spaces
+                            if space.skeleton.complete
+                        )
+                        if not any(any(x.proposals([], 1)) for x in proposers):
+                            yield f"{self._test.observed[number].label}={value}"
+
+    def _side_deadline(self) -> Deadline:
+        return Deadline(min(self._settings.timeout or _SAMPLING_SECONDS, _SAMPLING_SECONDS))
 
     def flags(self) -> tuple[Violation, ...]:
         """Return an allowed execution for each flag that one raises."""
@@ -137,7 +163,7 @@ class Searcher:
 
     def _group(self, test: Test, groups: _Groups) -> None:
         """Sort the candidates of a test, which the model rejects, by the axiom that does."""
-        deadline = Deadline(min(self._settings.timeout or _SAMPLING_SECONDS, _SAMPLING_SECONDS))
+        deadline = self._side_deadline()
         room, seen, sampled = _MOST_CANDIDATES, 0, 0
         groups.complete = False
         with suppress(LimitError), deadline:

@@ -156,6 +156,8 @@ class Finding:
     complete: bool = True
     #: Whether an allowed execution was dropped at the loop bound.
     cut_loops: bool = False
+    #: If no candidate reaches the outcome, the parts of it that none reaches, such as `x=3`.
+    unreachable: tuple[str, ...] = ()
 
     @property
     def allowed(self) -> bool:

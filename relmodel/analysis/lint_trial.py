@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -88,6 +88,21 @@ class Trial(Unfolder):
                 for mistake in list(self.mistakes.values())[before:]:
                     mistake.excuse = "it stands beside an empty relation"
         return value
+
+    def operate(self, operator: str, values: Sequence[Value], spans: Sequence[Span]) -> Value:
+        """Go on to the other operands after one of the wrong kind."""
+        values = list(values)
+        while True:
+            try:
+                return super().operate(operator, values, spans)
+            except InputError as error:
+                wrong = [
+                    i for i, x in enumerate(spans) if x == error.span and values[i] is not UNKNOWN
+                ]
+                if self._tries or self._probing or not wrong:
+                    raise
+                self._note(error)
+                values[wrong[0]] = UNKNOWN
 
     def attempt(self, expr: syntax.Expr, env: Environment) -> Value | None:
         self._tries += 1

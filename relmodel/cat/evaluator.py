@@ -125,7 +125,10 @@ class Evaluator:
                 values = [self._factor(arg, env) for arg in args]
             case _:
                 values = [self.evaluate(arg, env) for arg in args]
-        return apply_operator(expr.operator, values, [arg.span for arg in args])
+        return self.operate(expr.operator, values, [arg.span for arg in args])
+
+    def operate(self, operator: str, values: Sequence[Value], spans: Sequence[Span]) -> Value:
+        return apply_operator(operator, values, spans)
 
     def _factor(self, expr: syntax.Expr, env: Environment) -> Value:
         """herd7 stops at the first empty operand of `;`, and shipped models rely on it."""

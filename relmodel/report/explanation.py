@@ -15,7 +15,6 @@ from relmodel.analysis.explanation import (
     Position,
     Rejection,
     Violation,
-    path,
 )
 from relmodel.errors import printable
 
@@ -66,6 +65,8 @@ def _finding(finding: Finding) -> Iterator[str]:
         yield f"{_candidates(total)} would reach it."
     else:
         yield "No candidate execution reaches it, whatever the axioms say."
+        if finding.unreachable:
+            yield f"None ends with {' or with '.join(finding.unreachable)}."
     for rejection in finding.rejections:
         yield from ("", _summary(rejection, total), "", *_violation(rejection.example))
         if rejection.also:
@@ -162,6 +163,8 @@ def _runs(pairs: Iterable[Pair], names: Sequence[str]) -> list[str]:
 
 
 def _wrapped(start: str, items: Sequence[str]) -> Iterator[str]:
+    if not items:
+        return
     line = start + items[0]
     for item in items[1:]:
         if len(line) + len(item) + 2 > _WIDTH:
@@ -197,13 +200,17 @@ def _tree(
     edges: Sequence[Edge], names: Sequence[str], indent: str, seen: set[Edge]
 ) -> Iterator[str]:
     """Give each defined edge a line, with its steps below. Plain facts share lines."""
-    for defined, run in groupby(edges, lambda x: bool(x.steps or (x.position and not x.absent))):
-        if not defined:
-            yield from _wrapped(indent, list(dict.fromkeys(_fact(edge, names) for edge in run)))
+    facts: list[str] = []
+    for edge in edges:
+        repeated = edge in seen
+        if not (edge.steps or edge.position) or edge.absent or (repeated and edge.is_set):
+            facts += {_fact(edge, names)}.difference(facts)
             continue
-        for edge in run:
-            repeated = edge in seen and bool(path(edge.steps))
-            yield _at(indent + _fact(edge, names) + ", as above" * repeated, edge.position)
-            if not repeated:
-                seen.add(edge)
-                yield from _tree(edge.steps, names, indent + "  ", seen)
+        yield from _wrapped(indent, facts)
+        facts = []
+        seen.add(edge)
+        note = ", as above" if repeated and edge.steps else ""
+        yield _at(indent + _fact(edge, names) + note, edge.position)
+        if not repeated:
+            yield from _tree(edge.steps, names, indent + "  ", seen)
+    yield from _wrapped(indent, facts)
