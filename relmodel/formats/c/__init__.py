@@ -7,34 +7,26 @@ from functools import lru_cache, partial
 
 from relmodel.errors import InputError
 from relmodel.formats import Options
-from relmodel.formats.c.atomics import ORDERS, Atomics
+from relmodel.formats.c.atomics import ORDER_NAMES, Atomics
+from relmodel.formats.c.code import PROGRAM_ORDER
 from relmodel.formats.c.expressions import Dialect
 from relmodel.formats.c.kernel import Kernel, lock_event
 from relmodel.formats.c.macros import read_macros
 from relmodel.formats.c.reader import read_outline, read_test
-from relmodel.program.architecture import Architecture, event_set, relation
+from relmodel.program.architecture import Architecture, event_set
 from relmodel.program.litmus import Test
 from relmodel.source import Source
-
-#: The names that OpenCL has too.
-LANGUAGE_NAMES = {
-    "po": relation(
-        "program order, including the order inside a statement",
-        "po | (iico_data | iico_ctrl | iico_order)+",
-    ),
-    **{tag: event_set(f"events with {name}") for name, tag in ORDERS.items()},
-    "A": event_set("atomic accesses in the sense of C11"),
-    "RMW": event_set("the accesses of atomic updates"),
-    "X": event_set("another name for RMW"),
-}
 
 ARCHITECTURE = Architecture(
     "C",
     "rc11",
     {
-        **LANGUAGE_NAMES,
+        "po": PROGRAM_ORDER,
+        **ORDER_NAMES,
+        "RMW": event_set("the accesses of atomic updates, and of the kernel's failed ones"),
+        "X": event_set("another name for RMW", "RMW"),
         "NA": event_set("all events but those in A", "~A"),
-        "annot": event_set("accesses and fences with a bell annotation"),
+        "annot": event_set("events with a bell annotation"),
         "LK": event_set("events that take a lock: LS, LKR and LKW"),
         "LS": event_set("acquisitions of a C11 mutex"),
         "LKR": event_set("the read in taking a spinlock"),
@@ -56,8 +48,9 @@ _INCLUDE = re.compile(r'\binclude\s*"')
 
 
 @lru_cache(maxsize=16)
-def _dialect(options: Options, explicit_fences: bool) -> Dialect:
-    bell = options.bell
+def _dialect(options: Options) -> Dialect:
+    bell, explicit_fences = options.bell, "lkmmv2" not in options.variants
+    bits = 128 if "S128" in options.variants else 32
     declared = None if not bell or _INCLUDE.search(bell.text) else set(_TAG.findall(bell.text))
     primitives = Atomics().primitives() | Kernel(explicit_fences, declared).primitives()
     for prefix in ("", "mtx_"):
@@ -66,8 +59,8 @@ def _dialect(options: Options, explicit_fences: bool) -> Dialect:
     primitives["SCAS"] = primitives["atomic_compare_exchange_strong"]
     primitives["WCAS"] = primitives["atomic_compare_exchange_weak"]
     if options.macros:
-        return Dialect(primitives, read_macros(options.macros), 32)
-    return Dialect(primitives, {}, 32, advice=_NEEDS_THE_KERNEL)
+        return Dialect(primitives, read_macros(options.macros), bits)
+    return Dialect(primitives, {}, bits, advice=_NEEDS_THE_KERNEL)
 
 
 def parse(source: Source, options: Options) -> list[Test]:
@@ -76,5 +69,5 @@ def parse(source: Source, options: Options) -> list[Test]:
         if function.heading:
             message = f"expected '(' after the thread's name, found '{function.heading[:40]}'"
             raise InputError(message, source.at(function.offset))
-    dialect = _dialect(options, "lkmmv2" not in options.variants | frame.variants)
+    dialect = _dialect(options._replace(variants=options.variants | frame.variants))
     return [read_test(frame, functions, ARCHITECTURE, dialect)]

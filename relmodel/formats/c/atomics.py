@@ -12,6 +12,7 @@ from relmodel.formats.c.expressions import Expressions, Primitive
 from relmodel.formats.c.kernel import Operations, in_order
 from relmodel.formats.c.macros import arguments
 from relmodel.formats.c.syntax import Call, Node, Operator
+from relmodel.program.architecture import event_set
 from relmodel.program.expressions import Expr, Reg, op
 from relmodel.program.instructions import Assign, Assume, Either, fence, load, store, update
 
@@ -22,6 +23,10 @@ ORDERS = {
     "memory_order_release": "REL",
     "memory_order_acq_rel": "ACQ_REL",
     "memory_order_seq_cst": "SC",
+}
+ORDER_NAMES = {
+    **{tag: event_set(f"events with {name}") for name, tag in ORDERS.items()},
+    "A": event_set("atomic accesses in the sense of C11"),
 }
 _READ_HALF = {"REL": "RLX", "ACQ_REL": "ACQ"}
 _WRITE_HALF = {"CON": "RLX", "ACQ": "RLX", "ACQ_REL": "REL"}
@@ -87,7 +92,7 @@ class Atomics:
     def _update(
         self, old: Reg, address: Expr, new: Expr, order: str, tags: tuple[str, ...]
     ) -> Operations:
-        tags = ("RMW", "X", *tags)
+        tags = ("RMW", *tags)
         if not self.split:
             return (update(old.name, address, new, tags=(order, *tags)),)
         return (
@@ -107,11 +112,7 @@ class Atomics:
     def _compare_exchange(self, strong: bool, lowering: Expressions, call: Call) -> Expr:
         (target, pointer, value), (success, failure), tags = self._parts(call, 3, 2)
         code, address, new = lowering.code, lowering.pointer(target), lowering.value(value)
-        # `&local` is the usual argument, and needs no memory.
-        is_address = isinstance(pointer, Operator) and pointer == ("&", pointer.operands[:1])
-        place = lowering.place(
-            pointer.operands[0] if is_address else Operator("*", (pointer,))  # type: ignore[union-attr]
-        )
+        place = lowering.place(Operator("*", (pointer,)))
         expected = lowering.fetch(place)
         code.sequence()
         old, result = code.result(), code.result()
@@ -134,4 +135,5 @@ class Atomics:
 
 
 def _fence(lowering: Expressions, call: Call) -> None:
-    lowering.code.add(fence(constant(*arguments(call, 1), ORDERS, "a memory order")))
+    (order,) = arguments(call, 1)
+    lowering.code.add(fence(constant(order, ORDERS, "a memory order")))

@@ -14,8 +14,14 @@ from itertools import count
 from relmodel import limits
 from relmodel.errors import UnsupportedError
 from relmodel.formats.c.syntax import Place
+from relmodel.program.architecture import relation
 from relmodel.program.expressions import Expr, Reg, op, subexpressions
 from relmodel.program.instructions import Assign, Instruction, Jump, Label, Operation
+
+PROGRAM_ORDER = relation(
+    "program order, including the order inside a statement",
+    "po | (iico_data | iico_ctrl | iico_order)+",
+)
 
 
 def depending(value: Expr, *others: Expr) -> Expr:
@@ -41,6 +47,7 @@ class Code:
         self._guard: Reg | None = None
         self._shadowed: set[str] = set()
         self._has_looped = False
+        self._deferred: dict[Expr, Reg] = {}
 
     def fresh(self, stem: str) -> str:
         return f"{stem} {next(self._serials)}"
@@ -49,6 +56,12 @@ class Code:
         """Return a new temporary for what an event reads."""
         self._loaded.append(register := Reg(self.fresh("%")))
         return register
+
+    def deferred(self) -> tuple[Reg, Reg]:
+        """Return temporaries for a value, and for a dependency that it gains in a variable."""
+        value, dependency = Reg(self.fresh("%")), Reg(self.fresh("%"))
+        self._deferred[value] = dependency
+        return value, dependency
 
     def kept(self, value: Expr) -> Reg:
         """Return a temporary that holds the present value of an expression."""
@@ -77,9 +90,9 @@ class Code:
         self.add(Label(name))
         self.sequence()
 
-    def jump(self, label: str) -> None:
+    def jump(self, label: str, until: str | None = None) -> None:
         self.sequence()
-        self.add(Jump(label))
+        self.add(Jump(label, until=until))
         self.sequence()
 
     def read(self, variable: str) -> Reg:
@@ -90,6 +103,9 @@ class Code:
         sources = [self._guard] if self._guard else []
         if self._shadowed or self._has_looped:
             sources += self._shadows(x for x in subexpressions(value) if type(x) is Reg)
+        if self._deferred:
+            gained = (self._deferred[x] for x in subexpressions(value) if x in self._deferred)
+            value = depending(value, *gained)
         self.add(Assign(variable, value))
         if sources or variable in self._shadowed:
             self._shadowed.add(variable)

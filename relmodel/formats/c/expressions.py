@@ -12,7 +12,7 @@ from relmodel.formats.c.code import Code, depending
 from relmodel.formats.c.macros import Macro, expand
 from relmodel.formats.c.parser import ASSIGNMENTS
 from relmodel.formats.c.syntax import Call, Node, Operator
-from relmodel.program.expressions import Address, Expr, Reg, op, signed
+from relmodel.program.expressions import Address, Expr, Reg, Value, compute, op, signed
 from relmodel.program.instructions import load, store
 
 #: Lowers a call, and returns its value if it has one.
@@ -32,6 +32,14 @@ class Dialect:
     #: What to tell the user about a call of an unknown name.
     advice: str = ""
 
+    def fitted(self, value: Value) -> Value:
+        """Return a constant as a signed integer, unless that would lose bits."""
+        if not self.bits or not isinstance(value, int):
+            return value
+        if not -1 << self.bits - 1 <= value < 1 << self.bits:
+            raise UnsupportedError(f"{value} needs more than the {self.bits} bits of C's integers")
+        return compute("signed", (value, self.bits))
+
 
 def local_address(thread: int, name: str) -> Address:
     return Address(f"P{thread}.{name}")
@@ -43,7 +51,7 @@ class Expressions:
     ) -> None:
         """`known` are the variables that are declared; those in `cells` live in memory."""
         self.code, self.dialect = Code(), dialect
-        self._parameters, self._known, self._cells = parameters, known | parameters, cells
+        self._parameters, self._locals, self._cells = parameters, known - parameters, cells
         #: The variables whose address is taken.
         self.escaped: set[str] = set()
         #: The label of the current statement.
@@ -68,24 +76,26 @@ class Expressions:
                 raise InputError(f"expected an expression, found '{node}'")
             return self.fetch(self.place(node))
         if isinstance(node, int):
-            if self.dialect.bits and node >> self.dialect.bits:
-                raise UnsupportedError(f"{node} needs more than {self.dialect.bits} bits")
-            return self._wrapped(node)
+            return self.dialect.fitted(node)
         return self._call(node) if isinstance(node, Call) else self._operator(node)
 
     def pointer(self, node: Node) -> Expr:
         """Return a value that is about to be used as an address."""
-        if isinstance(node, str) and node not in self._known:
-            hint = suggestion(node, self._known)
+        if isinstance(node, str) and node not in self._parameters and node not in self._locals:
+            hint = suggestion(node, self._parameters | self._locals)
             raise InputError(f"'{node}' is not a parameter or a variable of this thread{hint}")
         return self.value(node)
 
     def place(self, node: Node) -> str | tuple[Expr]:
         """Return what can be assigned to: a register's name, or an address in a tuple."""
-        if isinstance(node, str):
-            return (self._cells[node],) if node in self._cells else node
-        if isinstance(node, Operator) and node.sign == "*" and len(node.operands) == 1:
-            return (self.pointer(node.operands[0]),)
+        match node:
+            case str():
+                return (self._cells[node],) if node in self._cells else node
+            case Operator("*", (Operator("&", (str(name),)),)) if name in self._locals:
+                # The `&expected` of a compare-exchange needs no memory.
+                return self.place(name)
+            case Operator("*", (pointer,)):
+                return (self.pointer(pointer),)
         raise InputError("expected a variable, or a location such as *x")
 
     def fetch(self, place: str | tuple[Expr]) -> Expr:
@@ -97,7 +107,7 @@ class Expressions:
 
     def _put(self, place: str | tuple[Expr], value: Expr) -> Expr:
         if isinstance(place, str):
-            self._known.add(place)
+            self._locals.add(place)
             self.code.write(place, value)
             return Reg(place)
         self.code.add(store(place[0], value, tags=self.dialect.plain_write))
@@ -147,13 +157,17 @@ class Expressions:
         return op("==", operand, 0) if sign == "!" else op("^", operand, -1)
 
     def _address_of(self, node: Node) -> Expr:
+        if node in self._parameters:
+            raise InputError(f"the parameter {node} is an address already; drop the '&'")
+        if isinstance(node, str) and node not in self._locals:
+            return Address(node)
+        return self.address(node)
+
+    def address(self, node: Node) -> Expr:
+        """Return the address of a location, or of a local variable."""
         place = self.place(node)
         if not isinstance(place, str):
             return place[0]
-        if place in self._parameters:
-            raise InputError(f"the parameter {place} is an address already; drop the '&'")
-        if place not in self._known:
-            return Address(place)
         self.escaped.add(place)
         return 0  # The thread is lowered again, with this variable in memory.
 

@@ -27,7 +27,6 @@ from relmodel.program.instructions import (
 )
 
 Operations = tuple[Operation, ...]
-_UPDATE = ("RMW", "X")
 _ONCE = ("once",)
 
 
@@ -67,8 +66,8 @@ class Kernel:
             "__atomic_add_unless": self._add_unless,
             "__lock": _lock,
             "__unlock": partial(lock_event, ("UL",)),
-            "__trylock": _try_lock,
-            "__islocked": _is_locked,
+            "__trylock": partial(_probe, (None, "LF")),
+            "__islocked": partial(_probe, ("RL", "RU")),
         }
         if self.explicit_fences and self.declared:
             # herd7 had this one built in, so older macro files lack it.
@@ -80,27 +79,27 @@ class Kernel:
             if self.declared is not None and name not in self.declared:
                 hint = "; is -variant lkmmv2 missing?" if self.explicit_fences else ""
                 raise InputError(f"the bell file has no tag '{name}{hint}")
-        return (*[f"'{name}" for name in annotations], *more)
+        return (*[f"'{name}" for name in annotations], "annot", *more)
 
     def _load(self, lowering: Expressions, call: Call) -> Expr:
         address = _location(lowering, *arguments(call, 1))
         code, result = lowering.code, lowering.code.result()
         if call.annotations in (("deref",), ("lderef",)):
-            read = load(result.name, address, tags=self._tags(_ONCE, "annot"))
-            code.add(*in_order(read, fence(*self._tags(("rb_dep",), "annot"))))
+            read = load(result.name, address, tags=self._tags(_ONCE))
+            code.add(*in_order(read, fence(*self._tags(("rb_dep",)))))
             code.sequence()
         else:
-            code.add(load(result.name, address, tags=self._tags(call.annotations, "annot")))
+            code.add(load(result.name, address, tags=self._tags(call.annotations)))
         return result
 
     def _store(self, lowering: Expressions, call: Call) -> None:
         target, value = arguments(call, 2)
-        tags = self._tags(call.annotations, "annot")
+        tags = self._tags(call.annotations)
         lowering.code.add(store(_location(lowering, target), lowering.value(value), tags=tags))
 
     def _fence(self, lowering: Expressions, call: Call) -> None:
         arguments(call, 0)
-        lowering.code.add(fence(*self._tags(call.annotations, "annot")))
+        lowering.code.add(fence(*self._tags(call.annotations)))
 
     def _srcu(self, lowering: Expressions, call: Call) -> Expr:
         """Before Linux 6.4, a lock and its unlock were such events too, matched by a cookie."""
@@ -109,7 +108,7 @@ class Kernel:
         value = lowering.value(cookie[0]) if cookie else 0
         if call.annotations == ("srcu-lock",):
             value = zlib.crc32(lowering.code.fresh("cookie").encode()) >> 8
-        lowering.code.add(emit._replace(keys=(("same-cookie", value),)))
+        lowering.code.add(emit._replace(keys=(("value", value),)))
         return value
 
     def _read(self, call: Call, result: Reg, address: Expr, *, fails: bool = False) -> Emit:
@@ -118,14 +117,14 @@ class Kernel:
             names = ("noreturn",)
         elif self.explicit_fences and (fails or names != ("acquire",)):
             names = _ONCE
-        return load(result.name, address, tags=self._tags(names, "annot", *_UPDATE))
+        return load(result.name, address, tags=self._tags(names, "RMW"))
 
     def _update(self, call: Call, old: Reg, address: Expr, new: Expr, *when: Expr) -> Operations:
         names = call.annotations
         if self.explicit_fences and names != ("release",):
             names = _ONCE
-        write = store(address, new, tags=self._tags(names, "annot", *_UPDATE))
-        around = [fence(*self._tags(("mb",), "annot"))] if self._is_fenced(call) else []
+        write = store(address, new, tags=self._tags(names, "RMW"))
+        around = [fence(*self._tags(("mb",)))] if self._is_fenced(call) else []
         read = self._read(call, old, address)
         return in_order(*around, read, *map(Assume, when), write, *around)
 
@@ -180,10 +179,9 @@ class Kernel:
 
 
 def _location(lowering: Expressions, node: Node) -> Expr:
-    place = lowering.place(node)
-    if isinstance(place, str):
-        raise InputError(f"expected a location such as *{place}, found the variable {place}")
-    return place[0]
+    if isinstance(node, str):
+        raise InputError(f"expected a location such as *{node}, found the variable {node}")
+    return lowering.address(node)
 
 
 def _acquire(address: Expr) -> Operations:
@@ -198,21 +196,20 @@ def lock_event(tags: tuple[str, ...], lowering: Expressions, call: Call) -> None
     lowering.code.add(event(tags, lowering.pointer(*arguments(call, 1))))
 
 
-def _probe(tag: str, address: Expr, result: Reg, value: int) -> Operations:
-    """Look at a lock. The result depends on that event, as if it were a read."""
-    emit = event((tag,), address)._replace(result=result.name)
-    return emit, Assign(result.name, depending(value, result))
+def _probe(outcomes: tuple[str | None, str], lowering: Expressions, call: Call) -> Expr:
+    """Look at a lock. The events that give 1 and 0 have these tags; None takes the lock.
 
-
-def _try_lock(lowering: Expressions, call: Call) -> Expr:
-    address, result = lowering.pointer(*arguments(call, 1)), lowering.code.result()
-    success = (*_acquire(address), Assign(result.name, 1))
-    lowering.code.add(Either((success, _probe("LF", address, result, 0))))
-    lowering.code.sequence()
-    return result
-
-
-def _is_locked(lowering: Expressions, call: Call) -> Expr:
-    address, result = lowering.pointer(*arguments(call, 1)), lowering.code.result()
-    lowering.code.add(Either((_probe("RL", address, result, 1), _probe("RU", address, result, 0))))
+    As in herd7, a dependency starts at such an event only once its result is in a variable.
+    """
+    code, address = lowering.code, lowering.pointer(*arguments(call, 1))
+    result, dependency = code.deferred()
+    ways = []
+    for value, tag in zip((1, 0), outcomes, strict=True):
+        if tag:
+            events: Operations = (event((tag,), address)._replace(result=dependency.name),)
+        else:
+            events = (*_acquire(address), Assign(dependency.name, 0))
+        ways.append((*events, Assign(result.name, value)))
+    code.add(Either(tuple(ways)))
+    code.sequence()
     return result

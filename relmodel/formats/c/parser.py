@@ -30,7 +30,9 @@ _TYPE = re.compile(
 ).fullmatch
 _BOOLEAN = frozenset({"bool", "_Bool"})
 _CONSTANTS = {"true": 1, "false": 0, "NULL": 0}
-_KEYWORDS = frozenset({"if", "else", "while", "do", "for", "break", "continue", "return"})
+#: herd7 reserves only these, and published tests have a variable named `continue`.
+_RESERVED = frozenset({"if", "else", "while"})
+_KEYWORDS = _RESERVED | {"do", "for", "break", "continue", "return"}
 _UNSUPPORTED = frozenset({"goto", "switch", "typedef", "static", "sizeof", "asm", "__asm__", "#"})
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
 _BINDING = {sign: level for level, signs in enumerate(_LEVELS, 1) for sign in signs.split()}
@@ -47,7 +49,7 @@ class Parser:
         self.declared: set[str] = set()
 
     def name(self) -> str:
-        if not _NAME(self.tokens.next) or self.tokens.next in _KEYWORDS:
+        if not _NAME(self.tokens.next) or self.tokens.next in _RESERVED:
             raise self.tokens.expected("a name")
         return self.tokens.take()
 
@@ -80,7 +82,7 @@ class Parser:
         with tokens:
             if tokens.next == "{":
                 return self.block()
-            if tokens.next in _KEYWORDS:
+            if tokens.next in _KEYWORDS and tokens.peek(1) != "=":
                 return self._control()
             statements = () if tokens.next == ";" else self._simple()
         self._semicolon()
@@ -249,7 +251,7 @@ class Parser:
             return self._parenthesised()
         if word in _UNSUPPORTED:
             raise UnsupportedError(f"'{word}' in C code", tokens.span())
-        if not _NAME(word) or word in _KEYWORDS:
+        if not _NAME(word) or word in _RESERVED:
             return self._number()
         tokens.take()
         annotations = self._annotations() if word[:2] == "__" and tokens.next == "{" else ()

@@ -157,6 +157,12 @@ def read_test(
 ) -> Test:
     syntax = Syntax(_register, Type(dialect.bits, True), _value)
     initial, threads = Initial(frame, syntax), []
+    try:
+        initial.memory = {x: dialect.fitted(value) for x, value in initial.memory.items()}
+        for values in initial.registers.values():
+            values |= {x: dialect.fitted(value) for x, value in values.items()}
+    except RelmodelError as error:
+        raise error.at(frame.source.at(frame.init.start)) from None
     cells: dict[tuple[int | None, object], Address] = {}
     for number, registers in enumerate(initial.thread_registers(len(functions))):
         _, _, parameters, body = functions[number]

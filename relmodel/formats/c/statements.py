@@ -90,6 +90,6 @@ class Statements:
             self._block(loop.step)
             if not loop.tests_first:
                 test()
-            code.jump(top)
+            code.jump(top, until=end)
         code.label(end)
         self._targets = outer
