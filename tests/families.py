@@ -6,7 +6,9 @@ from math import comb, factorial
 
 def columns(header, init, threads, condition):
     rows = zip_longest(*([f"P{i}", *code] for i, code in enumerate(threads)), fillvalue="")
-    return "\n".join([header, f"{{ {init} }}", *(" | ".join(x) + " ;" for x in rows), condition, ""])
+    return "\n".join(
+        [header, f"{{ {init} }}", *(" | ".join(x) + " ;" for x in rows), condition, ""]
+    )
 
 
 def store_ring(n):

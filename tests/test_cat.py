@@ -6,7 +6,9 @@ from relmodel import InputError, UnsupportedError, check, load_model, text
 from tests import families
 
 SB = text(families.store_ring(2))
-WRITERS = text(families.columns("X86 W3", "", [[f"MOV [x],${i}"] for i in (1, 2, 3)], "exists (x=1)"))
+WRITERS = text(
+    families.columns("X86 W3", "", [[f"MOV [x],${i}"] for i in (1, 2, 3)], "exists (x=1)")
+)
 COS = 'include "cos.cat"\n'
 COM = "rf | co | fr"
 

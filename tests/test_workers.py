@@ -94,7 +94,15 @@ def test_a_cluster_shares_no_files_and_survives_a_death(batch, tmp_path):
     with ExitStack() as stack:
 
         def dask(*arguments):
-            command = [sys.executable, "-m", "dask", *arguments, *local, "--scheduler-file", address]
+            command = [
+                sys.executable,
+                "-m",
+                "dask",
+                *arguments,
+                *local,
+                "--scheduler-file",
+                address,
+            ]
             process = subprocess.Popen(command, cwd=there, stderr=subprocess.PIPE, text=True)
             stack.enter_context(process)
             stack.callback(process.kill)

@@ -40,6 +40,8 @@ def _union(kind: Kind, operands: Iterable[Term]) -> Term:
         return terms.universe(kind)
     if all(arg.op is Op.CONSTANT for arg in args):
         return _constant(frozenset().union(*(arg.data for arg in args)), kind)
+    if all(arg.op is Op.IDENTITY for arg in args):
+        return terms.identity(_union(Kind.SET, (arg.args[0] for arg in args)))
     return _gather(Op.UNION, args)
 
 
@@ -57,6 +59,9 @@ def _intersection(kind: Kind, operands: Iterable[Term]) -> Term:
         others = [other for other in args if other is not arg]
         if arg.op is Op.PRODUCT:
             return _restrict(_intersection(kind, others), *arg.args)
+        if arg.op is Op.UNION and all(x.op is Op.PRODUCT for x in arg.args):
+            rest = _intersection(kind, others)
+            return _union(kind, (_restrict(rest, *product.args) for product in arg.args))
         if arg.op is Op.DIFFERENCE and arg.args[0].op is Op.UNIVERSE:
             return _difference(_intersection(kind, others), arg.args[1])
         if arg.op is Op.RESTRICT and arg.args[0].op is Op.BASE and arg.static:

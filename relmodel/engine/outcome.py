@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from relmodel.algebra.plan import UNDEFINED_FLAG
 from relmodel.engine.model import Model
@@ -150,6 +150,7 @@ class Failure:
 Result = Outcome | Failure
 
 
+@lru_cache(maxsize=1 << 13)
 def satisfies(state: State, proposition: Expr) -> bool:
     return _value(state, proposition) != 0
 

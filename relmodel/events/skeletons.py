@@ -41,6 +41,7 @@ def skeletons(
             yield skeleton
 
 
+@lru_cache(maxsize=1 << 12, typed=True)
 def shown_as(observed: Observed, value: Expr) -> Expr:
     if not observed.bits:
         return value

@@ -7,13 +7,18 @@ are a bit mask when candidates are evaluated, and a literal when they are left t
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 from relmodel.events.skeletons import Skeleton, shown_as
 from relmodel.program.expressions import Address, Apply, Expr, Invalid, Slot, Value, compute
 
 Spread = dict[Value, int]
+
+
+@lru_cache(maxsize=1 << 12, typed=True)
+def _computed(name: str, value: Value, constant: int) -> Value:
+    return compute(name, (value, constant))
 
 
 class Logic(NamedTuple):
@@ -68,7 +73,14 @@ class Valuation:
 
     def _merge(self, sources: list[tuple[int, int]]) -> Spread:
         _, false, both, either, most = self.logic
-        spread: Spread = {}
+        events = self._skeleton.events
+        # As a rule the sources write distinct numbers.
+        spread: Spread = {
+            x: picked for write, picked in sources if type(x := events[write].value) is int
+        }
+        if len(spread) == len(sources):
+            return spread
+        spread = {}
         for write, picked in sources:
             if picked != false:
                 for value, holds in self.written(write).items():
@@ -103,13 +115,23 @@ class Valuation:
             return {expr: self.logic.true}  # type: ignore[dict-item]  # registers are gone
         spread = self._memo.get((start, expr))
         if spread is None:
-            args = [self._spread(arg, start) for arg in expr.args]
-            if expr.name in ("and", "or"):
-                spread = reduce(lambda a, b: self._apply(expr.name, [a, b]), args)
+            name, args = expr.name, expr.args
+            if len(args) == 2 and type(args[1]) is int:
+                spread = self._with_constant(name, self._spread(args[0], start), args[1])
+            elif name in ("and", "or"):
+                spreads = [self._spread(arg, start) for arg in args]
+                spread = reduce(lambda a, b: self._apply(name, [a, b]), spreads)
             else:
-                spread = self._apply(expr.name, args)
+                spread = self._apply(name, [self._spread(arg, start) for arg in args])
             self._memo[start, expr] = spread
         return spread
+
+    def _with_constant(self, name: str, operand: Spread, constant: int) -> Spread:
+        """Most operators are casts, which as a rule leave the values distinct."""
+        spread = {_computed(name, value, constant): where for value, where in operand.items()}
+        if len(spread) == len(operand):
+            return spread
+        return self._apply(name, [operand, {constant: self.logic.true}])
 
     def _apply(self, name: str, args: list[Spread]) -> Spread:
         _, false, both, either, most = self.logic
@@ -139,7 +161,7 @@ class Valuation:
         stored, cast = self._merge(self.finals[observed.place]), shown_as(observed, Slot(0))
         if type(cast) is not Apply:
             return stored
-        return self._apply(cast.name, [stored, {observed.bits: self.logic.true}])
+        return self._with_constant(cast.name, stored, observed.bits)
 
     def _constraints(self) -> Iterator[Spread]:
         skeleton = self._skeleton

@@ -15,9 +15,6 @@ from relmodel.query.relation import NO_EDGES, Array, Notes, Relation, edge_keys
 from relmodel.query.table import EventTable
 from relmodel.query.words import Words
 
-#: Which relation to join on when several must hold: the one with the fewest edges.
-_SELECTIVITY = {"same-instance": 0, "loc": 1, "po": 3, "int": 4, "ext": 6, "numbered-before": 7}
-
 
 class Inputs(Protocol):
     """What differs between candidates."""
@@ -91,7 +88,7 @@ class Evaluator:
         if term.op is Op.INVERSE:
             return ops.inverse(operand)
         if term.op is Op.CLOSURE:
-            return self.algebra.closure(operand, table.owners)
+            return self.algebra.closure(operand)
         ends = {Op.DOMAIN: operand.src, Op.RANGE: operand.dst}[term.op]
         return ops.project(ends, operand, self.algebra)
 
@@ -103,7 +100,7 @@ class Evaluator:
             return ["skeleton"]
         parts = term.args if term.op is Op.INTERSECTION else (term,)
         if all(part.op is Op.BASE and self.table.is_decided(part.data) for part in parts):
-            return sorted((part.data for part in parts), key=lambda x: _SELECTIVITY.get(x, 2))
+            return [part.data for part in parts]
         return None
 
     def _restrict(self, term: Term, sources: Term, targets: Term) -> Relation:

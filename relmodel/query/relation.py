@@ -17,12 +17,13 @@ Array = NDArray[Any]
 
 _LOW = (1 << 32) - 1
 #: A polars query has a fixed cost, and its import a larger one, that only long tables repay.
-POLARS_ROWS = 4096
+POLARS_ROWS = 8192
 #: Past this many joined rows for each edge, multiplying matrices beats listing the rows.
 _DENSE_FANOUT = 24
+_LARGEST_MATRIX = 4096
 
 
-def edge_keys(src: Array, dst: Array) -> Array:
+def edge_keys(src: Array, dst: Array | int) -> Array:
     keys: Array = src << 32 | dst
     return keys
 
@@ -79,8 +80,7 @@ class Notes(Protocol):
     def any_of(self, starts: Array, *factors: tuple[Array, Array]) -> Array:
         """OR each run of rows. A row is the AND over one or two (notes, row numbers) factors."""
 
-    def closure(self, relation: Relation, owners: Array) -> Relation:
-        """`owners` gives each event's skeleton."""
+    def closure(self, relation: Relation) -> Relation: ...
 
     def on_cycles(self, relation: Relation) -> Relation:
         """Return a relation that has an edge in a skeleton and candidate just if this is cyclic."""
@@ -92,7 +92,10 @@ class Notes(Protocol):
         monotone: bool,
         owners: Array,
     ) -> list[Relation]:
-        """Solve `let rec`, where step(i, values) evaluates the i-th of `size` bodies."""
+        """Solve `let rec`, where step(i, values) evaluates the i-th of `size` bodies.
+
+        `owners` gives each event's skeleton.
+        """
 
 
 def join(left: Array, right: Array) -> tuple[Array, Array]:
@@ -104,11 +107,24 @@ def join(left: Array, right: Array) -> tuple[Array, Array]:
         b = pl.DataFrame({"key": right}).with_row_index("j")
         pairs = a.join(b, on="key", maintain_order="left_right")
         return pairs["i"].to_numpy().astype(np.int64), pairs["j"].to_numpy().astype(np.int64)
-    order = right.argsort(kind="stable")
-    ordered = right[order]
-    first = ordered.searchsorted(left)
-    counts = ordered.searchsorted(left, "right") - first
-    return np.arange(len(left)).repeat(counts), order[ranges(first, counts)]
+    return _between(left, left, right)
+
+
+def band_join(
+    left: Array, left_steps: Array, right: Array, right_steps: Array
+) -> tuple[Array, Array]:
+    """As `join`, for the pairs whose right step is the greater, without listing the others."""
+    return _between(
+        edge_keys(left, left_steps + 1), edge_keys(left, _LOW), edge_keys(right, right_steps)
+    )
+
+
+def _between(low: Array, high: Array, values: Array) -> tuple[Array, Array]:
+    order = values.argsort(kind="stable")
+    ordered = values[order]
+    first = ordered.searchsorted(low)
+    counts = ordered.searchsorted(high, "right") - first
+    return np.arange(len(low)).repeat(counts), order[ranges(first, counts)]
 
 
 def ranges(starts: Array, counts: Array) -> Array:
@@ -202,6 +218,12 @@ def join_size(left: Relation, right: Relation) -> int:
 def compose(left: Relation, right: Relation, algebra: Notes) -> Relation:
     if not len(left) or not len(right):
         return NO_EDGES
+    if len(left) + len(right) > POLARS_ROWS:
+        left, right = _meeting(left, right)
+        if not len(left) or _is_identity(right):
+            return left
+        if _is_identity(left):
+            return right
     edges = len(left) + len(right)
     if left.notes is None and right.notes is None and edges > POLARS_ROWS:
         if join_size(left, right) > _DENSE_FANOUT * edges and (dense := _multiply(left, right)):
@@ -209,6 +231,17 @@ def compose(left: Relation, right: Relation, algebra: Notes) -> Relation:
     i, j = join(left.dst, right.src)
     keys = (left.keys & ~_LOW)[i] | right.dst[j]
     return group(keys, algebra, (left.notes, i), (right.notes, j))
+
+
+def _is_identity(relation: Relation) -> bool:
+    return relation.notes is None and np.array_equal(relation.src, relation.dst)
+
+
+def _meeting(left: Relation, right: Relation) -> tuple[Relation, Relation]:
+    """Drop the edges that would find no partner: that is far cheaper than joining them."""
+    reached, leaving = np.zeros((2, int(max(left.dst.max(), right.src[-1])) + 1), np.bool_)
+    reached[left.dst] = leaving[right.src] = True
+    return left.where(leaving[left.dst]), right.where(reached[right.src])
 
 
 def renumber(events: Array) -> tuple[Array, Array]:
@@ -222,7 +255,7 @@ def _multiply(left: Relation, right: Relation) -> Relation | None:
     rows, row = renumber(left.src)
     inner, middle = renumber(np.concatenate([left.dst, right.src]))
     columns, column = renumber(right.dst)
-    if max(len(rows), len(inner), len(columns)) > POLARS_ROWS:
+    if max(len(rows), len(inner), len(columns)) > _LARGEST_MATRIX:
         return None
     a = np.zeros((len(rows), len(inner)), np.float32)
     b = np.zeros((len(inner), len(columns)), np.float32)

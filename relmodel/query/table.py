@@ -10,7 +10,7 @@ import numpy as np
 
 from relmodel.events.skeletons import Skeleton
 from relmodel.program.expressions import Address
-from relmodel.query.relation import Array, Relation, distinct, edge_keys, join
+from relmodel.query.relation import Array, Relation, band_join, distinct, edge_keys, join
 
 #: Relations that the columns decide, with the column on which their two ends agree.
 _JOINED_ON = {
@@ -45,7 +45,7 @@ class EventTable:
             for skeleton, base in zip(skeletons, self.starts, strict=True)
             for path, start in zip(skeleton.paths, skeleton.starts, strict=True)
         ]
-        self._columns: dict[str, Array] = {"skeleton": self.owners}
+        self._columns: dict[Hashable, Array] = {"skeleton": self.owners}
 
     @cached_property
     def _tags(self) -> tuple[Array, list[Hashable]]:
@@ -118,14 +118,29 @@ class EventTable:
 
     def pairs(self, names: Sequence[str], sources: Array, targets: Array) -> Relation:
         """Return the edges from `sources` to `targets` that are in all the decided relations."""
-        column = self._column(_JOINED_ON.get(names[0], names[0]))
+        column = self._key_column(tuple(sorted({_JOINED_ON.get(name, name) for name in names})))
         sources, targets = sources[column[sources] >= 0], targets[column[targets] >= 0]
-        i, j = join(column[sources], column[targets])
-        src, dst = sources[i], targets[j]
-        for name in names[_JOINED_ON.get(names[0], names[0]) == names[0] :]:
-            held = self.holds(name, src, dst).nonzero()[0]
-            src, dst = src[held], dst[held]
-        return Relation(edge_keys(src, dst))
+        if "po" in names:
+            i, j = band_join(
+                column[sources], self._steps[sources], column[targets], self._steps[targets]
+            )
+        else:
+            i, j = join(column[sources], column[targets])
+        pairs = Relation(edge_keys(sources, 0)[i] | targets[j])
+        for name in {"ext", "numbered-before"}.intersection(names):
+            pairs = pairs.where(self.holds(name, pairs.src, pairs.dst))
+        return pairs
+
+    def _key_column(self, names: tuple[str, ...]) -> Array:
+        """Return small numbers that are equal where all the named columns are, and else -1."""
+        if names not in self._columns:
+            key, present = np.zeros_like(self.owners), np.ones(len(self.owners), np.bool_)
+            for column in map(self._column, names):
+                ranks = distinct(column).searchsorted(column)
+                key = edge_keys(key, ranks)
+                key, present = distinct(key).searchsorted(key), present & (column >= 0)
+            self._columns[names] = np.where(present, key, -1)
+        return self._columns[names]
 
     def holds(self, name: str, src: Array, dst: Array) -> Array:
         """Test pairs of events, each pair from one skeleton, against a decided relation."""

@@ -64,16 +64,19 @@ class Words:
             merged[:runs] |= rows(first[:runs] + k)
         return merged.take(order.argsort(), 0)
 
-    def closure(self, relation: Relation, owners: Array) -> Relation:
-        """Warshall's algorithm, on all skeletons of about one size at a time."""
+    def closure(self, relation: Relation) -> Relation:
+        """Warshall's algorithm, on all connected components of about one size at a time."""
         events, place = renumber(np.concatenate([relation.src, relation.dst]))
-        firsts = run_starts(owners[events])
+        labels = _components(len(events), place[relation.src], place[relation.dst])
+        order = labels.argsort(kind="stable")
+        events, firsts = events[order], run_starts(labels[order])
+        place[events] = np.arange(len(events))
         sizes = np.diff(firsts, append=len(events))
         block = np.arange(len(firsts)).repeat(sizes)
         local = np.arange(len(events)) - firsts[block]
         src, dst = place[relation.src], place[relation.dst]
-        size_class = np.ceil(np.log2(np.maximum(sizes, 8)))
-        parts = []
+        size_class = np.ceil(np.log2(np.maximum(sizes, 8 if self.width < 4 else 4)))
+        keys, notes = [], []
         for chosen in (size_class == size for size in set(size_class.tolist())):
             rows = chosen[block[src]].nonzero()[0]
             at = ((chosen.cumsum() - 1)[block[src[rows]]], local[src[rows]], local[dst[rows]])
@@ -87,10 +90,11 @@ class Words:
             _warshall(linked, words)
             b, i, j = linked.nonzero()
             start = firsts[chosen][b]
-            keys = edge_keys(events[start + i], events[start + j])
-            part = Relation(keys, None if words is None else words[b, i, j])
-            parts.append(part if part.notes is None else part.where(self.possible(part.notes)))
-        return union(parts, self)
+            keys.append(edge_keys(events[start + i], events[start + j]))
+            notes += [] if words is None else [words[b, i, j]]
+        closed = Relation(np.concatenate(keys), np.concatenate(notes) if notes else None)
+        closed = closed.take(closed.keys.argsort(kind="stable"))
+        return closed if closed.notes is None else closed.where(self.possible(closed.notes))
 
     def on_cycles(self, relation: Relation) -> Relation:
         """Peel off edges into events without successors, until only those to a cycle remain."""
@@ -155,6 +159,19 @@ class Words:
                 gain = union(gains, self)
                 running = group(owners[gain.src], self, (gain.notes, np.arange(len(gain))))
         raise UnsupportedError(f"a 'let rec' still changes after {limits.FIXPOINT_ROUNDS} rounds")
+
+
+def _components(count: int, src: Array, dst: Array) -> Array:
+    """Label each node with the least node that it is connected to."""
+    labels = np.arange(count)
+    while len(src):
+        np.minimum.at(labels, np.maximum(src, dst), np.minimum(src, dst))
+        while not np.array_equal(labels, shorter := labels[labels]):
+            labels = shorter
+        src, dst = labels[src], labels[dst]
+        apart = src != dst
+        src, dst = src[apart], dst[apart]
+    return labels
 
 
 def _warshall(linked: Array, words: Array | None) -> None:

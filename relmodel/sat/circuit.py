@@ -124,7 +124,7 @@ class Circuit:
             paths[below, k] = self._product(paths[below, k], paths[:k, k], paths[below, :k].T)
         return events[order], paths
 
-    def closure(self, relation: Relation, owners: Array) -> Relation:  # noqa: ARG002
+    def closure(self, relation: Relation) -> Relation:
         events, paths = self._eliminate(relation)
         # Back substitution: k reaches j through the first later event on the way, and j reaches
         # k through the last. A path between later events is already whole.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from relmodel.errors import InputError, UnsupportedError, suggestion
@@ -33,6 +33,11 @@ class _Formula(NamedTuple):
     binding: int = _ATOM
 
 
+#: Batches repeat their conditions. Each is kept with the variables that it names.
+_parsed: dict[Hashable, tuple[Final, dict[str, int]]] = {}
+_MOST_REMEMBERED = 4096
+
+
 def read_final(
     frame: Frame,
     syntax: Syntax,
@@ -41,7 +46,19 @@ def read_final(
     variables: Callable[[], Sequence[str]],
 ) -> Final:
     """`variables` lists the test's variables; it is called only for a name that looks wrong."""
-    return _Parser(frame, syntax, initial, threads, variables).final()
+    declarations = (*initial.types.items(), *initial.lengths.items())
+    key = (frame.text[frame.final], syntax, threads, declarations)
+    if key not in _parsed:
+        if len(_parsed) >= _MOST_REMEMBERED:
+            _parsed.clear()
+        parser = _Parser(frame, syntax, initial, threads)
+        _parsed[key] = parser.final(), parser.mentioned
+    final, mentioned = _parsed[key]
+    for name, token in mentioned.items():
+        if Address(name) not in initial.memory and name not in (known := variables()):
+            span = Tokens(frame.source, _TOKEN, frame.text, frame.final.start).span(token)
+            raise InputError(f"the test has no location '{name}'{suggestion(name, known)}", span)
+    return final
 
 
 def _order(observed: Observed) -> tuple[object, ...]:
@@ -59,11 +76,11 @@ class _Parser:
         syntax: Syntax,
         initial: Initial,
         threads: int,
-        variables: Callable[[], Sequence[str]],
     ) -> None:
         self._tokens = Tokens(frame.source, _TOKEN, frame.text, frame.final.start)
-        self._frame, self._syntax, self._initial = frame, syntax, initial
-        self._threads, self._variables = threads, variables
+        self._syntax, self._initial, self._threads = syntax, initial, threads
+        #: The first token that names each variable.
+        self.mentioned: dict[str, int] = {}
         self._slots: dict[Observed, Slot] = {}
         self._shown: dict[Observed, None] = {}
         self._showing = True
@@ -174,14 +191,9 @@ class _Parser:
             tokens.take()
             tokens.expect("]")
             return self._element(name, index)
-        self._check_variable(name, at)
+        self.mentioned.setdefault(name, at)
         declared = self._initial.types.get((None, name), self._syntax.default_type)
         return Observed(f"[{name}]", None, Address(name), *declared)
-
-    def _check_variable(self, name: str, at: int) -> None:
-        if Address(name) not in self._initial.memory and name not in (known := self._variables()):
-            message = f"the test has no location '{name}'{suggestion(name, known)}"
-            raise InputError(message, self._tokens.span(at))
 
     def _element(self, name: str, index: int) -> Observed:
         declared = self._initial.types.get((None, name), self._syntax.default_type)
@@ -252,6 +264,6 @@ class _Parser:
             tokens.seek(at)
             raise tokens.expected("a number or an address")
         if isinstance(value, Address):
-            self._check_variable(value.name, at)
+            self.mentioned.setdefault(value.name, at)
         value = Type(place.bits, place.signed).cast(value)
         return value, str(value)
