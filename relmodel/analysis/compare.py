@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, permutations
 from pathlib import Path
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 ExpectationsLike = Expectations | PathLike | Source
 
+_LEAST_TRIAL_SECONDS, _TRIAL_SLOWDOWN = 30.0, 20
 _RELATIONS = {
     (False, False): "equal",
     (False, True): "stronger",
@@ -172,7 +173,7 @@ def compare(
         )
         for tasks in matrix
     ]
-    _add_differences(lines, matrix, Runner(settings, stores[1]))
+    _add_differences(lines, matrix, Runner(_for_trials(settings, lines), stores[1]))
     judged = [
         expected.mismatch(row)
         for line in lines
@@ -180,6 +181,13 @@ def compare(
         if (row := line.rows[name]).ok and row.test in expected.tests
     ]
     return Comparison(named, settings, lines, [x for x in judged if x], len(judged), runner.reused)
+
+
+def _for_trials(settings: Settings, lines: Sequence[Line]) -> Settings:
+    """Without its axioms a model can have far more executions, so trials always have a limit."""
+    slowest = max((row.seconds for line in lines for row in line.rows.values()), default=0.0)
+    limit = max(_LEAST_TRIAL_SECONDS, _TRIAL_SLOWDOWN * slowest)
+    return replace(settings, timeout=settings.timeout or limit)
 
 
 def _expectations(

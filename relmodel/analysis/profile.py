@@ -83,7 +83,7 @@ class Profile:
     #: The tests so large that the solver dropped candidates before they could be counted.
     pruned: Sequence[str]
     phases: Sequence[Phase]
-    #: In the model's order.
+    #: The axioms in the model's order, then the other checks.
     checks: Sequence[CheckProfile]
     #: Slowest first.
     definitions: Sequence[Definition]
@@ -267,7 +267,7 @@ class _Profiler:
             allowed=self._allowed,
             pruned=[test.name for test in self._pruned],
             phases=[*phases, Phase(_EVALUATION, seconds[_EVALUATION] + evaluation)],
-            checks=checks,
+            checks=sorted(checks, key=lambda x: x.role != Role.AXIOM.value),
             definitions=sorted(definitions, key=lambda x: -x.seconds),
             failures=failures,
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -91,7 +91,7 @@ def _campaign(args: argparse.Namespace) -> Campaign:
         campaign = Campaign(models, tests, options.settings(args), options.macros(args), {})
     return replace(
         campaign,
-        expect={**campaign.expect, **_expectations(args.expect, campaign.models)},
+        expect={**campaign.expect, **_expectations(args, list(campaign.models))},
         out=args.out or campaign.out,
         csv=args.csv or campaign.csv,
         html=args.html or campaign.html,
@@ -113,24 +113,22 @@ def _from_yaml(args: argparse.Namespace) -> Campaign:
     return replace(campaign, settings=replace(campaign.settings, jobs=jobs, **changes))
 
 
-def _expectations(
-    arguments: Iterable[str], models: Mapping[str, object]
-) -> dict[str, Expectations]:
+def _expectations(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Expectations]:
     from relmodel.analysis.expectations import read_expectations
 
+    # A model goes by its name, or by what followed its -m. Either may hold an equals sign.
+    known = dict(zip(args.model, names, strict=False)) | {name: name for name in names}
     files: dict[str | None, str] = {}
-    for argument in arguments:
-        # A model's name may itself hold an equals sign, from --define.
-        owners = (
-            [] if os.path.exists(argument) else [x for x in models if argument.startswith(x + "=")]
-        )
-        owner = max(owners, key=len, default=None)
-        if owner is None and "=" in argument and not os.path.exists(argument):
-            raise InputError(
-                f"--expect {argument}: no such file, and the models are {', '.join(models)}"
-            )
+    for argument in args.expect:
+        owner, file = None, argument
+        if "=" in argument and not os.path.exists(argument):
+            prefix = max((x for x in known if argument.startswith(f"{x}=")), key=len, default=None)
+            if prefix is None:
+                message = f"no such file, and the models are {', '.join(names)}"
+                raise InputError(f"--expect {argument}: {message}")
+            owner, file = known[prefix], argument.removeprefix(f"{prefix}=")
         if owner in files:
             raise InputError(f"--expect is given twice for {owner or 'all models'}")
-        files[owner] = argument.removeprefix(f"{owner}=") if owner else argument
+        files[owner] = file
     read = {owner: read_expectations(file) for owner, file in files.items()}
-    return {name: found for name in models if (found := read.get(name) or read.get(None))}
+    return {name: found for name in names if (found := read.get(name) or read.get(None))}

@@ -1,19 +1,11 @@
 import shutil
-from typing import NamedTuple
 
 import pytest
 
 from relmodel import files
-from relmodel.cli import main
 
 
-class Run(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     """Work in an empty folder that has a few x86 tests under `x86`."""
     monkeypatch.chdir(tmp_path)
@@ -21,11 +13,3 @@ def here(tmp_path, monkeypatch):
     for name in ("SB", "SB+mfences", "MP", "CoRR", "INC+locks"):
         shutil.copy(files.bundled("litmus") / "x86" / f"{name}.litmus", tmp_path / "x86")
     return tmp_path
-
-
-@pytest.fixture
-def relmodel(here, capsys):  # noqa: ARG001
-    def run(*arguments):
-        return Run(main(list(arguments)), *capsys.readouterr())
-
-    return run

@@ -6,8 +6,8 @@ from relmodel.analysis.rows import Row
 from relmodel.report import benchmark as report
 
 
-def test_command(relmodel, here):
-    run = relmodel("bench", "-m", "sc", "-m", "tso", "x86", "-n2", "--plot=p.svg", "--format=json")
+def test_command(cli, here):
+    run = cli("bench", "-m", "sc", "-m", "tso", "x86", "-n2", "--plot=p.svg", "--format=json")
     record = json.loads(run.out)
     assert [x["model"] for x in record["samples"]] == ["sc", "tso", "tso", "sc"]
     assert (run.status, record["agreed"], record["disagreements"]) == (0, False, ["SB"])
@@ -33,6 +33,6 @@ def test_statistics_and_plot():
     assert {"<b>&", "12", "ratio 2.00, 3 MiB"} <= set(labels)
 
 
-def test_bad_options(relmodel):
-    assert "at least one repeat" in relmodel("bench", "x86", "-n", "0").err
-    assert "should end in .svg" in relmodel("bench", "x86", "--plot", "p.png").err
+def test_bad_options(cli):
+    assert "at least one repeat" in cli("bench", "x86", "-n", "0").err
+    assert "should end in .svg" in cli("bench", "x86", "--plot", "p.png").err

@@ -36,11 +36,11 @@ def folder(here):
 
 
 @pytest.mark.parametrize("saved", [CAMPAIGN, "\ufeff" + CAMPAIGN.replace("\n", "\r\n")])
-def test_campaign(relmodel, folder, saved):
+def test_campaign(cli, folder, saved):
     (folder / "c.yaml").write_bytes(saved.encode())
     campaign = read_campaign(folder / "c.yaml")
     assert (campaign.settings.timeout, campaign.settings.memory) == (30, 2**29)
-    run = relmodel("compare", str(folder / "c.yaml"))
+    run = cli("compare", str(folder / "c.yaml"))
     assert run.status == 0
     assert [" ".join(line.split()) for line in run.out.splitlines()[:4]] == [
         "Test sc no no-fences unchecked",
@@ -50,7 +50,7 @@ def test_campaign(relmodel, folder, saved):
     ]
     assert "2 of 2 expectations met" in run.out
     assert (folder / "table.csv").read_text().count("\n") == 13
-    again = relmodel("compare", str(folder / "c.yaml"), "--timeout", "9")
+    again = cli("compare", str(folder / "c.yaml"), "--timeout", "9")
     assert "12 of 12 results were already stored" in again.out
 
 
@@ -76,13 +76,13 @@ def test_campaign(relmodel, folder, saved):
     ],
     ids=lambda text: text[:20],
 )
-def test_mistakes(relmodel, folder, old, new, message):
+def test_mistakes(cli, folder, old, new, message):
     (folder / "c.yaml").write_text(CAMPAIGN.replace(old, new))
-    run = relmodel("compare", str(folder / "c.yaml"))
+    run = cli("compare", str(folder / "c.yaml"))
     assert run.status == 2
     assert message in run.err
 
 
-def test_a_campaign_takes_no_other_models(relmodel, folder):
+def test_a_campaign_takes_no_other_models(cli, folder):
     (folder / "c.yaml").write_text(CAMPAIGN)
-    assert "names its own" in relmodel("compare", str(folder / "c.yaml"), "-m", "pso").err
+    assert "names its own" in cli("compare", str(folder / "c.yaml"), "-m", "pso").err

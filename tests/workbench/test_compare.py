@@ -86,10 +86,10 @@ def test_an_axiom_that_both_models_have_is_not_blamed(here):
     }
 
 
-def test_states_can_differ_under_one_verdict(relmodel, here):
+def test_states_can_differ_under_one_verdict(cli, here):
     source = (here / "x86/SB.litmus").read_text().replace("EAX=0", "EAX=1")
     (here / "SB.litmus").write_text(source)
-    out = relmodel("compare", "-m", "sc", "-m", "tso", "SB.litmus").out
+    out = cli("compare", "-m", "sc", "-m", "tso", "SB.litmus").out
     assert "SB    Sometimes (3), fewer by sc  Sometimes (4)" in out
     assert "sc is stronger than tso: tso allows more in 1 test\n" in out
 
@@ -101,12 +101,10 @@ def test_flags_are_differences_but_do_not_rank(here):
     assert (comparison.ranking[0].relation, comparison.ranking[0].flags_differ) == ("equal", 1)
 
 
-def test_failures_are_rows(relmodel, here):
+def test_failures_are_rows(cli, here):
     (here / "x86/bad.litmus").write_text("X86 bad\n{ }\n P0 ;\n MOV [x] ;\nexists (x=0)\n")
     (here / "typo.cat").write_text("acyclic pox")
-    run = relmodel(
-        "compare", "-m", "sc", "-m", "typo.cat", "x86", "gone.litmus", "--format", "json"
-    )
+    run = cli("compare", "-m", "sc", "-m", "typo.cat", "x86", "gone.litmus", "--format", "json")
     record = json.loads(run.out)
     assert run.status == 2
     assert run.err.count("typo.cat:1:9") == 1
@@ -114,14 +112,12 @@ def test_failures_are_rows(relmodel, here):
     assert record["ranking"][0]["relation"] == "unknown"
 
 
-def test_variants_get_names_that_differ(relmodel, here):
+def test_variants_get_names_that_differ(cli, here):
     for folder in ("old", "new"):
         (here / folder).mkdir()
         (here / folder / "m.cat").write_text(COHERENT)
     models = ["old/m.cat", "new/m.cat", "sc", "sc", "tso --define 'drained = 0'"]
-    run = relmodel(
-        "compare", *(f"--model={x}" for x in models), "x86", "x86/SB.litmus", "--format=json"
-    )
+    run = cli("compare", *(f"--model={x}" for x in models), "x86", "x86/SB.litmus", "--format=json")
     record = json.loads(run.out)
     assert record["models"] == [*models[:3], "sc#2", models[4]]
     assert len(record["results"]) == 25
@@ -136,12 +132,12 @@ def test_frames(here):
     assert compare(here / "x86", ["sc"]).differences_frame().schema["states"] == pl.List(pl.String)
 
 
-def test_names_stay_text_in_csv(relmodel, here):
+def test_names_stay_text_in_csv(cli, here):
     source = (here / "x86/SB.litmus").read_text()
     for i, name in enumerate(["=1+1", "../x", '@a,"b"']):
         (here / f"{i}.litmus").write_text(source.replace("X86 SB", f"X86 {name}"))
     tests = ["0.litmus", "1.litmus", "2.litmus"]
-    relmodel("compare", "-m", "sc", "-m", "tso", *tests, "--csv", "a.csv", "--out", "kept")
+    cli("compare", "-m", "sc", "-m", "tso", *tests, "--csv", "a.csv", "--out", "kept")
     with open("a.csv", newline="") as stream:
         rows = list(csv.DictReader(stream))
     assert [(x["test"], x["states"], x["axioms"]) for x in rows if x["model"] == "sc"] == [
@@ -152,9 +148,9 @@ def test_names_stay_text_in_csv(relmodel, here):
     assert {path.name for path in here.iterdir()} == {*tests, "a.csv", "kept", "x86"}
 
 
-def test_an_input_is_not_overwritten(relmodel, here):
+def test_an_input_is_not_overwritten(cli, here):
     (here / "kinds.txt").write_text("SB Allowed\n")
     for output in ("x86/SB.litmus", "kinds.txt"):
         before = (here / output).read_text()
-        assert relmodel("compare", "x86", "--expect", "kinds.txt", "--csv", output).status == 2
+        assert cli("compare", "x86", "--expect", "kinds.txt", "--csv", output).status == 2
         assert (here / output).read_text() == before

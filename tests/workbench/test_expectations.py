@@ -10,10 +10,10 @@ Observation SB Sometimes 12 4999
 
 
 @pytest.fixture
-def expecting(relmodel, here):
+def expecting(cli, here):
     def run(contents, *models, option="expected"):
         (here / "expected").write_bytes(contents.encode())
-        return relmodel("compare", *(f"--model={x}" for x in models), "x86", "--expect", option)
+        return cli("compare", *(f"--model={x}" for x in models), "x86", "--expect", option)
 
     return run
 
@@ -42,11 +42,12 @@ def test_required_is_more_than_allowed(expecting):
 def test_for_one_model(expecting):
     assert expecting("SB Allowed", "sc", "tso", option="tso=expected").status == 0
     assert expecting("SB Allowed", "sc", "tso", option="sc=expected").status == 1
+    assert expecting("SB Allowed", "sc", "tso.cat", option="tso.cat=expected").status == 0
     assert "the models are sc" in expecting("SB Allowed", "sc", option="cs=expected").err
 
 
-def test_a_log_gives_states_and_flags(relmodel, expecting):
-    log = relmodel("run", "-m", "tso", "x86").out
+def test_a_log_gives_states_and_flags(cli, expecting):
+    log = cli("run", "-m", "tso", "x86").out
     assert "5 of 5 expectations met" in expecting(log, "tso").out
     assert expecting(log.replace("[x]", "x"), "tso").status == 0
     changed = expecting(log.replace("0:EAX=1; 1:EAX=1;", "0:EAX=7; 1:EAX=1;"), "tso")

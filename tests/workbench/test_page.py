@@ -38,11 +38,11 @@ addEventListener("load", () => {
 
 
 @pytest.fixture
-def page(relmodel, here):
+def page(cli, here):
     source = (here / "x86/SB.litmus").read_text()
     (here / "x86/odd.litmus").write_text(source.replace("X86 SB", f"X86 {ODD_NAME}"))
     (here / "x86/zero.litmus").write_text("<b>")
-    relmodel("compare", "-m", "sc", "-m", "tso", "-m", "pso", "x86", "--html", "page.html")
+    cli("compare", "-m", "sc", "-m", "tso", "-m", "pso", "x86", "--html", "page.html")
     return here / "page.html"
 
 

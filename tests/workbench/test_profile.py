@@ -44,22 +44,22 @@ def test_alone_is_what_skipping_an_axiom_lets_in(here, name):
         assert found.allowed + axiom.alone == sum(without.states.values())
 
 
-def test_a_large_test_is_pruned_and_says_so(relmodel, here):
+def test_a_large_test_is_pruned_and_says_so(cli, here):
     rows = "".join(f" MOV [x],${i} | MOV [x],${i + 5} ;\n" for i in range(5))
     (here / "big.litmus").write_text(f"X86 big\n{{ }}\n P0 | P1 ;\n{rows}exists (x=0)\n")
-    out = relmodel("profile", "big.litmus").out
+    out = cli("profile", "big.litmus").out
     assert "252 allowed" in out
     assert "In 1 large test, such as big, the solver dropped candidates" in out
 
 
-def test_the_rest_runs_after_a_failure(relmodel):
-    run = relmodel("profile", "-m", "sc", "x86/SB.litmus", "gone.litmus", "--format", "json")
+def test_the_rest_runs_after_a_failure(cli):
+    run = cli("profile", "-m", "sc", "x86/SB.litmus", "gone.litmus", "--format", "json")
     record = json.loads(run.out)
     assert (run.status, record["tests"], record["allowed"]) == (2, 1, 3)
     assert record["failures"][0]["file"] == "gone.litmus"
 
 
-def test_a_broken_model(relmodel, here):
+def test_a_broken_model(cli, here):
     (here / "typo.cat").write_text("acyclic pox")
-    run = relmodel("profile", "-m", "typo.cat", "x86")
+    run = cli("profile", "-m", "typo.cat", "x86")
     assert (run.status, run.out, run.err.count("typo.cat:1:9")) == (2, "", 1)

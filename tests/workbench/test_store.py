@@ -133,7 +133,7 @@ main(sys.argv[1:])
 """
 
 
-def test_a_killed_run_resumes(relmodel, here, monkeypatch):
+def test_a_killed_run_resumes(cli, here, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     command = ["compare", "-m", "sc", "-m", "tso", "-m", "pso", "x86", "--out"]
     with subprocess.Popen([sys.executable, "-c", STALLING, *command, "killed"]) as process:
@@ -141,7 +141,7 @@ def test_a_killed_run_resumes(relmodel, here, monkeypatch):
             time.sleep(0.02)
         process.kill()
     assert len(read_results("killed")) == 7
-    resumed, whole = relmodel(*command, "killed"), relmodel(*command, "whole")
+    resumed, whole = cli(*command, "killed"), cli(*command, "whole")
     assert resumed.out.replace("7 of 15", "0 of 15") == whole.out != resumed.out
     killed, undisturbed = (
         pl.read_parquet(f"{x}/*.parquet").drop("seconds").sort("file", "model")
