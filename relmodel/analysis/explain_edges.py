@@ -4,25 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Predicate
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Op, Term
-from relmodel.analysis.explanation import Edge, Pair, Position, leaves, path
+from relmodel.analysis.explain_routes import Graph, through
+from relmodel.analysis.explanation import Edge, Position, leaves, path
 from relmodel.cat.printer import written
 from relmodel.cat.unfold import is_predefined
 
 Edges = tuple[Edge, ...]
-Successors = dict[int, list[int]]
-#: How often a route moves, and its events.
-_Route = tuple[int, tuple[int, ...]]
 
 _CHOSEN = (Op.CHOICE, Op.SELECT, Op.CONSTANT)
 #: Of equally short cycles, this many are unfolded to find the one that is easiest to read.
-_CYCLES_COMPARED = 12
+_COMPARED = 12
 
 
 class _Earlier(NamedTuple):
@@ -35,44 +33,32 @@ class _Earlier(NamedTuple):
 class Deriver:
     """Explains raw terms. `evaluate` gives the edges of a simplified term without variables."""
 
-    def __init__(self, evaluate: Callable[[Term], frozenset[Pair]]) -> None:
+    def __init__(self, evaluate: Callable[[Term], Graph]) -> None:
         self._evaluate = evaluate
-        self._values: dict[Term, frozenset[Pair]] = {}
-        self._graphs: dict[Term, Successors] = {}
+        self._values: dict[Term, Graph] = {}
         self._derived: dict[tuple[Term, int, int], Edges] = {}
         self._rounds: dict[Term, list[list[Term]]] = {}
 
-    def pairs(self, term: Term) -> frozenset[Pair]:
+    def pairs(self, term: Term) -> Graph:
         term = simplify(term)
         if term not in self._values:
             self._values[term] = self._evaluate(term)
         return self._values[term]
 
-    def _graph(self, term: Term) -> Successors:
-        if term not in self._graphs:
-            graph = self._graphs[term] = {}
-            for a, b in sorted(self.pairs(term)):
-                graph.setdefault(a, []).append(b)
-        return self._graphs[term]
-
     def counterexample(self, predicate: Predicate, term: Term) -> tuple[Edges, tuple[int, ...]]:
         """Return why a predicate is false, if it is, and for `empty` the member's events."""
         # An error is left only beside an empty operand, where any value gives the same result.
         term = terms.substitute(term, lambda x: terms.NOTHING if x.op is Op.ERROR else None)
-        pairs = sorted(self.pairs(term))
+        graph = self.pairs(term)
         if predicate is Predicate.EMPTY:
-            if not pairs:
+            if not (pairs := list(islice(graph, _COMPARED))):
                 return (), ()
-            a, b = min(pairs[:_CYCLES_COMPARED], key=lambda x: _size(self.derive(term, *x)))
+            a, b = min(pairs, key=lambda pair: _size(self.derive(term, *pair)))
             return self.derive(term, a, b), (a,) if term.kind is Kind.SET else (a, b)
-        if predicate is Predicate.IRREFLEXIVE:
-            loops = [[a, a] for a, b in pairs if a == b]
-        else:
-            graph = self._graph(term)
-            loops = [loop for a in graph if (loop := _shortest(graph, a, a))]
-        fewest = min(map(len, loops), default=0)
-        distinct = {frozenset(x): x for x in reversed(loops) if len(x) == fewest}
-        cycles = [self._along(term, x) for x in sorted(distinct.values())[:_CYCLES_COMPARED]]
+        loops = [[a, a] for a in graph.loops]
+        if predicate is Predicate.ACYCLIC:
+            loops = graph.shortest_cycles()
+        cycles = [self._along(term, events) for events in loops[:_COMPARED]]
         return min(cycles, key=lambda x: (len(path(x)), _size(x)), default=()), ()
 
     def _along(self, term: Term, events: Sequence[int]) -> Edges:
@@ -103,7 +89,7 @@ class Deriver:
                 forwards = self.derive(args[0], b, a)
                 return tuple(replace(x, backwards=not x.backwards) for x in reversed(forwards))
             case Op.CLOSURE:
-                return self._along(args[0], _shortest(self._graph(args[0]), a, b))
+                return self._along(args[0], self.pairs(args[0]).shortest(a, b))
             case Op.IDENTITY:
                 return self.derive(args[0], a, a)
             case Op.PRODUCT:
@@ -111,7 +97,7 @@ class Deriver:
                 return (replace(_plain(term, a, b), steps=ends),)
             case Op.DOMAIN | Op.RANGE:
                 end = term.op is Op.RANGE
-                edge = min(pair for pair in self.pairs(args[0]) if pair[end] == a)
+                edge = next(pair for pair in self.pairs(args[0]) if pair[end] == a)
                 return (replace(_plain(term, a, a), steps=self.derive(args[0], *edge)),)
             case Op.COMPONENT:
                 return self._component(term, a, b)
@@ -146,16 +132,8 @@ class Deriver:
         return main + tuple(replace(edge, aside=True) for edges in others for edge in edges)
 
     def _sequence(self, factors: Sequence[Term], a: int, b: int) -> Edges:
-        """Go through the factors, standing still in as many of them as possible."""
-        routes: dict[int, _Route] = {a: (0, (a,))}
-        for factor in factors:
-            graph, onward = self._graph(factor), dict[int, _Route]()
-            for here, (moves, route) in routes.items():
-                for there in graph.get(here, ()):
-                    option = (moves + (there != here), (*route, there))
-                    onward[there] = min(onward.get(there, option), option)
-            routes = onward
-        hops = zip(factors, pairwise(routes[b][1]), strict=True)
+        route = through([self.pairs(factor) for factor in factors], a, b)
+        hops = zip(factors, pairwise(route), strict=True)
         return tuple(edge for factor, hop in hops for edge in self.derive(factor, *hop))
 
     def _component(self, term: Term, a: int, b: int) -> Edges:
@@ -178,7 +156,7 @@ class Deriver:
         """
         if recursion not in self._rounds:
             rounds = self._rounds[recursion] = []
-            known: list[frozenset[Pair]] = [frozenset()] * len(recursion.args)
+            known: list[Graph] = [Graph({})] * len(recursion.args)
             growing = True
             while growing:
                 growing = False
@@ -190,7 +168,7 @@ class Deriver:
         return self._rounds[recursion]
 
 
-def _with_values(body: Term, recursion: Term, known: Sequence[frozenset[Pair]]) -> Term:
+def _with_values(body: Term, recursion: Term, known: Sequence[Graph]) -> Term:
     def value(part: Term) -> Term | None:
         if recursion.data not in part.free:
             return part
@@ -218,19 +196,6 @@ def _absent(difference: Term, a: int, b: int) -> Edges:
     """Say that an edge is not in what a difference subtracts, unless that is plain to see."""
     removed = difference.args[1]
     return () if simplify(removed) is terms.ID else (replace(_plain(removed, a, b), absent=True),)
-
-
-def _shortest(graph: Successors, start: int, end: int) -> list[int]:
-    """Return the events of a shortest path of at least one edge, or nothing if there is none."""
-    queue, seen = [[start]], set()
-    for route in queue:
-        for there in graph.get(route[-1], ()):
-            if there == end:
-                return [*route, there]
-            if there not in seen:
-                seen.add(there)
-                queue.append([*route, there])
-    return []
 
 
 def _size(edges: Iterable[Edge]) -> int:

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import count, takewhile
 from string import ascii_lowercase
 
+import numpy as np
+
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Check, Plan, Predicate
 from relmodel.algebra.terms import Op, Term
 from relmodel.analysis.explain_edges import Deriver
+from relmodel.analysis.explain_routes import Graph
 from relmodel.analysis.explanation import Axiom, Event, Execution, Pair, Position, Thread, Violation
-from relmodel.engine.candidates import Candidates
+from relmodel.engine.candidates import Candidates, to_masks
 from relmodel.engine.inputs import evaluator_for
 from relmodel.engine.space import spaces
 from relmodel.engine.tally import self_dependent
-from relmodel.program.expressions import Value
+from relmodel.events.values import Spread
 from relmodel.query.evaluator import Evaluator
 from relmodel.query.table import EventTable
 
@@ -48,11 +50,14 @@ class Example:
     def deriver(self) -> Deriver:
         evaluator, _ = evaluator_for(self._statics, self._plan.choices, [self._candidate])
 
-        def evaluate(term: Term) -> frozenset[Pair]:
+        def evaluate(term: Term) -> Graph:
             edges = evaluator.value(term)
             if edges.notes is not None:
                 edges = edges.where(edges.notes[:, 0] & 1 == 1)
-            return frozenset(zip(edges.src.tolist(), edges.dst.tolist(), strict=True))
+            sources, rows = np.unique(edges.src, return_inverse=True)
+            bits = np.zeros((len(sources), len(self._skeleton.events)), np.bool_)
+            bits[rows, edges.dst] = True
+            return Graph(dict(zip(sources.tolist(), to_masks(bits), strict=True)))
 
         return Deriver(evaluate)
 
@@ -68,7 +73,7 @@ class Example:
     @cached_property
     def execution(self) -> Execution:
         def listed(term: Term) -> tuple[Pair, ...]:
-            return tuple(sorted(self.deriver.pairs(term)))
+            return tuple(self.deriver.pairs(term))
 
         parts = terms.walk(check.term for check in self._plan.checks)
         co = (x for x in parts if x.op is Op.NAMED and x.data.text == "co" and not x.free)
@@ -127,8 +132,8 @@ class Example:
         return f"{kind} {event.location}=" + "->".join(_only(values.written(x)) for x in writes)
 
 
-def _only(spread: Iterable[Value]) -> str:
-    return str(next(iter(spread), _UNKNOWN))
+def _only(spread: Spread) -> str:
+    return next((str(value) for value, holds in spread.items() if holds), _UNKNOWN)
 
 
 def _letters(number: int) -> str:
