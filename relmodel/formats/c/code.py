@@ -85,6 +85,14 @@ class Code:
         self.sequence()
         self._variables, self._loaded = [], []
 
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        """Enclose a condition inside a statement, which ignores what the statement read before."""
+        variables, loaded = self._variables, self._loaded
+        self._variables, self._loaded = [], []
+        yield
+        self._variables, self._loaded = variables + self._variables, loaded + self._loaded
+
     def label(self, name: str) -> None:
         self.sequence()
         self.add(Label(name))

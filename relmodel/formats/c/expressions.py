@@ -79,11 +79,14 @@ class Expressions:
             return self.dialect.fitted(node)
         return self._call(node) if isinstance(node, Call) else self._operator(node)
 
-    def pointer(self, node: Node) -> Expr:
-        """Return a value that is about to be used as an address."""
+    def _check_declared(self, node: Node) -> None:
         if isinstance(node, str) and node not in self._parameters and node not in self._locals:
             hint = suggestion(node, self._parameters | self._locals)
             raise InputError(f"'{node}' is not a parameter or a variable of this thread{hint}")
+
+    def pointer(self, node: Node) -> Expr:
+        """Return a value that is about to be used as an address."""
+        self._check_declared(node)
         return self.value(node)
 
     def place(self, node: Node) -> str | tuple[Expr]:
@@ -159,8 +162,7 @@ class Expressions:
     def _address_of(self, node: Node) -> Expr:
         if node in self._parameters:
             raise InputError(f"the parameter {node} is an address already; drop the '&'")
-        if isinstance(node, str) and node not in self._locals:
-            return Address(node)
+        self._check_declared(node)
         return self.address(node)
 
     def address(self, node: Node) -> Expr:
@@ -175,8 +177,8 @@ class Expressions:
         """Evaluate one of two operands, after the condition."""
         code = self.code
         tested, result, skip, end = map(code.fresh, ("tested", "chosen", "else", "end"))
-        code.write(tested, self.value(condition))
-        with code.guarded():
+        with code.apart(), code.guarded():
+            code.write(tested, self.value(condition))
             code.unless(Reg(tested), skip, end)
             code.write(result, depending(self.value(then), Reg(tested)))
             code.jump(end)
