@@ -28,8 +28,10 @@ from relmodel.source import Source
 Models = Iterable[ModelLike] | Mapping[str, ModelLike]
 Tests = TestLike | Iterable[TestLike]
 
-#: Rows are stored as soon as they have cost this much to compute.
-_SECONDS_WORTH_STORING = 0.25
+#: Rows are stored once they have cost the least of these to compute. That grows to the most with
+#: the work done, so that a long run does not leave countless small files.
+_LEAST_UNSAVED_SECONDS, _MOST_UNSAVED_SECONDS = 0.25, 30.0
+_UNSAVED_SHARE = 0.05
 
 
 class Task(NamedTuple):
@@ -156,7 +158,7 @@ class Runner:
                 self.reused += 1
             else:
                 missing.setdefault(task.test, {}).setdefault(task.model, []).append(i)
-        unsaved, cost = list(rows.values()), 0.0
+        unsaved, cost, saved_cost = list(rows.values()), 0.0, 0.0
         try:
             for test, model, result in self._results(missing):
                 late = result.status == LimitError.status
@@ -165,9 +167,10 @@ class Runner:
                     rows[i] = row._replace(key=tasks[i].key, limits=self._limits * late)
                     unsaved.append(rows[i])
                     cost += row.seconds
-                if late or cost > _SECONDS_WORTH_STORING:
+                at_risk = max(_LEAST_UNSAVED_SECONDS, _UNSAVED_SHARE * saved_cost)
+                if late or cost > min(at_risk, _MOST_UNSAVED_SECONDS):
                     self._save(unsaved)
-                    cost = 0.0
+                    cost, saved_cost = 0.0, saved_cost + cost
                 if self._progress:
                     self._progress(len(rows), len(tasks))
         finally:

@@ -64,8 +64,8 @@ def row_of(result: Result, position: int, model: str) -> Row:
     names = _valid(result.file), position, _valid(result.test), _valid(model)
     if isinstance(result, Failure):
         return Row(*names, result.error.label, _valid(str(result.error)))
-    verdicts, first = result.verdicts, result.verdict
-    counts = first.positive, first.negative
+    verdicts = result.verdicts
+    counts = (verdicts[0].positive, verdicts[0].negative) if verdicts else (0, 0)
     validations = ("Undef" if result.undefined else "Ok" if x.holds else "No" for x in verdicts)
     return Row(
         *names,

@@ -121,7 +121,7 @@ import sys, time
 from relmodel.analysis import matrix, store
 from relmodel.cli import main
 
-matrix._SECONDS_WORTH_STORING = -1
+matrix._MOST_UNSAVED_SECONDS = -1
 add = store.Store.add
 def stalling(self, rows):
     add(self, rows)
