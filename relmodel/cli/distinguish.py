@@ -52,4 +52,4 @@ def run(args: argparse.Namespace) -> int:
     if found.test and args.out:
         (path,) = save_tests([found.test], args.out, force=args.force)
         print(f"wrote {path}", file=sys.stderr)
-    return TimeLimitError.status if found.timed_out else int(found.test is not None)
+    return TimeLimitError.status if found.timed_out else 0

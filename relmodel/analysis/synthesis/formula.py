@@ -30,10 +30,13 @@ _CONFLICTS_BETWEEN_CHECKS = 5000
 
 class Solver:
     def __init__(self, circuit: Circuit, deadline: Deadline) -> None:
+        import pysolvers  # type: ignore[import-not-found]  # python-sat's C extension
         from pysat.solvers import Cadical153
 
         self._circuit, self._deadline = circuit, deadline
         self._solver = Cadical153()
+        #: python-sat takes SIGINT for itself while CaDiCaL runs, and raises this.
+        self._interrupted = pysolvers.error
         self._sent: set[int] = set()
 
     def add(self, clauses: Sequence[Clause]) -> None:
@@ -50,7 +53,10 @@ class Solver:
         while True:
             self._deadline.check()
             self._solver.conf_budget(_CONFLICTS_BETWEEN_CHECKS)
-            satisfiable = self._solver.solve_limited(assumptions)
+            try:
+                satisfiable = self._solver.solve_limited(assumptions)
+            except self._interrupted:
+                raise KeyboardInterrupt from None
             if satisfiable:
                 model = self._solver.get_model()
                 return {*model, *range(-self._circuit.variables, -len(model))}

@@ -73,8 +73,8 @@ class Writer:
         """Return the kinds of dependency that can end at a form."""
         if form.action is Action.BRANCH:
             return ["ctrl"]
-        kinds = (_OPERANDS.get(name) for name in _placeholders(form.code))
-        return [kind for kind in kinds if kind and kind in self.operands]
+        used = _placeholders(form.code)
+        return [kind for name, kind in _OPERANDS.items() if name in used and kind in self.operands]
 
     @property
     def labels(self) -> list[str]:
