@@ -61,6 +61,8 @@ def _needs(report: MappingReport, needs: Sequence[Need]) -> Iterator[str]:
             [need.kernel, need.place.span.line, need.place.text, need.counter or "", reason]
         )
     yield from ("", "What this test needs; everything marked 'not needed' can go together:")
+    if any(not x.forbidden_by for x in report.violations):
+        yield "The code is unsound as it is, so a part may be needed once that is mended."
     yield from table(["kernel", "line", "instruction", "counter", ""], rows).splitlines()
 
 
@@ -69,7 +71,7 @@ def text(report: MappingReport, explanations: Sequence[Explanation]) -> str:
     lines = [
         f"Test {report.source.test} on {report.processor} ({report.origin}): {_verdict(report)}"
     ]
-    lines += [f"  {kernel}: {sketch}" for kernel, sketch in report.sketches.items()]
+    lines += [f"  P{i} @{kernel}: {x}" for i, (kernel, x) in enumerate(report.sketches.items())]
     lines.append(
         f"  {report.source.verdict.condition.text}: {report.source.observation} in the source, "
         f"{report.target.observation} on the target" + " under no variant" * bool(report.assumed)
@@ -179,6 +181,7 @@ def sweep_text(sweep: Sweep) -> str:
     headings += ["verdict", *["needs"] * minimized]
     reports = [report for _, report in sweep.rows]
     forbidden = sum(not report.source.verdict.positive for report in reports)
+    findings = sum(report.status for report in reports)
     lines = [
         *table(headings, [_row(*row) for row in sweep.rows]).splitlines(),
         "",
@@ -186,7 +189,7 @@ def sweep_text(sweep: Sweep) -> str:
         *["needs: by thread, beyond what registers need; ? unless a variant holds"] * minimized,
         _CAVEAT,
         f"{sweep.processor} ({sweep.compiler}): {counted(len(reports), 'test')}; the source "
-        f"forbids the outcome in {forbidden}; {sum(report.status for report in reports)} with a finding",
+        f"forbids the outcome in {forbidden}; {findings} with a finding",
     ]
     return "\n".join(lines) + "\n"
 

@@ -77,12 +77,13 @@ def test_read_read_coherence(ordering, observation, flags):
     assert (outcome.observation, outcome.flags) == (observation, flags)
 
 
-def test_only_a_racy_read_is_undef():
-    source = mp("release", "acquire")
-    asked = text(source.text.replace("1:%b=0", "1:b=7"), "t.ll")
-    assert sorted(check(asked).states) == [(0, 0), (0, 1), (0, 7), (1, 1)]
-    claimed = text(source.text.replace(STALE, "forall (1:b=0 \\/ 1:b=1)"), "t.ll")
-    assert not check(claimed).verdict.holds
+def test_a_racy_read_takes_any_write():
+    reader = "%a = load atomic i32, G %y acquire; store i32 2, G %x; %b = load i32, G %x"
+    test = module(STALE, "store i32 1, G %x; store atomic i32 1, G %y release", reader)
+    outcome = check(test)
+    assert sorted(outcome.states) == [(0, 0), (0, 1), (0, 2), (1, 2)]
+    assert outcome.flags == {"undef-read"}
+    assert sorted(check(test, "sc").states) == [(0, 1), (0, 2), (1, 2)]
 
 
 def test_happens_before_crosses_scopes():

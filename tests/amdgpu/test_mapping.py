@@ -105,6 +105,16 @@ def test_minimize():
     ]
 
 
+def test_a_wait_that_a_register_needs_may_order_too():
+    report = given(f"{FLAG} glc; {WAIT}; {INV}; v_mov_b32 v20, v10", minimize=True)
+    assert [x.purpose for x in report.needs[3:5]] == ["ordering", "ordering"]
+
+
+def test_minimize_keeps_what_a_variant_would_need():
+    report = given(f"{FLAG} glc; {WAIT}; {INV}", "s_nop 0", minimize=True)
+    assert [x.purpose for x in report.needs if x.place.text == INV] == ["ordering"]
+
+
 def test_refusals():
     with pytest.raises(UnsupportedError, match="a wait is missing"):
         given(f"{FLAG}; v_mov_b32 v20, v10")
@@ -129,7 +139,7 @@ def test_command(tmp_path, capsys):
     command = ["mapping", str(test), "--mcpu", "gfx803", "--asm", str(code)]
     assert main([*command, "--dot", str(picture), "--minimize"]) == 1
     shown = capsys.readouterr().out
-    assert "P1: Gy vm Rx" in shown
+    assert "P1 @P1: Gy vm Rx" in shown
     assert "the source forbids [r0]=1; [r1]=0;" in shown
     assert "flat_load_dword v11" in picture.read_text()
     assert main([*command, "--format", "json"]) == 1
@@ -201,7 +211,7 @@ def test_lds_variables_and_flat_pointers_to_them(mcpu):
 @pytest.mark.parametrize(("mcpu", "pointer"), list(product(TARGETS, "GL")))
 def test_updates_compute_the_same_at_both_levels(mcpu, pointer):
     names = ["xchg", "add", "sub", "and", "nand", "or", "xor", "max", "min", "umax", "umin"]
-    code = [f"%o{x} = atomicrmw {x} {pointer} %{x}, i32 -6 monotonic" for x in names]
+    code = [f"%o{x} = atomicrmw {x} {pointer} %{x}, i32 -6 <agent> monotonic" for x in names]
     code.append(f"%p = cmpxchg {pointer} %cas, i32 12, i32 %osub monotonic monotonic")
     names.append("cas")
     test = module(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 from relmodel.analysis.amdgpu.progress import StaleSpin, stale_spins
@@ -22,6 +23,7 @@ from relmodel.program.litmus import Test
 
 #: What gcn.cat leaves open.
 VARIANTS = ("cu-in-order", "stores-in-order")
+VARIANT_SETS = [frozenset(x) for n in range(len(VARIANTS) + 1) for x in combinations(VARIANTS, n)]
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,7 @@ class Comparer:
 
     @cached_property
     def _variants(self) -> list[Model]:
-        choices = [*([variant] for variant in VARIANTS), VARIANTS]
-        return [load_model(gcn.ARCHITECTURE.default_model, variants=x) for x in choices]
+        return [load_model(gcn.ARCHITECTURE.default_model, variants=x) for x in VARIANT_SETS[1:]]
 
     def subjects(self, pairs: Sequence[tuple[Module, Listing]]) -> list[Subject]:
         tests = [llvm.lower_module(module) for module, _ in pairs]
@@ -83,8 +84,11 @@ class Comparer:
             for (module, listing), test, (result,) in zip(pairs, tests, rows, strict=True)
         ]
 
-    def compare(self, subjects: Sequence[Subject]) -> list[Comparison | RelmodelError]:
-        compiled = [compiled_test(x.module, x.test, x.listing) for x in subjects]
+    def compare(
+        self, subjects: Sequence[Subject], repair: bool = False
+    ) -> list[Comparison | RelmodelError]:
+        """With `repair`, the code waits for a register wherever it touches it too early."""
+        compiled = [compiled_test(x.module, x.test, x.listing, repair) for x in subjects]
         rows = check_all([x.test for x in compiled], [self._target], self.settings)
         results = [self._compare(*x) for x in zip(subjects, compiled, rows, strict=True)]
         doubtful = {
@@ -118,6 +122,12 @@ class Comparer:
         pairs = zip(self._variants, row, strict=True)
         enough = [model.variants for model, x in pairs if state not in _outcome(x).states]
         return Violation(state, tuple(x for x in enough if not any(y < x for y in enough)))
+
+
+def succeeded(result: Comparison | RelmodelError) -> Comparison:
+    if isinstance(result, RelmodelError):
+        raise result
+    return result
 
 
 def _outcome(result: Result) -> Outcome:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from relmodel import files
-from relmodel.analysis.amdgpu.comparison import Comparer, Comparison, Violation
+from relmodel.analysis.amdgpu.comparison import Comparer, Violation, succeeded
 from relmodel.analysis.amdgpu.llc import llc_name, run_llc
 from relmodel.analysis.amdgpu.minimize import Need, minimize
 from relmodel.analysis.amdgpu.progress import StaleSpin
@@ -16,7 +16,7 @@ from relmodel.analysis.explanation import Explanation
 from relmodel.api import load_model
 from relmodel.engine.outcome import Outcome
 from relmodel.engine.settings import Settings
-from relmodel.errors import InputError, RelmodelError
+from relmodel.errors import InputError
 from relmodel.events.exploration import explore
 from relmodel.events.paths import Event, Path
 from relmodel.formats.amdgpu.assembly import Listing, read_listing
@@ -90,11 +90,8 @@ def check_mapping(
 def check_listings(
     comparer: Comparer, pairs: Sequence[tuple[Module, Listing]], origin: str, with_needs: bool
 ) -> list[MappingReport]:
-    subjects, comparisons = comparer.subjects(pairs), list[Comparison]()
-    for result in comparer.compare(subjects):
-        if isinstance(result, RelmodelError):
-            raise result
-        comparisons.append(result)
+    subjects = comparer.subjects(pairs)
+    comparisons = list(map(succeeded, comparer.compare(subjects)))
     needs = minimize(comparer, subjects, comparisons) if with_needs else [None] * len(subjects)
     return [
         MappingReport(

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import count
 from typing import NamedTuple
 
-from relmodel.analysis.amdgpu.comparison import Comparer, Comparison, Subject, Violation
+from relmodel.analysis.amdgpu.comparison import (
+    VARIANT_SETS,
+    Comparer,
+    Comparison,
+    Subject,
+    Violation,
+    succeeded,
+)
 from relmodel.analysis.amdgpu.places import Place
 from relmodel.errors import RelmodelError
 from relmodel.formats.amdgpu.assembly import Listing, statement
@@ -56,9 +63,12 @@ def minimize(
         }
         if not trials:
             break
-        for i, result in zip(trials, comparer.compare(list(trials.values())), strict=True):
+        for i, (result, hazard) in _try(comparer, trials).items():
             kernel, index, counter = parts[i][turn]
-            purpose, violations = _purpose(baselines[i], result, comparer.assumed)
+            violations = _new_violations(baselines[i], result, comparer.assumed)
+            purpose = Purpose.REGISTER if hazard else Purpose.NONE
+            if violations or len(result.spins) > len(baselines[i].spins):
+                purpose = Purpose.ORDERING if violations else Purpose.PROGRESS
             place = Place.of(subjects[i].listing, index)
             needs[i].append(Need(kernel, place, counter, purpose, violations))
             if purpose is Purpose.NONE:
@@ -87,14 +97,25 @@ def _without(listing: Listing, part: _Part) -> Listing:
     return listing._replace(statements=statements)
 
 
-def _purpose(
-    baseline: Comparison, result: Comparison | RelmodelError, assumed: frozenset[str]
-) -> tuple[Purpose, tuple[Violation, ...]]:
-    if isinstance(result, RelmodelError):
-        if is_hazard(result):
-            return Purpose.REGISTER, ()
-        raise result
-    known = {x.state for x in baseline.violations if x.stands(assumed)}
-    if new := tuple(x for x in result.violations if x.stands(assumed) and x.state not in known):
-        return Purpose.ORDERING, new
-    return Purpose.PROGRESS if len(result.spins) > len(baseline.spins) else Purpose.NONE, ()
+def _try(comparer: Comparer, trials: Mapping[int, Subject]) -> dict[int, tuple[Comparison, bool]]:
+    """Also return whether a register is touched too early, which must not hide what is ordered."""
+    results = dict(zip(trials, comparer.compare(list(trials.values())), strict=True))
+    hazards = [i for i, x in results.items() if isinstance(x, RelmodelError) and is_hazard(x)]
+    results |= zip(hazards, comparer.compare([trials[i] for i in hazards], True), strict=True)
+    return {i: (succeeded(result), i in hazards) for i, result in results.items()}
+
+
+def _new_violations(
+    baseline: Comparison, result: Comparison, assumed: frozenset[str]
+) -> tuple[Violation, ...]:
+    """A violation is new, too, if a variant that ruled it out no longer does."""
+    known = {x.state: x for x in baseline.violations}
+    return tuple(
+        x
+        for x in result.violations
+        if any(
+            x.stands(variants) and not (x.state in known and known[x.state].stands(variants))
+            for variants in VARIANT_SETS
+            if assumed <= variants
+        )
+    )

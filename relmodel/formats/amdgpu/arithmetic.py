@@ -75,6 +75,13 @@ def assign(names: Sequence[str], values: Sequence[Expr]) -> list[Operation]:
     return operations
 
 
+def _mask(
+    names: Sequence[str], condition: Expr, then: Sequence[Expr], otherwise: Sequence[Expr]
+) -> list[Operation]:
+    """Choose a lane mask by path, so that all that is computed from it stays constant."""
+    return [If(condition, tuple(assign(names, then)), tuple(assign(names, otherwise)))]
+
+
 def _binary(name: str) -> Function:
     return lambda *args: reduce(lambda a, b: op(name, a, b), args)
 
@@ -108,6 +115,10 @@ def _bit(a: Expr, index: int) -> Expr:
     return op("&", op(">>", a, index), 1)
 
 
+def _reversed(a: Expr) -> Expr:
+    return _binary("|")(*(op("<<", _bit(a, i), 31 - i) for i in range(32)))
+
+
 _BITWISE: dict[str, Function] = {
     "and": _binary("&"), "or": _binary("|"), "xor": _binary("^"),
     "andn2": lambda a, b: op("&", a, _not(b)), "orn2": lambda a, b: op("|", a, _not(b)),
@@ -118,7 +129,8 @@ _BITWISE: dict[str, Function] = {
 FUNCTIONS: dict[str, tuple[int, Function]] = {
     **{f"{name}_b32": (2, function) for name, function in _BITWISE.items()},
     "mov_b32": (1, lambda a: a), "not_b32": (1, _not),
-    "brev_b32": (1, lambda a: _binary("|")(*(op("<<", _bit(a, i), 31 - i) for i in range(32)))),
+    "brev_b32": (1, _reversed), "bfrev_b32": (1, _reversed),
+    "bfi_b32": (3, lambda mask, a, b: op("|", op("&", mask, a), op("&", _not(mask), b))),
     "add_u32": (2, _binary("+")), "sub_u32": (2, _binary("-")),
     "add_i32": (2, _binary("+")), "sub_i32": (2, _binary("-")),
     "subrev_u32": (2, _swapped(_binary("-"))), "subrev_i32": (2, _swapped(_binary("-"))),
@@ -126,6 +138,7 @@ FUNCTIONS: dict[str, tuple[int, Function]] = {
     "mul_u32_u24": (2, lambda a, b: op("*", unsigned(a, 24), unsigned(b, 24))),
     "mad_u32_u24": (3, lambda a, b, c: op("+", op("*", unsigned(a, 24), unsigned(b, 24)), c)),
     "mul_i32_i24": (2, lambda a, b: op("*", signed(a, 24), signed(b, 24))),
+    "mad_i32_i24": (3, lambda a, b, c: op("+", op("*", signed(a, 24), signed(b, 24)), c)),
     "min_u32": (2, _binary("min")), "max_u32": (2, _binary("max")),
     "min_i32": (2, _signed("min")), "max_i32": (2, _signed("max")),
     "lshl_b32": (2, _shift("<<")), "lshlrev_b32": (2, _swapped(_shift("<<"))),
@@ -134,6 +147,8 @@ FUNCTIONS: dict[str, tuple[int, Function]] = {
     "add3_u32": (3, _binary("+")), "or3_b32": (3, _binary("|")),
     "and_or_b32": (3, lambda a, b, c: op("|", op("&", a, b), c)),
     "lshl_add_u32": (3, lambda a, b, c: op("+", _shift("<<")(a, b), c)),
+    "add_lshl_u32": (3, lambda a, b, c: _shift("<<")(op("+", a, b), c)),
+    "xad_u32": (3, lambda a, b, c: op("+", op("^", a, b), c)),
     "lshl_or_b32": (3, lambda a, b, c: op("|", _shift("<<")(a, b), c)),
     # No lane is below lane 0.
     "mbcnt_lo_u32_b32": (2, lambda _, b: b), "mbcnt_hi_u32_b32": (2, lambda _, b: b),
@@ -189,7 +204,7 @@ def lower_arithmetic(statement: Statement) -> list[Operation]:
 def _vector(name: str, texts: list[str]) -> list[Operation]:
     if match := _COMPARE.fullmatch(name):
         holds = _compare(match, exactly(3, texts)[1:])
-        return assign(destination(texts[0], 2), [op("if", ACTIVE, holds, 0), 0])
+        return _mask(destination(texts[0], 2), op("if", ACTIVE, holds, 0), [1, 0], [0, 0])
     if name == "readfirstlane_b32":
         return assign(destination(exactly(2, texts)[0]), operand(texts[1]))
     if name in ("readlane_b32", "writelane_b32"):
@@ -266,8 +281,7 @@ def _scalar_pair(name: str, texts: list[str]) -> list[Operation]:
     if name == "mov":
         return assign(names, first)
     if name == "cselect":
-        pairs = zip(first, operand(texts[2], 2), strict=True)
-        return assign(names, [op("if", Reg(_SCC), a, b) for a, b in pairs])
+        return _mask(names, Reg(_SCC), first, operand(texts[2], 2))
     saved: list[Expr] = []
     if name == "lshl":
         whole = op("|", first[0], op("<<", first[1], 32))

@@ -26,7 +26,7 @@ class Compiled(NamedTuple):
     statements: list[tuple[int, ...]]
 
 
-def compiled_test(module: Module, source_test: Test, listing: Listing) -> Compiled:
+def compiled_test(module: Module, source_test: Test, listing: Listing, repair: bool) -> Compiled:
     """Keep the test's memory and condition, and take its threads from the listing."""
     span = module.frame.source.at(module.frame.final.start)
     for observed in source_test.observed:
@@ -44,7 +44,7 @@ def compiled_test(module: Module, source_test: Test, listing: Listing) -> Compil
             hint = suggestion(kernel.name, listing.labels)
             message = f"{listing.source.name} has no kernel {kernel.name}{hint}"
             raise InputError(message, module.frame.source.at(kernel.offset))
-        wave = lower_wave(listing, listing.labels[kernel.name], _layout(module, kernel))
+        wave = lower_wave(listing, listing.labels[kernel.name], _layout(module, kernel), repair)
         pointer = f"s{listing.argument_registers.get(kernel.name, 0)}", _ARGUMENTS
         threads.append(gcn.wave_thread(listing, wave, [pointer], group))
         statements.append(wave.statements)

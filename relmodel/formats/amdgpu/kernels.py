@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 from relmodel.errors import InputError, RelmodelError, UnsupportedError, suggestion
@@ -142,7 +142,6 @@ class Body:
         self._blocks: list[str] = []
         #: The width of each value; 0 for a pointer or a pair.
         self.bits = dict.fromkeys(kernel.arguments, 0)
-        self._undefined: Mapping[str, Collection[int]] = {}
         for line in kernel.lines:
             try:
                 self._read(line)
@@ -151,17 +150,8 @@ class Body:
         if not self._code or self._code[-1].opcode not in _TERMINATORS:
             raise InputError("the kernel must end in ret", module.frame.source.at(kernel.offset))
 
-    def stored_literals(self) -> list[tuple[str, int]]:
-        """Return the locations and values of the stores whose operands are both constants."""
-        stores = [x.parts for x in self._code if x.opcode == "store"]
-        pairs = [(unquoted(parts[4][1:]), integer(parts[2])) for parts in stores]
-        return [(name, value) for name, value in pairs if value is not None]
-
-    def lower(
-        self, undefined: Mapping[str, Collection[int]]
-    ) -> tuple[list[Instruction], list[int]]:
-        """`undefined` has, by location, values beside those written that a racy load may give."""
-        self._undefined = undefined
+    def lower(self) -> tuple[list[Instruction], list[int]]:
+        """Return the instructions, and where each is in the source."""
         code, offsets, block = [], [], None
         for parsed in self._code:
             if parsed.block != block:
@@ -312,11 +302,7 @@ class Body:
         if opcode == "store":
             return [store(address, self._value(parts[2], kind), size, tags)]
         if opcode == "load":
-            ways = [(load(_OLD.name, address, size, tags), Assign(result, old))]
-            for value in self._undefined.get(address.name if type(address) is Address else "", ()):
-                racy = load(_OLD.name, address, size, [*tags, "Undef"])
-                ways.append((racy, Assign(result, unsigned(value, bits))))
-            return [Either(tuple(ways))] if ways[1:] else list(ways[0])
+            return [load(_OLD.name, address, size, tags), Assign(result, old)]
         given = self._value(parts[4], kind)
         if opcode == "atomicrmw":
             if parts[0] not in _UPDATES:

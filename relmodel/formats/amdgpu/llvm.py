@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable
 
 from relmodel.errors import InputError, UnsupportedError, suggestion
 from relmodel.formats import Options
 from relmodel.formats.amdgpu.gcn import check_lds_users
 from relmodel.formats.amdgpu.kernels import ORDERINGS, SCOPES, Body
 from relmodel.formats.amdgpu.module import Module, read_module
-from relmodel.formats.litmus.final import Final, read_final
+from relmodel.formats.litmus.final import read_final
 from relmodel.formats.litmus.initial import Initial, Syntax, Type
 from relmodel.program.architecture import Architecture, event_set, relation
-from relmodel.program.expressions import Address, Apply, Value, subexpressions
-from relmodel.program.litmus import Quantifier, Test, Thread
+from relmodel.program.expressions import Address, Value
+from relmodel.program.litmus import Test, Thread
 from relmodel.source import Source
 
 ARCHITECTURE = Architecture(
@@ -24,7 +24,6 @@ ARCHITECTURE = Architecture(
         **{tag: event_set(f"{name} accesses and fences") for name, tag in ORDERINGS.items()},
         **{tag: event_set(f"atomics of {name or 'system'} scope") for name, tag in SCOPES.items()},
         "X": event_set("atomicrmw and successful cmpxchg, each one event in both R and W"),
-        "Undef": event_set("loads that yield a value which no write has"),
         "swg": relation("same work-group"),
     },
 )
@@ -52,10 +51,9 @@ def lower_module(module: Module) -> Test:
             hint = suggestion(name, [x for x, n in bodies[observed.thread].bits.items() if n])
             message = f"{module.kernels[observed.thread].name} has no integer %{name}{hint}"
             raise InputError(message, source.at(frame.final.start))
-    undefined = _undefined_values(final, initial.memory, bodies)
     threads = []
     for body, group in zip(bodies, module.groups, strict=True):
-        code, offsets = body.lower(undefined)
+        code, offsets = body.lower()
         threads.append(Thread(tuple(code), offsets, (), (("swg", group),)))
     return Test(
         name=frame.name,
@@ -105,26 +103,3 @@ def _initial(module: Module) -> Initial:
             raise UnsupportedError("a pointer kept in memory", span)
     initial.memory = memory | initial.memory
     return initial
-
-
-def _undefined_values(
-    final: Final, memory: Mapping[Address, Value], bodies: Sequence[Body]
-) -> dict[str, list[int]]:
-    """Return, by location, the values of undef that matter and that no write may provide.
-
-    They are the condition's numbers, and one other if being different can decide the condition.
-    The location "" stands for one that a computed pointer leads to.
-    """
-    parts = [*subexpressions(final.condition.proposition), *subexpressions(final.filter)]
-    equalities = [x for x in parts if type(x) is Apply and x.name == "=="]
-    wanted = {x for equality in equalities for x in equality.args if type(x) is int}
-    written = {address.name: {value} for address, value in memory.items()}
-    for name, value in (pair for body in bodies for pair in body.stored_literals()):
-        written.get(name, set()).add(value)
-    negated = any(type(x) is Apply and x.name == "not" for x in parts)
-    if negated or final.condition.quantifier is Quantifier.FORALL:
-        numbers = [*wanted, *(x for values in written.values() for x in values if type(x) is int)]
-        wanted.add(max(numbers, default=0) + 1)
-    return {
-        name: sorted(wanted - values) for name, values in [*written.items(), ("", set[Value]())]
-    }

@@ -15,7 +15,7 @@ from relmodel.errors import RelmodelError, UnsupportedError
 from relmodel.formats.amdgpu.accesses import Access, Layout, lower_access
 from relmodel.formats.amdgpu.arithmetic import lower_arithmetic
 from relmodel.formats.amdgpu.assembly import Listing, Statement
-from relmodel.formats.amdgpu.counters import NOTHING, Counter, Outstanding, wait_text
+from relmodel.formats.amdgpu.counters import NOTHING, Counter, Outstanding, wait, wait_text
 from relmodel.formats.amdgpu.effects import (
     INVALIDATIONS,
     Assumptions,
@@ -65,14 +65,17 @@ def is_hazard(error: RelmodelError) -> bool:
     return error.message.startswith(_HAZARD)
 
 
-def lower_wave(listing: Listing, entry: int, layout: Layout) -> Wave:
-    """Lower the code that a wave can reach from a statement."""
-    return _Lowering(listing, layout).wave(entry)
+def lower_wave(listing: Listing, entry: int, layout: Layout, repair: bool = False) -> Wave:
+    """Lower the code that a wave can reach from a statement.
+
+    With `repair`, a register that is touched too early is waited for, in place of a refusal.
+    """
+    return _Lowering(listing, layout, repair).wave(entry)
 
 
 class _Lowering:
-    def __init__(self, listing: Listing, layout: Layout) -> None:
-        self._listing, self._layout = listing, layout
+    def __init__(self, listing: Listing, layout: Layout, repair: bool) -> None:
+        self._listing, self._layout, self._repair = listing, layout, repair
         self._numbers: dict[Outstanding, int] = {NOTHING: 0}
         #: For each statement, what it does from each state that reaches it.
         self._cases: dict[int, dict[Outstanding, tuple[Operation, ...]]] = {}
@@ -142,28 +145,26 @@ class _Lowering:
         if instance == _MOST_INSTANCES:
             yield Refuse(f"a loop leaves more than {_MOST_INSTANCES} of these outstanding")
             return
-        if hazard := self._hazard(state, done):
-            yield Refuse(hazard)
-            return
-        after = advance(state, done, index, instance, listing.target.generation)
+        ready = state
+        for pending in sorted(state, key=lambda x: (x.younger, x.statement)):
+            if pending in ready and (touched := conflict(pending, done)):
+                counts = {pending.request.counter: pending.younger}
+                if not self._repair:
+                    holder = listing.statements[pending.statement].text
+                    advice = f"{wait_text(counts)} would do"
+                    yield Refuse(f"{_HAZARD}: '{holder}' still holds {min(touched)}; {advice}")
+                    return
+                yield from self._wait(ready, ready := wait(ready, counts))
+        after = advance(ready, done, index, instance, listing.target.generation)
         self._work += [(following, after) for following in successors(listing, index, done)]
         if after != state:
             yield Assign(_STATE.name, self._numbers.setdefault(after, len(self._numbers)))
         if done.requests:
             yield self._issue(index, instance)
         elif done.waits is not None:
-            yield fence("Wait")._replace(name="wait")
-            yield from self._covers(state, after)
+            yield from self._wait(state, after)
         else:
             yield from self._other(index, done)
-
-    def _hazard(self, state: Outstanding, done: Effects) -> str | None:
-        for pending in sorted(state, key=lambda x: (x.younger, x.statement)):
-            if touched := conflict(pending, done):
-                holder = self._listing.statements[pending.statement].text
-                wait = wait_text({pending.request.counter: pending.younger})
-                return f"{_HAZARD}: '{holder}' still holds {min(touched)}; {wait} would do"
-        return None
 
     def _issue(self, index: int, instance: int) -> Operation:
         access, name = self._accesses[index], f"%{index}.{instance}"
@@ -174,7 +175,8 @@ class _Lowering:
         # An access that makes no event still takes its place on the counter.
         return If(access.happens, (*events, Assign(name, 1)), (*access.otherwise, Assign(name, 0)))
 
-    def _covers(self, before: Outstanding, after: Outstanding) -> Iterator[Operation]:
+    def _wait(self, before: Outstanding, after: Outstanding) -> Iterator[Operation]:
+        yield fence("Wait")._replace(name="wait")
         covered = {x[:2] for x in before - after if x.request.counter is not Counter.EXP}
         for index, instance in sorted(covered):
             name, events = f"%{index}.{instance}", enumerate(self._accesses[index].events)
