@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import html
 import subprocess
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -24,8 +25,9 @@ _SCOPE_FILLS = ("#f3f6fb", "#e6edf8", "#d9e4f4")
 _VAGUE = frozenset({"po", "loc", "int", "ext", "id", "same-instance"})
 
 # Lengths are in points, and y grows downwards until it is written out.
-_CHARACTER, _NODE_HEIGHT, _ROW, _COLUMN_GAP, _PADDING, _HEADING = 6.7, 40, 86, 110, 12, 20
+_CHARACTER, _LINE, _ROW_GAP, _COLUMN_GAP, _PADDING, _HEADING = 6.7, 12, 46, 120, 12, 20
 _ARROW_HEAD, _LONGEST_LABEL, _LONGEST_TITLE = 10, 44, 100
+_INSTRUCTION_WIDTH, _INSTRUCTION_LINES = 40, 3
 _SECONDS = 60
 
 Point = complex
@@ -198,6 +200,8 @@ class _Drawing:
         self._rows = max((len(column.events) for column in self._columns), default=0)
         longest = max((len(line) for x in self._places for line in self._lines(x)), default=0)
         self._width = max(longest, 12) * _CHARACTER + 2 * _PADDING
+        self._height = 16 + _LINE * max((len(self._lines(x)) for x in self._places), default=2)
+        self._row = self._height + _ROW_GAP
         self._pitch = self._width + _COLUMN_GAP + 2 * _PADDING * self._depth
         self._lanes: Counter[object] = Counter()
 
@@ -205,14 +209,21 @@ class _Drawing:
         event, shown = self._execution.events[number], self._execution.shown
         marks = "".join(f" [{name}]" for name, pairs in shown.items() if (number, number) in pairs)
         first = event.action if event.thread is None else f"{event.name}: {event.action}"
-        return [_shortened(first + marks), _shortened(event.instruction or "initial value")]
+        instruction = textwrap.wrap(
+            printable(event.instruction) or "initial value",
+            _INSTRUCTION_WIDTH,
+            max_lines=_INSTRUCTION_LINES,
+            placeholder=" ...",
+            break_on_hyphens=False,
+        )
+        return [_shortened(first + marks), *instruction]
 
     def _centre(self, event: int) -> Point:
         column, row = self._places[event]
-        return complex(column * self._pitch, row * _ROW)
+        return complex(column * self._pitch, row * self._row)
 
     def statements(self, title: Sequence[str]) -> Iterator[str]:
-        top = _NODE_HEIGHT / 2 + (self._depth + 1) * (_HEADING + 4) + 9 * len(title) + _PADDING
+        top = self._height / 2 + (self._depth + 1) * (_HEADING + 4) + 9 * len(title) + _PADDING
         yield _title(title, complex((len(self._columns) - 1) * self._pitch / 2, -top))
         yield from self._boxes(list(enumerate(self._columns)), 0)
         drawn = {arrow[:2] for arrow in self._arrows if arrow.colour == _CYCLE}
@@ -246,9 +257,9 @@ class _Drawing:
 
     def _box(self, first: int, last: int, level: int, label: str, fill: str) -> str:
         out = self._depth - level + 1
-        margin = complex(self._width / 2, _NODE_HEIGHT / 2) + out * _PADDING * (1 + 1j)
+        margin = complex(self._width / 2, self._height / 2) + out * _PADDING * (1 + 1j)
         start = first * self._pitch - margin - 1j * out * (_HEADING + 4 - _PADDING)
-        end = complex(last * self._pitch, (max(self._rows, 1) - 1) * _ROW) + margin
+        end = complex(last * self._pitch, (max(self._rows, 1) - 1) * self._row) + margin
         corners = _xy(complex(start.real, end.imag)), _xy(complex(end.real, start.imag))
         middle = complex((start.real + end.real) / 2, start.imag + _HEADING / 2 + 2)
         return (
@@ -258,12 +269,12 @@ class _Drawing:
         )
 
     def _node(self, number: int) -> str:
-        first, second = map(_escaped, self._lines(number))
+        first, *rest = map(_escaped, self._lines(number))
         colour = f'color="{_CYCLE}", penwidth=1.6' if number in self._marked else 'color="#5f6368"'
         return (
             f'e{number} [pos="{_xy(self._centre(number))}", width={self._width / 72:.3f}, '
-            f"height={_NODE_HEIGHT / 72:.3f}, fixedsize=true, {colour}, "
-            f"label=<<b>{first}</b><br/>{second}>]"
+            f"height={self._height / 72:.3f}, fixedsize=true, {colour}, "
+            f"label=<<b>{first}</b><br/>{'<br/>'.join(rest)}>]"
         )
 
     def _edge(self, arrow: _Arrow) -> str:
@@ -288,7 +299,7 @@ class _Drawing:
         (column, row), (to_column, to_row) = self._places[arrow.source], self._places[arrow.target]
         start, end = self._centre(arrow.source), self._centre(arrow.target)
         if column == to_column and to_row == row + 1 and not self._lane("down", arrow.source):
-            start, end = start + 0.5j * _NODE_HEIGHT, end - 0.5j * _NODE_HEIGHT
+            start, end = start + 0.5j * self._height, end - 0.5j * self._height
             return [*_straight(start, end), (start + end) / 2 + half_label]
         if column == to_column:
             # The outer side of an outer column has no other edges.
@@ -315,7 +326,7 @@ class _Drawing:
             return [*_straight(start, end), start + (end - start) * share + normal * clearance]
         # A longer edge runs between two rows, where there are no nodes.
         gap = row - 0.5 if to_row < row < self._rows - 1 else row + 0.5
-        y = gap * _ROW + (12, -12, 19, -19)[self._lane("between", gap) % 4]
+        y = gap * self._row + (12, -12, 19, -19)[self._lane("between", gap) % 4]
         turn = way * _COLUMN_GAP * 0.8
         first, last = complex(start.real + turn, y), complex(end.real - turn, y)
         return [
