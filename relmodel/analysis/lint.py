@@ -184,7 +184,7 @@ class _Review:
         seen: set[object] = set()
         for words, trial in self._trials.items():
             live = trial.usage.live()
-            for mistake in trial.mistakes.values():
+            for mistake in trial.mistakes():
                 found = _error(mistake.error, self._main)
                 unused = mistake.owners and live.isdisjoint(mistake.owners)
                 own = found.span.source == self._main
@@ -251,11 +251,11 @@ class _Review:
             yield Diagnostic("warning", "vacuous", message, span)
 
     def _coherence(self) -> Iterator[Diagnostic]:
-        plan, mistakes = self._given.plan, self._given.mistakes.values()
+        plan, mistakes = self._given.plan, self._given.mistakes()
         axioms = [x for x in self._written_checks() if x.role is Role.AXIOM]
         may_be_co = bool(plan.choices) or any("cos.cat" in x.error.message for x in mistakes)
         checks = (x for trial in self._trials.values() for x in trial.plan.checks)
-        if constrains_coherence(checks, unknown_may_be_co=may_be_co):
+        if self._given.interrupted or constrains_coherence(checks, unknown_may_be_co=may_be_co):
             return
         if axioms:
             message = (

@@ -13,7 +13,7 @@ from relmodel.cat import syntax
 from relmodel.cat.evaluator import UnboundNameError
 from relmodel.cat.unfold import Request, Unfolder
 from relmodel.cat.values import UNKNOWN, Environment, FollowOnError, Lazy, Value
-from relmodel.errors import InputError, RelmodelError
+from relmodel.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.source import Span
 
 
@@ -54,17 +54,27 @@ class Trial(Unfolder):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self.mistakes: dict[Span | None, Mistake] = {}
+        #: A mistake is here once for each time that it was met.
+        self._met: list[Mistake] = []
         self.usage = Usage()
         #: The values of the definitions that are sets or relations.
         self.terms: list[Term] = []
         #: Whether an include failed, so that any name could have been in it.
         self.incomplete = False
+        #: Whether a mistake stopped some statement, so that the plan may lack checks.
+        self.interrupted = False
         self._mentions = Mentions(lambda condition: bool(self.evaluate(condition, {})))
         #: By the identity of what an environment holds; that is kept too, so that it stays unique.
         self._definitions: dict[int, tuple[Definition, Value]] = {}
         self._owners: list[Definition] = []
         self._tries = 0
+
+    def mistakes(self) -> list[Mistake]:
+        """Return one mistake for each place. It has an excuse only if it had one every time."""
+        found: dict[Span | None, Mistake] = {}
+        for mistake in sorted(self._met, key=lambda x: bool(x.excuse)):
+            found.setdefault(mistake.error.span, mistake)
+        return list(found.values())
 
     def _note(self, error: RelmodelError, excuse: str = "") -> None:
         if isinstance(error, UnboundNameError):
@@ -72,10 +82,10 @@ class Trial(Unfolder):
                 return
             error = error.explained()
         if not isinstance(error, FollowOnError):
-            self.mistakes.setdefault(error.span, Mistake(error, self._owners, excuse))
+            self._met.append(Mistake(error, self._owners, excuse))
 
     def evaluate(self, expr: syntax.Expr, env: Environment) -> Value:
-        before = len(self.mistakes)
+        before = len(self._met)
         try:
             value = super().evaluate(expr, env)
         except InputError as error:
@@ -83,9 +93,9 @@ class Trial(Unfolder):
                 raise
             self._note(error)
             return UNKNOWN
-        if len(self.mistakes) > before and isinstance(value, Term):
+        if len(self._met) > before and isinstance(value, Term):
             if simplify(value).op is Op.EMPTY:
-                for mistake in list(self.mistakes.values())[before:]:
+                for mistake in self._met[before:]:
                     mistake.excuse = "it stands beside an empty relation"
         return value
 
@@ -119,7 +129,10 @@ class Trial(Unfolder):
         try:
             after = super().execute(statement, env)
         except RelmodelError as error:
+            if isinstance(error, UnsupportedError) and self._calls:
+                raise  # Going on inside a runaway recursion would take for ever.
             self._note(error.at(statement.span))
+            self.interrupted = True
             self.incomplete |= isinstance(statement, syntax.Include)
             after = env | dict.fromkeys(defined(statement), UNKNOWN)
         self._owners = []
@@ -168,11 +181,12 @@ class Trial(Unfolder):
     def _resolve(self, nodes: Iterable[object], env: Environment) -> None:
         """Look up the names in some syntax, parts that evaluation did not come to included."""
         users: list[Definition | None] = [*self._owners] or [None]
+        met = {mistake.error.span for mistake in self._met}
         for variable, need, local in (x for node in nodes for x in self._mentions.of(node)):
             if variable.name in env:
                 meaning = self._meaning(variable.name, env)
                 for user in users:
                     self.usage.mentions.setdefault(user, set()).add(meaning)
-            elif need is not Need.OPTIONAL:
+            elif need is not Need.OPTIONAL and variable.span not in met:
                 excuse = "its 'try' has no need of it here" if need is Need.FALLBACK else ""
                 self._note(UnboundNameError(variable, {*env, *local}), excuse)

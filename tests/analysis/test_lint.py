@@ -126,6 +126,15 @@ def test_a_syntax_error_or_a_missing_include_is_the_only_error():
     assert found(text) == [("error", "invalid", 'include "coss.cat"')]
 
 
+def test_a_mistake_in_a_recursion_is_not_excused_by_its_empty_first_round():
+    assert found(SOUND + "let rec a = rf | a ; W\nacyclic a") == [("error", "invalid", "W")]
+
+
+def test_a_runaway_recursion_is_one_error():
+    body = "procedure rec p(r) = call p(r) call p(r) end\ncall p(po)"
+    assert [code for _, code, _ in found('"m"\n' + body)] == ["unsupported"]
+
+
 def test_options_are_checked_too():
     assert found(SOUND, defines=["fr = fr | typo"]) == [("error", "unbound", "typo")]
     assert [code for _, code, _ in found(SOUND, skip=["coherense"])] == ["invalid"]
