@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, islice
+from operator import neg
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from relmodel.sat.circuit import TRUE, Clause
 
 #: The solver comes back this often, so that time limits and Ctrl-C are noticed.
 _CONFLICTS_BETWEEN_CHECKS = 2000
+_MOST_BLOCKED = 768
 
 
 def solutions(
@@ -22,29 +25,48 @@ def solutions(
 
     The tables have up to `batch` columns, and start with one and double, for callers that stop.
     """
-    from pysat.solvers import Minisat22
-
     wanted = np.array(literals, np.int64)
     shown = distinct(np.abs(np.append(wanted, TRUE)))
     clauses, number = _renumbered([[TRUE], *clauses], shown)
-    count = len(shown)
     rows, positive = number[np.abs(wanted)] - 1, (wanted > 0)[:, None]
-    with Minisat22(bootstrap_with=[*clauses, [1, count]]) as solver:
-        found: list[list[int]] = []
+    with closing(_models([*clauses, [1, len(shown)]], len(shown), deadline)) as models:
         size = 1
-        while True:
-            deadline.check()
-            solver.conf_budget(_CONFLICTS_BETWEEN_CHECKS)
-            # This way python-sat leaves SIGINT to Python.
-            satisfiable = solver.solve_limited(expect_interrupt=True)
-            if satisfiable:
-                found.append(model := solver.get_model()[:count])
-                solver.add_clause([-literal for literal in model])
-            if found and (len(found) == size or satisfiable is False):
-                yield (np.array(found).T > 0)[rows] == positive
-                found, size = [], min(2 * size, batch)
-            if satisfiable is False:
-                return
+        while found := list(islice(models, size)):
+            yield (np.array(found).T > 0)[rows] == positive
+            size = min(2 * size, batch)
+
+
+def _models(clauses: list[Clause], count: int, deadline: Deadline) -> Generator[Clause, None, None]:
+    """Yield each assignment of the first `count` variables that extends to a solution.
+
+    Every solution is blocked by a clause, and a solver slows down as those pile up. So a cube with
+    many solutions is split in two, and each cube's clauses are retired along with it.
+    """
+    from pysat.solvers import Minisat22
+
+    with Minisat22(bootstrap_with=clauses) as solver:
+        active = solver.nof_vars()
+        cubes: list[tuple[Clause, list[Clause]]] = [([], [])]
+        while cubes:
+            cube, found = cubes.pop()
+            active += 1
+            solver.append_formula([-active, *map(neg, model)] for model in found)
+            while len(found) < _MOST_BLOCKED:
+                deadline.check()
+                solver.conf_budget(_CONFLICTS_BETWEEN_CHECKS)
+                # This way python-sat leaves SIGINT to Python.
+                satisfiable = solver.solve_limited([active, *cube], expect_interrupt=True)
+                if satisfiable is False:
+                    break
+                if satisfiable:
+                    found.append(model := solver.get_model()[:count])
+                    solver.add_clause([-active, *map(neg, model)])
+                    yield model
+            else:
+                place = int(np.abs(np.sign(found).sum(axis=0)).argmin())
+                for literal in (place + 1, -place - 1):
+                    cubes.append(([*cube, literal], [x for x in found if x[place] == literal]))
+            solver.add_clause([-active])
 
 
 def _renumbered(clauses: list[Clause], first: Array) -> tuple[list[Clause], Array]:
