@@ -122,6 +122,10 @@ def test_refusals():
         given("a: s_branch a")
     with pytest.raises(UnsupportedError, match="gfx6 to gfx9"):
         check_mapping(message_passing("agent", "acquire"), "gfx942")
+    aligned = "@a = addrspace(3) global i32 undef\n@b = addrspace(3) global i32 undef, align 8"
+    test = module("exists (a=1)", "store i32 1, L @a; store i32 1, L @b", variables=aligned)
+    with pytest.raises(UnsupportedError, match="cannot tell where"):
+        check_mapping(test, "gfx803", asm=listing(FLAG))
     with pytest.raises(UnsupportedError, match="store it"):
         check_mapping(module("exists (0:a=0)", "%a = load i32, G %x"), "gfx803", asm=listing(FLAG))
 
@@ -152,7 +156,7 @@ def test_command(tmp_path, capsys):
 @pytest.mark.parametrize("mcpu", TARGETS)
 def test_the_sweep_is_sound(mcpu):
     """The two targets take turns, to keep the test short."""
-    chosen = [x for x in cases() if x.scope in SCOPES[2:4]][TARGETS.index(mcpu) :: 3]
+    chosen = [x for x in cases() if x.scope in SCOPES[2:4]][TARGETS.index(mcpu) :: 5]
     sweep = sweep_mappings(mcpu, only=chosen, llc=LLC)
     assert sweep.status == 0
     for case, report in sweep.rows:

@@ -135,6 +135,7 @@ def test_a_conditional_hazard_hides_no_certain_one():
         (".rept 4", UnsupportedError, "expand"),
         ('.amdgcn_target "amdgcn-amd-amdhsa--gfx1030"', UnsupportedError, "gfx6 to gfx9"),
         ('.amdgcn_target "amdgcn-amd-amdhsa--gfx803"', InputError, "is for gfx803"),
+        ('.amdgcn_target "amdgcn-amd-amdhsa--"', UnsupportedError, "gfx6 to gfx9"),
         ("s_waitcnt vmcnt(64)", InputError, "0 to 63"),
         ("s_waitcnt vmcnt", InputError, "expected counts"),
         ("s_branch missing", InputError, "no label"),

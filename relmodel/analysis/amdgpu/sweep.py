@@ -68,7 +68,7 @@ class Sweep:
         return max((report.status for _, report in self.rows), default=0)
 
 
-def cases() -> Iterator[Case]:
+def cases(flat: bool = True) -> Iterator[Case]:
     alike = list(zip(_STORES, _LOADS, strict=True))
     for shape in _SHAPES:
         pairs = list(product(_STORES, _LOADS))
@@ -81,14 +81,15 @@ def cases() -> Iterator[Case]:
             yield Case(shape, form, write, read, scope, "global", together)
     # Other memories differ only where something orders two locations.
     orderings = [("access", *pair) for pair in alike[2:]] + [("fence", *x) for x in _FENCES[::2]]
-    for shape, memory in product(("MP", "SB"), list(_MEMORIES)[1:]):
+    others = [x for x in list(_MEMORIES)[1:] if flat or _FLAT not in _MEMORIES[x]]
+    for shape, memory in product(("MP", "SB"), others):
         placements = (True,) if _MEMORIES[memory][2] else (False, True)
         for (form, write, read), scope, together in product(orderings, SCOPES[2:], placements):
             yield Case(shape, form, write, read, scope, memory, together)
 
 
 def _kernel(case: Case, accesses: str, first_result: int) -> str:
-    """Return a kernel from its arguments on. Pointers that may alias keep loads off the K cache."""
+    """Return a kernel from its arguments on."""
     pointers = dict(zip("xy", _MEMORIES[case.memory], strict=False))
     scope = "" if case.scope == "system" else f' syncscope("{case.scope}")'
     lines, results = [], list[str]()
@@ -152,7 +153,8 @@ def sweep_mappings(
 ) -> Sweep:
     """Check each of `cases()`, or those in `only`."""
     comparer, processor = Comparer(variants, settings), target(mcpu).name
-    chosen, names = list(cases() if only is None else only), dict[str, str]()
+    chosen = list(cases(flat=target(mcpu).generation > 6) if only is None else only)
+    names: dict[str, str] = {}
     modules = [read_module(case_source(case, names)) for case in chosen]
     everything = Source("sweep.ll", "".join(map(_definition, names.values(), names)))
     listing = read_listing(run_llc(everything, processor, llc), processor)

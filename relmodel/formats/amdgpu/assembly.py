@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ _TARGET = re.compile(r'\.amdgcn_target\s+"(?:\w*-){4}([^"+]*).*|asic\s*\(\s*(\w+
 _HEADER = re.compile(r"shader\s+\w+|type\s*\(\w+\)|end|disassembly of .*|.*:\s+file format .*")
 _BLOCK = re.compile(r"\.(amdhsa_kernel|amd_kernel_code_t|amd\w+_metadata)\b\s*(\S*)")
 _SETTING = re.compile(r"(?:\.amdhsa_user_sgpr_|enable_sgpr_)(\w+)[\s=]+1")
+_LDS_SIZE = re.compile(r"\.amdhsa_group_segment_fixed_size\s+([0-9]{1,9})")
 _SECTION = re.compile(r'\.(?:section\s+"?\.?(\w*).*|(text|data|bss|rodata)\b.*)')
 #: Directives that neither make code nor change what is assembled.
 _HARMLESS = re.compile(
@@ -59,6 +61,15 @@ class Statement(NamedTuple):
         return self.modifier(name) is not None
 
 
+@dataclass
+class Descriptor:
+    """What a listing states about a kernel, beside its code."""
+
+    #: The scalar register that points to its arguments.
+    arguments: int = 0
+    lds_bytes: int | None = None
+
+
 class Listing(NamedTuple):
     source: Source
     target: Target
@@ -66,8 +77,7 @@ class Listing(NamedTuple):
     offsets: Sequence[int]
     #: The statement that follows each label.
     labels: Mapping[str, int]
-    #: For each kernel with a descriptor, the scalar register that points to its arguments.
-    argument_registers: Mapping[str, int]
+    descriptors: Mapping[str, Descriptor]
 
     def position(self, index: int) -> Span:
         return self.source.at(self.offsets[index])
@@ -133,7 +143,7 @@ def read_listing(source: Source, mcpu: str | None = None) -> Listing:
     if not reader.target:
         raise InputError("the listing does not name its target; give --mcpu", source.at(0))
     return Listing(
-        source, reader.target, reader.statements, reader.offsets, reader.labels, reader.arguments
+        source, reader.target, reader.statements, reader.offsets, reader.labels, reader.descriptors
     )
 
 
@@ -143,8 +153,8 @@ class _Reader:
         self.statements: list[Statement] = []
         self.offsets: list[int] = []
         self.labels: dict[str, int] = {}
-        self.arguments: dict[str, int] = {}
-        self.block = self._kernel = ""
+        self.descriptors: dict[str, Descriptor] = {}
+        self.block, self._descriptor = "", Descriptor()
         self._in_code = True
 
     def read(self, line: str, offset: int) -> None:
@@ -158,10 +168,11 @@ class _Reader:
             self._label(label[1] or label[2] or label[3])
             self.read(line[label.end() :], offset + label.end())
         elif named := _TARGET.fullmatch(lower):
-            self._name_target(target(named[1] or named[2]))
+            self._name_target(target(named[2] or named[1]))
         elif block := _BLOCK.match(line.strip()):
             self.block = block[1]
-            self._kernel = block[2].strip('"') or next(reversed(self.labels), "")
+            kernel = block[2].strip('"') or next(reversed(self.labels), "")
+            self._descriptor = self.descriptors.setdefault(kernel, Descriptor())
         elif section := _SECTION.fullmatch(lower):
             self._in_code = (section[1] or section[2]) == "text" or '"ax"' in lower
         elif _MACROS.match(lower):
@@ -175,8 +186,9 @@ class _Reader:
         if line == f".end_{self.block}":
             self.block = ""
         elif setting := _SETTING.fullmatch(line):
-            taken = _BEFORE_ARGUMENTS.get(setting[1], 0)
-            self.arguments[self._kernel] = self.arguments.get(self._kernel, 0) + taken
+            self._descriptor.arguments += _BEFORE_ARGUMENTS.get(setting[1], 0)
+        elif size := _LDS_SIZE.fullmatch(line):
+            self._descriptor.lds_bytes = int(size[1])
 
     def _label(self, name: str) -> None:
         if name in self.labels:

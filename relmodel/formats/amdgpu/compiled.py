@@ -9,7 +9,7 @@ from relmodel.errors import InputError, UnsupportedError, suggestion
 from relmodel.formats.amdgpu import gcn
 from relmodel.formats.amdgpu.accesses import Layout
 from relmodel.formats.amdgpu.arithmetic import APERTURE, table_entry
-from relmodel.formats.amdgpu.assembly import Listing
+from relmodel.formats.amdgpu.assembly import Descriptor, Listing
 from relmodel.formats.amdgpu.module import GLOBAL, LDS, Kernel, Module
 from relmodel.formats.amdgpu.waves import lower_wave
 from relmodel.program.expressions import Address, Value
@@ -44,8 +44,11 @@ def compiled_test(module: Module, source_test: Test, listing: Listing, repair: b
             hint = suggestion(kernel.name, listing.labels)
             message = f"{listing.source.name} has no kernel {kernel.name}{hint}"
             raise InputError(message, module.frame.source.at(kernel.offset))
-        wave = lower_wave(listing, listing.labels[kernel.name], _layout(module, kernel), repair)
-        pointer = f"s{listing.argument_registers.get(kernel.name, 0)}", _ARGUMENTS
+        descriptor = listing.descriptors.get(kernel.name, Descriptor())
+        offsets = _lds_offsets(module, kernel, descriptor)
+        layout = Layout(module.lds, offsets, _constants(module, kernel))
+        wave = lower_wave(listing, listing.labels[kernel.name], layout, repair)
+        pointer = f"s{descriptor.arguments}", _ARGUMENTS
         threads.append(gcn.wave_thread(listing, wave, [pointer], group))
         statements.append(wave.statements)
     test = replace(
@@ -58,7 +61,7 @@ def compiled_test(module: Module, source_test: Test, listing: Listing, repair: b
     return Compiled(test, statements)
 
 
-def _layout(module: Module, kernel: Kernel) -> Layout:
+def _constants(module: Module, kernel: Kernel) -> dict[Address, Value]:
     constants: dict[Address, Value] = {}
     offset = 0
     for name, space in kernel.arguments.items():
@@ -69,8 +72,18 @@ def _layout(module: Module, kernel: Kernel) -> Layout:
             constants[_ARGUMENTS._replace(offset=offset)] = value
             offset += 4
     constants[_ARGUMENTS._replace(offset=offset + -offset % 8 + _APERTURE_OFFSET)] = APERTURE
-    used = sorted(kernel.variables & module.variables.keys())
-    constants |= {table_entry(x): Address(x) for x in used if module.variables[x].space == GLOBAL}
-    # llc lays out a kernel's LDS variables of one size in the order of their names.
-    in_lds = [name for name in used if module.variables[name].space == LDS]
-    return Layout(module.lds, {4 * i: name for i, name in enumerate(in_lds)}, constants)
+    return constants | {table_entry(x): Address(x) for x in _variables(module, kernel, GLOBAL)}
+
+
+def _variables(module: Module, kernel: Kernel, space: int) -> list[str]:
+    return sorted(x for x in kernel.variables if module.variables[x].space == space)
+
+
+def _lds_offsets(module: Module, kernel: Kernel, descriptor: Descriptor) -> dict[int, str]:
+    """No listing says where llc put them: variables of one size and alignment go by name."""
+    names = _variables(module, kernel, LDS)
+    alike = all(module.variables[name].alignment in (None, 4) for name in names)
+    if names[1:] and not (alike and descriptor.lds_bytes in (None, 4 * len(names))):
+        message = "cannot tell where this kernel's LDS variables are; make them arguments"
+        raise UnsupportedError(message, module.frame.source.at(kernel.offset))
+    return {4 * i: name for i, name in enumerate(names)}

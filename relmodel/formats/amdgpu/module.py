@@ -39,6 +39,7 @@ class Variable(NamedTuple):
     space: int
     bits: int
     value: int
+    alignment: int | None
     offset: int
 
 
@@ -141,7 +142,8 @@ def _variable(match: re.Match[str], offset: int) -> Variable:
     value = 0 if written in ("undef", "poison", "zeroinitializer") else integer(written)
     if value is None:
         raise UnsupportedError(f"the initial value '{written[:40]}'")
-    return Variable(space, bits, value, offset)
+    alignment = re.search(r", align ([0-9]{1,9})", match[0])
+    return Variable(space, bits, value, int(alignment[1]) if alignment else None, offset)
 
 
 def _closing(code: str, start: int, pair: str) -> int:
