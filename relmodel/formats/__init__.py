@@ -30,6 +30,7 @@ ARCHITECTURES = {
     "PTX": "ptx",
     "Vulkan": "vulkan",
     "GCN": "amdgpu.gcn",
+    "LLVM": "amdgpu.llvm",
 }
 #: The module for each kind of file that does not start with an architecture.
 SUFFIXES = {".test": "nvlitmus", ".ll": "amdgpu.llvm"}
