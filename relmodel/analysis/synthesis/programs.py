@@ -243,6 +243,7 @@ class Programs:
             *(-self._gates.some(sources.values()) for sources in self._sources.values()),
             *(-x for sources in self._sources.values() for x in sources.values() if x != FALSE),
             *self._where(lambda part: writer.is_plain(part.form)),
+            *self._where(lambda part: part.form.scope not in writer.scopes[:-1]),
             *(self._gates.every(same.values()) for same in reversed(self._groups.values())),
             *(-x for (i, j), x in self._location.items() if i < j),
         ]
