@@ -40,6 +40,10 @@ ARCHITECTURE = Architecture(
         "L": event_set("store-releases"),
         "AL": event_set("another name for A", "A"),
         "X": event_set("atomic updates in one instruction: none", "{}"),
+        **{
+            name: event_set("for aarch32.cat, which includes the AArch64 model: none", "{}")
+            for name in ("T", "TLBI", "FAULT", "EXC-ENTRY", "EXC-RET")
+        },
     },
 )
 

@@ -5,22 +5,30 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from relmodel.errors import InputError
+from relmodel.errors import InputError, UnsupportedError
 from relmodel.formats.litmus.initial import Syntax, read_value
 from relmodel.program.expressions import Expr, Reg, Value, op
 from relmodel.program.instructions import Assign, Assume, Either, Emit, Operation, load
 
 _RESERVATION = "reservation"
+_LABEL = re.compile(r'P?[0-9]+:\w+|label:"[^"]*"')
 _INSTRUCTION = re.compile(r'instr:\s*"([^"]*)"')
 
 
 def read_value_or_instruction(text: str) -> Value | None:
     """An instruction as a value can only be copied and compared, by its text."""
+    if _LABEL.fullmatch(text):
+        raise UnsupportedError("the address of a label as a value")
     match = _INSTRUCTION.fullmatch(text)
     words = " ".join(match[1].split()).replace(", ", ",") if match else text
     if text == "NOP" or (match and words.upper() == "NOP"):
         return "NOP"
     return f'instr:"{words}"' if match else read_value(text)
+
+
+def symbolic_register(word: str) -> str | None:
+    # A leading % marks a temporary, and without it %r1 would be r1.
+    return f"${word[1:]}" if word.startswith("%") and word[1:].isidentifier() else None
 
 
 class Registers:
@@ -31,10 +39,7 @@ class Registers:
         self.syntax = Syntax(self.find, value=read_value_or_instruction)
 
     def find(self, word: str) -> str | None:
-        if word.startswith("%") and word[1:].isidentifier():
-            # A leading % marks a temporary, and without it %r1 would be r1.
-            return f"${word[1:]}"
-        return self._names.get(word.lower())
+        return self._names.get(word.lower()) or symbolic_register(word)
 
     def name(self, word: str) -> str:
         name = self.find(word.strip())
