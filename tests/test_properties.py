@@ -85,7 +85,8 @@ def test_streaming_in_shares(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_verdict_only(seed):
+def test_verdict_only(seed, monkeypatch):
+    monkeypatch.setattr(search, "_ONE_QUERY", 0 if seed % 4 else 8)
     model, tests, _ = case(seed)
     for quick, full in zip(
         found(tests, model, verdict_only=True), found(tests, model), strict=True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from relmodel.algebra.plan import Plan
@@ -83,13 +83,17 @@ class _Run:
         self._pairs = 0
 
     def check(self, jobs: Sequence[Job]) -> None:
+        self._feed(jobs)
+        unsettled = (job for job in jobs if any(job.tallies[i].has_gaps for i in self._models))
+        self._feed(goal for job in unsettled for goal in _goals(job))
+
+    def _feed(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
-            for part in _with_goals(job) if self._settings.verdict_only else (job,):
-                for skeleton in self._skeletons(part):
-                    self._pending[skeleton] = part
-                    self._pairs += len(skeleton.events) ** 2
-                    if self._pairs > _PAIRS_PER_TABLE:
-                        self._flush()
+            for skeleton in self._skeletons(job):
+                self._pending[skeleton] = job
+                self._pairs += len(skeleton.events) ** 2
+                if self._pairs > _PAIRS_PER_TABLE:
+                    self._flush()
         self._flush()
 
     def _skeletons(self, job: Job) -> Iterator[Skeleton]:
@@ -131,8 +135,8 @@ class _Run:
             job.deadline.spent += shared / len(jobs)
 
 
-def _with_goals(job: Job) -> Iterator[Job]:
-    """Yield the job, and one for a witness of each proposition and of its negation."""
+def _goals(job: Job) -> Iterator[Job]:
+    """Yield a job for a witness of each proposition and of its negation."""
     test = job.test
     for condition in test.conditions:
         for goal in (condition.proposition, op("not", condition.proposition)):
@@ -140,7 +144,6 @@ def _with_goals(job: Job) -> Iterator[Job]:
                 test, filter=goal if test.filter == 1 else op("and", test.filter, goal)
             )
             yield job._replace(test=narrowed, goal=goal)
-    yield job
 
 
 def _result(job: Job, number: int, model: Model, settings: Settings) -> Result:

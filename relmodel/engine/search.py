@@ -22,6 +22,10 @@ from relmodel.program.litmus import Test
 from relmodel.query.evaluator import Evaluator
 
 
+#: Evaluating this many candidates along with a batch is quicker than encoding one SAT query.
+_ONE_QUERY = 4096
+
+
 class Job(NamedTuple):
     test: Test
     #: One for each model.
@@ -54,14 +58,13 @@ class Search:
         )
         for space in spaces(self._statics, list(self._jobs), plans[0].choices):
             my_turn = shares == 1 or space.skeleton.serial % shares == mine
-            if self._settings.verdict_only:
-                if my_turn:
-                    self._each_model(self._find_witnesses, space)
-            elif space.size > SMALL:
+            if space.size <= (_ONE_QUERY if self._settings.verdict_only else SMALL):
+                for candidates in every_candidate(space, sieve.capacity(space)) if my_turn else ():
+                    sieve.add(candidates)
+            elif not self._settings.verdict_only:
                 self._each_model(self._enumerate, space)
             elif my_turn:
-                for candidates in every_candidate(space, sieve.capacity(space)):
-                    sieve.add(candidates)
+                self._each_model(self._find_witnesses, space)
         sieve.finish()
 
     def _each_model(
@@ -92,6 +95,7 @@ class Search:
 
     def _find_witnesses(self, space: Space, plan: Plan, tally: Tally, sieve: Sieve) -> None:
         job, skeleton = self._jobs[space.number], space.skeleton
+        tally.has_gaps = True
         axioms = [query for queries, _ in plan.phases for query in queries]
         #: What to look for: the queries that it passes, and whether it has been found.
         wanted: list[tuple[Sequence[Query], Callable[[], bool]]] = []

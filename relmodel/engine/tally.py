@@ -26,6 +26,8 @@ class Tally:
         self.states: dict[State, int] = {}
         self.flags: set[str] = set()
         self.cut_loops = False
+        #: Whether some executions were passed over, so that witnesses must be sought among them.
+        self.has_gaps = False
         self.error: RelmodelError | None = None
         self._memory = memory
 
