@@ -67,7 +67,7 @@ def load_tests(
 
 def options_for(model: Model, macros: PathLike | Source | None) -> Options:
     found = macros if isinstance(macros, Source | None) else model.library.find(os.fspath(macros))
-    return Options(model.variants, found, model.bell)
+    return Options(model.variants, found, model.bell, model.library if model.bell else None)
 
 
 def unused_variants(model: Model) -> list[str]:

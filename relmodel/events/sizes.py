@@ -12,10 +12,15 @@ from relmodel.program.litmus import Test
 
 def check_sizes(test: Test, paths: Sequence[Path]) -> None:
     accesses = {access for path in paths for access in path.accesses}
+    if test.architecture.confined_accesses:
+        accesses = {(x, min(size, test.sizes.get(x.name) or size)) for x, size in accesses}
     if not test.sizes and len({address.name for address, _ in accesses}) == len(accesses):
         return
     for thread, path in enumerate(paths):
         for (address, size), instruction in path.accesses.items():
+            # An access that was cut is judged by its new size.
+            if (address, size) not in accesses:
+                size = test.sizes[address.name]
             if size and _is_mixed(test, paths, accesses, address, size):
                 raise UnsupportedError(
                     f"mixed-size accesses: {address.name} is also accessed or declared with "

@@ -73,6 +73,13 @@ class Skeleton:
             self.events += path.events
             for i, event in path.writes:
                 writes[event.location].append(start + i)
+        if test.regions:
+            self.events = [self._in_regions(event) for event in self.events]
+        if test.architecture.confined_accesses:
+            for address in memory.keys() - test.memory.keys():
+                if address.offset:
+                    del writes[address][0]
+                    self.constrained = True
         if len(self.events) > limits.EVENTS:
             raise UnsupportedError(f"more than {limits.EVENTS} events", test.span)
         #: For each read, the writes that it may read from.
@@ -93,6 +100,11 @@ class Skeleton:
     def _initial(self, address: Address, value: Value) -> Event:
         extra = self.test.location_tags.get(address.name)
         return Event(_INITIAL | extra if extra else _INITIAL, address, -1, -1, False, value)
+
+    def _in_regions(self, event: Event) -> Event:
+        if not isinstance(event.location, Address):
+            return event
+        return event._replace(tags=event.tags.union(self.test.regions.get(event.location.name, ())))
 
     def thread_of(self, event: int) -> int:
         """Return an event's thread, or -1 for an initial write."""

@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import PurePath
 from typing import NamedTuple, Protocol
 
+from relmodel.cat.library import Library
 from relmodel.errors import InputError, RelmodelError, UnsupportedError, suggestion
 from relmodel.limits import deep_recursion
 from relmodel.program.architecture import Architecture
@@ -27,6 +28,7 @@ ARCHITECTURES = {
     "C": "c",
     "OpenCL": "opencl",
     "LISA": "lisa",
+    "Bell": "lisa",
     "PTX": "ptx",
     "Vulkan": "vulkan",
     "GCN": "amdgpu.gcn",
@@ -48,6 +50,8 @@ class Options(NamedTuple):
     variants: frozenset[str] = frozenset()
     macros: Source | None = None
     bell: Source | None = None
+    #: Where the files that the bell includes are found.
+    library: Library | None = None
 
     def essential(self) -> Options:
         """Return these options without the variants that only models look at."""

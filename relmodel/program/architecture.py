@@ -84,6 +84,9 @@ class Architecture:
     unroll: int = 2
     #: Whether a read may be narrower than the writes to its address.
     narrow_reads: bool = False
+    #: Whether accesses are confined to their variable: a wider one is cut to the declared size,
+    #: and there is no initial value to read outside it.
+    confined_accesses: bool = False
     #: Whether a value that nothing determines may be any that the condition asks for.
     free_values_match: bool = False
 

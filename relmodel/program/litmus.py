@@ -70,6 +70,8 @@ class Test:
     sizes: Mapping[str, int] = field(default_factory=dict)
     #: Further tags of a variable's initial writes.
     location_tags: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    #: Further tags of every access to a variable, its initial writes included.
+    regions: Mapping[str, frozenset[str]] = field(default_factory=dict)
     #: Relations from every event of one thread to every event of another.
     thread_relations: Mapping[str, Sequence[tuple[int, int]]] = field(default_factory=dict)
     #: Facts for reports, such as a template row's substitutions.
