@@ -75,9 +75,18 @@ def _named(name: str) -> Format | None:
     return _module(modules[0]) if modules else None
 
 
+def architectures() -> list[Architecture]:
+    """Return every architecture, those of files that do not start with its name included."""
+    modules = (*ARCHITECTURES.values(), *SUFFIXES.values())
+    return list(dict.fromkeys(_module(name).ARCHITECTURE for name in modules))
+
+
 def architecture(name: str) -> Architecture:
     if found := _named(name):
         return found.ARCHITECTURE
+    for other in architectures():
+        if other.name.lower() == name.lower():
+            return other
     raise InputError(f"unknown architecture '{name}'{_alternatives(name)}")
 
 
