@@ -30,6 +30,8 @@ from relmodel.source import Source
 ARCHITECTURE = Architecture(
     name="BPF",
     default_model="ebpf",
+    # Published tests use u64 atomics on an int, and index past it, as herd7 lets them.
+    confined_accesses=True,
     own_names={
         "X": event_set("atomic updates: one event in R and W, or the two of a successful cmpxchg"),
         "SC": event_set("the events in X whose instruction returns a value"),
