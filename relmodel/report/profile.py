@@ -13,7 +13,7 @@ _COSTS = ("At", "Own ms", "Total ms", "Rows")
 
 
 def _costs(entry: Definition | CheckProfile) -> list[str]:
-    predefined = entry.file == f"predefined {entry.name}"
+    predefined = entry.file.startswith("predefined ")
     place = "predefined" if predefined else f"{os.path.basename(entry.file)}:{entry.line}"
     times = (f"{1000 * seconds:.2f}" for seconds in (entry.seconds, entry.total_seconds))
     return [place, *times, f"{entry.rows:,}"]
