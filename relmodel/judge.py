@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from relmodel.engine.outcome import Outcome
 
-_RACE = "data-race"
+#: The kernel's flag, and those of Dartagnan's OpenCL and Vulkan models.
+_RACES = frozenset({"data-race", "data_race", "racy"})
 
 
 def judge(outcome: Outcome) -> str | None:
@@ -15,7 +16,7 @@ def judge(outcome: Outcome) -> str | None:
     if words[0] == "Flag":
         missing = [flag for flag in words[1:2] if flag not in outcome.flags]
         return f"expected the flag {missing[0]}" if missing else None
-    racy = _RACE in outcome.flags or outcome.undefined
+    racy = bool(_RACES & outcome.flags) or outcome.undefined
     if racy != ("DATARACE" in words):
         return "found a data race that was not expected" if racy else "expected a data race"
     found = str(outcome.observation) if outcome.states else "DEADLOCK"
