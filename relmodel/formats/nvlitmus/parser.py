@@ -145,6 +145,8 @@ class _Parser:
     def _step(self, thread: int, known: dict[str, Place]) -> Instruction:
         tokens, words = self._tokens, list[str]()
         while tokens.next not in (";", "{", "}", ""):
+            if words[-1:] not in ([], ["."]) and tokens.peek(1) == "." and tokens.next != ".":
+                raise InputError("expected ';' at the end of this instruction")
             words.append(tokens.take())
         if not words:
             raise tokens.expected("an instruction or '}'")
