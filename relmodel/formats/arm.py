@@ -123,7 +123,7 @@ def _unconditional(mnemonic: str, operands: list[str]) -> list[Operation]:
         exactly(0, operands)
         return []
     if mnemonic == "b":
-        return [Jump(*exactly(1, operands))]
+        return [Jump(exactly(1, operands)[0])]
     if mnemonic in ("cbz", "cbnz"):
         register, label = exactly(2, operands)
         return [Jump(label, op("==" if mnemonic == "cbz" else "!=", _read(register), 0), BRANCH)]

@@ -128,7 +128,7 @@ def _lower(text: str) -> list[Operation]:
     if exclusive := _EXCLUSIVE.fullmatch(mnemonic):
         return _exclusive(exclusive, operands)
     if mnemonic == "b":
-        return [Jump(*exactly(1, operands))]
+        return [Jump(exactly(1, operands)[0])]
     if branch := _BRANCHES.get(mnemonic.rstrip("+-")):
         field, (label,) = _field(operands, 1)
         bit = Reg(f"{field}.{branch[0]}")

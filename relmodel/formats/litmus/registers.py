@@ -74,7 +74,7 @@ def store_exclusive(write: Emit, report: Callable[[Expr], Iterable[Assign]]) -> 
     instruction's inputs and not on the store.
     """
     assert write.address is not None and write.value is not None
-    success = (
+    success: tuple[Operation, ...] = (
         Assume(op("==", Reg(_RESERVATION), write.address)),
         write._replace(tags=write.tags | {"EX"}),
         *report(Reg("%zero")),
