@@ -126,6 +126,7 @@ class Deriver:
         """The operand that takes the most steps is the path, and the others run beside it."""
         filters = [x for x in operands if x.op is Op.PRODUCT or _is_complement(x)]
         paths = [x for x in operands if x not in filters] or [filters.pop(0)]
+        paths.sort(key=lambda x: x.static)  # Of two single steps, rf tells more than loc.
         main, *others = sorted((self.derive(x, a, b) for x in paths), key=lambda x: -len(leaves(x)))
         for x in filters:
             others.append(self.derive(x, a, b)[0].steps if x.op is Op.PRODUCT else _absent(x, a, b))

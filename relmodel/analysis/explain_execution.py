@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 from itertools import count, takewhile
@@ -79,7 +80,7 @@ class Example:
         co = (x for x in parts if x.op is Op.NAMED and x.data.text == "co" and not x.free)
         return Execution(
             threads=tuple(
-                Thread(f"P{i}", tuple((name, str(key)) for name, key in thread.scopes))
+                Thread(f"P{i}", tuple((name, _instance(key)) for name, key in thread.scopes))
                 for i, thread in enumerate(self._skeleton.test.threads)
             ),
             events=self._events(),
@@ -134,6 +135,11 @@ class Example:
 
 def _only(spread: Spread) -> str:
     return next((str(value) for value, holds in spread.items() if holds), _UNKNOWN)
+
+
+def _instance(key: Hashable) -> str:
+    """A key may be a path from the outermost scope, which the enclosing scopes already give."""
+    return "".join(map(str, key[-1:])) if isinstance(key, tuple) else str(key)
 
 
 def _letters(number: int) -> str:

@@ -77,9 +77,10 @@ class Searcher:
                     return Finding(outcome, examples[None].execution)
         groups = _Groups()
         self._group(test, groups)
-        unreachable = tuple(self._unreachable(goal)) if groups.complete and not groups.found else ()
-        rejections = groups.rejections()
-        return Finding(outcome, None, rejections, groups.complete, tally.cut_loops, unreachable)
+        finding = Finding(outcome, None, groups.rejections(), groups.complete, tally.cut_loops)
+        if groups.found or not groups.complete:
+            return finding
+        return replace(finding, unreachable=tuple(self._unreachable(goal)), built_in=groups.reached)
 
     def _unreachable(self, goal: Expr) -> Iterator[str]:
         """Yield each `place=value` that a goal demands and that no candidate ends with."""
@@ -271,13 +272,15 @@ class _Groups:
     def __init__(self) -> None:
         self.found: dict[Hashable, _Group] = {}
         self.complete = True
+        #: Whether anything reaches the outcome, even by a choice outside its set.
+        self.reached = False
 
     def add(self, rules: _Rules, _: int, sifted: Sifted) -> None:
         candidates, failing = sifted.candidates, rules.failing(sifted)
-        left = sifted.allowed
+        left = _real(candidates, sifted.allowed)
+        self.reached |= bool(left)
         for check, _place, axiom in rules.implied:
             left &= ~failing[check] | (failing[axiom] if axiom else 0)
-        left = _real(candidates, left)
         for place, axiom in enumerate(rules.axioms):
             if not (mine := left & failing[axiom]):
                 continue

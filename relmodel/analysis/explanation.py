@@ -158,6 +158,8 @@ class Finding:
     cut_loops: bool = False
     #: If no candidate reaches the outcome, the parts of it that none reaches, such as `x=3`.
     unreachable: tuple[str, ...] = ()
+    #: There are no rejections because a rule of the architecture, such as on co, comes first.
+    built_in: bool = False
 
     @property
     def allowed(self) -> bool:

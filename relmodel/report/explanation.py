@@ -63,6 +63,9 @@ def _finding(finding: Finding) -> Iterator[str]:
         yield f"what follows is about a sample of {total:,}."
     elif total:
         yield f"{_candidates(total)} would reach it."
+    elif finding.built_in:
+        yield "Each candidate that would reach it breaks a rule that the architecture builds into"
+        yield "co or another predefined choice, whatever the axioms say. See 'relmodel names'."
     else:
         yield "No candidate execution reaches it, whatever the axioms say."
         if finding.unreachable:

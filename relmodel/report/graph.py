@@ -6,58 +6,33 @@ Graphviz's own layouts do not keep threads in line, so nodes and boxes are place
 from __future__ import annotations
 
 import html
+import re
 import subprocess
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from itertools import groupby, product
 from typing import NamedTuple
 
-from relmodel.analysis.explanation import Edge, Execution, Explanation, Violation, leaves, path
+from relmodel.analysis.explanation import (
+    Explanation,
+    Thread,
+)
 from relmodel.errors import InputError, UnsupportedError, printable
-from relmodel.report.explanation import covering, flag_heading, heading
+from relmodel.report.graph_edges import HIGHLIGHT, Arrow, Picture, arrows_of, pictures
 
-_CYCLE, _PLAIN = "#c62828", "#9aa0a6"
-_COLOURS = {"rf": "#2e7d32", "co": "#1565c0", "fr": "#b26a00"}
-_SHOWN_COLOURS = ("#7b1fa2", "#00838f", "#ad1457", "#5d4037")
+_PLAIN = "#9aa0a6"
 _SCOPE_FILLS = ("#f3f6fb", "#e6edf8", "#d9e4f4")
-#: Base relations that say too little to label an edge, if the model has a name for it.
-_VAGUE = frozenset({"po", "loc", "int", "ext", "id", "same-instance"})
 
 # Lengths are in points, and y grows downwards until it is written out.
 _CHARACTER, _LINE, _ROW_GAP, _COLUMN_GAP, _PADDING, _HEADING = 6.7, 12, 46, 120, 12, 20
 _ARROW_HEAD, _LONGEST_LABEL, _LONGEST_TITLE = 10, 44, 100
 _INSTRUCTION_WIDTH, _INSTRUCTION_LINES = 40, 3
+#: Labels keep off the cells of a grid that are taken, by trying these places along their edges.
+_CELL, _SHARES = 6, (0.3, 0.4, 0.2, 0.5, 0.6, 0.7, 0.8)
 _SECONDS = 60
 
 Point = complex
-
-
-class Picture(NamedTuple):
-    title: str
-    execution: Execution
-    violation: Violation | None = None
-
-
-class _Arrow(NamedTuple):
-    source: int
-    target: int
-    label: str
-    colour: str
-
-
-def pictures(explanation: Explanation) -> list[Picture]:
-    """Return what can be drawn, the most telling first: rejections, flags, then witnesses."""
-    findings = explanation.findings
-    examples = [(finding, x.example) for finding in findings for x in finding.rejections]
-    return [
-        *(
-            Picture(f"{heading(f)}\nRejected by {x.axiom.name}", x.execution, x)
-            for f, x in examples
-        ),
-        *(Picture(flag_heading(flag), flag.execution, flag) for flag in explanation.flags),
-        *(Picture(heading(finding), finding.witness) for finding in findings if finding.witness),
-    ]
 
 
 def dot(explanation: Explanation, index: int = 0) -> str:
@@ -111,77 +86,28 @@ def _title(lines: Sequence[str], centre: Point) -> str:
     return f'title [{style}, pos="{_xy(centre)}", label=<{"<br/>".join(lines)}>]'
 
 
-def _legs(edges: Iterable[Edge], execution: Execution) -> Iterator[Edge]:
-    """Open up the edges of a path until none passes unseen through another thread."""
-    for edge in path(edges):
-        hops = leaves(edge.steps)
-        threads = {execution.events[x].thread for hop in hops for x in hop.ends}
-        # Back along one edge and on along another is how fr is made, and reads best whole.
-        whole = len(hops) == 2 and hops[0].backwards and not hops[1].backwards
-        if len(hops) < 2 or len(threads) == 1 or whole:
-            yield edge
-        else:
-            yield from _legs(edge.steps, execution)
-
-
-def _label(edge: Edge) -> str:
-    """Return an edge's name, and the innermost one that accounts for all of it."""
-    inner = edge
-    while len(steps := path(inner.steps)) == 1 and steps[0].relation not in _VAGUE:
-        if steps[0].backwards or " " in steps[0].relation:
-            break
-        inner = steps[0]
-    if edge.relation.startswith(inner.relation):
-        return edge.relation
-    return f"{edge.relation}: {inner.relation}"
-
-
-def _highlighted(violation: Violation) -> list[_Arrow]:
-    edges, execution = violation.edges, violation.execution
-    if len(violation.member) == 2:
-        # A pair that has a name is drawn as it is. Otherwise each operand shows its own way.
-        single = len(path(edges)) == 1 and not any(x.aside and x.position for x in edges)
-        if single or violation.member[0] == violation.member[1]:
-            return [_Arrow(*violation.member, violation.axiom.name, _CYCLE)]
-        beside = [x for x in edges if x.aside and not (x.is_set or x.absent) and x.position]
-        legs = [*_legs(edges, execution), *beside]
-    else:
-        legs = list(_legs(edges, execution))
-    return [_Arrow(leg.source, leg.target, _label(leg), _CYCLE) for leg in legs]
-
-
-def _arrows(picture: Picture) -> list[_Arrow]:
-    execution, events = picture.execution, picture.execution.events
-    arrows = _highlighted(picture.violation) if picture.violation else []
-    covered = {arrow[:2] for arrow in arrows}
-    for i, (name, pairs) in enumerate(execution.shown.items()):
-        colour = _SHOWN_COLOURS[i % len(_SHOWN_COLOURS)]
-        arrows += [_Arrow(a, b, name, colour) for a, b in pairs if a != b]
-    # Initial writes are drawn only where the point of the picture needs them.
-    wanted = {end for arrow in arrows for end in arrow[:2]}
-    co = covering(execution.co)
-    fr = [(read, b) for write, read in execution.rf for a, b in co if a == write and b != read]
-    for name, edges in (("rf", execution.rf), ("co", co), ("fr", fr)):
-        if name not in execution.shown:
-            arrows += [
-                _Arrow(a, b, name, _COLOURS[name])
-                for a, b in edges
-                if (a, b) not in covered and (events[a].thread is not None or a in wanted)
-            ]
-    return list(dict.fromkeys(arrows))
-
-
 class _Column(NamedTuple):
     name: str
-    scopes: tuple[tuple[str, str], ...]
+    scopes: tuple[str, ...]
     events: list[int]
+
+
+def _scopes(thread: Thread) -> tuple[str, ...]:
+    """Label a thread's scopes, without the one that has only one instance: the whole system."""
+    # A scope is given by the name of its relation: `scta` is "same CTA", and `'wg` is a bell's tag.
+    return tuple(
+        (name[1:].upper() if re.fullmatch("s[a-z]{2,3}", name) else name.lstrip("'"))
+        + f" {instance}"
+        for name, instance in thread.scopes
+        if instance
+    )
 
 
 class _Drawing:
     def __init__(self, picture: Picture) -> None:
         self._execution = execution = picture.execution
-        self._arrows = _arrows(picture)
-        self._marked = {x for arrow in self._arrows if arrow.colour == _CYCLE for x in arrow[:2]}
+        self._arrows = arrows_of(picture)
+        self._marked = {x for arrow in self._arrows if arrow.colour == HIGHLIGHT for x in arrow[:2]}
         self._marked.update(picture.violation.member if picture.violation else ())
         wanted = self._marked.union(*(arrow[:2] for arrow in self._arrows))
         members: dict[int | None, list[int]] = {}
@@ -189,7 +115,7 @@ class _Drawing:
             if number in wanted or not (event.minor or event.thread is None):
                 members.setdefault(event.thread, []).append(number)
         columns = [
-            _Column(x.name, x.scopes, members.get(i, [])) for i, x in enumerate(execution.threads)
+            _Column(x.name, _scopes(x), members.get(i, [])) for i, x in enumerate(execution.threads)
         ]
         self._columns = [_Column("initial", (), members[None])] if None in members else []
         self._columns += _by_scope(columns, 0)
@@ -226,25 +152,30 @@ class _Drawing:
         top = self._height / 2 + (self._depth + 1) * (_HEADING + 4) + 9 * len(title) + _PADDING
         yield _title(title, complex((len(self._columns) - 1) * self._pitch / 2, -top))
         yield from self._boxes(list(enumerate(self._columns)), 0)
-        drawn = {arrow[:2] for arrow in self._arrows if arrow.colour == _CYCLE}
+        drawn = {arrow[:2] for arrow in self._arrows if arrow.colour == HIGHLIGHT}
         events, order = self._execution.events, []
         for column in self._columns:
             for a, b in zip(column.events, column.events[1:], strict=False):
                 if events[a].step < events[b].step and (a, b) not in drawn:
-                    order.append(_Arrow(a, b, "", _PLAIN))
-        for arrow in (*order, *self._arrows):
-            yield self._edge(arrow)
+                    order.append(Arrow(a, b, "", _PLAIN))
+        routes = [(arrow, *self._route(arrow)) for arrow in (*order, *self._arrows)]
+        taken = {cell for _, curve, _ in routes for cell in _cells_along(curve)}
+        size = complex(self._width, self._height)
+        taken.update(cell for x in self._places for cell in _cells(self._centre(x), size))
+        for arrow, curve, spots in routes:
+            size = complex(2 * _half_width(arrow.label), _LINE)
+            crowding = [len(_cells(spot, size) & taken) for spot in spots]
+            spot = spots[crowding.index(min(crowding))]
+            taken |= _cells(spot, size) if arrow.label else set()
+            yield _edge(arrow, curve, spot)
 
     def _boxes(self, columns: Sequence[tuple[int, _Column]], level: int) -> Iterator[str]:
         """Draw a box round each run of columns that share the scope at a level."""
         for scope, run in groupby(columns, lambda x: x[1].scopes[level : level + 1]):
             members = list(run)
             if scope:
-                label, fill = (
-                    " ".join(scope[0]).lstrip("'"),
-                    _SCOPE_FILLS[level % len(_SCOPE_FILLS)],
-                )
-                yield self._box(members[0][0], members[-1][0], level, label, fill)
+                fill = _SCOPE_FILLS[level % len(_SCOPE_FILLS)]
+                yield self._box(members[0][0], members[-1][0], level, scope[0], fill)
                 yield from (f"  {line}" for line in self._boxes(members, level + 1))
                 yield "}"
             for number, column in () if scope else members:
@@ -270,37 +201,28 @@ class _Drawing:
 
     def _node(self, number: int) -> str:
         first, *rest = map(_escaped, self._lines(number))
-        colour = f'color="{_CYCLE}", penwidth=1.6' if number in self._marked else 'color="#5f6368"'
+        colour = (
+            f'color="{HIGHLIGHT}", penwidth=1.6' if number in self._marked else 'color="#5f6368"'
+        )
         return (
             f'e{number} [pos="{_xy(self._centre(number))}", width={self._width / 72:.3f}, '
             f"height={self._height / 72:.3f}, fixedsize=true, {colour}, "
             f"label=<<b>{first}</b><br/>{'<br/>'.join(rest)}>]"
         )
 
-    def _edge(self, arrow: _Arrow) -> str:
-        style = f'color="{arrow.colour}", fontcolor="{arrow.colour}"'
-        style += ", penwidth=2.2" * (arrow.colour == _CYCLE)
-        half_label = len(_shortened(arrow.label)) * 3 + 6
-        *curve, label = self._route(arrow, half_label)
-        tip, towards = curve[-1], curve[-1] - curve[-2]
-        curve[-1] -= towards / abs(towards) * _ARROW_HEAD
-        style += f', pos="e,{_xy(tip)} {" ".join(map(_xy, curve))}"'
-        if arrow.label:
-            style += f', label=<{_escaped(arrow.label)}>, lp="{_xy(label)}"'
-        return f"e{arrow.source} -> e{arrow.target} [{style}]"
-
     def _lane(self, *key: object) -> int:
         """Count the edges that take the same way, so that each can keep clear of the others."""
         self._lanes[key] += 1
         return self._lanes[key] - 1
 
-    def _route(self, arrow: _Arrow, half_label: float) -> list[Point]:
-        """Return the control points of an edge's curve, and then the centre of its label."""
+    def _route(self, arrow: Arrow) -> tuple[list[Point], list[Point]]:
+        """Return the control points of an edge's curve, and places for its label, best first."""
+        half_label = _half_width(arrow.label) + 1.4 * _CELL
         (column, row), (to_column, to_row) = self._places[arrow.source], self._places[arrow.target]
         start, end = self._centre(arrow.source), self._centre(arrow.target)
         if column == to_column and to_row == row + 1 and not self._lane("down", arrow.source):
             start, end = start + 0.5j * self._height, end - 0.5j * self._height
-            return [*_straight(start, end), (start + end) / 2 + half_label]
+            return _straight(start, end), [(start + end) / 2 + x for x in (half_label, -half_label)]
         if column == to_column:
             # The outer side of an outer column has no other edges.
             side = 1 if column and column == len(self._columns) - 1 else -1
@@ -311,30 +233,67 @@ class _Drawing:
                 start + out - spread * (row == to_row),
                 end + out + spread * (row == to_row),
             )
-            label = start + (end - start) * (0.5 - 0.12 * (lane % 3)) + 0.75 * bulge
-            return [start, start + bulge, end + bulge, end, label + side * half_label]
+            beside = start + 0.75 * bulge + side * half_label
+            spots = [beside + (end - start) * share for share in (0.5, *_SHARES)]
+            return [start, start + bulge, end + bulge, end], spots
         way = 1 if to_column > column else -1
         lane = self._lane("across", arrow.source, arrow.target)
         # Edges to the right keep above those to the left.
         shift = -1j * way * (5 + 6 * (lane % 3))
         start, end = start + way * self._width / 2 + shift, end - way * self._width / 2 + shift
         if abs(to_column - column) == 1:
-            along = (end - start) / abs(end - start)
-            normal = along * -1j
-            clearance = 8 + abs(normal.real) * (half_label - 6)
-            share = 0.5 if row == to_row else 0.27 + 0.2 * (lane % 3)
-            return [*_straight(start, end), start + (end - start) * share + normal * clearance]
+            return _straight(start, end), _alongside(start, end, half_label)
         # A longer edge runs between two rows, where there are no nodes.
         gap = row - 0.5 if to_row < row < self._rows - 1 else row + 0.5
         y = gap * self._row + (12, -12, 19, -19)[self._lane("between", gap) % 4]
         turn = way * _COLUMN_GAP * 0.8
         first, last = complex(start.real + turn, y), complex(end.real - turn, y)
-        return [
-            *(start, start + turn / 2, first - turn / 2),
-            *_straight(first, last),
-            *(last + turn / 2, end - turn / 2, end),
-            first + way * half_label - 8j,
-        ]
+        leaving, arriving = (
+            [start, start + turn / 2, first - turn / 2],
+            [last + turn / 2, end - turn / 2, end],
+        )
+        return [*leaving, *_straight(first, last), *arriving], _alongside(first, last, half_label)
+
+
+def _edge(arrow: Arrow, curve: Sequence[Point], label: Point) -> str:
+    style = f'color="{arrow.colour}", fontcolor="{arrow.colour}"'
+    style += ", penwidth=2.2" * (arrow.colour == HIGHLIGHT)
+    *before, tip = curve
+    neck = tip - (tip - before[-1]) / abs(tip - before[-1]) * _ARROW_HEAD
+    style += f', pos="e,{_xy(tip)} {" ".join(map(_xy, [*before, neck]))}"'
+    if arrow.label:
+        style += f', label=<{_escaped(arrow.label)}>, lp="{_xy(label)}"'
+    return f"e{arrow.source} -> e{arrow.target} [{style}]"
+
+
+def _half_width(label: str) -> float:
+    return len(_shortened(label)) * 2.7
+
+
+def _alongside(start: Point, end: Point, half_label: float) -> list[Point]:
+    """Return places for a label on both sides of a straight line."""
+    normal = (end - start) / abs(end - start) * -1j
+    offset = normal * (abs(normal.imag) * (_LINE / 2 + _CELL) + abs(normal.real) * half_label)
+    return [start + (end - start) * share + x for share in _SHARES for x in (offset, -offset)]
+
+
+def _cells(centre: Point, size: Point) -> set[tuple[int, int]]:
+    """Return the cells of a grid that a rectangle touches."""
+    low, high = (centre - size / 2) / _CELL, (centre + size / 2) / _CELL
+    columns, rows = (
+        range(round(low.real), round(high.real) + 1),
+        range(round(low.imag), round(high.imag) + 1),
+    )
+    return set(product(columns, rows))
+
+
+def _cells_along(curve: Sequence[Point]) -> Iterator[tuple[int, int]]:
+    for i in range(0, len(curve) - 1, 3):
+        a, b, c, d = curve[i : i + 4]
+        count = int((abs(b - a) + abs(c - b) + abs(d - c)) / _CELL) + 1
+        for t in (step / count for step in range(count + 1)):
+            u = 1 - t
+            yield from _cells(u**3 * a + 3 * u * u * t * b + 3 * u * t * t * c + t**3 * d, 0j)
 
 
 def _straight(start: Point, end: Point) -> list[Point]:

@@ -105,6 +105,23 @@ def test_an_outcome_that_no_candidate_reaches_says_which_part():
     assert "None ends with 1:EAX=7 or with [x]=2." in text(explanation)
 
 
+def test_an_outcome_that_the_architecture_rules_out_says_so():
+    body = "P0@wg 0, dev 0 (global atomic_int* x) { atomic_store(x, 1); atomic_store(x, 2); }"
+    test = relmodel.text(f"OpenCL CoWW\n{{ [x]=0; }}\n{body}\nexists (x=1)")
+    explanation = explain(test, model("acyclic co | rf"))
+    assert explanation.findings[0].built_in
+    assert "the architecture builds into" in text(explanation)
+
+
+def test_each_row_of_a_template_is_explained_inside_its_scopes():
+    rows = relmodel.load_tests(files.bundled("litmus") / "ptx" / "MP-proxies.test")
+    device, block = (explain(row) for row in rows[:2])
+    assert (device.axioms, block.axioms) == (["causality"], [])
+    writer, reader = block.findings[0].witness.threads
+    assert writer.scopes[0] == reader.scopes[0]
+    assert writer.scopes[-1] != reader.scopes[-1]
+
+
 def test_a_with_that_has_no_order_to_choose_shows_the_cycle_in_its_base():
     body = 'include "cos.cat"\nwith S from linearisations(M, po | fr)'
     explanation = explain(bundled("SB"), model(body))
