@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -72,7 +71,7 @@ def lint(model: Model | Source | PathLike, architecture: str | None = None) -> L
     model = model if isinstance(model, Model) else load_model(model)
     if model.source is None and architecture is None:
         raise InputError("name a model, or an architecture whose default model to check")
-    tried = [formats.architecture(architecture)] if architecture else _every_architecture()
+    tried = [formats.architecture(architecture)] if architecture else formats.architectures()
     requests = [model.request(x, (), {}) for x in tried]
     main = requests[0].sources[-1]
     errors = [_syntax_error(request) for request in requests]
@@ -96,14 +95,6 @@ def lint(model: Model | Source | PathLike, architecture: str | None = None) -> L
             found.append(Diagnostic("warning", "names", message, error.span or main.at(0)))
     found.sort(key=lambda x: (x.span.source != main, x.span.source.name, x.span.offset))
     return LintReport(main.name, tuple(found), fitting)
-
-
-def _every_architecture() -> list[Architecture]:
-    found = []
-    for name in formats.ARCHITECTURES:
-        with suppress(ModuleNotFoundError):
-            found.append(formats.architecture(name))
-    return list(dict.fromkeys(found))
 
 
 def _syntax_error(request: Request) -> RelmodelError | None:
