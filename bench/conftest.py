@@ -17,7 +17,9 @@ def one_core():
 
 def execute(command, pin=True):
     """Run a command to its end, and return its peak memory in MiB."""
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=one_core if pin else None)
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, preexec_fn=one_core if pin else None
+    )
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     assert process.returncode == 0

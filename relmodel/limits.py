@@ -46,6 +46,9 @@ class Deadline:
             raise TimeLimitError(f"no verdict within the time limit of {self._seconds:g} s")
 
 
+NO_DEADLINE = Deadline(None)
+
+
 @contextmanager
 def deep_recursion() -> Iterator[None]:
     """Make room for the nesting that the limits above allow."""

@@ -65,8 +65,9 @@ class _Model:
         rng = self.rng
         if depth <= 0 or rng.random() < 0.6:
             return rng.choice(SETS)
+        sign = rng.choice("|&\\")
         return rng.choice([
-            lambda: f"({self.events(depth - 1)} {rng.choice('|&' + chr(92))} {self.events(depth - 1)})",
+            lambda: f"({self.events(depth - 1)} {sign} {self.events(depth - 1)})",
             lambda: f"(~{self.events(depth - 1)})",
             lambda: f"{rng.choice(['domain', 'range'])}({self.relation(depth - 1)})",
         ])()  # fmt: skip
@@ -79,12 +80,14 @@ class _Model:
         s, t = self.events(depth - 1), self.events(depth - 1)
         return "(" + rng.choice([
             f"{a} | {b}", f"{a} | {b}", f"{a} ; {b}", f"{a} ; {b}", f"{a} & {b}", f"{a} \\ {b}",
-            f"{a}+", f"{a}* ; {b}", f"{a}? ; {b}", f"{a}^-1", f"{a} & (~{b})", f"[{s}] ; {a} ; [{t}]",
+            f"{a}+", f"{a}* ; {b}", f"{a}? ; {b}", f"{a}^-1", f"{a} & (~{b})",
+            f"[{s}] ; {a} ; [{t}]", f"{a} & ({s} * {t} | {t} * M)",
             f"{a} ; [{s}] ; {b} ; {a}", f"{a} & ({s} * {t})", f"({s} * {t}) \\ {a}",
         ]) + ")"  # fmt: skip
 
     def definition(self, name):
         a, b, c = (self.relation(2) for _ in range(3))
+        ordered = self.rng.choice(["X | EX", "F", "Acq | Rel"])
         text = self.rng.choice([
             f"let {name} = {self.relation(3)}",
             f"let {name} = {self.relation(3)}",
@@ -92,7 +95,7 @@ class _Model:
             f"let rec {name} = {a} | {b} ; {name}x and {name}x = {c} | {name} ; {b}",
             f"let rec {name} = {name} | ({a} \\ ({name} ; {b}))",
             f"with {name} from {{{a}, {b}}}",
-            f"with {name} from linearisations({self.rng.choice(['X | EX', 'F', 'Acq | Rel'])}, {a})",
+            f"with {name} from linearisations({ordered}, {a})",
             f"let {name} = if {a} = 0 then {b} else {c}",
         ])  # fmt: skip
         self.names += [name] * 3

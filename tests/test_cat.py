@@ -74,7 +74,7 @@ def test_every_choice_counts(model, count):
 def test_a_users_own_cross_is_recognised_by_what_it_does():
     model = """
     let rec pair(r, others) = match others with {} -> {} || o ++ os -> (o | r) ++ pair(r, os) end
-    let rec each(rs, others) = match rs with {} -> {} || r ++ t -> pair(r, others) | each(t, others) end
+    let rec each(rs, os) = match rs with {} -> {} || r ++ t -> pair(r, os) | each(t, os) end
     let rec mix sets = match sets with {} -> {0} || s ++ rest -> each(s, mix rest) end
     with co from mix(map (fun ws -> linearisations(ws, co0)) (classes-loc(W)))
     """

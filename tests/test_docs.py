@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import relmodel
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -20,3 +22,9 @@ def test_the_api_example_runs(monkeypatch, capsys):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([\w./+-]+)[#)]", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_type_checkers_see_the_names_that_exist():
+    stub = (ROOT / "relmodel/__init__.pyi").read_text()
+    assert sorted(re.findall(r" as (\w+)", stub)) == sorted(relmodel.__all__)
+    assert all(getattr(relmodel, name) for name in relmodel.__all__)

@@ -56,7 +56,8 @@ class Pruner:
                 return
             if whole := self._factor(range(len(space.keys)), formula, limit):
                 factors, rest = [whole], []
-        factors += [Factor(self._variables[i], space.parts[i].table) for i in rest]
+        tables = {part: part.values(self._deadline) for part in {space.parts[i] for i in rest}}
+        factors += [Factor(self._variables[i], tables[space.parts[i]]) for i in rest]
         yield from slices(space, factors, most, share)
 
     def _by_location(self) -> tuple[list[Factor], list[int]]:

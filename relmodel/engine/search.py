@@ -21,7 +21,6 @@ from relmodel.program.expressions import Expr
 from relmodel.program.litmus import Test
 from relmodel.query.evaluator import Evaluator
 
-
 #: Evaluating this many candidates along with a batch is quicker than encoding one SAT query.
 _ONE_QUERY = 4096
 

@@ -57,10 +57,13 @@ class Executor:
         }
         self._states: list[State] = []
 
-    def paths(self, registers: Sequence[tuple[str, Value]]) -> list[Path]:
+    def paths(
+        self, registers: Sequence[tuple[str, Value]], deadline: limits.Deadline
+    ) -> list[Path]:
         self._states = [State({name: Flow(value) for name, value in registers}, self._detailed)]
         paths: list[Path] = []
         while self._states:
+            deadline.check()
             if path := self._run(self._states.pop()):
                 paths.append(path)
             if len(paths) > limits.THREAD_PATHS:

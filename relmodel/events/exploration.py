@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Hashable, Sequence
 from itertools import product
 from math import prod
 
 from relmodel.errors import UnsupportedError
 from relmodel.events.executor import Executor
 from relmodel.events.paths import Event, Path
+from relmodel.limits import NO_DEADLINE, Deadline
 from relmodel.program.expressions import Expr, Slot, Value, subexpressions, substitute
-from relmodel.program.instructions import Instruction
-from relmodel.program.litmus import Test
+from relmodel.program.litmus import Test, Thread
 
 _MOST_VALUES = 4096
+_MOST_REMEMBERED, _FEW_PATHS = 4096, 64
 
 
-def explore(test: Test, unroll: int, detailed: bool) -> list[list[Path]]:
+def explore(
+    test: Test, unroll: int, detailed: bool, deadline: Deadline = NO_DEADLINE
+) -> list[list[Path]]:
     """Return each thread's paths."""
-    found = [_independent(t.code, t.registers, unroll, detailed) for t in test.threads]
+    found = [_independent(thread, unroll, detailed, deadline) for thread in test.threads]
     if None not in found:
         return found  # type: ignore[return-value]  # None is excluded above
     # An address that is loaded can be whatever some path stores. Each round follows one more
@@ -27,7 +29,9 @@ def explore(test: Test, unroll: int, detailed: bool) -> list[list[Path]]:
     contents, rounds = _Contents(test), 0
     while True:
         threads = [
-            Executor(thread.code, unroll, detailed, contents.possible).paths(thread.registers)
+            Executor(thread.code, unroll, detailed, contents.possible).paths(
+                thread.registers, deadline
+            )
             if paths is None
             else paths
             for thread, paths in zip(test.threads, found, strict=True)
@@ -42,22 +46,30 @@ class _DependsOnMemoryError(Exception):
     pass
 
 
-@lru_cache(maxsize=4096)
+#: Batches repeat their threads.
+_explored: dict[Hashable, list[Path] | None] = {}
+
+
 def _independent(
-    code: tuple[Instruction, ...],
-    registers: tuple[tuple[str, Value], ...],
-    unroll: int,
-    detailed: bool,
+    thread: Thread, unroll: int, detailed: bool, deadline: Deadline
 ) -> list[Path] | None:
-    """Return the paths of a thread that loads no address. Batches repeat such threads."""
+    """Return the paths of a thread, unless it loads an address."""
 
     def refuse(*_: object) -> Collection[Value]:
         raise _DependsOnMemoryError
 
+    key = (thread.code, thread.registers, unroll, detailed)
+    if key in _explored:
+        return _explored[key]
     try:
-        return Executor(code, unroll, detailed, refuse).paths(registers)
+        paths = Executor(thread.code, unroll, detailed, refuse).paths(thread.registers, deadline)
     except _DependsOnMemoryError:
-        return None
+        paths = None
+    if len(_explored) >= _MOST_REMEMBERED:
+        _explored.clear()
+    if paths is None or len(paths) <= _FEW_PATHS:
+        _explored[key] = paths
+    return paths
 
 
 class _Contents:

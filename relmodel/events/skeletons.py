@@ -33,7 +33,7 @@ def skeletons(
     test: Test, unroll: int, detailed: bool, deadline: limits.Deadline
 ) -> Iterator[Skeleton]:
     """Yield the combinations of paths in which each read has a write that it could read."""
-    for serial, paths in enumerate(product(*explore(test, unroll, detailed))):
+    for serial, paths in enumerate(product(*explore(test, unroll, detailed, deadline))):
         deadline.check()
         skeleton = Skeleton(test, paths, serial)
         if skeleton.feasible:

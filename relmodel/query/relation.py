@@ -13,6 +13,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from relmodel.errors import LimitError
+
 Array = NDArray[Any]
 
 _LOW = (1 << 32) - 1
@@ -21,6 +23,8 @@ POLARS_ROWS = 8192
 #: Past this many joined rows for each edge, multiplying matrices beats listing the rows.
 _DENSE_FANOUT = 24
 _LARGEST_MATRIX = 4096
+#: These two keep a join's working arrays to a few hundred megabytes.
+_MOST_JOINED, _MOST_EDGES = 1 << 22, 1 << 24
 
 
 def edge_keys(src: Array, dst: Array | int) -> Array:
@@ -124,6 +128,8 @@ def _between(low: Array, high: Array, values: Array) -> tuple[Array, Array]:
     ordered = values[order]
     first = ordered.searchsorted(low)
     counts = ordered.searchsorted(high, "right") - first
+    if len(low) > _LARGEST_MATRIX and counts.sum() > _MOST_EDGES:
+        raise LimitError(f"a relation has more than {_MOST_EDGES} edges")
     return np.arange(len(low)).repeat(counts), order[ranges(first, counts)]
 
 
@@ -224,10 +230,13 @@ def compose(left: Relation, right: Relation, algebra: Notes) -> Relation:
             return left
         if _is_identity(left):
             return right
-    edges = len(left) + len(right)
-    if left.notes is None and right.notes is None and edges > POLARS_ROWS:
-        if join_size(left, right) > _DENSE_FANOUT * edges and (dense := _multiply(left, right)):
-            return dense
+        rows, static = join_size(left, right), left.notes is None and right.notes is None
+        if static and rows > _DENSE_FANOUT * (len(left) + len(right)):
+            if dense := _multiply(left, right):
+                return dense
+        if rows > _MOST_JOINED:
+            halves = np.array_split(np.arange(len(left)), 2)
+            return union([compose(left.take(half), right, algebra) for half in halves], algebra)
     i, j = join(left.dst, right.src)
     keys = (left.keys & ~_LOW)[i] | right.dst[j]
     return group(keys, algebra, (left.notes, i), (right.notes, j))

@@ -9,7 +9,7 @@ from math import factorial
 import numpy as np
 
 from relmodel.algebra.terms import Shape
-from relmodel.limits import Deadline
+from relmodel.limits import NO_DEADLINE, Deadline
 from relmodel.query.relation import Array
 from relmodel.sat.circuit import FALSE, TRUE, Circuit, Clause
 from relmodel.sat.solver import solutions
@@ -83,10 +83,14 @@ class Domain:
 
     @cached_property
     def table(self) -> Array:
-        """Every value: a row for each edge and a column for each value."""
+        """The values of a small domain, kept for the many skeletons that share it."""
+        return self.values(NO_DEADLINE)
+
+    def values(self, deadline: Deadline) -> Array:
+        """Return every value: a row for each edge and a column for each value."""
         literals, clauses = self.encode(Circuit())
         none = np.empty((len(literals), 0), np.bool_)
-        return np.hstack([none, *solutions(clauses, literals, Deadline(None))])
+        return np.hstack([none, *solutions(clauses, literals, deadline)])
 
 
 @lru_cache(maxsize=4096)
