@@ -122,7 +122,7 @@ def test_includes_are_found_by_option_then_beside_the_file(tmp_path):
         ("acyclic po | W", "expected a relation", 1, 14),
         ("acyclic ~R * W", "parentheses", 1, 12),
         ("let a = po\n(* open", "never closed", 2, 1),
-        ('include "coss.cat"', "did you mean 'cos.cat'", 1, 1),
+        ('include "cos-op.cat"', "did you mean 'cos-opt.cat'", 1, 1),
         ("let rec f(r) = f(r)\nacyclic f(po)", "calls deep", 1, 16),
         ("acyclic " + "(" * 300, "nested", 1, 208),
         ("forall p in rf do empty 0 end", "depends on rf", 1, 1),

@@ -40,7 +40,7 @@ class Library:
     def model(self, name: str) -> Source:
         """Return a model given as a file, or as a bundled name without `.cat`."""
         if name in bundled_names() and not os.path.isfile(name):
-            return files.read(files.bundled("cat") / f"{name}.cat")
+            return self.find(str(files.bundled("cat") / f"{name}.cat"))
         return self.find(name)
 
 

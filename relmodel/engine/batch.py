@@ -10,7 +10,7 @@ from relmodel.algebra.plan import Plan
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure, Outcome, Result
 from relmodel.engine.planning import planned
-from relmodel.engine.search import Job, Search
+from relmodel.engine.search import HugeError, Job, Search
 from relmodel.engine.settings import Settings
 from relmodel.engine.tally import Tally
 from relmodel.errors import LimitError, RelmodelError
@@ -54,7 +54,12 @@ def _check(
     for group in alike.values():
         for detailed, numbers in _by_detail(group, models).items():
             _Run({i: models[i] for i in numbers}, detailed, settings).check(group)
-    return [[_result(job, i, x, settings) for i, x in enumerate(models)] for job in jobs]
+    return [
+        _check([job.test], models, replace(settings, verdict_only=True))[0]
+        if any(isinstance(tally.error, HugeError) for tally in job.tallies)
+        else [_result(job, i, x, settings) for i, x in enumerate(models)]
+        for job in jobs
+    ]
 
 
 def _by_detail(jobs: Sequence[Job], models: Sequence[Model]) -> dict[bool, list[int]]:

@@ -15,7 +15,7 @@ from relmodel.engine.sieve import Sieve, Sifted
 from relmodel.engine.space import Space, spaces
 from relmodel.engine.tally import Tally
 from relmodel.engine.witnesses import Proposer
-from relmodel.errors import RelmodelError
+from relmodel.errors import LimitError, RelmodelError
 from relmodel.limits import Deadline
 from relmodel.program.expressions import Expr
 from relmodel.program.litmus import Test
@@ -23,6 +23,11 @@ from relmodel.query.evaluator import Evaluator
 
 #: Evaluating this many candidates along with a batch is quicker than encoding one SAT query.
 _ONE_QUERY = 4096
+_HUGE = 1 << 30
+
+
+class HugeError(LimitError):
+    """The test is to be run again, for its verdict alone."""
 
 
 class Job(NamedTuple):
@@ -83,6 +88,8 @@ class Search:
                 tally.error = error
 
     def _enumerate(self, space: Space, plan: Plan, tally: Tally, sieve: Sieve) -> None:
+        if space.size > _HUGE and space.skeleton.test.architecture.states_optional:
+            raise HugeError("too many candidates")
         deadline = self._jobs[space.number].deadline
         pruner = Pruner(self._statics, plan, space, deadline)
         for candidates in pruner.candidates(sieve.capacity(space), self._settings.share):

@@ -36,11 +36,13 @@ ARCHITECTURES = {
 }
 #: The module for each kind of file that does not start with an architecture.
 SUFFIXES = {".test": "nvlitmus", ".ll": "amdgpu.llvm"}
+#: How such a file's first word starts, for text that has no suffix, such as standard input.
+OPENINGS = {r"\.(global|shared|surfref|texref)\b|d[0-9]+\.b|\$[0-9]": "nvlitmus"}
 
 #: The variants that some format looks at.
 READING_VARIANTS = frozenset({"lkmmv1", "lkmmv2"})
 
-_FIRST_WORD = re.compile(r"(?:\s|\(\*.*?\*\)|//[^\n]*)*+(\S*)", re.DOTALL)
+_FIRST_WORD = re.compile(r"(?:\s|\(\*.*?\*\)|/\*.*?\*/|//[^\n]*)*+(\S*)", re.DOTALL)
 _RESULT = re.compile(r"Result:([\w \t-]+)")
 
 
@@ -124,6 +126,9 @@ def _format_of(source: Source) -> Format:
         return found
     if module := SUFFIXES.get(PurePath(source.name).suffix.lower()):
         return _module(module)
+    for opening, module in OPENINGS.items():
+        if re.match(opening, word, re.IGNORECASE):
+            return _module(module)
     if not word:
         raise InputError("the file is empty; a test starts with its architecture and name", span)
     raise UnsupportedError(f"unknown architecture '{word}'{_alternatives(word)}", span)

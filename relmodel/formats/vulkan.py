@@ -42,6 +42,7 @@ ARCHITECTURE = Architecture(
     dartagnan=True,
     unroll=1,
     free_values_match=True,
+    states_optional=True,
     own_names={
         **common_names(),
         **scope_names(LEVELS),

@@ -89,6 +89,8 @@ class Architecture:
     confined_accesses: bool = False
     #: Whether a value that nothing determines may be any that the condition asks for.
     free_values_match: bool = False
+    #: Whether its tests are written for tools that give verdicts alone. Some have 2^30 states.
+    states_optional: bool = False
 
     @property
     def names(self) -> dict[str, Predefined]:

@@ -13,7 +13,7 @@ from relmodel.program.expressions import Address, Expr, Slot, op, substitute
 from relmodel.program.litmus import Condition, Observed, Quantifier
 from relmodel.tokens import Tokens, integer
 
-_TOKEN = re.compile(r'\w+:"[^"]*"|-?[\w%][\w.]*|/\\|\\/|=>|[=!]=|<>|&&|\|\||\S', re.ASCII)
+_TOKEN = re.compile(r'\w+:"[^"]*"|-?[\w%][\w.]*|/\\|\\/|=>|[=!<>]=|<>|&&|\|\||\S', re.ASCII)
 _THREAD = re.compile(r"P?([0-9]{1,6})").fullmatch
 _NAME = re.compile(r"[A-Za-z_][\w.]*").fullmatch
 _DIGITS = re.compile(r"([0-9]+)")
@@ -243,10 +243,13 @@ class _Parser:
             return self._array_equality(word, places)
         place = self._place()
         sign = tokens.next
-        if sign not in ("=", "==", "!=", "<>"):
+        if sign not in ("=", "==", "!=", "<>", "<", "<=", ">", ">="):
             raise tokens.expected("'='")
         tokens.take()
         value, text = self._operand(place)
+        if sign in ("<", "<=", ">", ">="):  # Dartagnan's; herd7 has none.
+            pair = (value, self._slot(place)) if ">" in sign else (self._slot(place), value)
+            return _Formula(op(sign.replace(">", "<"), *pair), f"{place.label}{sign}{text}")
         equal = _Formula(op("==", self._slot(place), value), f"{place.label}={text}")
         return equal if sign[0] == "=" else _Formula(op("not", equal.expr), f"not ({equal.text})")
 
