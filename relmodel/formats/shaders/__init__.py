@@ -1,0 +1,20 @@
+"""Compute kernels as Mesa prints them, and the memory accesses of their invocations."""
+
+from __future__ import annotations
+
+import re
+
+from relmodel.errors import InputError
+from relmodel.formats.shaders import dxil, nir
+from relmodel.formats.shaders.kernel import Kernel
+from relmodel.source import Source
+
+
+def read_kernel(source: Source) -> Kernel:
+    """Tell the format by the text, as dumps are saved under any name."""
+    if re.search(r"^[ \t]*DXIL MODULE:", source.text, re.MULTILINE):
+        return dxil.read(source)
+    if re.search(r"^[ \t]*impl\s", source.text, re.MULTILINE):
+        return nir.read(source)
+    message = "expected a NIR print, with an 'impl', or Mesa's dump that starts 'DXIL MODULE:'"
+    raise InputError(message, source.at(0))
