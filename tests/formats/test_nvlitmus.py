@@ -140,3 +140,8 @@ def test_mistakes(run, old, new, message):
     done = run(MP.replace(old, new))
     assert done.status == 2
     assert message in done.err
+
+
+def test_standard_input(cli):
+    done = cli("run", "-variant", "nvlitmus", stdin=PROXIES.read_text())
+    assert (done.status, done.err, done.out.count("matches expectation")) == (0, "", 5)
