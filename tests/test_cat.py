@@ -22,6 +22,7 @@ def executions(model, test=SB, **options):
     [
         f"acyclic po | {COM}",
         f"irreflexive (po | {COM})+",
+        f"acyclic (po^-1) ^ -1 | {COM}",
         f"let f(a, b) = a | b\nacyclic f(po, {COM})",
         f"let (a, b) = (po, {COM})\nacyclic a | b",
         f"let both r = fun s -> r | s\nacyclic both po ({COM})",

@@ -26,7 +26,7 @@ from relmodel.tokens import Tokens, blank_comments
 T = TypeVar("T")
 
 _NAME = r"_?[A-Za-z][\w.-]*'?"
-_TOKEN = re.compile(rf"""'?{_NAME}|"[^"]*"|\|\||&&|\+\+|->|<=|\^-1|\^[+*]|\S""", re.ASCII)
+_TOKEN = re.compile(rf"""'?{_NAME}|"[^"]*"|\|\||&&|\+\+|->|<=|-1|\^[+*]|\S""", re.ASCII)
 _COMMENT = re.compile(r'"[^"]*"|\(\*|/\*|//|#')
 _IS_NAME = re.compile(_NAME, re.ASCII).fullmatch
 PREDICATES = ("acyclic", "irreflexive", "empty")
@@ -38,7 +38,7 @@ _KEYWORDS = frozenset({
 })  # fmt: skip
 _OPENERS = frozenset({"0", "_", "(", "[", "{", "begin"})
 _BINDING_POWER = {"|": 1, "++": 2, ";": 3, "\\": 4, "&": 5}
-_POSTFIX = {"*": "^*", "+": "^+", "?": "?", "^*": "^*", "^+": "^+", "^-1": "^-1"}
+_POSTFIX = {"*": "^*", "+": "^+", "?": "?", "^*": "^*", "^+": "^+", "^": "^-1"}
 
 
 def is_name(word: str) -> bool:
@@ -242,6 +242,8 @@ class ExpressionParser:
                 raise InputError("a product has two sets; add parentheses", tokens.span())
         while tokens.next in _POSTFIX and not self._at_product():
             value = Operation(tokens.span(), _POSTFIX[tokens.take()], (value,))
+            if value.operator == "^-1":
+                tokens.expect("-1")
         return value
 
     def _factor(self) -> Expr:
