@@ -60,7 +60,9 @@ class Search:
             lambda i, x: self._jobs[x.candidates.space.number].tallies[models[i]].add(x),
             self._settings.memory,
         )
-        for space in spaces(self._statics, list(self._jobs), plans[0].choices):
+        found = spaces(self._statics, list(self._jobs), plans[0].choices)
+        # A huge space may end its test's enumeration, so the others should not run before it.
+        for space in sorted(found, key=lambda space: space.size <= _HUGE):
             my_turn = shares == 1 or space.skeleton.serial % shares == mine
             if space.size <= (_ONE_QUERY if self._settings.verdict_only else SMALL):
                 for candidates in every_candidate(space, sieve.capacity(space)) if my_turn else ():

@@ -48,7 +48,7 @@ def test_sc_runs(name):
 
 
 def test_a_misspelt_name_is_an_error():
-    with pytest.raises(InputError, match="unbound name .SEMSCO."):
+    with pytest.raises(InputError, match="unbound name 'SEMSCO'"):
         check(vulkan("st.sc0 x, 1"), text('"m"\nempty SEMSCO'))
 
 
@@ -162,3 +162,18 @@ def test_mistakes(test, message):
     with pytest.raises(InputError, match=message) as raised:
         check(test)
     assert raised.value.span
+
+
+@pytest.mark.parametrize(
+    ("condition", "holds"),
+    [("0==0", True), ("2 < P0:r0", True), ("P0:r0 >= 4", False), ("x<=0 /\\ 0:r0>2", True)],
+)
+def test_comparisons(condition, holds):
+    assert check(ptx("ld r0, 3", condition=f"exists {condition}")).verdict.holds == holds
+
+
+def test_a_billion_states_give_way_to_a_verdict(cli):
+    reads = ";".join(f"ld.sc0 r{i}, x" for i in range(31))
+    done = cli("run", "-", stdin=vulkan("st.sc0 x, 1", reads, condition="exists 1:r0=1").text)
+    assert "were not computed" in done.out
+    assert "Flag data-race" in done.out

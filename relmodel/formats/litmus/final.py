@@ -241,16 +241,19 @@ class _Parser:
             return _Formula(int(tokens.take() == "true"), word)
         if places := self._whole_array():
             return self._array_equality(word, places)
-        place = self._place()
+        # Dartagnan's tests may have a number on the left, and compare by order.
+        number = None if tokens.peek(1) == ":" else integer(word)
+        place = self._place() if number is None else Observed(tokens.take(), None, word)
         sign = tokens.next
         if sign not in ("=", "==", "!=", "<>", "<", "<=", ">", ">="):
             raise tokens.expected("'='")
         tokens.take()
         value, text = self._operand(place)
-        if sign in ("<", "<=", ">", ">="):  # Dartagnan's; herd7 has none.
-            pair = (value, self._slot(place)) if ">" in sign else (self._slot(place), value)
+        left = self._slot(place) if number is None else number
+        if sign in ("<", "<=", ">", ">="):
+            pair = (value, left) if ">" in sign else (left, value)
             return _Formula(op(sign.replace(">", "<"), *pair), f"{place.label}{sign}{text}")
-        equal = _Formula(op("==", self._slot(place), value), f"{place.label}={text}")
+        equal = _Formula(op("==", left, value), f"{place.label}={text}")
         return equal if sign[0] == "=" else _Formula(op("not", equal.expr), f"not ({equal.text})")
 
     def _operand(self, place: Observed) -> tuple[Expr, str]:
