@@ -12,7 +12,7 @@ from relmodel.source import Source
 
 def read_kernel(source: Source) -> Kernel:
     """Tell the format by the text, as dumps are saved under any name."""
-    if re.search(r"^[ \t]*DXIL MODULE:", source.text, re.MULTILINE):
+    if re.search(r"^[ \t]*DXIL\s+MODULE:", source.text, re.MULTILINE):
         return dxil.read(source)
     if re.search(r"^[ \t]*impl\s", source.text, re.MULTILINE):
         return nir.read(source)

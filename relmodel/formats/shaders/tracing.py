@@ -132,13 +132,15 @@ class _Machine:
         block: Block | None = self._kernel.blocks[0]
         label: str | None = ""
         last = min(MOST_STEPS, self._step_count + MOST_STEPS_EACH)
+        span = self._kernel.span
         while block:
+            span = block.span or span
             self._step_count += 1 + len(self._steps[block])
             if self._step_count > last or self._access_count > MOST_ACCESSES:
                 raise UnsupportedError(
                     f"more than {MOST_STEPS_EACH:,} steps in one invocation, or {MOST_STEPS:,} "
                     f"steps or {MOST_ACCESSES:,} accesses in all",
-                    block.span or self._kernel.span,
+                    span,
                 )
             if label is not None and self._phis[block]:
                 self._enter(block, label)

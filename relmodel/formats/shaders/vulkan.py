@@ -15,10 +15,11 @@ from relmodel.program.litmus import Test, Thread
 from relmodel.source import Span
 
 _CLASSES = {Storage.BUFFER: "sc0", Storage.SHARED: "sc1"}
-#: Neither language prints an atomic's scope, and both order atomics only with barriers.
+#: Every access is taken to be coherent, as OpenCL and Direct3D kernels have nothing to say so.
+#: Atomics are relaxed, since both languages order them only with barriers.
 _ACCESSES = {
-    Kind.LOAD: "ld.nonpriv.{} r0, {}",
-    Kind.STORE: "st.nonpriv.{} {}, 1",
+    Kind.LOAD: "ld.vis.dv.{} r0, {}",
+    Kind.STORE: "st.av.dv.{} {}, 1",
     Kind.ATOMIC_LOAD: "ld.atom.dv.{} r0, {}",
     Kind.ATOMIC_STORE: "st.atom.dv.{} {}, 1",
     Kind.UPDATE: "rmw.atom.dv.{} r0, {}, 1",
@@ -63,8 +64,8 @@ def _texts(step: CellAccess | Ordering) -> Iterator[str]:
     # A Vulkan barrier of ours has one scope, so the memory side becomes fences around it.
     classes = "".join(f".sem{_CLASSES[x]}" for x in sorted(step.storage)) if step.memory else ""
     if classes and step.release:
-        yield f"membar.rel.semav.{step.memory}{classes}"
+        yield f"membar.rel.{step.memory}{classes}"
     if step.execution:
         yield f"cbar.{step.execution} {int(step.execution is Scope.SUBGROUP)}"
     if classes and step.acquire:
-        yield f"membar.acq.semvis.{step.memory}{classes}"
+        yield f"membar.acq.{step.memory}{classes}"
