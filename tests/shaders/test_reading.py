@@ -67,6 +67,15 @@ def test_descriptors_push_constants_and_pointers():
     assert accessed(kernel, arguments=words) == [("1.3", 32, 36), ("global", 2**32 + 8, 2**32 + 12)]
 
 
+def test_lavapipe_descriptors_name_buffers():
+    table = "64 %30 = @load_const_buf_base_addr_lvp (%1 (0x1))\n64 %31 = u2u64 %16\n"
+    stores = "@store_ssbo (%0, %30, %4)\n@store_ssbo (%0, %32, %4)"
+    kernel = nir(f"{table}64 %32 = iadd %30, %31\n{stores}")
+    assert accessed(kernel) == [("1.0", 4, 8), ("1.16", 4, 8)]
+    with pytest.raises(relmodel.UnsupportedError, match="depends on line 27"):
+        accessed(nir(f"{table}64 %32 = imul %30, %31\n{stores}"))
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [
@@ -125,6 +134,8 @@ def test_branches_on_data_may_compute_values_but_not_addresses(code):
         ("32 %30 = udiv %1, %0\n@store_shared (%0, %30)", 26, "depends on line 25"),
         ("@image_store (%0, %0, %0, %0, %0)", 25, "image_store may touch memory"),
         ("@store_deref (%0, %0)", 25, "nir_lower_explicit_io"),
+        ("32 %30 = fetch (%0, %0)", 25, "'fetch' is not"),
+        ("intrinsic store_shared (%0, %0) (64, 1, 4, 0)", 25, "comments that name"),
         ("call helper %0", 25, "'call' is not"),
         ("1 %30 = ieq %20, %1\nif %30 {\n" + barrier() + "}", 27, "undefined behaviour"),
         (barrier("DEVICE"), 25, "waits for other workgroups"),

@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from relmodel.formats.shaders.kernel import Compute, Datum, Operand, Pointer, Select
+from relmodel.errors import InputError
+from relmodel.formats.shaders.kernel import Compute, Datum, Descriptor, Operand, Pointer, Select
 from relmodel.program.expressions import compute
 from relmodel.source import Span
 
@@ -102,11 +103,17 @@ def operation(
         return Compute(span, result)
     is_signed, mask = name in _SIGNED, (1 << bits) - 1
 
-    def evaluate(*values: int) -> int | None:
-        try:
-            value = function(*((_sign_extend(x, width) for x in values) if is_signed else values))
-        except TypeError:  # An operand is a buffer's handle, or there is one too few or too many.
+    def evaluate(*values: Datum) -> Datum | None:
+        numbers = [_sign_extend(x, width) if is_signed else x for x in values if type(x) is int]
+        if len(numbers) < len(values):
+            place = next(x for x in values if type(x) is not int)
+            if name == "iadd" and numbers and isinstance(place, Descriptor):
+                return place._replace(offset=place.offset + numbers[0] & mask)
             return None
+        try:
+            value = function(*numbers)
+        except TypeError:
+            raise InputError(f"{name} cannot have {len(values)} operand(s)", span) from None
         return value & mask if isinstance(value, int) else None
 
     return Compute(span, result, tuple(operands), evaluate)
@@ -125,8 +132,11 @@ def pointer(
             return Pointer(buffer, offset)
         if all(type(part) is int for part in handle):
             return Pointer(".".join(map(str, handle)), offset)
-        if isinstance(first := handle[0], Pointer) and len(set(handle)) == 1:
-            return Pointer(first.buffer, first.offset + offset)
+        match list(set(handle)):
+            case [Pointer(name, start)]:
+                return Pointer(name, start + offset)
+            case [Descriptor(table, place)]:
+                return Pointer(f"{table}.{place}", offset)
         return None
 
     return Compute(span, result, (index, *(() if isinstance(buffer, str) else buffer)), locate)

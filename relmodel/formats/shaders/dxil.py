@@ -62,7 +62,7 @@ _BUFFER_CALLS = {
 _THROUGH_POINTERS = {"load": Kind.LOAD, "store": Kind.STORE, "atomicrmw": Kind.UPDATE}
 _SYNC_GROUP, _FENCE_DEVICE, _FENCE_GROUP, _FENCE_SHARED = 1, 2, 4, 8
 _READ_ONLY, _CONSTANT = 0, 2
-_GROUPSHARED = 3
+_PRIVATE, _GROUPSHARED = 0, 3
 _DEFINITION = re.compile(r"(%[^=]*?) ?= ?(.*)")
 _CALL = re.compile(r"dx\.op\.(\w+)(?:\.[if](16|32|64))?[\w.]* ?\((.*)\)")
 
@@ -78,7 +78,11 @@ class _Reader:
         #: For each handle, its class and its range.
         self._handles: dict[str, tuple[int, int]] = {}
         #: For each pointer, whether it is into groupshared memory; the rest are private.
-        self._shared = {name: space == _GROUPSHARED for name, space in module.variables.items()}
+        self._shared = {
+            name: space == _GROUPSHARED
+            for name, space in module.variables.items()
+            if space in (_PRIVATE, _GROUPSHARED)
+        }
         #: The components that are taken from each aggregate.
         self._taken: dict[str, set[int]] = {}
         for line, _ in module.body:

@@ -29,8 +29,15 @@ class Pointer(NamedTuple):
     offset: int = 0
 
 
+class Descriptor(NamedTuple):
+    """A place in a table of descriptors, which stands for the buffer described there."""
+
+    table: int
+    offset: int = 0
+
+
 #: Numbers are kept unsigned.
-Datum = int | Pointer | Opaque
+Datum = int | Pointer | Descriptor | Opaque
 
 
 class Kind(StrEnum):

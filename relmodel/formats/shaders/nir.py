@@ -1,4 +1,4 @@
-"""NIR as nir_print writes it, with values called `ssa_5` (before Mesa 23.2) or `%5`."""
+"""NIR as nir_print writes it, with values called `ssa_5` in older versions and `%5` in newer."""
 
 from __future__ import annotations
 
@@ -24,6 +24,12 @@ _INTRINSIC = re.compile(r"(?:intrinsic |@)(\w+)(.*)")
 #: A constant's value may follow its name, in brackets.
 _SOURCE = re.compile(rf"({_NAME})(?: ?\([^()]*\))?(?:\.([a-pw-z]+))?")
 _ALU = re.compile(r"(\w+)!?(?:\.n[su]w)* (.*)")
+#: Undefined values, derefs, texture reads and operands with modifiers: none writes memory.
+_UNEVALUATED = re.compile(
+    r"undefined|deref_\w+ .*|(?:\(\w+\) ?)?(?:tex\w*|tx\w+|tg4|lod|query_levels) .*"
+    rf"|[\w.!]+ (?:-?(?:abs\()?{_NAME}(?:\.\w+)?\)?(?:, ?|$))+"
+)
+_UNNAMED_ATTRIBUTES = re.compile(r".*\) ?\(-?\d[-\d, ]*\)")
 _PHI_SOURCE = re.compile(rf"(\w+) ?: ?({_NAME})")
 _CONSTANT = re.compile(r"\b(?:0x[0-9a-fA-F]+|true|false)\b")
 _ATTRIBUTE = re.compile(r"(\w+) ?= ?([\w|-]*)")
@@ -168,12 +174,12 @@ class _Reader:
             sources = [self._source(x[0]) for x in _SOURCE.finditer(call[2])]
             # Old prints name their attributes in comments.
             attributes = dict(_ATTRIBUTE.findall(line.partition(call[1])[2].partition("//")[0]))
+            if not attributes and _UNNAMED_ATTRIBUTES.fullmatch(code):
+                raise UnsupportedError("the comments that name these numbers are missing")
             intrinsic = Intrinsic(span, call[1], result, sources, attributes)
             block.steps += nir_intrinsics.lower(intrinsic)
         elif not match:
-            raise UnsupportedError(
-                f"'{code.split()[0][:40]}' is not a NIR instruction that is read"
-            )
+            raise _unknown(code)
         elif code.startswith("phi "):
             pairs = _PHI_SOURCE.findall(code)
             block.phis += [
@@ -189,7 +195,8 @@ class _Reader:
         match = _ALU.fullmatch(code)
         texts = re.split(r",(?![^(]*\))", match[2]) if match else []
         if not match or not all(_SOURCE.fullmatch(text.strip()) for text in texts):
-            # Undefined values, derefs, texture reads and operands with modifiers write no memory.
+            if not _UNEVALUATED.fullmatch(code):
+                raise _unknown(code)
             return [Compute(span, name) for name in result.names]
         name, sources = match[1], [self._source(text) for text in texts]
         first, width = sources[0]
@@ -206,6 +213,10 @@ class _Reader:
             operation(span, x, result.bits, *row, width)
             for x, row in zip(result.names, rows, strict=True)
         ]
+
+
+def _unknown(code: str) -> UnsupportedError:
+    return UnsupportedError(f"'{code.partition(' ')[0][:40]}' is not an instruction that is read")
 
 
 def _constants(span: Span, result: Vector, code: str) -> list[Step]:

@@ -13,6 +13,7 @@ from relmodel.formats.shaders.kernel import (
     Argument,
     Barrier,
     Compute,
+    Descriptor,
     Kind,
     Ordering,
     Pointer,
@@ -98,6 +99,8 @@ def lower(call: Intrinsic) -> list[Step]:
         return [Barrier(span, _OLD_BARRIERS[name])]
     if name in ("vulkan_resource_index", "load_vulkan_descriptor"):
         return _descriptor(call)
+    if name == "load_const_buf_base_addr_lvp":
+        return [Compute(span, x, (call.source(0).names[0],), Descriptor) for x in results]
     value = name.removeprefix("load_")
     for old, new in _OLD_SYSTEM_VALUES.items():
         value = value.replace(old, new)
