@@ -15,11 +15,12 @@ from itertools import islice
 
 from relmodel import formats
 from relmodel.engine.batch import check_batch
-from relmodel.engine.model import Model, misspelt_option
+from relmodel.engine.model import Model, all_nodes
 from relmodel.engine.outcome import Failure, Outcome, Result
 from relmodel.engine.settings import Settings
 from relmodel.errors import LimitError, RelmodelError, TimeLimitError
 from relmodel.loading import Item, parsed
+from relmodel.program.architecture import Architecture
 from relmodel.program.litmus import Test
 from relmodel.source import Source
 from relmodel.workers import Pending, WorkerLostError, Workers
@@ -59,15 +60,6 @@ class Task:
 
     def with_settings(self, **changes: object) -> Task:
         return replace(self, settings=replace(self.settings, **changes))  # type: ignore[arg-type]
-
-    def read_includes(self, items: Sequence[Item]) -> None:
-        """Read what the models may need for these tests, so that workers open no file."""
-        found = {x.architecture for x in items if isinstance(x, Test)}
-        found.update(filter(None, (formats.peek(x) for x in items if isinstance(x, Source))))
-        for model in self.models:
-            for architecture in found:
-                with suppress(RelmodelError):  # the worker meets the same error, and reports it
-                    misspelt_option(model.request(architecture, (), {}))
 
 
 #: In a worker, the models of the latest run, so that each unit need not compile them again.
@@ -144,9 +136,20 @@ def _run_here(backlog: _Backlog, task: Task, may_leave: bool) -> Iterator[Row]:
 class _Distributed:
     def __init__(self, task: Task, workers: Workers) -> None:
         self._task, self._workers = task, workers
+        self._prepared: set[Architecture | None] = set()
+
+    def _read_includes(self, unit: Sequence[Item]) -> None:
+        """Read what the models may need for these tests, so that workers open no file."""
+        found = {formats.peek(x) for x in unit if isinstance(x, Source)}
+        found.update(x.architecture for x in unit if isinstance(x, Test))
+        for architecture in filter(None, found - self._prepared):
+            for model in self._task.models:
+                with suppress(RelmodelError):  # the worker meets the same error, and reports it
+                    all_nodes(model.request(architecture, (), {}))
+        self._prepared |= found
 
     def _submit(self, task: Task, unit: Sequence[Item]) -> Pending[list[Row]]:
-        task.read_includes(unit)
+        self._read_includes(unit)
         return self._workers.submit(_check_in_worker, task, unit)
 
     def run(self, backlog: _Backlog) -> Iterator[Row]:

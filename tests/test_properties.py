@@ -38,7 +38,8 @@ def summary(outcomes):
 def always_prune(monkeypatch):
     monkeypatch.setattr(search, "SMALL", 0)
     monkeypatch.setattr(pruning, "SMALL", 0)
-    monkeypatch.setattr(pruning, "_WORTH_PRUNING", 2)
+    monkeypatch.setattr(pruning, "_WORTH_PRUNING", 3)
+    monkeypatch.setattr(pruning, "_MOST_ASIDE", 2)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

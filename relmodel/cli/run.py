@@ -27,7 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_format(parser, "log", "json", "table")
     add("--judge", action="store_true", help="fail if a test's 'Result:' comment is not met")
     add("-o", "--output", metavar="FILE", help="write the results here")
-    add("-q", "--quiet", action="store_true", help="for .test files, print only broken expectations")
+    add(
+        "-q", "--quiet", action="store_true", help="for .test files, print only broken expectations"
+    )
     add(
         "-s", "--skip-rows", type=options.natural, default=0, metavar="N",
         help="leave out the first N rows of each template",

@@ -6,17 +6,18 @@ solver gets a chance on each location, then on the whole, and gives way if solut
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import product
+from itertools import accumulate, product
 from math import prod
+from operator import mul
 
 import numpy as np
 
 from relmodel.algebra.bounds import is_local, local_bound
 from relmodel.algebra.plan import Plan, Query
 from relmodel.algebra.simplify import generators
-from relmodel.engine.candidates import Candidates, Factor, slices, to_masks
+from relmodel.engine.candidates import Candidates, Factor, slices
 from relmodel.engine.encoding import Encoding
 from relmodel.engine.space import Space, input_terms
 from relmodel.limits import Deadline
@@ -33,6 +34,7 @@ _FEWEST_TRIED = 128
 _MOST_FOR_A_LOCATION = 8192
 _MOST_LISTED = 1 << 20
 _WORTH_PRUNING = 8
+_MOST_ASIDE = 64
 _LEAST_GATES, _MOST_GATES = 30_000, 1_000_000
 _CUBES_PER_SHARE = 16
 
@@ -50,43 +52,48 @@ class Pruner:
         if total > SMALL:
             budget = min(max(total // 16, _LEAST_GATES), _MOST_GATES)
             formula = encoding.formula(encoding.require(self._plan.pruning, budget)[0])
+            aside = _smallest(factors)
+            left_out = {variable for factor in aside for variable in factor.variables}
+            variables = [x for x in range(len(space.keys)) if x not in left_out]
             limit = total // _SOLVER_COST
             if limit > _MOST_LISTED or any(space.parts[i].size > _MOST_LISTED for i in rest):
-                yield from self._stream(formula, most, share)
+                for factor in self._stream(variables, formula, most, share):
+                    yield from slices(space, [factor, *aside], most)
                 return
-            if whole := self._factor(range(len(space.keys)), formula, limit):
-                factors, rest = [whole], []
-        tables = {part: part.values(self._deadline) for part in {space.parts[i] for i in rest}}
-        factors += [Factor(self._variables[i], tables[space.parts[i]]) for i in rest]
-        yield from slices(space, factors, most, share)
+            if whole := self._factor(variables, formula, limit):
+                factors, rest = [whole, *aside], []
+        yield from slices(space, factors + self._unpruned(rest), most, share)
+
+    def _unpruned(self, parts: list[int]) -> list[Factor]:
+        domains = self._space.parts
+        tables = {x: x.values(self._deadline) for x in {domains[part] for part in parts}}
+        return [Factor(self._variables[part], tables[domains[part]]) for part in parts]
 
     def _by_location(self) -> tuple[list[Factor], list[int]]:
         """Return a factor for each location that pruning settles, and the other parts."""
         space, events = self._space, self._space.skeleton.events
         local = [is_local(term) for term in input_terms(self._plan.choices)]
         groups: dict[Address | str | None, list[int]] = {}
-        for part, variables in enumerate(self._variables):
-            first = variables[0]
+        for part, (first, *_) in enumerate(self._variables):
             location = (
                 events[space.keys[first] >> 32].location if local[space.inputs[first]] else None
             )
             groups.setdefault(location, []).append(part)
-        factors, rest = [], groups.pop(None, [])
+        factors, rest, small = [], groups.pop(None, []), []
         roots: dict[object, list[int]] | None = None
         limit = min(space.size // _SOLVER_COST, _MOST_FOR_A_LOCATION)
         for location, parts in groups.items():
-            factor = None
-            if prod(space.parts[part].size for part in parts) >= _WORTH_PRUNING:
-                roots = self._local_axioms() if roots is None else roots
-                formula = self._encoding.part_formula(parts, roots.get(location, []))
-                factor = self._factor(
-                    [x for i in parts for x in self._variables[i]], formula, limit
-                )
-            if factor:
+            if prod(space.parts[part].size for part in parts) < _WORTH_PRUNING:
+                small += parts
+                continue
+            roots = self._local_axioms() if roots is None else roots
+            formula = self._encoding.part_formula(parts, roots.get(location, []))
+            variables = [x for part in parts for x in self._variables[part]]
+            if factor := self._factor(variables, formula, limit):
                 factors.append(factor)
             else:
                 rest += parts
-        return factors, rest
+        return factors + self._unpruned(small), rest
 
     def _local_axioms(self) -> dict[object, list[int]]:
         """Return, for each location, literals that hold in every allowed candidate."""
@@ -104,9 +111,8 @@ class Pruner:
                     roots.setdefault(events[event - start].location, []).append(-literal)
         return roots
 
-    def _factor(self, variables: Iterable[int], formula: list[Clause], limit: int) -> Factor | None:
+    def _factor(self, variables: list[int], formula: list[Clause], limit: int) -> Factor | None:
         """Return the solutions of a formula, unless they are more than about `limit`."""
-        variables = list(variables)
         literals = [self._encoding.literals[variable] for variable in variables]
         tables: list[Array] = [np.empty((len(variables), 0), np.bool_)]
         room = max(limit, _FEWEST_TRIED)
@@ -118,22 +124,30 @@ class Pruner:
         return Factor(variables, np.hstack(tables))
 
     def _stream(
-        self, formula: list[Clause], most: int, share: tuple[int, int]
-    ) -> Iterator[Candidates]:
-        literals = self._encoding.literals
-        for table in solutions(formula + self._cubes(share), literals, self._deadline, most):
-            yield Candidates(self._space, table.shape[1], to_masks(table))
+        self, variables: list[int], formula: list[Clause], most: int, share: tuple[int, int]
+    ) -> Iterator[Factor]:
+        literals = [self._encoding.literals[variable] for variable in variables]
+        for table in solutions(formula + _cubes(literals, share), literals, self._deadline, most):
+            yield Factor(variables, table)
 
-    def _cubes(self, share: tuple[int, int]) -> list[Clause]:
-        """Return clauses that leave one of n shares: by turns, the values of a few variables."""
-        mine, shares = share
-        if shares == 1:
-            return []
-        free = list(dict.fromkeys(abs(x) for x in self._encoding.literals[::-1] if abs(x) != TRUE))
-        count = (shares * _CUBES_PER_SHARE - 1).bit_length()
-        split = free[:: max(1, len(free) // (2 * count))][:count]
-        cubes = enumerate(product(*((x, -x) for x in split)))
-        return [[-x for x in cube] for i, cube in cubes if hash((i,)) % shares != mine]
+
+def _smallest(factors: list[Factor]) -> list[Factor]:
+    """Return factors that cost less to multiply each solution by than one more solution does."""
+    ordered = sorted(factors, key=lambda factor: factor.table.shape[1])
+    sizes = accumulate((factor.table.shape[1] for factor in ordered), mul)
+    return [factor for factor, size in zip(ordered, sizes, strict=True) if size <= _MOST_ASIDE]
+
+
+def _cubes(literals: list[int], share: tuple[int, int]) -> list[Clause]:
+    """Return clauses that leave one of n shares: by turns, the values of a few variables."""
+    mine, shares = share
+    if shares == 1:
+        return []
+    free = list(dict.fromkeys(abs(x) for x in literals[::-1] if abs(x) != TRUE))
+    count = (shares * _CUBES_PER_SHARE - 1).bit_length()
+    split = free[:: max(1, len(free) // (2 * count))][:count]
+    cubes = enumerate(product(*((x, -x) for x in split)))
+    return [[-x for x in cube] for i, cube in cubes if hash((i,)) % shares != mine]
 
 
 @lru_cache(maxsize=1024)
