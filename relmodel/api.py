@@ -17,6 +17,7 @@ from relmodel.loading import (
     PathLike,
     TestLike,
     find_tests,
+    listed,
     load_model,
     options_for,
     read_items,
@@ -131,10 +132,8 @@ def check_many(
     macros: PathLike | Source | None = None,
 ) -> Results:
     """Check tests against one model. A test that gets no verdict is a `Failure` among the rest."""
-    listed = (
-        [tests] if isinstance(tests, str | Source) or not isinstance(tests, Iterable) else tests
-    )
-    return Results([row[0] for row in check_all(listed, [as_model(model)], settings, macros)])
+    rows = check_all(listed(tests), [as_model(model)], settings, macros)
+    return Results([row[0] for row in rows])
 
 
 def check(

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from relmodel import files, formats
-from relmodel.cat.library import Library
-from relmodel.engine.model import Model
+from relmodel.cat.library import Library, bundled_names
+from relmodel.engine.model import Model, all_nodes
 from relmodel.engine.outcome import Failure
 from relmodel.errors import InputError, RelmodelError
 from relmodel.formats import Options
@@ -21,6 +22,14 @@ PathLike = str | os.PathLike[str]
 Item = Source | Test | Failure
 #: Any of those, or the path of a file, a folder or an @index.
 TestLike = Item | PathLike
+
+T = TypeVar("T")
+
+
+def listed(given: T | Iterable[T]) -> list[T]:
+    """Take one thing for a list of one, so that a string is never read letter by letter."""
+    several = isinstance(given, Iterable) and not isinstance(given, str | Source)
+    return list(given) if several else [given]  # type: ignore[arg-type, list-item]
 
 
 def text(contents: str, name: str = "<string>") -> Source:
@@ -39,7 +48,7 @@ def load_model(
     label: str | None = None,
 ) -> Model:
     """Load a file or a bundled model by name. None stands for each architecture's default."""
-    library, variants = Library(include), frozenset(variants)
+    library, variants = Library(listed(include)), frozenset(listed(variants))
     for variant in variants:
         check_variant(variant)
     return Model(
@@ -47,8 +56,8 @@ def load_model(
         library=library,
         bell=bell if isinstance(bell, Source | None) else library.find(os.fspath(bell)),
         variants=variants,
-        skip=frozenset(skip),
-        defines=tuple(defines),
+        skip=frozenset(listed(skip)),
+        defines=tuple(listed(defines)),
         label=label,
     )
 
@@ -71,11 +80,20 @@ def options_for(model: Model, macros: PathLike | Source | None) -> Options:
 
 
 def unused_variants(model: Model) -> list[str]:
-    """Return the variants that nothing run so far mentions: likely misspellings."""
-    sources = filter(None, [model.source, model.bell, *model.library.found.values()])
-    texts = [source.text.lower() for source in sources]
-    unused = model.variants - formats.READING_VARIANTS
-    return sorted(x for x in unused if not any(f'"{x.lower()}"' in text for text in texts))
+    """Return the variants that a model never mentions: likely misspellings."""
+    if not (unused := model.variants - formats.READING_VARIANTS):
+        return []
+
+    def missing(sources: Iterable[Source | None]) -> list[str]:
+        texts = [source.text.lower() for source in filter(None, [model.bell, *sources])]
+        return sorted(x for x in unused if not any(f'"{x.lower()}"' in text for text in texts))
+
+    if not missing([model.source] if model.source else map(model.library.model, bundled_names())):
+        return []
+    # This is slower, and makes the library read whatever the model may include.
+    for architecture in formats.architectures():
+        all_nodes(model.request(architecture, (), {}))
+    return missing([model.source, *model.library.found.values()])
 
 
 def find_tests(
@@ -88,8 +106,8 @@ def find_tests(
             index = files.read(name if os.path.exists(name) else name.removeprefix("@"), span)
             if (real := os.path.realpath(index.name)) in within:
                 raise InputError(f"the index {index.name} lists itself", span)
-            for listed, place in _entries(index):
-                yield from find_tests(listed, place, (*within, real))
+            for entry, place in _entries(index):
+                yield from find_tests(entry, place, (*within, real))
         elif os.path.isdir(name):
             suffixes = {".litmus", *formats.SUFFIXES}
             # Hidden files are editors' and archivers' litter, such as ._MP.litmus.

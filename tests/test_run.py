@@ -148,6 +148,19 @@ def test_output_never_replaces_an_input(cli, sb):
 
 def test_a_misspelt_variant_is_pointed_out(cli, sb):
     assert "never tests the variant 'nosuch'" in cli("-variant", "nosuch", sb).err
+    assert "'nosuch'" in cli("compare", "-m", "sc", "-m", "tso -variant nosuch", sb).err
+    assert cli("-variant", "nvlitmus", "-m", "ptx", sb).err.count("warning") == 0
+
+
+def test_output_never_replaces_an_index(cli, sb):
+    (index := sb.with_name("list.txt")).write_text(sb.name)
+    assert cli("-o", index, f"@{index}").status == 2
+    assert index.read_text() == sb.name
+
+
+def test_one_name_needs_no_list():
+    model = relmodel.load_model("ptx", variants="nvlitmus", skip="atomicity")
+    assert (model.variants, model.skip) == ({"nvlitmus"}, {"atomicity"})
 
 
 def test_every_bundled_test_has_its_stated_result(cli):

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NoReturn
 
-from relmodel.errors import InputError
+from relmodel.errors import InputError, describe
 
 if TYPE_CHECKING:
     from relmodel.configuration import Configuration
@@ -86,7 +86,8 @@ def add_format(parser: argparse.ArgumentParser, *choices: str) -> None:
     parser.add_argument("--format", choices=choices, default=choices[0])
 
 
-def _words(lists: Iterable[str]) -> list[str]:
+def words(lists: Iterable[str]) -> list[str]:
+    """Return the names in an option that takes `A,B` and may be repeated."""
     return [word for text in lists for word in text.replace(",", " ").split()]
 
 
@@ -110,7 +111,7 @@ class _OwnOptions(argparse.ArgumentParser):
 
 def model(specification: str | None, args: argparse.Namespace) -> Model:
     """Load one model: a file or a name, which may be followed by options of its own."""
-    from relmodel.loading import load_model
+    from relmodel.loading import load_model, unused_variants
 
     name, label, scopes = specification, None, [args]
     if specification and " -" in f" {specification}" and not os.path.isfile(specification):
@@ -125,15 +126,19 @@ def model(specification: str | None, args: argparse.Namespace) -> Model:
             parser.error("-macros applies to the tests, so give it outside the quotes")
         name, label = own.name, specification
     configuration = _configuration(*scopes)
-    return load_model(
+    loaded = load_model(
         name or configuration.files.get("model"),
         include=configuration.include,
         bell=scopes[-1].bell or args.bell or configuration.files.get("bell"),
-        variants=_words([*configuration.variants, *(x for s in scopes for x in s.variant)]),
-        skip=_words([*configuration.skip, *(x for s in scopes for x in s.skipcheck)]),
+        variants=words([*configuration.variants, *(x for s in scopes for x in s.variant)]),
+        skip=words([*configuration.skip, *(x for s in scopes for x in s.skipcheck)]),
         defines=[x for s in scopes for x in s.define],
         label=label,
     )
+    for variant in unused_variants(loaded):
+        message = f"the model '{loaded.name()}' never tests the variant '{variant}'"
+        print(describe("warning", message, None), file=sys.stderr)
+    return loaded
 
 
 def models(args: argparse.Namespace) -> list[Model]:
@@ -189,6 +194,7 @@ def tests(names: Iterable[str]) -> list[TestLike]:
 def refuse_to_overwrite(output: str, inputs: Iterable[object], models: Iterable[Model]) -> None:
     """The inputs that are strings are taken for paths."""
     paths = [x for x in inputs if isinstance(x, str)] + [x.source.name for x in models if x.source]
+    paths += [x.removeprefix("@") for x in paths]
     is_input = os.path.exists(output) and os.path.realpath(output) in map(os.path.realpath, paths)
     if is_input or output.endswith(_INPUT_SUFFIXES):
         raise InputError(f"writing {output} would overwrite a test, a model or another input")

@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from relmodel.api import check_all
-    from relmodel.loading import options_for, unused_variants
+    from relmodel.loading import options_for
 
     if not args.tests and sys.stdin.isatty():
         raise InputError("name some tests, or - for standard input")
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     tests = options.tests(args.tests or ["-"])
     with ExitStack() as stack:
         if args.output:
-            options.refuse_to_overwrite(args.output, tests, [model])
+            options.refuse_to_overwrite(args.output, [*args.tests, *tests], [model])
             stack.enter_context(
                 redirect_stdout(stack.enter_context(open(args.output, "w", encoding="utf-8")))
             )
@@ -59,11 +59,6 @@ def run(args: argparse.Namespace) -> int:
             files += result.file != printer.last_file
             printer.add(result)
             update(files)
-    for variant in unused_variants(model) if printer.had_outcome else ():
-        print(
-            describe("warning", f"the model never tests the variant '{variant}'", None),
-            file=sys.stderr,
-        )
     return printer.status
 
 
@@ -81,7 +76,6 @@ class _Printer:
         self._table: list[list[str]] = []
         self._errors: set[str] = set()
         self.status = 0
-        self.had_outcome = False
         self.last_file = ""
 
     def add(self, result: Result) -> None:
@@ -101,7 +95,6 @@ class _Printer:
                 self._errors.add(message)
                 print(message, file=sys.stderr)
             return
-        self.had_outcome = True
         if self._args.format == "log":
             if result.conditions and not result.conditions[0].name:
                 sys.stdout.write(log.block(result))

@@ -42,6 +42,9 @@ OPENINGS = {r"\.(global|shared|surfref|texref)\b|d[0-9]+\.b|\$[0-9]": "nvlitmus"
 #: The variants that some format looks at.
 READING_VARIANTS = frozenset({"lkmmv1", "lkmmv2"})
 
+#: What people also call an architecture, though no test starts so.
+_OTHER_SPELLINGS = {"risc-v": "RISCV", "c11": "C", "x86-64": "X86_64", "power": "PPC"}
+
 _FIRST_WORD = re.compile(r"(?:\s|\(\*.*?\*\)|/\*.*?\*/|//[^\n]*)*+(\S*)", re.DOTALL)
 _RESULT = re.compile(r"Result:([\w \t-]+)")
 
@@ -84,7 +87,7 @@ def architectures() -> list[Architecture]:
 
 
 def architecture(name: str) -> Architecture:
-    if found := _named(name):
+    if found := _named(_OTHER_SPELLINGS.get(name.lower(), name)):
         return found.ARCHITECTURE
     for other in architectures():
         if other.name.lower() == name.lower():
