@@ -19,6 +19,7 @@ _EXPORTS = {
     "analysis.lint": ("LintReport", "lint"),
     "analysis.names": ("predefined_names",),
     "analysis.profile": ("Profile", "profile"),
+    "analysis.races": ("RaceReport", "find_races"),
     "analysis.store": ("read_results",),
     "analysis.synthesis.cycles": ("GeneratedTest", "generate"),
     "analysis.synthesis.saving": ("save_tests",),
@@ -28,9 +29,15 @@ _EXPORTS = {
     "engine.outcome": ("Failure", "Observation", "Outcome", "Result", "Verdict"),
     "engine.settings": ("Settings",),
     "errors": ("InputError", "LimitError", "RelmodelError", "UnsupportedError"),
+    "formats.shaders.dispatch": ("Dispatch",),
     "loading": ("load_model", "load_tests", "text"),
     "program.expressions": ("Address",),
     "program.litmus": ("Test",),
+    "report.benchmark": ("benchmark_svg",),
+    "report.comparison": ("comparison_csv",),
+    "report.comparison_page": ("comparison_html",),
+    "report.explanation": ("explanation_text",),
+    "report.graph": ("explanation_dot", "explanation_svg"),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULES)
@@ -41,3 +48,7 @@ def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

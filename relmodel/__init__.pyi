@@ -17,6 +17,8 @@ from relmodel.analysis.lint import lint as lint
 from relmodel.analysis.names import predefined_names as predefined_names
 from relmodel.analysis.profile import Profile as Profile
 from relmodel.analysis.profile import profile as profile
+from relmodel.analysis.races import RaceReport as RaceReport
+from relmodel.analysis.races import find_races as find_races
 from relmodel.analysis.store import read_results as read_results
 from relmodel.analysis.synthesis.cycles import GeneratedTest as GeneratedTest
 from relmodel.analysis.synthesis.cycles import generate as generate
@@ -38,10 +40,17 @@ from relmodel.errors import InputError as InputError
 from relmodel.errors import LimitError as LimitError
 from relmodel.errors import RelmodelError as RelmodelError
 from relmodel.errors import UnsupportedError as UnsupportedError
+from relmodel.formats.shaders.dispatch import Dispatch as Dispatch
 from relmodel.loading import load_model as load_model
 from relmodel.loading import load_tests as load_tests
 from relmodel.loading import text as text
 from relmodel.program.expressions import Address as Address
 from relmodel.program.litmus import Test as Test
+from relmodel.report.benchmark import benchmark_svg as benchmark_svg
+from relmodel.report.comparison import comparison_csv as comparison_csv
+from relmodel.report.comparison_page import comparison_html as comparison_html
+from relmodel.report.explanation import explanation_text as explanation_text
+from relmodel.report.graph import explanation_dot as explanation_dot
+from relmodel.report.graph import explanation_svg as explanation_svg
 
 __version__: str

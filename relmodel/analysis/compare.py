@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, permutations
 from pathlib import Path
@@ -96,9 +96,9 @@ class Line:
 
 @dataclass
 class Comparison:
-    models: Mapping[str, Model]
+    models: Mapping[str, Model] = field(repr=False)
     settings: Settings
-    lines: Sequence[Line]
+    lines: Sequence[Line] = field(repr=False)
     #: The results that contradict an expectation, and how many results had one.
     mismatches: Sequence[Mismatch]
     expected: int

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from relmodel.analysis.explain_search import Searcher
@@ -11,9 +12,9 @@ from relmodel.analysis.explanation import Explanation, Finding
 from relmodel.api import ModelLike, as_model
 from relmodel.engine.outcome import State
 from relmodel.engine.settings import Settings
-from relmodel.errors import InputError, RelmodelError, suggestion
+from relmodel.errors import InputError, LimitError, RelmodelError, suggestion
 from relmodel.limits import deep_recursion
-from relmodel.loading import PathLike, TestLike, load_tests
+from relmodel.loading import PathLike, TestLike, listed, load_tests
 from relmodel.program.expressions import Address, Expr, Slot, Value, op
 from relmodel.program.litmus import Quantifier, Test
 from relmodel.source import Source
@@ -36,23 +37,39 @@ def explain(
     `show` names definitions of the model, whose values each execution then has.
     """
     model = as_model(model)
-    if show := tuple(show):
-        model = replace(model, show=show)
+    if names := tuple(listed(show)):
+        model = replace(model, show=names)
     tests = load_tests(test, model=model, macros=macros)
     if len(tests) != 1:
         raise InputError(f"expected one test, found {len(tests)}; load_tests gives each of them")
     test = tests[0]
     searcher = Searcher(test, model, settings or Settings())
+    vacuity = None
     try:
         with deep_recursion():
             if state is None:
                 findings, flags = tuple(_findings(test, searcher)), searcher.flags()
+                vacuity = _vacuity(searcher, findings)
             else:
                 findings, flags = (searcher.finding(*_state_goal(test, state)),), ()
     except RelmodelError as error:
         raise error.at(test.span) from None
+    if vacuity:
+        # No value is reached then, so naming some would mislead.
+        findings = tuple(replace(finding, unreachable=()) for finding in findings)
     name, architecture = model.name(test.architecture), test.architecture.name
-    return Explanation(test.name, test.span.source.name, architecture, name, findings, flags)
+    return Explanation(
+        test.name, test.span.source.name, architecture, name, findings, flags, vacuity
+    )
+
+
+def _vacuity(searcher: Searcher, findings: Iterable[Finding]) -> Finding | None:
+    if not any(finding.allowed for finding in findings):
+        # The verdicts stand without this remark, so it is not worth failing for.
+        with suppress(LimitError):
+            if not (found := searcher.finding("any final state at all", 1)).allowed:
+                return found
+    return None
 
 
 def _findings(test: Test, searcher: Searcher) -> Iterator[Finding]:

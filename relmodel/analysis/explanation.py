@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from relmodel.source import Span
 
@@ -176,16 +175,11 @@ class Explanation:
     findings: tuple[Finding, ...]
     #: For each flag that the test raises, an allowed execution that raises it.
     flags: tuple[Violation, ...] = ()
+    #: If the test has no allowed execution at all, as when none passes its filter, why not.
+    vacuity: Finding | None = None
 
     @property
     def axioms(self) -> list[str]:
         """The names of the axioms that reject candidates, the most telling first."""
         names = (x.example.axiom.name for found in self.findings for x in found.rejections)
         return list(dict.fromkeys(names))
-
-    def to_json(self) -> dict[str, Any]:
-        """Return what `json.dumps` can write."""
-        data = asdict(self)
-        for finding, entry in zip(self.findings, data["findings"], strict=True):
-            entry["allowed"] = finding.allowed
-        return data | {"axioms": self.axioms}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from relmodel import files, formats
 from relmodel.algebra import terms
@@ -51,19 +52,6 @@ class LintReport:
     @property
     def status(self) -> int:
         return InputError.status if self.errors else 0
-
-    def to_json(self) -> dict[str, Any]:
-        """Return what `json.dumps` can write."""
-        diagnostics = [
-            {"severity": x.severity, "code": x.code, "message": x.message}
-            | {"file": x.span.source.name, "line": x.span.line, "column": x.span.column}
-            for x in self.diagnostics
-        ]
-        return {
-            "model": self.model,
-            "architectures": self.architectures,
-            "diagnostics": diagnostics,
-        }
 
 
 def lint(model: Model | Source | PathLike, architecture: str | None = None) -> LintReport:
@@ -123,7 +111,9 @@ def _error(error: RelmodelError, main: Source) -> Diagnostic:
 
 
 def _is_bundled(source: Source) -> bool:
-    return Path(source.name).resolve().parent == files.bundled("cat").resolve()
+    """Whether this is a bundled file, or an unchanged copy such as `relmodel examples` makes."""
+    original = files.bundled("cat") / Path(source.name).name
+    return os.path.isfile(original) and files.read(original).text == source.text
 
 
 def _trial(request: Request) -> Trial:
@@ -156,7 +146,9 @@ class _Review:
             yield _error(misspelt, self._main)
         warnings = [*self._recursions(), *self._vacuous()]
         if not self._given.incomplete and not self._is_part():
-            warnings += [*self._unused(), *self._coherence()]
+            # With no check at all, every definition is unused, and one warning says it.
+            warnings += self._unused() if self._written_checks() else ()
+            warnings += self._coherence()
         yield from (x for x in warnings if self._is_users(x.span))
 
     def _is_part(self) -> bool:

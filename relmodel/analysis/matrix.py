@@ -19,13 +19,13 @@ from relmodel.engine.outcome import Failure, Result
 from relmodel.engine.settings import Settings
 from relmodel.errors import InputError, LimitError, RelmodelError
 from relmodel.formats import Options
-from relmodel.loading import Item, PathLike, TestLike, options_for, parsed, read_items
+from relmodel.loading import Item, PathLike, TestLike, listed, options_for, parsed, read_items
 from relmodel.program.architecture import Architecture
 from relmodel.program.litmus import Test
 from relmodel.source import Source
 
 #: Models, or models by the names that results should give them.
-Models = Iterable[ModelLike] | Mapping[str, ModelLike]
+Models = ModelLike | Iterable[ModelLike] | Mapping[str, ModelLike]
 Tests = TestLike | Iterable[TestLike]
 
 #: Rows are stored once they have cost the least of these to compute. That grows to the most with
@@ -46,7 +46,8 @@ class Task(NamedTuple):
 
 def named_models(models: Models) -> dict[str, Model]:
     """Load the models, and give them names that differ."""
-    loaded = list(map(as_model, models.values() if isinstance(models, Mapping) else models))
+    given = list(models.values()) if isinstance(models, Mapping) else listed(models)
+    loaded = [as_model(model) for model in given]
     if not loaded:
         raise InputError("no model was given")
     if isinstance(models, Mapping):
@@ -88,7 +89,7 @@ def read_once(tests: Tests) -> list[Item]:
     """Read the files that the inputs stand for. One that is named twice counts once."""
     seen: set[Source] = set()
     items = []
-    for item in read_items([tests] if isinstance(tests, Item | str | os.PathLike) else tests):
+    for item in read_items(listed(tests)):
         if isinstance(item, Source):
             if (known := item._replace(name=os.path.abspath(item.name))) in seen:
                 continue

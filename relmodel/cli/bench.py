@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import json
-import sys
 
-from relmodel.cli import options
-from relmodel.cli.compare import print_once
+from relmodel.cli import options, output
 from relmodel.cli.progress import progress
 from relmodel.errors import InputError
 
@@ -28,21 +25,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from relmodel.analysis.benchmark import benchmark
-    from relmodel.analysis.writing import write_atomically
     from relmodel.report import benchmark as report
 
     if args.plot and not args.plot.lower().endswith(".svg"):
         raise InputError(f"--plot {args.plot}: the plot is SVG, so its name should end in .svg")
     tests, models = options.tests(args.tests), options.models(args)
     settings, macros = options.settings(args), options.macros(args)
+    output.check_paths([args.plot], [*args.tests, *tests], models)
+    output.warn_of_twins(args.model, args)
     with progress() as update:
         found = benchmark(
             tests, models, settings, macros=macros, repeats=args.repeats, progress=update
         )
-    print_once(row.message for row in found.failures)
-    sys.stdout.write(
-        json.dumps(report.record(found)) + "\n" if args.format == "json" else report.text(found)
-    )
+    printer = output.Printer(args)
+    printer.errors(row.message for row in found.failures)
+    printer.result(lambda: report.text(found), lambda: report.record(found), found.status)
     if args.plot:
-        write_atomically(args.plot, report.plot(found).encode())
-    return found.status
+        output.write(args.plot, report.benchmark_svg(found))
+    return printer.status

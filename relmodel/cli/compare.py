@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from relmodel.cli import options
+from relmodel.cli import options, output
 from relmodel.cli.progress import progress
 from relmodel.errors import InputError
 
@@ -45,39 +44,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from relmodel.analysis.writing import write_atomically
     from relmodel.report import comparison as report
 
     campaign = _campaign(args)
     inputs = [*args.tests, *campaign.tests, *(x.origin for x in campaign.expect.values())]
-    for output in filter(None, [campaign.csv, campaign.html]):
-        options.refuse_to_overwrite(output, inputs, campaign.models.values())
+    output.check_paths([campaign.csv, campaign.html], inputs, campaign.models.values())
+    output.warn_of_twins(args.model, args)
     with progress() as update:
-        comparison = campaign.run(update)
-    print_once(row.message for row in comparison.rows if not row.ok)
-    if args.format == "json":
-        import json
-
-        print(json.dumps(report.record(comparison)))
-    else:
-        everything = args.all or not (campaign.expect or len(campaign.models) > 1)
-        sys.stdout.write(report.text(comparison, everything))
-        if campaign.out:
-            print(f"{comparison.reused:,} of {len(comparison.rows):,} results were already stored")
+        found = campaign.run(update)
+    everything = args.all or not (campaign.expect or len(campaign.models) > 1)
+    stored = f"{found.reused:,} of {len(found.rows):,} results were already stored\n"
+    printer = output.Printer(args)
+    printer.errors(row.message for row in found.rows if not row.ok)
+    printer.result(
+        lambda: report.text(found, everything) + stored * bool(campaign.out),
+        lambda: report.record(found),
+        found.status,
+    )
     if campaign.csv:
-        write_atomically(campaign.csv, report.csv_text(comparison).encode())
+        output.write(campaign.csv, report.comparison_csv(found))
     if campaign.html:
-        from relmodel.report.comparison_page import page
+        from relmodel.report.comparison_page import comparison_html
 
         with progress() as update:
-            write_atomically(campaign.html, page(comparison, args.pictures, update).encode())
-    return comparison.status
-
-
-def print_once(messages: Iterable[str]) -> None:
-    """A mistake in a model fails every test, and is worth saying once."""
-    for message in dict.fromkeys(messages):
-        print(message, file=sys.stderr)
+            page = comparison_html(found, args.pictures, update)
+        output.write(campaign.html, page)
+    return printer.status
 
 
 def _campaign(args: argparse.Namespace) -> Campaign:

@@ -6,7 +6,7 @@ import argparse
 import json
 import sys
 
-from relmodel.cli import options
+from relmodel.cli import options, output
 from relmodel.cli.generate import add_writing
 from relmodel.cli.progress import progress
 from relmodel.errors import TimeLimitError
@@ -36,6 +36,7 @@ def run(args: argparse.Namespace) -> int:
     from relmodel.report.distinction import distinction_record, distinction_summary
 
     forbidding, allowing = (options.model(x, args) for x in (args.forbidding, args.allowing))
+    output.warn_of_twins([args.forbidding, args.allowing], args)
     with progress(args.events) as update:
         found = distinguish(
             forbidding, allowing, args.arch, args.events,

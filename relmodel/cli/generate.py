@@ -17,7 +17,7 @@ def add_writing(parser: argparse.ArgumentParser, folder_required: bool) -> None:
         "--arch", "-arch", required=True, help="X86, X86_64, RISCV, AArch64, ARM, PPC, C or PTX"
     )
     parser.add_argument(
-        "--only", type=lambda text: text.replace(",", " ").split(), action="extend", metavar="A,B",
+        "--only", type=lambda text: options.words([text]), action="extend", metavar="A,B",
         help="use only these fences, dependencies and annotations beside plain accesses",
     )  # fmt: skip
     parser.add_argument(

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import sys
+from functools import partial
 
-from relmodel.cli import options
+from relmodel.cli import options, output
 from relmodel.errors import RelmodelError
 
 
@@ -18,20 +18,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import json
-
     from relmodel.analysis.lint import lint
-    from relmodel.report.lint import text
+    from relmodel.report.lint import record, text
 
-    status = 0
+    printer = output.Printer(args)
     for specification in [*args.models, *args.model] or [None]:
         try:
             report = lint(options.model(specification, args), args.arch)
         except RelmodelError as error:
-            print(error, file=sys.stderr)
-            status = max(status, error.status)
-            continue
-        status = max(status, report.status)
-        is_json = args.format == "json"
-        sys.stdout.write(json.dumps(report.to_json()) + "\n" if is_json else text(report))
-    return status
+            printer.failure(error, model=specification or "")
+        else:
+            printer.result(partial(text, report), partial(record, report), report.status)
+    return printer.status

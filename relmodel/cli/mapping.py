@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from typing import TYPE_CHECKING
 
-from relmodel.cli import options
-from relmodel.cli.waits import add_compiler, report_error
+from relmodel.cli import options, output
+from relmodel.cli.waits import add_compiler
 from relmodel.errors import InputError, RelmodelError
 
 if TYPE_CHECKING:
@@ -27,15 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--variant", "-variant", action="append", default=[], metavar="A,B",
         help="assume cu-in-order or stores-in-order",
     )  # fmt: skip
-    add("--svg", metavar="FILE", help="draw the first forbidden outcome; needs Graphviz")
-    add("--dot", metavar="FILE", help="write that picture for Graphviz")
+    output.add_pictures(parser, "the first forbidden outcome")
     options.add_limits(parser)
     options.add_format(parser)
     parser.set_defaults(include=[], conf=[])
 
 
 def run(args: argparse.Namespace) -> int:
-    variants = [name for names in args.variant for name in names.replace(",", " ").split()]
+    variants = options.words(args.variant)
     if args.sweep:
         return _sweep(args, variants, options.settings(args))
     if not args.tests:
@@ -65,21 +65,23 @@ def _sweep(args: argparse.Namespace, variants: list[str], settings: Settings) ->
 
 def _tests(args: argparse.Namespace, variants: list[str], settings: Settings) -> int:
     from relmodel.analysis.amdgpu.mapping import check_mapping
+    from relmodel.engine.outcome import Failure
     from relmodel.loading import read_items
     from relmodel.source import Source
 
     inputs = options.tests(args.tests)
     if (args.asm or args.svg or args.dot) and len(inputs) != 1:
         raise InputError(f"--asm, --svg and --dot are for one test, and there are {len(inputs)}")
-    for output in filter(None, [args.svg, args.dot]):
-        options.refuse_to_overwrite(output, [*inputs, *filter(None, [args.asm])], ())
+    output.check_paths([args.svg, args.dot], [*args.tests, *inputs, args.asm])
     # A folder may hold assembly tests too.
     inputs = [x for x in inputs if x in args.tests or not str(x).endswith(".litmus")] or inputs
-    status, printed = 0, False
+    printer = output.Printer(args, between="\n")
     for item in read_items(inputs):
+        if isinstance(item, Failure):
+            printer.failure(item.error, file=item.file)
+            continue
+        assert isinstance(item, Source)
         try:
-            if not isinstance(item, Source):
-                raise item.error  # type: ignore[union-attr]  # a path gives no Test
             report = check_mapping(
                 item,
                 args.mcpu,
@@ -89,28 +91,18 @@ def _tests(args: argparse.Namespace, variants: list[str], settings: Settings) ->
                 minimize=args.minimize,
                 settings=settings,
             )
-            _write(report, args, separate=printed)
-            status, printed = max(status, report.status), True
+            _write(report, args, printer)
         except RelmodelError as error:
-            name = item.name if isinstance(item, Source) else getattr(item, "file", "")
-            status = max(status, report_error(name, error, args))
-    return status
+            printer.failure(error, file=item.name)
+    return printer.status
 
 
-def _write(report: MappingReport, args: argparse.Namespace, *, separate: bool) -> None:
-    import json
-    import sys
-    from pathlib import Path
+def _write(report: MappingReport, args: argparse.Namespace, printer: output.Printer) -> None:
+    from relmodel.report.mapping import record, text
 
-    from relmodel.report import graph, mapping
-
-    explanations = [report.explain(x) for x in report.violations[:_MOST_EXPLAINED]]
-    if args.format == "json":
-        print(json.dumps(mapping.record(report, explanations)), flush=True)
-    else:
-        print("\n" * separate + mapping.text(report, explanations), end="", flush=True)
-    for name, draw in ((args.dot, graph.dot), (args.svg, graph.svg)):
-        if name and explanations:
-            Path(name).write_text(draw(explanations[0]), encoding="utf-8", errors="replace")
-        elif name:
-            print(f"{name} is not written: there is no forbidden outcome to draw", file=sys.stderr)
+    shown = [report.explain(x) for x in report.violations[:_MOST_EXPLAINED]]
+    printer.result(lambda: text(report, shown), lambda: record(report, shown), report.status)
+    if shown:
+        output.write_pictures(args, shown[0])
+    elif args.svg or args.dot:
+        print("no picture is written: there is no forbidden outcome to draw", file=sys.stderr)

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import json
-import sys
 
-from relmodel.cli import options
-from relmodel.cli.compare import print_once
+from relmodel.cli import options, output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,9 +24,11 @@ def run(args: argparse.Namespace) -> int:
 
     model, tests = options.one_model(args), options.tests(args.tests)
     found = profile(tests, model, options.settings(args), macros=options.macros(args))
-    print_once(str(failure.error) for failure in found.failures)
-    if args.format == "json":
-        print(json.dumps(report.record(found)))
-    elif found.tests:
-        sys.stdout.write(report.text(found, args.top or None))
-    return found.status
+    printer = output.Printer(args)
+    printer.errors(str(failure.error) for failure in found.failures)
+    printer.result(
+        lambda: report.text(found, args.top or None) if found.tests else "",
+        lambda: report.record(found),
+        found.status,
+    )
+    return printer.status

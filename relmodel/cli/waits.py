@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 import sys
+from functools import partial
 
-from relmodel.cli import options
+from relmodel.cli import options, output
 from relmodel.errors import RelmodelError
 
 
@@ -28,13 +29,11 @@ def add_compiler(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import json
-
     from relmodel import files
     from relmodel.analysis.amdgpu.waits import check_waits
-    from relmodel.report import waits
+    from relmodel.report.waits import record, text
 
-    status = 0
+    printer = output.Printer(args)
     for name in args.listings:
         try:
             report = check_waits(
@@ -45,12 +44,10 @@ def run(args: argparse.Namespace) -> int:
                 llc=args.llc,
             )
         except RelmodelError as error:
-            status = max(status, report_error(name, error, args))
-            continue
-        status = max(status, report.status)
-        shown = json.dumps(waits.record(report)) + "\n" if args.format == "json" else None
-        print(shown or waits.text(report), end="", flush=True)
-    return status
+            printer.failure(error, file=name)
+        else:
+            printer.result(partial(text, report), partial(record, report), report.status)
+    return printer.status
 
 
 def report_error(file: str, error: RelmodelError, args: argparse.Namespace) -> int:

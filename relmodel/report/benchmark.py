@@ -8,8 +8,8 @@ from math import ceil, floor, log10
 
 from relmodel.analysis.benchmark import Benchmark, Timing
 from relmodel.errors import printable
-from relmodel.report.comparison import counted
 from relmodel.report.results import table
+from relmodel.report.wording import as_text, counted
 
 _HEADINGS = ("Model", "Median s", "Min", "Max", "Deviation", "CPU s", "Ratio", "Peak memory")
 _NAMES_LISTED = 5
@@ -35,15 +35,17 @@ def agreement(benchmark: Benchmark) -> str:
 
 def text(benchmark: Benchmark) -> str:
     timings = benchmark.timings
+    repeats = len(benchmark.samples) // len(timings)
     rows: list[list[str]] = []
     for x in timings:
         seconds = (f"{s:.3f}" for s in (x.median, x.minimum, x.maximum, x.deviation, x.cpu_median))
-        spread = f" ({x.ratio_low:.2f} to {x.ratio_high:.2f})" if rows else ""
+        spread = f" ({x.ratio_low:.2f} to {x.ratio_high:.2f})" if rows and repeats > 1 else ""
         rows.append([x.model, *seconds, f"{x.ratio:.2f}{spread}", _memory(x)])
     names = benchmark.disagreements
     listed = ", ".join(names[:_NAMES_LISTED]) + ", ..." * (len(names) > _NAMES_LISTED)
     notes = [
-        f"{counted(len(benchmark.samples) // len(timings), 'run')} of each model, interleaved",
+        f"{counted(repeats, 'run')} of each model, "
+        + ("interleaved" if repeats > 1 else "which cannot tell a difference from noise"),
         *(
             f"{x.model} and {timings[0].model} are within the noise of each other"
             for x in timings[1:]
@@ -51,7 +53,7 @@ def text(benchmark: Benchmark) -> str:
         ),
         agreement(benchmark) + f": {listed}" * bool(names),
     ]
-    return table(_HEADINGS, rows) + "\n" + "".join(printable(note) + "\n" for note in notes)
+    return table(_HEADINGS, rows) + "\n" + as_text(notes)
 
 
 def record(benchmark: Benchmark) -> dict[str, object]:
@@ -76,7 +78,7 @@ def _ticks(greatest: float) -> list[float]:
     return [step * i for i in range(ceil(greatest / step) + 1)]
 
 
-def plot(benchmark: Benchmark) -> str:
+def benchmark_svg(benchmark: Benchmark) -> str:
     """Draw a bar for each model's median, and a dot for each run."""
     timings = benchmark.timings
     left = 28 + _CHARACTER * min(_LONGEST_LABEL, max(len(x.model) for x in timings))

@@ -6,12 +6,13 @@ import csv
 import io
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from relmodel.analysis.compare import Comparison, Line, Rank
 from relmodel.analysis.rows import Row
 from relmodel.errors import printable
 from relmodel.report.results import table
+from relmodel.report.wording import as_text, counted
 
 _VERBS = {
     "stronger": "is stronger than",
@@ -24,10 +25,6 @@ _CSV_COLUMNS = (
     "file", "position", "test", "model", "status", "observation", "validation", "positive",
     "negative", "states", "flags", "axioms", "differs", "cut_loops", "seconds", "message",
 )  # fmt: skip
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def short_place(place: str) -> str:
@@ -43,11 +40,16 @@ def result_text(row: Row) -> str:
     return " ".join([row.observation.replace(" ", ","), *count, *marks])
 
 
-def rank_text(rank: Rank) -> str:
+def ranking_lines(comparison: Comparison) -> list[str]:
+    compared = "verdicts" if comparison.settings.verdict_only else "states"
+    return [_rank_text(rank, compared) for rank in comparison.ranking]
+
+
+def _rank_text(rank: Rank, compared: str) -> str:
     sides = (rank.first, rank.only_first), (rank.second, rank.only_second)
     reasons = [f"{name} allows more in {counted(count, 'test')}" for name, count in sides if count]
     if not reasons:
-        reasons = [f"the same states in {counted(rank.compared, 'test')}"]
+        reasons = [f"the same {compared} in {counted(rank.compared, 'test')}"]
     for what, count in (("verdicts", rank.verdicts_differ), ("flags", rank.flags_differ)):
         reasons += [f"{what} differ in {count:,}"] if count else []
     detail = "; ".join(reasons) if rank.compared else "no test has a verdict under both"
@@ -108,17 +110,13 @@ def text(comparison: Comparison, everything: bool = False) -> str:
     parts = [
         table(["Test", *comparison.models], cells) if cells else "",
         table(["Model", "Axiom responsible", "At", "Tests"], axioms) if axioms else "",
-        _lines(
+        as_text(
             f"{x.test} under {x.model}: {x.message} ({x.expected_at})"
             for x in comparison.mismatches
         ),
-        _lines([*summary(comparison), *map(rank_text, comparison.ranking)]),
+        as_text([*summary(comparison), *ranking_lines(comparison)]),
     ]
     return "\n".join(filter(None, parts))
-
-
-def _lines(lines: Iterable[str]) -> str:
-    return "".join(printable(line) + "\n" for line in lines)
 
 
 def record(comparison: Comparison) -> dict[str, object]:
@@ -133,7 +131,7 @@ def record(comparison: Comparison) -> dict[str, object]:
     }
 
 
-def csv_text(comparison: Comparison) -> str:
+def comparison_csv(comparison: Comparison) -> str:
     """Return a row for each test and model."""
     writer = csv.writer(buffer := io.StringIO())
     writer.writerow(_CSV_COLUMNS)

@@ -13,8 +13,15 @@ from relmodel import __version__
 from relmodel.analysis.compare import Comparison, Line
 from relmodel.analysis.explain import explain
 from relmodel.errors import RelmodelError, UnsupportedError, printable
-from relmodel.report import explanation, graph
-from relmodel.report.comparison import axiom_counts, rank_text, result_text, short_place, summary
+from relmodel.report.comparison import (
+    axiom_counts,
+    ranking_lines,
+    result_text,
+    short_place,
+    summary,
+)
+from relmodel.report.explanation import explanation_text
+from relmodel.report.graph import explanation_svg
 
 #: Each picture costs a run of Graphviz, and a dozen kilobytes.
 PICTURES = 100
@@ -38,7 +45,7 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def page(
+def comparison_html(
     comparison: Comparison,
     pictures: int = PICTURES,
     progress: Callable[[int, int], None] | None = None,
@@ -75,7 +82,7 @@ def page(
 def _overview(comparison: Comparison) -> Iterator[str]:
     yield f"<p>{_text('. '.join(summary(comparison)))}.</p>"
     if comparison.ranking:
-        ranks = _each("li", map(rank_text, comparison.ranking))
+        ranks = _each("li", ranking_lines(comparison))
         yield f'<h2>Ranking on these tests</h2><ul id="ranking">{ranks}</ul>'
     if axioms := axiom_counts(comparison):
         yield "<h2>Axioms responsible</h2>" + _table(["Model", "Axiom", "At", "Tests"], axioms)
@@ -165,9 +172,9 @@ class _Matrix:
             self._pictures -= 1
             # Without Graphviz the words will do.
             with suppress(UnsupportedError):
-                data = _base64(graph.svg(found).encode())
+                data = _base64(explanation_svg(found).encode())
                 picture = f'<img alt="The execution" src="data:image/svg+xml;base64,{data}">'
-        return f'<div class="why">{_each("pre", [explanation.text(found)])}{picture}</div>'
+        return f'<div class="why">{_each("pre", [explanation_text(found)])}{picture}</div>'
 
 
 def _questions(line: Line, model: str) -> list[str | None]:

@@ -1,8 +1,9 @@
-"""An explanation as text."""
+"""An explanation as text and as JSON."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from itertools import groupby
 from pathlib import PurePath
 
@@ -16,7 +17,7 @@ from relmodel.analysis.explanation import (
     Rejection,
     Violation,
 )
-from relmodel.errors import printable
+from relmodel.report.wording import as_text, counted, state_text
 
 #: Where the model's lines are given, unless the text before them is longer.
 _POSITION_COLUMN = 64
@@ -24,15 +25,29 @@ _WIDTH = 100
 _LONGEST_STATEMENT = 200
 
 
-def text(explanation: Explanation) -> str:
+def explanation_text(explanation: Explanation) -> str:
     """Return the whole account, ending with a newline."""
     lines = [f"Test {explanation.test} under {explanation.model}"]
+    if explanation.vacuity:
+        lines += [
+            "",
+            "Every verdict is vacuous: no allowed execution ends and meets the test's constraints,",
+            "such as its filter or its '== value'.",
+            "",
+        ]
+        lines += _finding(explanation.vacuity)
     for finding in explanation.findings:
         lines += ["", *_finding(finding)]
     for flag in explanation.flags:
         lines += ["", f"{flag_heading(flag)} in this allowed execution:", "", *_violation(flag)]
-    # Names and instructions come from users' files, and must not drive the terminal.
-    return "".join(printable(line).rstrip() + "\n" for line in lines)
+    return as_text(lines)
+
+
+def explanation_record(explanation: Explanation) -> dict[str, object]:
+    data = asdict(explanation)
+    for finding, entry in zip(explanation.findings, data["findings"], strict=True):
+        entry["allowed"] = finding.allowed
+    return data | {"axioms": explanation.axioms}
 
 
 def heading(finding: Finding) -> str:
@@ -43,10 +58,6 @@ def flag_heading(flag: Violation) -> str:
     if flag.axiom.text.startswith("undefined_unless"):
         return f"Undefined: {flag.axiom.name} fails"
     return f"Flag {flag.axiom.name} is raised"
-
-
-def _candidates(count: int) -> str:
-    return f"{count:,} candidate execution{'s' * (count != 1)}"
 
 
 def _finding(finding: Finding) -> Iterator[str]:
@@ -62,7 +73,7 @@ def _finding(finding: Finding) -> Iterator[str]:
         yield "No allowed execution reaches it. There are too many candidates to group them all:"
         yield f"what follows is about a sample of {total:,}."
     elif total:
-        yield f"{_candidates(total)} would reach it."
+        yield f"{counted(total, 'candidate execution')} would reach it."
     elif finding.built_in:
         yield "Each candidate that would reach it breaks a rule that the architecture builds into"
         yield "co or another predefined choice, whatever the axioms say. See 'relmodel names'."
@@ -149,7 +160,7 @@ def _execution(execution: Execution, edges: Iterable[Edge]) -> Iterator[str]:
         members = [names[a] if a == b else f"{names[a]} -> {names[b]}" for a, b in pairs]
         yield from _wrapped(f"  {name}: ", members or ["empty"])
     if execution.state:
-        yield "  Final state: " + " ".join(f"{label}={value};" for label, value in execution.state)
+        yield "  Final state: " + state_text(execution.state)
 
 
 def _runs(pairs: Iterable[Pair], names: Sequence[str]) -> list[str]:

@@ -14,10 +14,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, product
 from typing import NamedTuple
 
-from relmodel.analysis.explanation import (
-    Explanation,
-    Thread,
-)
+from relmodel.analysis.explanation import Explanation, Thread
 from relmodel.errors import InputError, UnsupportedError, printable
 from relmodel.report.graph_edges import HIGHLIGHT, Arrow, Picture, arrows_of, pictures
 
@@ -35,7 +32,7 @@ _SECONDS = 60
 Point = complex
 
 
-def dot(explanation: Explanation, index: int = 0) -> str:
+def explanation_dot(explanation: Explanation, index: int = 0) -> str:
     """Return one of the `pictures` in the DOT language; a bare title if there are none."""
     found = pictures(explanation)
     if not 0 <= index < max(1, len(found)):
@@ -52,9 +49,9 @@ def dot(explanation: Explanation, index: int = 0) -> str:
     return "digraph explanation {\n" + "".join(f"  {line}\n" for line in statements) + "}\n"
 
 
-def svg(explanation: Explanation, index: int = 0) -> str:
+def explanation_svg(explanation: Explanation, index: int = 0) -> str:
     """Return a picture as an `<svg>` element, which is also a whole file. It needs Graphviz."""
-    source = dot(explanation, index).encode(errors="replace")
+    source = explanation_dot(explanation, index).encode(errors="replace")
     try:
         done = subprocess.run(["dot", "-Tsvg"], input=source, capture_output=True, timeout=_SECONDS)
     except FileNotFoundError:

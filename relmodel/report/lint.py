@@ -1,13 +1,10 @@
-"""A lint report as text."""
+"""A lint report as text and as JSON."""
 
 from __future__ import annotations
 
 from relmodel.analysis.lint import LintReport
 from relmodel.errors import describe, printable
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+from relmodel.report.wording import counted
 
 
 def text(report: LintReport) -> str:
@@ -15,8 +12,21 @@ def text(report: LintReport) -> str:
     lines = [describe(x.severity, f"{x.message} [{x.code}]", x.span) for x in report.diagnostics]
     errors, total = len(report.errors), len(report.diagnostics)
     summary = (
-        f"{_count(errors, 'error')}, {_count(total - errors, 'warning')}" if total else "clean"
+        f"{counted(errors, 'error')}, {counted(total - errors, 'warning')}" if total else "clean"
     )
     if report.architectures:
         summary += f"; runs on {', '.join(report.architectures)}"
     return "\n".join([*lines, f"{printable(report.model)}: {summary}"]) + "\n"
+
+
+def record(report: LintReport) -> dict[str, object]:
+    diagnostics = [
+        {"severity": x.severity, "code": x.code, "message": x.message}
+        | {"file": x.span.source.name, "line": x.span.line, "column": x.span.column}
+        for x in report.diagnostics
+    ]
+    return {
+        "model": report.model,
+        "architectures": report.architectures,
+        "diagnostics": diagnostics,
+    }

@@ -10,11 +10,11 @@ from relmodel.analysis.amdgpu.mapping import MappingReport
 from relmodel.analysis.amdgpu.minimize import Need, Purpose
 from relmodel.analysis.amdgpu.sweep import Case, Sweep
 from relmodel.analysis.explanation import Explanation
-from relmodel.errors import printable
-from relmodel.report import explanation
+from relmodel.report.explanation import explanation_record, explanation_text
 from relmodel.report.results import record as outcome_record
 from relmodel.report.results import table
-from relmodel.report.waits import counted, place_record
+from relmodel.report.waits import place_record
+from relmodel.report.wording import as_text, counted, state_text
 
 _LEGEND = (
     "W store, R load, G load with glc, K scalar load, X atomic update; capitals are in LDS; "
@@ -24,8 +24,7 @@ _CAVEAT = "gcn.cat is derived from LLVM's documentation and was not validated on
 
 
 def _state(report: MappingReport, violation: Violation) -> str:
-    pairs = zip(report.target.labels, violation.state, strict=True)
-    return " ".join(f"{label}={value};" for label, value in pairs)
+    return state_text(zip(report.target.labels, violation.state, strict=True))
 
 
 def _variants(violations: Iterable[Violation]) -> str:
@@ -83,7 +82,7 @@ def text(report: MappingReport, explanations: Sequence[Explanation]) -> str:
         if variants := _variants([violation]):
             lines.append(f"This is an open question: the target forbids it if {variants} holds.")
         for shown in explanations[i : i + 1]:
-            lines += ["", *indent(explanation.text(shown), "  ").splitlines()]
+            lines += ["", *indent(explanation_text(shown), "  ").splitlines()]
     for violation in report.excused:
         state, variants = _state(report, violation), _variants([violation])
         lines += [
@@ -100,7 +99,7 @@ def text(report: MappingReport, explanations: Sequence[Explanation]) -> str:
         ]
     if report.needs is not None:
         lines += _needs(report, report.needs)
-    return "".join(printable(line) + "\n" for line in lines)
+    return as_text(lines)
 
 
 def _violation_record(report: MappingReport, violation: Violation) -> dict[str, object]:
@@ -114,7 +113,7 @@ def _violation_record(report: MappingReport, violation: Violation) -> dict[str, 
 def record(report: MappingReport, explanations: Sequence[Explanation] = ()) -> dict[str, object]:
     violations = [_violation_record(report, x) for x in report.violations]
     for violation, shown in zip(violations, explanations, strict=False):
-        violation["explanation"] = shown.to_json()
+        violation["explanation"] = explanation_record(shown)
     spins = [
         {
             "kernel": x.kernel,
@@ -191,7 +190,7 @@ def sweep_text(sweep: Sweep) -> str:
         f"{sweep.processor} ({sweep.compiler}): {counted(len(reports), 'test')}; the source "
         f"forbids the outcome in {forbidden}; {findings} with a finding",
     ]
-    return "\n".join(lines) + "\n"
+    return as_text(lines)
 
 
 def sweep_records(sweep: Sweep) -> Iterator[dict[str, object]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from relmodel.engine.outcome import Outcome, Verdict, satisfies
 from relmodel.program.litmus import Quantifier
+from relmodel.report.wording import state_text
 
 _MOST_COUNTEREXAMPLES = 8
 
@@ -42,8 +43,7 @@ def _lines(outcome: Outcome, verdict: Verdict) -> list[str]:
     states = [x for x in outcome.sorted_states() if not satisfies(x, condition.proposition)]
     lines = [f"{condition.name}: SAT, assertion violated{expectation}"]
     for state in states[:_MOST_COUNTEREXAMPLES]:
-        values = (f"{label}={value};" for label, value in zip(outcome.labels, state, strict=True))
-        lines.append("\t" + " ".join(values))
+        lines.append("\t" + state_text(zip(outcome.labels, state, strict=True)))
     if len(states) > _MOST_COUNTEREXAMPLES:
         lines.append(f"\tand {len(states) - _MOST_COUNTEREXAMPLES} more")
     return lines

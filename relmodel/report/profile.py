@@ -7,7 +7,7 @@ import os
 from relmodel.analysis.profile import CheckProfile, Definition, Profile
 from relmodel.errors import printable
 from relmodel.report import results
-from relmodel.report.comparison import counted
+from relmodel.report.wording import counted
 
 _COSTS = ("At", "Own ms", "Total ms", "Rows")
 

@@ -4,12 +4,8 @@ from __future__ import annotations
 
 from relmodel.analysis.amdgpu.places import Place
 from relmodel.analysis.amdgpu.waits import Hazard, WaitReport
-from relmodel.errors import printable
 from relmodel.formats.amdgpu.effects import Assumptions, Flat
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+from relmodel.report.wording import as_text, counted
 
 
 def place_record(place: Place) -> dict[str, object]:
@@ -51,7 +47,7 @@ def text(report: WaitReport) -> str:
         + f" ({conditional} conditional)"
         * bool(conditional)
     )
-    return "".join(printable(line) + "\n" for line in lines)
+    return as_text(lines)
 
 
 def record(report: WaitReport) -> dict[str, object]:

@@ -13,8 +13,8 @@ from relmodel import files
 from relmodel.analysis.explain import explain
 from relmodel.cli import main
 from relmodel.errors import InputError
-from relmodel.report import graph
-from relmodel.report.explanation import text
+from relmodel.report.explanation import explanation_record
+from relmodel.report.explanation import explanation_text as text
 
 X86 = files.bundled("litmus") / "x86"
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
@@ -155,12 +155,12 @@ def test_a_large_test_is_sampled():
 def test_it_is_plain_data():
     explanation = explain(bundled("MP"))
     assert pickle.loads(pickle.dumps(explanation)) == explanation
-    data = json.loads(json.dumps(explanation.to_json()))
+    data = json.loads(json.dumps(explanation_record(explanation)))
     assert (data["axioms"], data["findings"][0]["allowed"]) == (["tso"], False)
 
 
 def drawn_text(explanation):
-    root = ElementTree.fromstring(graph.svg(explanation))
+    root = ElementTree.fromstring(relmodel.explanation_svg(explanation))
     return {x.text: (float(x.get("x")), float(x.get("y"))) for x in root.iter() if "text" in x.tag}
 
 
@@ -205,3 +205,22 @@ def test_the_command_refuses(arguments, message, capsys, tmp_path, monkeypatch):
     assert main(["explain", bundled("MP"), *arguments]) == 2
     assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("value", "axioms"), [(0, ["tso"]), (7, [])])
+def test_a_filter_that_nothing_passes_is_explained(value, axioms):
+    condition = f"filter (1:EAX=1 /\\ 1:EBX={value})\nexists (x=1)"
+    explanation = explain(with_condition("MP", condition))
+    assert [x.example.axiom.name for x in explanation.vacuity.rejections] == axioms
+    assert explanation.findings[0].unreachable == ()
+    assert "vacuous" in text(explanation)
+
+
+def test_a_filter_that_something_passes_goes_unmentioned():
+    explanation = explain(with_condition("MP", "filter (1:EAX=1)\nexists (1:EBX=0)"))
+    assert (explanation.axioms, explanation.vacuity) == (["tso"], None)
+
+
+def test_an_assertion_that_holds_for_want_of_executions_is_called_vacuous():
+    test = ".global x;\nd0.b0.t0 { ld r0, [x] == 1; }\nassert (r0 == 5) as five;\n"
+    assert "vacuous" in text(explain(relmodel.text(test, "t.test")))

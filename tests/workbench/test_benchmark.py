@@ -29,7 +29,9 @@ def test_statistics_and_plot():
     assert second[6:9] == (2.0, 0.5, 4.0)
     assert "within the noise" in report.text(found)
     assert "The models agree on every result of 1 test\n" in report.text(found)
-    labels = [x.text for x in ElementTree.fromstring(report.plot(found)).findall("{*}text")]
+    labels = [
+        x.text for x in ElementTree.fromstring(report.benchmark_svg(found)).findall("{*}text")
+    ]
     assert {"<b>&", "12", "ratio 2.00, 3 MiB"} <= set(labels)
 
 

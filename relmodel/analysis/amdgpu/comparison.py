@@ -18,6 +18,7 @@ from relmodel.formats.amdgpu import gcn, llvm
 from relmodel.formats.amdgpu.assembly import Listing
 from relmodel.formats.amdgpu.compiled import Compiled, compiled_test
 from relmodel.formats.amdgpu.module import Module
+from relmodel.loading import listed
 from relmodel.program.expressions import Free
 from relmodel.program.litmus import Test
 
@@ -59,11 +60,11 @@ class Comparer:
     """Compares many tests at a time, as the engine's cost is mostly for each batch."""
 
     def __init__(self, assumed: Collection[str], settings: Settings | None) -> None:
-        for variant in assumed:
+        self.assumed = frozenset(listed(assumed))
+        for variant in sorted(self.assumed):
             if variant not in VARIANTS:
                 hint = suggestion(variant, VARIANTS) or f"; there are {' and '.join(VARIANTS)}"
                 raise InputError(f"unknown variant '{variant}'{hint}")
-        self.assumed = frozenset(assumed)
         given = settings or Settings()
         unroll = gcn.ARCHITECTURE.unroll if given.unroll is None else given.unroll
         self.settings = replace(given, unroll=unroll, verdict_only=False)

@@ -16,6 +16,7 @@ from relmodel.errors import InputError
 from relmodel.formats.writers import writer_for
 from relmodel.formats.writers.sketch import Action, Sketch, Step
 from relmodel.formats.writers.writer import Writer
+from relmodel.loading import listed
 
 SIZES = range(2, 13)
 #: In this order, the least rotation of a family is the one that the literature prints.
@@ -65,7 +66,7 @@ def generate(
     """
     if size not in SIZES:
         raise InputError(f"the size must be from {SIZES[0]} to {SIZES[-1]} accesses, not {size}")
-    writer = writer_for(architecture).only(only)
+    writer = writer_for(architecture).only(None if only is None else listed(only))
     families = (family for accesses in range(size + 1) for family in _families(accesses))
     return (test for family in families for test in _tests(writer, family))
 

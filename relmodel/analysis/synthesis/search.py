@@ -20,6 +20,7 @@ from relmodel.formats.writers import writer_for
 from relmodel.formats.writers.sketch import Sketch
 from relmodel.formats.writers.writer import Writer
 from relmodel.limits import Deadline, deep_recursion
+from relmodel.loading import listed
 from relmodel.program.architecture import Architecture
 
 EVENTS = range(1, 17)
@@ -65,7 +66,7 @@ def distinguish(
     """
     if events not in EVENTS:
         raise InputError(f"the search takes from {EVENTS[0]} to {EVENTS[-1]} events, not {events}")
-    writer = writer_for(architecture).only(only)
+    writer = writer_for(architecture).only(None if only is None else listed(only))
     vocabulary, deadline = Vocabulary(writer), Deadline(timeout)
     target = vocabulary.test.architecture
     models = [api.as_model(forbidding), api.as_model(allowing)]
