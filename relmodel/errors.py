@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from relmodel.source import Span
 
 _EXCERPT_WIDTH = 160
+_LONGEST_MESSAGE = 2_000
 
 
 class RelmodelError(Exception):
@@ -58,6 +59,8 @@ def printable(text: str) -> str:
 
 def describe(label: str, message: str, span: Span | None) -> str:
     """Format a message as compilers do: the position, the text, the line and a caret."""
+    if len(message) > _LONGEST_MESSAGE:  # it quotes a long stretch of the input
+        message = f"{message[:_EXCERPT_WIDTH]} ... {message[-_EXCERPT_WIDTH:]}"
     message = "\n".join(map(printable, message.split("\n")))
     if span is None:
         return f"{label}: {message}"

@@ -7,14 +7,22 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from relmodel.errors import TimeLimitError
+from relmodel.errors import TimeLimitError, UnsupportedError
 
 FILE_BYTES = 16 * 2**20
+LINE_LENGTH = 2**20
+#: Python converts no more than 4,300 digits to a number, or back.
+WORD_LENGTH = 4_000
+INTEGER_BITS = 4_096
 NESTING = 200
 INCLUDE_DEPTH = 64
+NESTED_INDEXES = 10_000
+DEFINITIONS = 5_000
+TUPLE_PARTS = 10_000
 CALL_DEPTH = 1_000
 UNFOLDING_STEPS = 1_000_000
 FIXPOINT_ROUNDS = 10_000
+TEMPLATE_ROWS = 10_000
 EVENTS = 10_000
 KNOWN_TURNS = 256
 THREAD_PATHS = 100_000
@@ -51,10 +59,15 @@ NO_DEADLINE = Deadline(None)
 
 @contextmanager
 def deep_recursion() -> Iterator[None]:
-    """Make room for the nesting that the limits above allow."""
+    """Make room for the nesting that the limits above allow, and refuse what needs more.
+
+    Flat text can need more: each of a long chain of definitions may rest on the one before.
+    """
     before = sys.getrecursionlimit()
     sys.setrecursionlimit(max(before, _PYTHON_FRAMES))
     try:
         yield
+    except RecursionError:
+        raise UnsupportedError("too long a chain of operations, each on the one before") from None
     finally:
         sys.setrecursionlimit(before)

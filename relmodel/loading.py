@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
-from relmodel import files, formats
+from relmodel import files, formats, limits
 from relmodel.cat.library import Library, bundled_names
 from relmodel.engine.model import Model, all_nodes
 from relmodel.engine.outcome import Failure
-from relmodel.errors import InputError, RelmodelError
+from relmodel.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.formats import Options
 from relmodel.formats.litmus.frame import check_variant
 from relmodel.program.litmus import Test
@@ -96,18 +97,25 @@ def unused_variants(model: Model) -> list[str]:
     return missing([model.source, *model.library.found.values()])
 
 
-def find_tests(
-    path: PathLike, span: Span | None = None, within: tuple[str, ...] = ()
-) -> Iterator[str | Failure]:
+def find_tests(path: PathLike) -> Iterator[str | Failure]:
     """Yield the files that a path stands for: itself, a folder's tests, or an @index's lines."""
-    name = os.fspath(path)
+    return _find_tests(os.fspath(path), None, (), count())
+
+
+def _find_tests(
+    name: str, span: Span | None, within: tuple[str, ...], indexes: Iterator[int]
+) -> Iterator[str | Failure]:
     try:
         if name.startswith("@") or os.path.basename(name).startswith("@"):
             index = files.read(name if os.path.exists(name) else name.removeprefix("@"), span)
             if (real := os.path.realpath(index.name)) in within:
                 raise InputError(f"the index {index.name} lists itself", span)
+            if len(within) > limits.INCLUDE_DEPTH:
+                raise UnsupportedError(f"indexes nest more than {limits.INCLUDE_DEPTH} deep", span)
+            if next(indexes) > limits.NESTED_INDEXES:
+                raise UnsupportedError(f"more than {limits.NESTED_INDEXES} nested indexes", span)
             for entry, place in _entries(index):
-                yield from find_tests(entry, place, (*within, real))
+                yield from _find_tests(entry, place, (*within, real), indexes)
         elif os.path.isdir(name):
             suffixes = {".litmus", *formats.SUFFIXES}
             # Hidden files are editors' and archivers' litter, such as ._MP.litmus.

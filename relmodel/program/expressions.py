@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from relmodel.limits import INTEGER_BITS
+
 
 class Address(NamedTuple):
     name: str
@@ -119,9 +121,12 @@ def compute(name: str, args: tuple[Value, ...]) -> Value:
         if type(arg) is not int:
             return _compute_with_addresses(name, args)
     try:
-        return int(_ON_NUMBERS[name](*args))
+        result = int(_ON_NUMBERS[name](*args))
     except (ZeroDivisionError, ValueError):
         return Invalid(f"{args[0]} {name} {args[1]} is undefined")
+    if result.bit_length() > INTEGER_BITS:
+        return Invalid(f"a value grows past {INTEGER_BITS} bits")
+    return result
 
 
 def _compute_with_addresses(name: str, args: tuple[Value, ...]) -> Value:
