@@ -25,6 +25,9 @@ def cycle(*computation):
         (["addi a3,a2,6", "sub a3,a3,a2"], {0, 6}),
         (["add a3,a2,a2", "addi a3,a3,-5"], {0, 5}),
         (["andi a3,a2,64", "addi a3,a3,1"], {0, 1, 65}),
+        (["li a3,2", "sub a3,a3,a2"], {0, 1, 1 - 2**31}),
+        (["mul a3,a2,a2"], {0, 1}),
+        (["xori a3,a2,1"], {0}),
         (["li a4,42", "bne a2,a4,end", "fence", "mv a3,a2", "end:"], {0, 42}),
     ],
 )
@@ -34,7 +37,22 @@ def test_values_that_depend_on_themselves_are_solved(computation, values):
 
 def test_a_cycle_that_cannot_be_solved_is_refused():
     with pytest.raises(UnsupportedError, match="depend on themselves"):
-        cycle("mul a3,a2,a2", "addi a3,a3,-110")
+        cycle("addi a3,a2,1", "srai a3,a3,1")
+
+
+@pytest.mark.parametrize("other", [["DEC [x]"], ["MOV EAX,[x]", "DEC EAX", "MOV [x],EAX"]])
+def test_no_value_comes_round_to_the_instruction_that_made_it(other):
+    assert states("", [["INC [x]"], other], "x", None, "X86") == {(-1,), (0,), (1,)}
+
+
+def test_a_filter_can_rule_out_a_null_dereference():
+    threads = [["sd a1,0(a0)"], ["ld a2,0(a0)", "lw a3,0(a2)"]]
+    test = columns(
+        "RISCV T", "x=3; 0:a0=p; 0:a1=x; 1:a0=p;", threads, "filter (1:a2=x) exists 1:a3=3"
+    )
+    assert check(text(test)).observation == "Always"
+    with pytest.raises(InputError, match="used as an address"):
+        check(text(test.replace("1:a2=x", "1:a3=3")))
 
 
 def test_pointers_are_followed():

@@ -20,9 +20,11 @@ from relmodel.program.expressions import (
     Value,
     conjuncts,
     fold,
+    op,
     subexpressions,
     substitute,
 )
+from relmodel.program.instructions import written_from
 from relmodel.program.litmus import Observed, Test
 from relmodel.source import Span
 
@@ -55,7 +57,7 @@ class Skeleton:
         self.test, self.paths, self.serial = test, paths, serial
         #: Whether every thread runs to its end, so that there is a final state.
         self.complete = not any(path.cut or path.fault for path in paths)
-        self.filter: Expr = test.filter if self.complete else 1
+        self.filter: Expr = test.filter if self.complete else self._settled_filter()
         self.constrained = self.filter != 1 or any(path.constraints for path in paths)
         memory = dict(test.memory)
         for path in paths:
@@ -96,6 +98,21 @@ class Skeleton:
         #: For each observed location, the writes that may be its last.
         self.finals = {x: writes[x][1:] or writes[x] for x in finals} if self.complete else {}
         self.feasible = not self.constrained or self._narrow()
+
+    def _settled_filter(self) -> Expr:
+        """Return the part of the filter that the rest of a stopped thread cannot change."""
+        test = self.test
+        rewritten = [
+            written_from(thread.code, path.fault.instruction) if path.fault else set[str]()
+            for thread, path in zip(test.threads, self.paths, strict=True)
+        ]
+
+        def is_settled(slot: Slot) -> bool:
+            _, thread, register, *_ = test.observed[slot.number]
+            return not (thread is None or self.paths[thread].cut or register in rewritten[thread])
+
+        settled = [x for x in conjuncts(test.filter) if all(map(is_settled, _slots(x)))]
+        return op("and", *settled) if settled else 1
 
     def _initial(self, address: Address, value: Value) -> Event:
         extra = self.test.location_tags.get(address.name)

@@ -93,6 +93,11 @@ class Architecture:
     states_optional: bool = False
 
     @property
+    def orders_within_instructions(self) -> bool:
+        """Whether po goes from a read to the write of the same instruction."""
+        return "po" in self.own_names
+
+    @property
     def names(self) -> dict[str, Predefined]:
         common = {name: x for name, x in COMMON_NAMES.items() if name not in self.own_names}
         return common | dict(self.own_names)

@@ -6,7 +6,7 @@ from, and they become addr, data and ctrl edges where it is used.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -133,3 +133,23 @@ def fence(*tags: str) -> Emit:
 def event(tags: Iterable[str], address: Expr | None = None) -> Emit:
     """An event that takes no part in rf, such as a lock's."""
     return Emit(frozenset(tags), address)
+
+
+def flattened(operations: Iterable[Operation]) -> Iterator[Operation]:
+    """Yield operations and those nested in them."""
+    for operation in operations:
+        yield operation
+        if isinstance(operation, If):
+            yield from flattened(operation.then + operation.otherwise)
+        elif isinstance(operation, Either):
+            yield from flattened(inner for way in operation.ways for inner in way)
+
+
+def written_from(code: Sequence[Instruction], start: int) -> set[str]:
+    """Return the registers that a thread may still write once it is at an instruction."""
+    rest = list(flattened(x for instruction in code[start:] for x in instruction.operations))
+    ahead = {x.name for x in rest if isinstance(x, Label)}
+    if start and any(isinstance(x, Jump) and x.label not in ahead for x in rest):
+        return written_from(code, 0)
+    assigned = {x.register for x in rest if isinstance(x, Assign)}
+    return assigned | {x.result for x in rest if isinstance(x, Emit) and x.result}
