@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
+from relmodel import formats
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Check, Plan, Role
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Op, Term
 from relmodel.query.evaluator import Evaluator
 from relmodel.query.relation import POLARS_ROWS, Relation, join
-from relmodel.source import Span
+from relmodel.source import Source, Span
 
 _NOBODY = object()
 
 
-def warm_up() -> None:
-    """Load polars now, so that its start is not charged to the first large join."""
+def warm_up(items: Iterable[object]) -> None:
+    """Import polars and the files' parsers now, so that no join or test is charged for that."""
+    for item in items:
+        if isinstance(item, Source):
+            formats.peek(item)
     join(np.arange(POLARS_ROWS), np.arange(1))
 
 

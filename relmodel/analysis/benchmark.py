@@ -168,7 +168,7 @@ def _in_new_process(name: str, job: bytes) -> tuple[Sample, list[Row]]:
 
 def _measure() -> None:
     name, items, model, settings, macros = pickle.load(sys.stdin.buffer)
-    warm_up()
+    warm_up(items)
     began, cpu_began = time.perf_counter(), time.process_time()
     results = [result for (result,) in check_all(items, [model], settings, macros)]
     seconds = time.perf_counter() - began, time.process_time() - cpu_began

@@ -112,10 +112,11 @@ def profile(
 ) -> Profile:
     """Run the tests in this process, evaluating every check on every candidate."""
     loaded = as_model(model)
-    warm_up()
     profiler = _Profiler(loaded, settings or Settings())
+    items = read_once(tests)
+    warm_up(items)
     with profiler.clock.charging(_PARSING):
-        read = list(parsed(read_once(tests), options_for(loaded, macros)))
+        read = list(parsed(items, options_for(loaded, macros)))
     alike: dict[object, list[Test]] = {}
     for test in read:
         if isinstance(test, Test):

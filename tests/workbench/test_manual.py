@@ -36,3 +36,10 @@ def test_commands(page, here):
         status = re.search(r"# exits with (\d)", code)
         assert done.returncode == (int(status[1]) if status else 0), code + done.stderr
         assert shows(expected, done.stdout), code + done.stdout
+
+
+@pytest.mark.parametrize("page", ["lint", "explain", "generate"])
+def test_python_examples(page, cli):
+    cli("examples", ".")
+    ((_, code, _),) = BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text("utf-8"))
+    exec(code, {})

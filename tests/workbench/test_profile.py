@@ -63,3 +63,10 @@ def test_a_broken_model(cli, here):
     (here / "typo.cat").write_text("acyclic pox")
     run = cli("profile", "-m", "typo.cat", "x86")
     assert (run.status, run.out, run.err.count("typo.cat:1:9")) == (2, "", 1)
+
+
+def test_a_parser_is_imported_before_the_clock_starts(monkeypatch):
+    peeked = []
+    monkeypatch.setattr("relmodel.formats.peek", peeked.append)
+    profile("x86/SB.litmus", "sc")
+    assert [source.name for source in peeked] == ["x86/SB.litmus"]
