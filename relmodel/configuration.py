@@ -10,7 +10,7 @@ from relmodel.errors import InputError, UnsupportedError, suggestion
 from relmodel.limits import INCLUDE_DEPTH
 from relmodel.source import Source, Span
 
-_LINE = re.compile(r"^[ \t]*([^\s#%]\S*)[ \t]*([^\n]*?)[ \t]*$", re.MULTILINE)
+_LINE = re.compile(r"^[ \t]*([^\s#%]\S*)[ \t]*(.*)", re.MULTILINE)
 _DISPLAY_KEYS = frozenset(
     """verbose suffix debug show showflag nshow restrict showkind shortlegend texmacros dotmode
     dotcom view showevents graph mono fontname fontsize edgefontsizedelta penwidth arrowsize splines
@@ -38,11 +38,14 @@ class Configuration:
     unroll: int | None = None
     timeout: float | None = None
     verdict_only: bool = False
+    _files_read: int = field(default=0, repr=False)
 
-    def read(self, name: str, span: Span | None = None, depth: int = 0) -> None:
+    def read(self, name: str, span: Span | None = None) -> None:
         """Add a file's settings. The files that it names are also looked for beside it."""
-        if depth > INCLUDE_DEPTH:
-            raise UnsupportedError("configuration files nest too deep", span)
+        if self._files_read > INCLUDE_DEPTH:
+            message = f"more than {INCLUDE_DEPTH} configuration files; does one read itself?"
+            raise UnsupportedError(message, span)
+        self._files_read += 1
         source = Library(self.include).find(name, span)
         named: dict[str, tuple[str, Span]] = {}
         for line in _LINE.finditer(source.text):
@@ -50,7 +53,7 @@ class Configuration:
             if key in ("model", "bell", "macros"):
                 named[key] = value, at
             elif key in ("conf", "local-conf"):
-                self.read(value, at, depth + 1)
+                self.read(value, at)
             elif not self._set(key, value, at):
                 hint = suggestion(key, [*_OWN_KEYS, *_DISPLAY_KEYS])
                 raise UnsupportedError(f"the key '{key}'{hint}", source.at(line.start(1)))

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import io
 import os
+import re
 from pathlib import Path
 from typing import BinaryIO
 
 from relmodel import limits
 from relmodel.errors import InputError, UnsupportedError
 from relmodel.source import Source, Span
+
+_OVERLONG = re.compile(
+    rf"^(?P<line>.{{{limits.LINE_LENGTH + 1}}})|\b\w{{{limits.WORD_LENGTH + 1}}}", re.MULTILINE
+)
 
 
 def read(path: str | os.PathLike[str], span: Span | None = None) -> Source:
@@ -38,7 +43,13 @@ def read_stream(stream: BinaryIO, name: str) -> Source:
 
 def from_text(text: str, name: str) -> Source:
     """Return text as the parsers expect it, whichever editor it came from."""
-    return Source(name, io.StringIO(text.removeprefix("\ufeff"), newline=None).read())
+    # Web pages indent and align with no-break spaces.
+    text = text.removeprefix("\ufeff").replace("\xa0", " ")
+    source = Source(name, io.StringIO(text, newline=None).read())
+    if len(text) > limits.WORD_LENGTH and (match := _OVERLONG.search(source.text)):
+        message = f"a {match.lastgroup or 'word'} of more than {len(match[0]) - 1} characters"
+        raise UnsupportedError(message, source.at(match.start()))
+    return source
 
 
 def bundled(folder: str) -> Path:

@@ -196,7 +196,7 @@ class Evaluator:
             )
 
     def __enter__(self) -> None:
-        """Enter a function or a procedure."""
+        """Enter a function, a procedure or a recursive definition."""
         self._steps += 1
         if self._calls >= limits.CALL_DEPTH:
             raise UnsupportedError(f"recursion more than {limits.CALL_DEPTH} calls deep")
@@ -328,7 +328,8 @@ class Evaluator:
     def _round(self, binding: syntax.Binding, env: Environment) -> Value:
         """Evaluate the body of a recursive definition once."""
         body = Lazy(partial(self.evaluate, binding.value, env))
-        return self.replaced(_single_name(binding), body, env).force()
+        with self:
+            return self.replaced(_single_name(binding), body, env).force()
 
     def _recursion(self, bindings: list[syntax.Binding], env: Environment) -> list[Value]:
         names = [_single_name(binding) for binding in bindings]

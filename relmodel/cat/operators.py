@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 
+from relmodel import limits
 from relmodel.algebra import terms
 from relmodel.algebra.terms import Kind, Term
 from relmodel.cat.values import (
@@ -18,7 +19,7 @@ from relmodel.cat.values import (
     kind_of,
     make_set,
 )
-from relmodel.errors import InputError
+from relmodel.errors import InputError, UnsupportedError
 from relmodel.source import Span
 
 #: For each operator with fixed types: the kind of its operands, and the term that it builds.
@@ -58,10 +59,17 @@ def common_kind(values: Sequence[Value]) -> Kind | None:
     return next(filter(None, map(kind_of, values)), None)
 
 
+def _parts(value: Value) -> int:
+    """Pairing a tuple with itself is free, but hashing the result takes twice as long."""
+    return sum(map(_parts, value)) + 1 if isinstance(value, tuple) else 1
+
+
 def apply_operator(operator: str, values: Sequence[Value], spans: Sequence[Span]) -> Value:
     if operator == "{}":
         return make_set(values)
     if operator == ",":
+        if _parts(tuple(values)) > limits.TUPLE_PARTS:
+            raise UnsupportedError(f"a tuple of more than {limits.TUPLE_PARTS} parts")
         return tuple(values)
     if operator == "++":
         return reduce(lambda rest, member: _add(member, rest), reversed(values))

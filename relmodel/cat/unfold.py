@@ -78,7 +78,7 @@ class Unfolder(Evaluator):
         self._request = request
         self.plan = Plan(facts=self.consulted)
         self._chooser = Chooser(self.plan)
-        self._includes = 0
+        self._includes = self._definitions = 0
         #: The name of the innermost named `call`, which its unnamed checks go by.
         self._caller: str | None = None
 
@@ -109,7 +109,8 @@ class Unfolder(Evaluator):
     def _block(self, block: syntax.Block, env: Environment) -> Environment:
         for statement in block:
             try:
-                env = self.execute(statement, env)
+                with limits.deep_recursion():
+                    env = self.execute(statement, env)
             except RelmodelError as error:
                 raise error.at(statement.span) from None
         return env
@@ -117,6 +118,7 @@ class Unfolder(Evaluator):
     def execute(self, statement: syntax.Statement, env: Environment) -> Environment:
         match statement:
             case syntax.Let():
+                self._count_definitions(statement)
                 return self.let(statement, env)
             case syntax.Test() if statement.name not in self._request.skip:
                 self._check(statement, env)
@@ -150,6 +152,12 @@ class Unfolder(Evaluator):
                 tags = (tag for x in annotations for tag in self._tags(self.evaluate(x, env)))
                 return env | {tag[0].upper() + tag[1:]: annotated(tag) for tag in tags}
         return env
+
+    def _count_definitions(self, let: syntax.Let) -> None:
+        """Each keeps a copy of the names before it, so memory grows as the square."""
+        self._definitions += len(let.bindings) * (self._calls == self._includes)
+        if self._definitions > limits.DEFINITIONS:
+            raise UnsupportedError(f"more than {limits.DEFINITIONS} definitions")
 
     def _options(self, value: Value) -> frozenset[Value]:
         if isinstance(value, terms.Term):

@@ -67,10 +67,13 @@ class Expressions:
             raise InputError(f"{name} has no value")
         return result
 
-    def evaluate(self, node: Node) -> Expr | None:
+    def count_node(self) -> None:
         self._nodes += 1
         if self._nodes > _MOST_NODES:
-            raise UnsupportedError("the macros expand to too much code")
+            raise UnsupportedError("this thread has too much code, once its macros are expanded")
+
+    def evaluate(self, node: Node) -> Expr | None:
+        self.count_node()
         if isinstance(node, str):
             if not node.isidentifier():
                 raise InputError(f"expected an expression, found '{node}'")

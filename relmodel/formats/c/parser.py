@@ -15,6 +15,7 @@ from relmodel.formats.c.syntax import (
     Node,
     Operator,
     Place,
+    Statement,
 )
 from relmodel.source import Source
 from relmodel.tokens import Tokens, integer
@@ -56,12 +57,12 @@ class Parser:
     def block(self) -> Block:
         tokens = self.tokens
         tokens.expect("{")
-        statements: Block = ()
+        statements: list[Statement] = []
         while not tokens.accept("}"):
             if not tokens.next:
                 raise tokens.expected("'}'")
             statements += self._statement()
-        return statements
+        return tuple(statements)
 
     def _end(self) -> int:
         """Return the offset just after the last token taken."""

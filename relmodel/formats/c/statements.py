@@ -29,6 +29,7 @@ class Statements:
     def _block(self, block: Block) -> None:
         for statement in block:
             self._begin(statement.place)
+            self._expressions.count_node()
             match statement:
                 case Evaluate():
                     self._evaluate(statement)

@@ -74,7 +74,7 @@ _LONGEST_TYPE = 200
 def read_value(text: str) -> Value | None:
     if (number := integer(text)) is not None:
         return number
-    if wrapped := _WRAPPED.fullmatch(text):
+    if text.count("(") <= limits.NESTING and (wrapped := _WRAPPED.fullmatch(text)):
         return read_value((wrapped[1] or wrapped[2] or "").strip())
     if text == "NULL":
         return 0
@@ -147,6 +147,8 @@ class Initial:
                 self.memory[Address(name, i * stride(declared or INT))] = value
         elif values or Address(name) not in self.memory:
             self.memory[Address(name)] = values[0] if values else 0
+        if len(self.memory) > limits.EVENTS:
+            raise UnsupportedError(f"more than {limits.EVENTS} locations")
 
     def thread_registers(self, count: int) -> list[tuple[tuple[str, Value], ...]]:
         """Return the registers of each of `count` threads."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from functools import cached_property
+from itertools import islice
 
 from relmodel import limits
 from relmodel.errors import InputError, RelmodelError, UnsupportedError
@@ -82,7 +83,11 @@ def instances(file: Source) -> list[Instance]:
     table = blank_comments(file._replace(text=before + file.text[end:]), _ROW_COMMENTS)
     if "$$" in table:
         raise InputError("a template has only one '$$'", file.at(table.index("$$")))
-    rows = list(_ROW.finditer(table))
+    most = min(limits.TEMPLATE_ROWS, limits.FILE_BYTES // (len(body) + 1))
+    rows = list(islice(_ROW.finditer(table), most + 1))
+    if len(rows) > most:
+        message = f"more than {most} rows" + " for so long a test" * (most < limits.TEMPLATE_ROWS)
+        raise UnsupportedError(message, file.at(rows[-1].start()))
     if not rows:
         raise InputError("expected rows after '$$'", file.at(start))
     return [Instance(file, body, row, number) for number, row in enumerate(rows, 1)]
