@@ -17,8 +17,10 @@ _OVERLONG = re.compile(
 )
 
 
-def read(path: str | os.PathLike[str], span: Span | None = None) -> Source:
-    """Read a file; `span` is the place that named it."""
+def read(path: str | os.PathLike[str] | Source, span: Span | None = None) -> Source:
+    """Read a file, unless it is text already; `span` is the place that named it."""
+    if isinstance(path, Source):
+        return path
     name = os.fspath(path)
     try:
         with open(name, "rb") as stream:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 from relmodel import files, formats, limits
 from relmodel.cat.library import Library, bundled_names
@@ -24,13 +24,12 @@ Item = Source | Test | Failure
 #: Any of those, or the path of a file, a folder or an @index.
 TestLike = Item | PathLike
 
-T = TypeVar("T")
 
-
-def listed(given: T | Iterable[T]) -> list[T]:
+def listed(given: object) -> list[Any]:
     """Take one thing for a list of one, so that a string is never read letter by letter."""
-    several = isinstance(given, Iterable) and not isinstance(given, str | Source)
-    return list(given) if several else [given]  # type: ignore[arg-type, list-item]
+    if isinstance(given, Iterable) and not isinstance(given, str | Source):
+        return list(given)
+    return [given]
 
 
 def text(contents: str, name: str = "<string>") -> Source:

@@ -53,8 +53,7 @@ class Searcher:
         self._deadline = Deadline(settings.timeout)
 
     def _tables(self, test: Test, deadline: Deadline) -> Iterator[_Table]:
-        unroll = self._settings.unroll
-        unroll = test.architecture.unroll if unroll is None else unroll
+        unroll = self._settings.unroll_for(test.architecture)
         found = skeletons(test, unroll, self._model.is_detailed(test.architecture), deadline)
         while some := list(islice(found, _SKELETONS_AT_A_TIME)):
             for statics, numbers, (plan,) in planned(some, [self._model]):

@@ -168,12 +168,8 @@ class _Profiler:
                         self._errors |= {statics.table.skeletons[n].test: error for n in numbers}
 
     def _skeletons(self, test: Test) -> Iterator[Skeleton]:
-        architecture, unroll, deadline = (
-            test.architecture,
-            self._settings.unroll,
-            self._deadlines[test],
-        )
-        unroll = architecture.unroll if unroll is None else unroll
+        architecture, deadline = test.architecture, self._deadlines[test]
+        unroll = self._settings.unroll_for(architecture)
         try:
             with self.clock.charging(_COMPILING):
                 self._model.plan(architecture, test.variants, {})

@@ -63,7 +63,7 @@ class RaceReport:
 
 def find_races(kernel: PathLike | Source, dispatch: Dispatch) -> RaceReport:
     """Check a NIR print or a DXIL dump."""
-    source = kernel if isinstance(kernel, Source) else files.read(kernel)
+    source = files.read(kernel)
     code = read_kernel(source)
     launch = Launch(code, dispatch)
     runs = traces(code, launch)

@@ -111,7 +111,7 @@ class _OwnOptions(argparse.ArgumentParser):
 
 def model(specification: str | None, args: argparse.Namespace) -> Model:
     """Load one model: a file or a name, which may be followed by options of its own."""
-    from relmodel.loading import load_model, unused_variants
+    from relmodel.loading import load_model
 
     name, label, scopes = specification, None, [args]
     if specification and " -" in f" {specification}" and not os.path.isfile(specification):
@@ -135,10 +135,16 @@ def model(specification: str | None, args: argparse.Namespace) -> Model:
         defines=[x for s in scopes for x in s.define],
         label=label,
     )
-    for variant in unused_variants(loaded):
-        message = f"the model '{loaded.name()}' never tests the variant '{variant}'"
-        print(describe("warning", message, None), file=sys.stderr)
+    warn_of_unused_variants(loaded)
     return loaded
+
+
+def warn_of_unused_variants(model: Model) -> None:
+    from relmodel.loading import unused_variants
+
+    for variant in unused_variants(model):
+        message = f"the model '{model.name()}' never tests the variant '{variant}'"
+        print(describe("warning", message, None), file=sys.stderr)
 
 
 def models(args: argparse.Namespace) -> list[Model]:

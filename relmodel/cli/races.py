@@ -6,10 +6,10 @@ import argparse
 import re
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeVar
 
-from relmodel.cli import options
-from relmodel.cli.waits import report_error
+from relmodel.cli import options, output
 from relmodel.errors import InputError, RelmodelError
 
 T = TypeVar("T")
@@ -67,11 +67,9 @@ def _each_once(entries: Sequence[tuple[str, T]], flag: str) -> dict[str, T]:
 
 
 def run(args: argparse.Namespace) -> int:
-    import json
-
     from relmodel import files
     from relmodel.analysis.races import Dispatch, find_races
-    from relmodel.report import races
+    from relmodel.report.races import record, text
 
     dispatch = Dispatch(
         invocations=args.invocations,
@@ -80,17 +78,13 @@ def run(args: argparse.Namespace) -> int:
         local_size=args.local_size,
         subgroup_size=args.subgroup_size,
     )
-    status = 0
+    printer = output.Printer(args)
     for name in args.kernels:
         try:
             kernel = files.read_stream(sys.stdin.buffer, "<stdin>") if name == "-" else name
             report = find_races(kernel, dispatch)
         except RelmodelError as error:
-            status = max(status, report_error(name, error, args))
-            continue
-        status = max(status, report.status)
-        if args.format == "json":
-            print(json.dumps(races.record(report)), flush=True)
+            printer.failure(error, file=name)
         else:
-            print(races.text(report, args.all), end="", flush=True)
-    return status
+            printer.result(partial(text, report, args.all), partial(record, report), report.status)
+    return printer.status

@@ -48,15 +48,3 @@ def run(args: argparse.Namespace) -> int:
         else:
             printer.result(partial(text, report), partial(record, report), report.status)
     return printer.status
-
-
-def report_error(file: str, error: RelmodelError, args: argparse.Namespace) -> int:
-    """Say why a file got no verdict, and return the status."""
-    import json
-
-    from relmodel.report.results import error_record
-
-    print(error, file=sys.stderr)
-    if args.format == "json":
-        print(json.dumps({"file": file, "error": error_record(error)}), flush=True)
-    return error.status

@@ -102,9 +102,8 @@ class _Run:
         self._flush()
 
     def _skeletons(self, job: Job) -> Iterator[Skeleton]:
-        test, unroll = job.test, self._settings.unroll
-        unroll = test.architecture.unroll if unroll is None else unroll
-        found = skeletons(test, unroll, self._detailed, job.deadline)
+        unroll = self._settings.unroll_for(job.test.architecture)
+        found = skeletons(job.test, unroll, self._detailed, job.deadline)
         while not all(job.tallies[i].error for i in self._models):
             try:
                 with job.deadline:

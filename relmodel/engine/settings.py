@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from relmodel.program.architecture import Architecture
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -21,3 +23,6 @@ class Settings:
     scheduler: str | None = None
     #: (i, n): do only the i-th of n parts of each test, for the outcomes to be merged.
     share: tuple[int, int] = (0, 1)
+
+    def unroll_for(self, architecture: Architecture) -> int:
+        return architecture.unroll if self.unroll is None else self.unroll

@@ -6,9 +6,8 @@ from functools import lru_cache
 from math import prod
 
 from relmodel.analysis.races import Access, Race, RaceReport
-from relmodel.errors import printable
 from relmodel.formats.shaders.kernel import Storage
-from relmodel.report.waits import counted
+from relmodel.report.wording import as_text, counted
 from relmodel.source import Span
 
 _EXAMPLES = 3
@@ -55,7 +54,7 @@ def text(report: RaceReport, every: bool = False) -> str:
         f"{report.accesses} access{'es' * (report.accesses != 1)}, "
         f"{'more than ' * (not report.complete)}{verdict}"
     )
-    return "".join(printable(line) + "\n" for line in lines)
+    return as_text(lines)
 
 
 def _access_record(access: Access) -> dict[str, object]:

@@ -66,7 +66,7 @@ class Comparer:
                 hint = suggestion(variant, VARIANTS) or f"; there are {' and '.join(VARIANTS)}"
                 raise InputError(f"unknown variant '{variant}'{hint}")
         given = settings or Settings()
-        unroll = gcn.ARCHITECTURE.unroll if given.unroll is None else given.unroll
+        unroll = given.unroll_for(gcn.ARCHITECTURE)
         self.settings = replace(given, unroll=unroll, verdict_only=False)
         self._unroll = unroll
         self._target = load_model(gcn.ARCHITECTURE.default_model)

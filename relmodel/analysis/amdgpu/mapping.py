@@ -74,10 +74,10 @@ def check_mapping(
 ) -> MappingReport:
     """Compile a test with llc, or take its code from `asm`, and compare the two."""
     comparer = Comparer(variants, settings)
-    source = test if isinstance(test, Source) else files.read(test)
+    source = files.read(test)
     module = read_module(source)
     if asm is not None:
-        assembly = asm if isinstance(asm, Source) else files.read(asm)
+        assembly = files.read(asm)
         origin = assembly.name
     elif mcpu:
         lower_module(module)  # Our messages about a test are more to the point than llc's.

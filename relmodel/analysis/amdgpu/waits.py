@@ -70,7 +70,7 @@ def check_waits(
     """Check an assembly listing, or what llc makes of a .mir or .ll file."""
     if image_dim not in (None, *IMAGE_DIMENSIONS):
         raise InputError("an image has 1, 2 or 3 dimensions")
-    source = listing if isinstance(listing, Source) else files.read(listing)
+    source = files.read(listing)
     code = read_listing(_assembly(source, mcpu, llc), mcpu)
     assumed = Assumptions(Flat.GLOBAL if flat_is_global else Flat.ANY, image_dim)
     hazards = _hazards(code, assumed)
