@@ -65,7 +65,7 @@ class Trial(Unfolder):
         self.interrupted = False
         self._mentions = Mentions(lambda condition: bool(self.evaluate(condition, {})))
         #: By the identity of what an environment holds; that is kept too, so that it stays unique.
-        self._definitions: dict[int, tuple[Definition, Value]] = {}
+        self._by_value: dict[int, tuple[Definition, Value]] = {}
         self._owners: list[Definition] = []
         self._tries = 0
 
@@ -158,7 +158,7 @@ class Trial(Unfolder):
                 except RelmodelError as error:
                     self._note(error.at(binding.span))
                     after[name] = unknown = Lazy(lambda: UNKNOWN)
-                    self._definitions[id(unknown)] = Definition(name, binding.span), unknown
+                    self._by_value[id(unknown)] = Definition(name, binding.span), unknown
             names = syntax.names_in(binding.pattern)
             replacements = [x.value for x in self._request.defines if x.pattern in names]
             self._resolve([binding.value], after if let.recursive else env)
@@ -171,12 +171,12 @@ class Trial(Unfolder):
         definitions = [Definition(name, span) for name in names if name != "_"]
         for definition in definitions:
             name = definition.name
-            self._definitions[id(after[name])] = definition, after[name]
+            self._by_value[id(after[name])] = definition, after[name]
             self.usage.hides[definition] = self._meaning(name, before) if name in before else None
         return definitions
 
     def _meaning(self, name: str, env: Environment) -> Definition:
-        return self._definitions.get(id(env[name]), (Definition(name, None),))[0]
+        return self._by_value.get(id(env[name]), (Definition(name, None),))[0]
 
     def _resolve(self, nodes: Iterable[object], env: Environment) -> None:
         """Look up the names in some syntax, parts that evaluation did not come to included."""
