@@ -112,6 +112,14 @@ def _nested_end(text: str, start: int) -> int:
     return -1
 
 
+def single_spaced(instruction: str) -> str:
+    """Also refuse a very long one, on which the formats' patterns would backtrack for minutes."""
+    text = " ".join(instruction.split())
+    if len(text) > limits.WORD_LENGTH:
+        raise UnsupportedError(f"an instruction of more than {limits.WORD_LENGTH} characters")
+    return text
+
+
 def integer(word: str) -> int | None:
     """Return the value of a decimal, hexadecimal or binary numeral, if `word` is one."""
     if not _NUMERAL.fullmatch(word):

@@ -48,7 +48,9 @@ TESTS = {
     "long line": (x86(code="a+" * 2**20), "4:1", "a line of more than 1048576"),
     "long word": (x86(final="exists " + "a" * 5000 + "=1"), "5:8", "a word of more than 4000"),
     "long register": (f"LISA t\n{{}}\nP0;\nexists 0:r{'9' * 4400}=1", "4:10", "a word of more"),
-    "long quotation": (x86(code=f"MOV {'a+' * 9000},$1|;"), "4:1", " ... "),
+    "long quotation": (x86(code=f"MOV {'a+' * 1900},$1|;"), "4:1", " ... "),
+    "long instruction": (x86(code=f"MOV {'[' * 10**5}|;"), "4:1", "instruction of more than 4000"),
+    "many labels": (x86(code=f"{'a:' * 10**5}|;"), "4:1", "instruction of more than 4000"),
     "casts": (x86(init="x=" + "(int)" * 50_000 + "1"), "2:2", "expected a number or an address"),
     "arrays": (x86(init=chain("int a{}[4096];", 9000)), "4:1", "more than 10000 locations"),
     "filters": (x86(final="filter x=1\n" * 20_000), "1:1", "too long a chain"),
@@ -110,6 +112,35 @@ def test_configurations_that_double(run):
 def test_indexes_that_nest(run, copies, depth, cause):
     files = {f"@{i}": f"@{i + 1}\n" * copies for i in range(depth)} | {f"@{depth}": ""}
     assert_refused(run(files, "@0"), "@", cause)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "command"),
+    [
+        ("t.ll", f"\ndefine amdgpu_kernel void @P0({'[' * 10**5}) {{}}", "run"),
+        ("t.s", f"s_nop 0\nv_mov_b32 {'(' * 10**5}", "waits"),
+    ],
+    ids=["llvm", "listing"],
+)
+def test_a_long_instruction(run, name, text, command):
+    assert_refused(run({name: text}, command, name), f"{name}:2:1", "instruction of more than 4000")
+
+
+def test_many_labels_on_a_line_of_a_listing(run):
+    text = chain("l{}:", 2000).replace("\n", " ") + "s_branch l1999"
+    assert run({"t.s": text}, "waits", "t.s", "--mcpu", "gfx900").status == 0
+
+
+def test_a_long_line_of_kinds(run):
+    finished = run(
+        {"kinds": "a+" * 10**5 + " b c"}, "compare", "t.litmus", "-msc", "--expect=kinds"
+    )
+    assert_refused(finished, "kinds:1:1", "expected a test's name and its kind")
+
+
+def test_a_folder_name_too_long_for_the_system(run):
+    finished = run({"c.cfg": f"include {'a' * 300}\nmodel tsoo.cat"}, "-conf", "c.cfg", "t.litmus")
+    assert_refused(finished, "c.cfg:2:7", "did you mean 'tso.cat'?")
 
 
 def test_a_long_gap_in_a_configuration(run):

@@ -33,7 +33,7 @@ _SPELLINGS = {kind.lower(): kind for kind in (*_KINDS, "Undefined", "Unknown")} 
     "": "Unknown",
 }
 
-_KIND_LINE = re.compile(r'\s*([^\s#%]*)\s*"?([^\s#%"]*)"?\s*([#%].*)?')
+_KIND_LINE = re.compile(r'([^\s#%]*+)\s*+"?+([^\s#%"]*+)"?+\s*+([#%].*)?')
 _STATES = re.compile(r"\s*(?:States\s+(\d{1,18})|Histogram\s+\((\d{1,18}) states?\))\s*")
 _TEST = re.compile(r"\s*Test\s+(\S+)(?:\s+\w+)?\s*")
 _LOG = re.compile(r"^[ \t]*(?:States\s+\d|Histogram\s+\(|Observation\s+\S+[ \t]+\w)", re.MULTILINE)

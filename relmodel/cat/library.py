@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
+from glob import glob
 
 from relmodel import files
 from relmodel.errors import InputError, suggestion
@@ -31,7 +31,7 @@ class Library:
             paths = [os.path.join(folder, name) for folder in folders]
             path = next(filter(os.path.isfile, paths), None)
             if path is None:
-                near = [p.name for f in folders for p in Path(f).glob("*") if p.suffix == ".cat"]
+                near = [x for folder in folders for x in glob("*.cat", root_dir=folder)]
                 hint = suggestion(name, near) or "; -I FOLDER adds a folder to search"
                 raise InputError(f"cannot find {name}{hint}", span)
             self.found[name, beside] = files.read(path, span)

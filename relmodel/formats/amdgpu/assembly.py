@@ -11,7 +11,7 @@ from typing import NamedTuple
 from relmodel.errors import InputError, RelmodelError, UnsupportedError, suggestion
 from relmodel.formats.amdgpu.targets import Target, target
 from relmodel.source import Source, Span
-from relmodel.tokens import blank_comments
+from relmodel.tokens import blank_comments, single_spaced
 
 _COMMENTS = re.compile(r'"[^"\n]*"|/\*|//|;|#')
 _LABEL = re.compile(r'\s*(?:[0-9a-f]+ <([^>]+)>|"([^"]+)"|([A-Za-z_.$][\w.$]*))\s*:')
@@ -95,7 +95,7 @@ class Listing(NamedTuple):
 
 @lru_cache(maxsize=1 << 14)
 def statement(text: str) -> Statement:
-    text = " ".join(text.split())
+    text = single_spaced(text)
     words = _WORD.findall(re.sub(r" ?([:+]) ?", r"\1", text)) or [text]
     operands, modifiers = [], []
     for word in words[1:]:
@@ -165,8 +165,10 @@ class _Reader:
         if not lower or _HEADER.fullmatch(lower):
             return
         if label := _LABEL.match(line):
-            self._label(label[1] or label[2] or label[3])
-            self.read(line[label.end() :], offset + label.end())
+            while label:
+                self._label(label[1] or label[2] or label[3])
+                label = _LABEL.match(line, end := label.end())
+            self.read(line[end:], offset + end)
         elif named := _TARGET.fullmatch(lower):
             self._name_target(target(named[2] or named[1]))
         elif block := _BLOCK.match(line.strip()):

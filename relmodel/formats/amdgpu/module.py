@@ -11,7 +11,7 @@ from relmodel.errors import InputError, RelmodelError, UnsupportedError, suggest
 from relmodel.formats.litmus.frame import Frame
 from relmodel.formats.litmus.operands import split_instruction
 from relmodel.source import Source
-from relmodel.tokens import blank_comments, integer
+from relmodel.tokens import blank_comments, integer, single_spaced
 
 FLAT, GLOBAL, LDS = 0, 1, 3
 NAME = r'(?:[-\w$.]+|"[^"\n]*")'
@@ -74,7 +74,7 @@ def unquoted(name: str) -> str:
 
 def tidy(text: str) -> str:
     """Give a line the spacing that LLVM prints."""
-    text = re.sub(r" ?, ?", ", ", " ".join(text.split()))
+    text = re.sub(r" ?, ?", ", ", single_spaced(text))
     return re.sub(r"(?<=[(\[]) | (?=[)\]*])|(?<=addrspace) |(?<=syncscope) ", "", text)
 
 
@@ -124,11 +124,13 @@ def _definitions(source: Source, code: str) -> tuple[dict[str, Variable], list[K
                 if any(kernel.name == other.name for other in kernels):
                     raise InputError(f"@{kernel.name} is defined twice")
                 kernels.append(kernel)
+            elif _IGNORED.match(line[0]):
+                continue
             elif variable := _VARIABLE.fullmatch(tidy(line[0])):
                 if unquoted(variable[1]) in variables:
                     raise InputError(f"@{variable[1]} is defined twice")
                 variables[unquoted(variable[1])] = _variable(variable, line.start())
-            elif not _IGNORED.match(line[0]):
+            else:
                 raise UnsupportedError("expected an integer variable or a kernel")
         except RelmodelError as error:
             raise error.at(source.at(line.start())) from None

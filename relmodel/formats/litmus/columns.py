@@ -24,6 +24,7 @@ from relmodel.program.instructions import (
     Operation,
 )
 from relmodel.program.litmus import Test, Thread
+from relmodel.tokens import single_spaced
 
 #: Turns the text of one instruction into operations. Its errors need no position.
 Lower = Callable[[str], Sequence[Operation]]
@@ -97,13 +98,13 @@ def _bad_row(frame: Frame, row: str, start: int, threads: int) -> InputError:
 
 @lru_cache(maxsize=8192)
 def _instructions(text: str, lower: Lower) -> tuple[Instruction, ...]:
-    labels = []
+    labels, text = [], single_spaced(text)
     while match := _LABEL.fullmatch(text):
         labels.append(Instruction(f"{match[1]}:", (Label(match[1]),)))
         text = match[2]
     if not text:
         return tuple(labels)
-    return (*labels, _instruction(" ".join(text.split()), lower))
+    return (*labels, _instruction(text, lower))
 
 
 @lru_cache(maxsize=8192)
