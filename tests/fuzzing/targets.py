@@ -1,0 +1,117 @@
+"""What is fuzzed. Each target takes a file's text, and may raise nothing but RelmodelError."""
+
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from relmodel import api, files, formats
+from relmodel.analysis.amdgpu.waits import check_waits
+from relmodel.analysis.campaign import read_campaign
+from relmodel.analysis.expectations import read_expectations
+from relmodel.analysis.races import Dispatch, find_races
+from relmodel.configuration import Configuration
+from relmodel.engine.settings import Settings
+from relmodel.report import log, results
+
+SETTINGS = Settings(timeout=0.05, memory=2**28)
+KERNEL_TEST = """C macros
+{}
+P0(int *x, int *y) { write_mb(*x, 1); int r0 = READ(*y) + xchg(x, 2) + cmpxchg(y, 0, 1);  }
+exists (0:r0=0)
+"""
+
+
+class Target(NamedTuple):
+    run: Callable[[str], object]
+    #: Matches the texts that serve as seeds.
+    looks_like: str
+    #: Our sources whose words the mutator inserts, from the package's folder.
+    vocabulary: str
+
+
+@cache
+def default_models():
+    return api.load_model()
+
+
+def check(test, model, macros=None):
+    for result in api.check_many(test, model, SETTINGS, macros):
+        results.record(result)
+        str(result.error) if hasattr(result, "error") else log.block(result)
+
+
+def litmus(name, text):
+    check(api.text(text, name), default_models())
+
+
+def bundled(name):
+    return files.bundled("litmus") / name
+
+
+def cat(text):
+    tests = [bundled("x86/SB.litmus"), bundled("ptx/MP.test")]
+    check(tests, api.load_model(api.text(text, "fuzzed.cat")))
+
+
+def bell(text):
+    tests = [bundled("lisa/MP.litmus"), bundled("c/MP.litmus")]
+    check(tests, api.load_model("sc", bell=api.text(text, "fuzzed.bell")))
+
+
+def macros(text):
+    check(api.text(KERNEL_TEST), default_models(), api.text(text, "fuzzed.def"))
+
+
+def listing(text):
+    check_waits(api.text(text, "fuzzed.s"), mcpu=None if "gfx" in text else "gfx803")
+
+
+def shader(text):
+    find_races(api.text(text), Dispatch([4], {"0": [4] * 16}, local_size=[2]))
+
+
+def saved(name, text):
+    """Write a file whose paths cannot lead out of the current folder."""
+    Path(name).write_text(re.sub(r"\.\.|[~\\/]", "_", text), encoding="utf-8")
+    return name
+
+
+def configuration(text):
+    Configuration().read(saved("fuzzed.cfg", text))
+
+
+def index(text):
+    list(api.find_tests(saved("@fuzzed", text)))
+
+
+def campaign(text):
+    read_campaign(saved("fuzzed.yaml", text))
+
+
+def expectations(text):
+    read_expectations(api.text(text))
+
+
+TARGETS = {
+    **{
+        name.lower(): Target(
+            partial(litmus, "fuzzed.litmus"), rf"\A\s*{name}\s", f"formats/{module.split('.')[0]}"
+        )
+        for name, module in formats.ARCHITECTURES.items()
+        if name not in ("Bell", "LLVM")
+    },
+    "nvlitmus": Target(partial(litmus, "fuzzed.test"), r"^\s*d\d\.b\d", "formats/nvlitmus"),
+    "llvm": Target(partial(litmus, "fuzzed.ll"), r"^define ", "formats/amdgpu"),
+    "listing": Target(listing, r"\A[^|]*\bs_waitcnt[^|]*\Z", "formats/amdgpu"),
+    "nir": Target(shader, r"^\s*impl\s", "formats/shaders/nir"),
+    "dxil": Target(shader, r"^\s*DXIL MODULE:", "formats/shaders/dxil"),
+    "cat": Target(cat, r"^(let|acyclic|empty|irreflexive|with|include) ", "cat"),
+    "bell": Target(bell, r"^(enum|instructions) ", "cat"),
+    "macros": Target(macros, r"^\w+\([A-Z,]*\) .*__", "formats/c/"),
+    "cfg": Target(configuration, r"^(model|macros|variant|unroll) \S+$", "configuration"),
+    "index": Target(index, r"\A(#.*\n)*\S+\.litmus\n", "loading"),
+    "campaign": Target(campaign, r"^models:", "analysis/campaign"),
+    "expectations": Target(expectations, r"^Observation |^\S+ Forbid", "analysis/expectations"),
+}
