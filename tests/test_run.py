@@ -179,3 +179,9 @@ def test_light_commands_import_nothing_heavy(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "relmodel", *arguments]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "polars" not in imports
+
+
+def test_sc_respects_control_barriers():
+    threads = "P0@cta 0,gpu 0 | P1@cta 0,gpu 0;\nst.weak x, 1 | bar.cta.sync 1;\n"
+    test = f"PTX B\n{{ x=0; }}\n{threads}bar.cta.sync 1 | ld.weak r0, x;\nexists (P1:r0 == 0)"
+    assert relmodel.check(relmodel.text(test), "sc").observation == "Never"

@@ -202,5 +202,5 @@ def refuse_to_overwrite(output: str, inputs: Iterable[object], models: Iterable[
     paths = [x for x in inputs if isinstance(x, str)] + [x.source.name for x in models if x.source]
     paths += [x.removeprefix("@") for x in paths]
     is_input = os.path.exists(output) and os.path.realpath(output) in map(os.path.realpath, paths)
-    if is_input or output.endswith(_INPUT_SUFFIXES):
+    if is_input or output.endswith(_INPUT_SUFFIXES) or os.path.basename(output).startswith("@"):
         raise InputError(f"writing {output} would overwrite a test, a model or another input")

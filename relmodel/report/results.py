@@ -61,7 +61,7 @@ def table_rows(result: Result) -> list[list[str]]:
         return [[name, result.model, result.error.label, "", "", "", "", result.error.message]]
     remarks = [*sorted(result.flags), *["loop bound reached"] * result.cut_loops]
     remarks += ["no execution"] * (not result.states)
-    remarks += [f"{name}={value}" for name, value in result.notes.items()]
+    remarks += [f"{name} = {value}" for name, value in result.notes.items() if value]
     return [
         [
             result.test + (f" {verdict.condition.name}" if verdict.condition.name else ""),

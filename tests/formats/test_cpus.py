@@ -106,4 +106,4 @@ def test_names(cli):
     assert listed["addr"]["kind"] == "relation"
     assert listed["po-loc"]["meaning"] == "po & loc"
     assert "DMB" not in listed
-    assert "did you mean 'RISCV'" in cli("names", "risc-v").err
+    assert "did you mean 'RISCV'" in cli("names", "riskv").err
