@@ -2,7 +2,7 @@ from math import factorial
 
 import pytest
 
-from relmodel import LimitError, Settings, check, text
+from relmodel import InputError, LimitError, Settings, check, text
 from tests import families
 
 
@@ -21,6 +21,13 @@ def test_dense_solutions():
 
 def test_sparse_solutions():
     assert counts(check(text(families.counter(6)))) == (1, factorial(6), 0)
+
+
+def test_a_static_assertion_does_not_stop_pruning():
+    model = text('assert empty F\ninclude "rvwmo.cat"')
+    assert counts(check(text(families.counter(6)), model, Settings(timeout=60))) == (1, 720, 0)
+    with pytest.raises(InputError, match="assertion"):
+        check(text(families.counter(2)), text("assert empty X\nempty _"))
 
 
 def test_branches_do_not_multiply_paths():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
@@ -87,6 +87,19 @@ class Plan:
     shown: dict[str, Term] = field(default_factory=dict)
     #: Why unfolding stopped. It counts only for skeletons on which the facts hold.
     error: RelmodelError | None = None
+
+    @cached_property
+    def static_assertions(self) -> list[Check]:
+        asserted = (x for x in self.checks if x.role is Role.ASSERTION and not x.query.trivial)
+        return [check for check in asserted if check.query.term.static]
+
+    @cached_property
+    def unasserted(self) -> Plan:
+        """The plan for skeletons that meet the static assertions, which then hinder no pruning."""
+        settled = set(self.static_assertions)
+        return (
+            replace(self, checks=[x for x in self.checks if x not in settled]) if settled else self
+        )
 
     @cached_property
     def phases(self) -> list[tuple[list[Query], Check | None]]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from relmodel.algebra.plan import Facts, Plan
 from relmodel.engine.model import Model
 from relmodel.events.skeletons import Skeleton
@@ -46,5 +48,16 @@ def planned(skeletons: Sequence[Skeleton], models: Sequence[Model]) -> Iterator[
         for values, members in others.items():
             edges = (frozenset(divmod(key, 1 << 32) for key in keys) for keys in values)
             pending.append((members, {**facts, **dict(zip(presumed, edges, strict=True))}))
-        if numbers:
-            yield Planned(statics, numbers, plans)
+        meets = _meet_static_assertions(statics, plans)
+        if passing := [number for number in numbers if meets[number]]:
+            yield Planned(statics, passing, [plan.unasserted for plan in plans])
+        if failing := [number for number in numbers if not meets[number]]:
+            yield Planned(statics, failing, plans)
+
+
+def _meet_static_assertions(statics: Evaluator, plans: Sequence[Plan]) -> list[bool]:
+    everything = np.arange(len(statics.table.skeletons))
+    meets = np.ones(len(everything), np.bool_)
+    for check in (check for plan in plans for check in plan.static_assertions):
+        meets &= statics.algebra.possible(statics.answer(check.query, everything))
+    return meets.tolist()  # type: ignore[no-any-return]
