@@ -112,11 +112,11 @@ def _nested_end(text: str, start: int) -> int:
     return -1
 
 
-def single_spaced(instruction: str) -> str:
+def single_spaced(instruction: str, span: Span | None = None) -> str:
     """Also refuse a very long one, on which the formats' patterns would backtrack for minutes."""
     text = " ".join(instruction.split())
     if len(text) > limits.WORD_LENGTH:
-        raise UnsupportedError(f"an instruction of more than {limits.WORD_LENGTH} characters")
+        raise UnsupportedError(f"an instruction of more than {limits.WORD_LENGTH} characters", span)
     return text
 
 

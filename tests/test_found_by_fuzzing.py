@@ -62,7 +62,8 @@ TESTS = {
         "past 4096 bits",
     ),
     "rows": (template(10_001), "10006:1", "more than 10000 rows"),
-    "long rows": (template(100, 2**19), "37:1", "more than 31 rows for so long a test"),
+    "long rows": (template(100, 2**19), "37:1", "more than 16 MiB of tests"),
+    "long cells": ("$0" * 9000 + "\n$$\n" + ("a " * 500 + "\n") * 9, "4:1", "16 MiB of tests"),
 }
 
 
@@ -124,6 +125,24 @@ def test_indexes_that_nest(run, copies, depth, cause):
 )
 def test_a_long_instruction(run, name, text, command):
     assert_refused(run({name: text}, command, name), f"{name}:2:1", "instruction of more than 4000")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.nir", f"impl main {{\n32 %1 = iadd {',' * 10**5}\n}}"),
+        ("t.dxil", f"DXIL MODULE:\nShader body:\n{'extractvalue ' * 10**4}"),
+    ],
+    ids=["nir", "dxil"],
+)
+def test_a_long_instruction_of_a_shader(run, name, text):
+    finished = run({name: text}, "races", name, "--invocations", "2")
+    assert_refused(finished, f"{name}:", "instruction of more than 4000")
+
+
+def test_a_condition_that_stays_open_over_many_comments(run):
+    text = "; exists (\n" + "; (\n" * 20_000 + "define amdgpu_kernel void @P0() {\nret void\n}"
+    assert_refused(run({"t.ll": text}), "t.ll:201:", "nested more than 200 deep")
 
 
 def test_many_labels_on_a_line_of_a_listing(run):

@@ -25,6 +25,7 @@ _STATED = re.compile(
     r"(?=\s*(?:[(\[~]|$|[\w:%@.]+\s*!?=))",
     re.IGNORECASE,
 )
+_NEEDS_MORE = ("/\\", "\\/", "exists", "forall", "filter")
 _DEFINE = re.compile(rf"define\b([^@]*)@({NAME})\s*\(")
 _VARIABLE = re.compile(
     rf"@({NAME}) ?= ?((?:\w+ )*?)(?:addrspace\((\d+)\) )?(?:externally_initialized )?"
@@ -114,16 +115,16 @@ def read_module(source: Source) -> Module:
 
 def _definitions(source: Source, code: str) -> tuple[dict[str, Variable], list[Kernel]]:
     variables: dict[str, Variable] = {}
-    kernels: list[Kernel] = []
+    kernels: dict[str, Kernel] = {}
     start, token = 0, re.compile(r"\S[^\n]*")
     while line := token.search(code, start):
         start = line.end()
         try:
             if define := _DEFINE.match(code, line.start()):
                 kernel, start = _kernel(code, define)
-                if any(kernel.name == other.name for other in kernels):
+                if kernel.name in kernels:
                     raise InputError(f"@{kernel.name} is defined twice")
-                kernels.append(kernel)
+                kernels[kernel.name] = kernel
             elif _IGNORED.match(line[0]):
                 continue
             elif variable := _VARIABLE.fullmatch(tidy(line[0])):
@@ -134,7 +135,7 @@ def _definitions(source: Source, code: str) -> tuple[dict[str, Variable], list[K
                 raise UnsupportedError("expected an integer variable or a kernel")
         except RelmodelError as error:
             raise error.at(source.at(line.start())) from None
-    return variables, kernels
+    return variables, list(kernels.values())
 
 
 def _variable(match: re.Match[str], offset: int) -> Variable:
@@ -175,7 +176,7 @@ def _kernel(code: str, define: re.Match[str]) -> tuple[Kernel, int]:
         raise InputError("expected the kernel's body, in { }")
     end = _closing(code, start, "{}")
     # A switch keeps its cases in brackets, over several lines.
-    pattern = re.compile(r"switch\b[^\]]*\][^\n]*|" + NAME + r":|\S[^\n]*")
+    pattern = re.compile(r"switch\b[^\]]*+\]?[^\n]*|" + NAME + r":|\S[^\n]*")
     lines = [Line(tidy(x[0]), x.start()) for x in pattern.finditer(code, start, end)]
     named = frozenset(map(unquoted, re.findall(f"@({NAME})", code[start:end])))
     return Kernel(unquoted(define[2]), define.start(), arguments, lines, named), end + 1
@@ -183,7 +184,7 @@ def _kernel(code: str, define: re.Match[str]) -> tuple[Kernel, int]:
 
 def _comments(source: Source, code: str) -> tuple[Frame, dict[str, Line]]:
     text, stated = list(re.sub(r"[^\n]", " ", source.text)), dict[str, Line]()
-    final_start, unfinished = None, False
+    final_start, unfinished, depth = None, False, 0
     for comment in re.finditer(r"(?m)^[ \t]*;+[ \t]*([^\n]*)", source.text):
         start, body = comment.start(1), comment[1].rstrip()
         match = _STATED.match(body)
@@ -197,9 +198,8 @@ def _comments(source: Source, code: str) -> tuple[Frame, dict[str, Line]]:
         elif match or unfinished or (final_start is not None and body.startswith(("/\\", "\\/"))):
             final_start = start if final_start is None else final_start
             text[start : start + len(body)] = body.replace("@", " ")
-            so_far = "".join(text[final_start:]).rstrip()
-            unfinished = sum(map(so_far.count, "([")) > sum(map(so_far.count, ")]"))
-            unfinished |= so_far.endswith(("/\\", "\\/", "exists", "forall", "filter"))
+            depth += sum(map(body.count, "([")) - sum(map(body.count, ")]"))
+            unfinished = depth > 0 or not body or body.endswith(_NEEDS_MORE)
     if final_start is None:
         message = "expected a comment with the condition, such as '; exists (r0=1 /\\ r1=0)'"
         raise InputError(message, source.at(0))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 
 from relmodel import limits
 from relmodel.errors import InputError, RelmodelError, UnsupportedError
@@ -48,8 +49,6 @@ class Instance:
             used.add(index)
             pieces += (self._body[done : hole.start()], cell)
             length += hole.start() - done + len(cell)
-            if length > limits.FILE_BYTES:
-                raise UnsupportedError("this row makes too long a test", self.file.at(origin))
             self._starts += (length - len(cell), length)
             self._origins += (origin, done := hole.end())
         self.cells = {f"${index}": " ".join(cells[index][0].split()) for index in sorted(used)}
@@ -69,6 +68,19 @@ class Instance:
         return type(error)(f"row {self.number}: " * bool(self._row) + error.message, span)
 
 
+def _rows(file: Source, body: str, table: str) -> Iterator[re.Match[str]]:
+    uses, length = Counter(map(int, _HOLE.findall(body))), 0
+    for count, row in enumerate(_ROW.finditer(table)):
+        cells = row[0].split("|")
+        length += len(body) + sum(uses[i] * len(cell.strip()) for i, cell in enumerate(cells))
+        if count == limits.TEMPLATE_ROWS:
+            raise UnsupportedError(f"more than {count} rows", file.at(row.start()))
+        if length > limits.FILE_BYTES:
+            message = f"the rows make more than {limits.FILE_BYTES // 2**20} MiB of tests"
+            raise UnsupportedError(message, file.at(row.start()))
+        yield row
+
+
 def instances(file: Source) -> list[Instance]:
     separator = next((x for x in _SEPARATOR.finditer(file.text) if x[1]), None)
     if not separator:
@@ -83,11 +95,7 @@ def instances(file: Source) -> list[Instance]:
     table = blank_comments(file._replace(text=before + file.text[end:]), _ROW_COMMENTS)
     if "$$" in table:
         raise InputError("a template has only one '$$'", file.at(table.index("$$")))
-    most = min(limits.TEMPLATE_ROWS, limits.FILE_BYTES // (len(body) + 1))
-    rows = list(islice(_ROW.finditer(table), most + 1))
-    if len(rows) > most:
-        message = f"more than {most} rows" + " for so long a test" * (most < limits.TEMPLATE_ROWS)
-        raise UnsupportedError(message, file.at(rows[-1].start()))
+    rows = list(_rows(file, body, table))
     if not rows:
         raise InputError("expected rows after '$$'", file.at(start))
     return [Instance(file, body, row, number) for number, row in enumerate(rows, 1)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from relmodel.errors import InputError, UnsupportedError
 from relmodel.formats.shaders.kernel import Triple, lines
 from relmodel.source import Source, Span
+from relmodel.tokens import single_spaced
 
 _HEADING = re.compile(r"([A-Z][\w -]*|(?:dx|llvm)\.\w+):")
 _VALUE = re.compile(r"(%\d+) ?((?:struct )?[\w.]*[\[\]\d*]*)")
@@ -52,7 +53,10 @@ class Module:
                 section = self._sections.setdefault(heading[1], [])
             else:
                 section.append((line, span))
-        self.body = self._sections.get("Shader body", [])
+        self.body = [
+            (single_spaced(line, span), span)
+            for line, span in self._sections.get("Shader body", [])
+        ]
         if not self.body:
             raise InputError("the dump has no 'Shader body:' with instructions", self.start)
         #: The address space of each global variable.

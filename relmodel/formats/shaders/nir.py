@@ -11,6 +11,7 @@ from relmodel.formats.shaders.arithmetic import copy, operation
 from relmodel.formats.shaders.kernel import Block, Compute, Kernel, Phi, Step, Triple, lines
 from relmodel.formats.shaders.nir_intrinsics import Intrinsic, Vector
 from relmodel.source import Source, Span
+from relmodel.tokens import single_spaced
 
 _NAME = r"(?:ssa_|%)\d+"
 _COMMENT = re.compile(r"/\*.*?\*/|//.*")
@@ -92,7 +93,7 @@ class _Reader:
 
     def blocks(self, start: Span) -> list[Block]:
         for line, span in self._text:
-            code = " ".join(_COMMENT.sub(" ", line).split())
+            code = " ".join(_COMMENT.sub(" ", single_spaced(line, span)).split())
             if code == "}" and not self._open:
                 return self._blocks
             try:
