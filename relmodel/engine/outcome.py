@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property, lru_cache
-from itertools import chain
 
 from relmodel.algebra.plan import UNDEFINED_FLAG
 from relmodel.engine.model import Model
@@ -98,11 +97,12 @@ class Outcome:
         return int(any(x.condition.expected and not x.holds for x in self.verdicts))
 
     def sorted_states(self) -> list[State]:
-        """Return the states in herd7's order: numbers as if unsigned, and then addresses."""
-        values = set(chain.from_iterable(self.states))
-        if all(type(value) is int and value >= 0 for value in values):
+        try:
             return sorted(self.states)
-        return sorted(self.states, key=lambda state: list(map(_rank, state)))
+        except TypeError:
+            return sorted(
+                self.states, key=lambda x: [(type(v).__name__ != "int", _rank(v)) for v in x]
+            )
 
     def state_lines(self) -> list[str]:
         """Return the states in order, as herd7 prints them."""
@@ -124,8 +124,8 @@ class Outcome:
         )
 
 
-def _rank(value: Value) -> tuple[int, int, str]:
-    return (value < 0, value, "") if isinstance(value, int) else (2, 0, str(value))
+def _rank(value: Value) -> tuple[int, str]:
+    return (value, "") if isinstance(value, int) else (0, str(value))
 
 
 @dataclass(frozen=True)

@@ -60,4 +60,4 @@ def _meet_static_assertions(statics: Evaluator, plans: Sequence[Plan]) -> list[b
     meets = np.ones(len(everything), np.bool_)
     for check in (check for plan in plans for check in plan.static_assertions):
         meets &= statics.algebra.possible(statics.answer(check.query, everything))
-    return meets.tolist()  # type: ignore[no-any-return]
+    return meets.tolist()
