@@ -10,12 +10,14 @@ from relmodel import api, files, formats
 from relmodel.analysis.amdgpu.waits import check_waits
 from relmodel.analysis.campaign import read_campaign
 from relmodel.analysis.expectations import read_expectations
+from relmodel.analysis.lint import lint
 from relmodel.analysis.races import Dispatch, find_races
 from relmodel.configuration import Configuration
 from relmodel.engine.settings import Settings
 from relmodel.report import log, results
 
 SETTINGS = Settings(timeout=0.05, memory=2**28)
+MODEL = r"^(let|acyclic|empty|irreflexive|with|include) "
 KERNEL_TEST = """C macros
 {}
 P0(int *x, int *y) { write_mb(*x, 1); int r0 = READ(*y) + xchg(x, 2) + cmpxchg(y, 0, 1);  }
@@ -53,6 +55,10 @@ def bundled(name):
 def cat(text):
     tests = [bundled("x86/SB.litmus"), bundled("ptx/MP.test")]
     check(tests, api.load_model(api.text(text, "fuzzed.cat")))
+
+
+def linted(text):
+    lint(api.load_model(api.text(text, "fuzzed.cat")))
 
 
 def bell(text):
@@ -107,7 +113,8 @@ TARGETS = {
     "listing": Target(listing, r"\A[^|]*\bs_waitcnt[^|]*\Z", "formats/amdgpu"),
     "nir": Target(shader, r"^\s*impl\s", "formats/shaders/nir"),
     "dxil": Target(shader, r"^\s*DXIL MODULE:", "formats/shaders/dxil"),
-    "cat": Target(cat, r"^(let|acyclic|empty|irreflexive|with|include) ", "cat"),
+    "cat": Target(cat, MODEL, "cat"),
+    "lint": Target(linted, MODEL, "cat"),
     "bell": Target(bell, r"^(enum|instructions) ", "cat"),
     "macros": Target(macros, r"^\w+\([A-Z,]*\) .*__", "formats/c/"),
     "cfg": Target(configuration, r"^(model|macros|variant|unroll) \S+$", "configuration"),
