@@ -82,6 +82,19 @@ def test_a_users_own_cross_is_recognised_by_what_it_does():
     assert executions(model, text(families.writers(7))) == 5040 * 64
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        "acyclic if (po+) in {po} then po else 0",
+        "with r from {po, loc} \\ {po+}",
+        'include "cross.cat"\nwith r from cross({linearisations(W, 0), linearisations(M, co0)})',
+    ],
+)
+def test_relations_are_never_told_apart_by_their_spelling(model):
+    with pytest.raises(UnsupportedError):
+        executions(model, WRITERS)
+
+
 def test_flags_count_only_on_allowed_executions():
     flagged = f"flag ~acyclic po | {COM} as weak\n"
     assert check(SB, text(COS + flagged)).flags == {"weak"}

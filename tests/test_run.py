@@ -43,6 +43,15 @@ def test_the_log_is_herd7s_with_or_without_the_command(cli, sb):
     assert untimed(cli("-", stdin=SB).out) == LOG
 
 
+@pytest.mark.parametrize(
+    ("condition", "observation"),
+    [("v0=1 \\/ v0=1 => v0=0", "Always"), ("v0=0 /\\ v0=1 => v0=1", "Never")],
+)
+def test_implication_binds_tighter_than_conjunction(condition, observation):
+    test = relmodel.text(SB.partition("exists")[0] + f"exists {condition}")
+    assert relmodel.check(test).observation == observation
+
+
 def test_witnesses_are_swapped_for_not_exists(cli):
     out = cli("-", stdin=SB.replace("exists", "~exists")).out
     assert "Forbidden" in out

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from itertools import combinations
 
 from relmodel.algebra import terms
 from relmodel.algebra.bounds import static_bound
@@ -58,6 +59,14 @@ class Chooser:
         self._plan.checks.append(check)
 
     def order(self, orders: Orders, name: str, span: Span) -> Value:
+        # Different orders of the same pairs can have one union, which herd7 counts once.
+        for first, second in combinations(orders.factors, 2):
+            shared = terms.difference(terms.intersection(first.pairs, second.pairs), terms.ID)
+            reason = "combining orders of sets that overlap"
+            check = Check(
+                Role.ASSERTION, Predicate.EMPTY, False, shared, reason, span, implied=True
+            )
+            self._plan.checks.append(check)
         chosen = terms.union(*(self._order(factor, name, span) for factor in orders.factors))
         return lift(orders.lifted, chosen) if orders.lifted else chosen
 

@@ -30,6 +30,7 @@ from relmodel.cat.values import (
     in_order,
     kind_of,
     make_set,
+    outside,
     unfinished,
 )
 from relmodel.errors import InputError, RelmodelError, UnsupportedError, suggestion
@@ -152,8 +153,10 @@ class Evaluator:
             left = make_set([left])
         if not isinstance(left, Term) and not isinstance(right, Term):
             if expr.operator == "=":
-                return bool(left == right)
-            return self.members(left) <= self.members(right)
+                if not (isinstance(left, frozenset) and isinstance(right, frozenset)):
+                    left, right = make_set([left]), make_set([right])
+                return not outside(left, right) and not outside(right, left)
+            return not outside(self.members(left), self.members(right))
         kind = common_kind([left, right]) or Kind.RELATION
         left, right = typed([left, right], [arg.span for arg in expr.args], kind)
         excess = terms.difference(left, right)

@@ -12,12 +12,14 @@ from relmodel.cat.values import (
     EMPTY,
     UNIVERSE,
     UNKNOWN,
+    Event,
     Lifted,
     Value,
     as_term,
     describe,
     kind_of,
     make_set,
+    outside,
 )
 from relmodel.errors import InputError, UnsupportedError
 from relmodel.source import Span
@@ -39,8 +41,8 @@ _ON_TERMS: dict[str, Callable[..., Term]] = {
 }
 _ON_SETS: dict[str, Callable[[frozenset[Value], frozenset[Value]], frozenset[Value]]] = {
     "|": frozenset.union,
-    "&": frozenset.intersection,
-    "\\": frozenset.difference,
+    "&": lambda left, right: left - outside(left, right),
+    "\\": outside,
 }
 
 
@@ -86,7 +88,9 @@ def apply_operator(operator: str, values: Sequence[Value], spans: Sequence[Span]
     if found := common_kind(values):
         return _ON_TERMS[operator](*typed(values, spans, found))
     if all(value is UNIVERSE or value == EMPTY for value in values):
-        full = reduce(_ON_SETS[operator], (frozenset({0} if x is UNIVERSE else ()) for x in values))
+        full = reduce(
+            _ON_SETS[operator], (frozenset({Event(0)} if x is UNIVERSE else ()) for x in values)
+        )
         return UNIVERSE if full else EMPTY
     odd = next(value for value in values if value is not UNIVERSE and value != EMPTY)
     raise InputError(f"'{operator}' does not apply to {describe(odd)}")

@@ -10,7 +10,7 @@ from relmodel.algebra import terms
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Term
 from relmodel.cat import syntax
-from relmodel.errors import InputError, RelmodelError
+from relmodel.errors import InputError, RelmodelError, UnsupportedError
 
 #: A Term, a tuple, a frozenset of values, or an instance of a class below.
 Value = Any
@@ -159,6 +159,23 @@ def from_pairs(pairs: Iterable[tuple[int, int]], kind: Kind) -> frozenset[Value]
 def make_set(members: Iterable[Value]) -> frozenset[Value]:
     """Return a set in which terms that differ only by their names count once."""
     return frozenset(simplify(x) if isinstance(x, Term) else x for x in members)
+
+
+def _is_exact(value: Value) -> bool:
+    """Whether a value can equal another only by being spelt alike."""
+    if isinstance(value, tuple | frozenset):
+        return all(map(_is_exact, value))
+    if isinstance(value, Term):
+        return simplify(value).op in (terms.Op.CONSTANT, terms.Op.EMPTY)
+    return isinstance(value, Tag | Event)
+
+
+def outside(left: frozenset[Value], right: frozenset[Value]) -> frozenset[Value]:
+    """Return the members of one set that another lacks, unless that depends on the test."""
+    rest = left - right
+    if rest and right and not _is_exact(rest | right):
+        raise UnsupportedError("comparing sets whose members are relations or sets of events")
+    return rest
 
 
 def in_order(members: Iterable[Value]) -> list[Value]:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from relmodel.engine.candidates import Candidates
 from relmodel.engine.outcome import State
 from relmodel.engine.sieve import Sifted
-from relmodel.errors import InputError, LimitError, RelmodelError
+from relmodel.errors import InputError, LimitError, RelmodelError, UnsupportedError
 from relmodel.events import cycles
 from relmodel.program.expressions import Invalid
 
@@ -39,8 +39,12 @@ class Tally:
 
     def _add(self, sifted: Sifted) -> None:
         candidates, allowed, flags, assertion = sifted
+        if assertion and assertion.implied:
+            raise UnsupportedError(assertion.label, assertion.span)
         if assertion:
-            raise InputError("the model's assertion fails on this test", assertion.span)
+            raise InputError(
+                f"the model's assertion '{assertion.label}' fails on this test", assertion.span
+            )
         skeleton, values = candidates.space.skeleton, candidates.values
         counted = allowed & values.determined
         found: list[tuple[State, int]] = []

@@ -92,7 +92,7 @@ def _lower(text: str) -> list[Operation]:
     return Lowering(bits, locked, "rax").lower(mnemonic, decoded)
 
 
-_SYNTAX = Syntax(_register_name)
+_SYNTAX = Syntax(_register_name, rank=lambda name: ([*_REGISTERS, name].index(name), name))
 
 
 def parse(source: Source, _: Options) -> list[Test]:

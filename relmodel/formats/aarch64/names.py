@@ -18,6 +18,7 @@ _ABSENT = {
     "page table updates": ("AF", "DB"),
     "TLB maintenance": ("TLBI", "TLBIIS", "TLBInXS"),
     "cache maintenance": ("DC.CVAU", "IC.IVAU", "IC.IALLU", "IC.IALLUIS"),
+    "translation faults": ("MMU", "D-MMU", "Translation", "AccessFlag", "Permission"),
     "faults and exceptions": ("FAULT", "TagCheck", "SVC", "EXC-ENTRY", "EXC-RET"),
 }
 

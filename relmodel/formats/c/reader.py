@@ -155,7 +155,7 @@ def read_outline(source: Source) -> tuple[Frame, list[Function]]:
 def read_test(
     frame: Frame, functions: list[Function], architecture: Architecture, dialect: Dialect
 ) -> Test:
-    syntax = Syntax(_register, Type(dialect.bits, True), _value)
+    syntax = Syntax(_register, Type(dialect.bits, True), _value, rank=str)
     initial, threads = Initial(frame, syntax), []
     try:
         initial.memory = {x: dialect.fitted(value) for x, value in initial.memory.items()}

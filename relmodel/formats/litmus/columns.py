@@ -15,13 +15,12 @@ from relmodel.program.architecture import Architecture
 from relmodel.program.expressions import Address, subexpressions
 from relmodel.program.instructions import (
     Assign,
-    Either,
     Emit,
-    If,
     Instruction,
     Jump,
     Label,
     Operation,
+    flattened,
 )
 from relmodel.program.litmus import Test, Thread
 from relmodel.tokens import single_spaced
@@ -130,20 +129,10 @@ def _misused_label(code: tuple[Instruction, ...]) -> tuple[int, str] | None:
 
 @lru_cache(maxsize=8192)
 def _variables_in(operations: tuple[Operation, ...]) -> frozenset[str]:
-    names: set[str] = set()
-    for operation in operations:
-        match operation:
-            case Emit() | Assign():
-                exprs = (operation.value, getattr(operation, "address", None))
-                parts = (
-                    part for expr in exprs if expr is not None for part in subexpressions(expr)
-                )
-                names.update(part.name for part in parts if isinstance(part, Address))
-            case If():
-                names |= _variables_in(operation.then + operation.otherwise)
-            case Either():
-                names.update(*map(_variables_in, operation.ways))
-    return frozenset(names)
+    exprs = [x.value for x in flattened(operations) if isinstance(x, Emit | Assign)]
+    exprs += [x.address for x in flattened(operations) if isinstance(x, Emit)]
+    parts = (part for expr in exprs if expr is not None for part in subexpressions(expr))
+    return frozenset(part.name for part in parts if isinstance(part, Address))
 
 
 def assemble(

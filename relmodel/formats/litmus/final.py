@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from relmodel.errors import InputError, UnsupportedError, suggestion
@@ -16,8 +17,8 @@ from relmodel.tokens import Tokens, integer
 _TOKEN = re.compile(r'\w+:"[^"]*"|-?[\w%][\w.]*|/\\|\\/|=>|[=!<>]=|<>|&&|\|\||\S', re.ASCII)
 _THREAD = re.compile(r"P?([0-9]{1,6})").fullmatch
 _NAME = re.compile(r"[A-Za-z_][\w.]*").fullmatch
-_DIGITS = re.compile(r"([0-9]+)")
-_OR, _AND, _ATOM = range(3)
+#: A part is printed in parentheses if it ranks below what it is in.
+_IMPLIES, _OR, _AND, _ATOM = range(4)
 
 
 class Final(NamedTuple):
@@ -61,12 +62,11 @@ def read_final(
     return final
 
 
-def _order(observed: Observed) -> tuple[object, ...]:
-    """herd7 lists registers by thread and number, then variables by name, then elements."""
+def _order(syntax: Syntax, observed: Observed) -> tuple[object, ...]:
+    """herd7 lists registers by thread and rank, then variables by name, then elements."""
     if observed.thread is None:
         return 1 + (observed.label[-1] == "]" and observed.label[0] != "["), observed.place
-    parts = _DIGITS.split(str(observed.place))
-    return 0, observed.thread, parts[0], int(parts[1]) if parts[1:] else -1, parts[2:]
+    return 0, observed.thread, syntax.rank(str(observed.place))
 
 
 class _Parser:
@@ -111,7 +111,9 @@ class _Parser:
             # An old test goes on to list what each of several machines should do.
             if tokens.next and not (old_style and tokens.next == "with"):
                 raise tokens.expected("the end of the test")
-        observed = list({**dict.fromkeys(sorted(self._shown, key=_order)), **self._slots})
+        observed = list(
+            {**dict.fromkeys(sorted(self._shown, key=partial(_order, self._syntax))), **self._slots}
+        )
         moved: dict[Expr, Expr] = {self._slots[x]: Slot(i) for i, x in enumerate(observed)}
         text = f"{quantifier.value} ({formula.text})"
         condition = Condition(quantifier, substitute(formula.expr, moved), text)
@@ -203,19 +205,27 @@ class _Parser:
 
     def _proposition(self) -> _Formula:
         with self._tokens:
-            left = self._joined(_OR)
-            if not self._tokens.accept("=>"):
-                return left
-            right = self._proposition()
-        return _Formula(
-            op("or", op("not", left.expr), right.expr), f"({left.text}) => ({right.text})", -1
+            return self._joined(_OR)
+
+    def _implication(self) -> _Formula:
+        """In herd7, => binds tighter than /\\, and groups to the right."""
+        premise = self._atom()
+        if not self._tokens.accept("=>"):
+            return premise
+        with self._tokens:
+            conclusion = self._implication()
+        first = premise.text if premise.binding == _ATOM else f"({premise.text})"
+        second = (
+            conclusion.text if conclusion.binding in (_ATOM, _IMPLIES) else f"({conclusion.text})"
         )
+        expr = op("or", op("not", premise.expr), conclusion.expr)
+        return _Formula(expr, f"{first} => {second}", _IMPLIES)
 
     def _joined(self, binding: int) -> _Formula:
         name, *signs = ("or", "\\/", "||") if binding == _OR else ("and", "/\\", "&&")
         parts = []
         while True:
-            parts.append(self._joined(_AND) if binding == _OR else self._atom())
+            parts.append(self._joined(_AND) if binding == _OR else self._implication())
             if self._tokens.next not in signs:
                 break
             self._tokens.take()

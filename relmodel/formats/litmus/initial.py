@@ -83,12 +83,19 @@ def read_value(text: str) -> Value | None:
     return None
 
 
+def _by_number(register: str) -> object:
+    stem, *rest = re.split(r"([0-9]{1,9})", register, maxsplit=1)
+    return stem, int(rest[0]) if rest else -1, rest[1:]
+
+
 class Syntax(NamedTuple):
     """How one format writes its initial and final states."""
 
     register: RegisterName
     default_type: Type = INT
     value: Callable[[str], Value | None] = read_value
+    #: Gives a key that puts registers in the order in which herd7 shows them.
+    rank: Callable[[str], object] = _by_number
 
 
 class _Entry(NamedTuple):
