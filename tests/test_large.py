@@ -2,7 +2,7 @@ from math import factorial
 
 import pytest
 
-from relmodel import InputError, LimitError, Settings, check, text
+from relmodel import InputError, LimitError, Settings, UnsupportedError, check, text
 from tests import families
 
 
@@ -52,6 +52,13 @@ def test_verdict_only_does_not_enumerate(model, observation):
 def test_the_time_limit_stops_the_solver():
     with pytest.raises(LimitError, match="time limit"):
         check(text(families.counter(14)), settings=Settings(timeout=0.3))
+
+
+def test_an_order_too_long_to_encode_is_refused():
+    test = families.columns("X86 long", "", [["MOV [x],$1"] * 300], "exists (x=1)")
+    with pytest.raises(UnsupportedError, match="order of more than 200") as raised:
+        check(text(test))
+    assert raised.value.span.line == 303
 
 
 def test_the_memory_limit_is_reported():

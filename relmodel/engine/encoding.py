@@ -12,6 +12,7 @@ from relmodel.algebra.terms import SAME_VALUE, Term, walk
 from relmodel.engine.inputs import Choices
 from relmodel.engine.space import Space
 from relmodel.events.values import Logic, Valuation
+from relmodel.limits import Deadline
 from relmodel.query.evaluator import CandidateEvaluator, Evaluator
 from relmodel.query.relation import Relation, notes_of
 from relmodel.sat.circuit import FALSE, TRUE, Circuit, Clause, TooLargeError
@@ -22,9 +23,11 @@ _MOST_VALUES = 64
 class Encoding:
     """Every formula here is satisfied by all allowed candidates, and maybe by others."""
 
-    def __init__(self, statics: Evaluator, choices: Sequence[Term], space: Space) -> None:
+    def __init__(
+        self, statics: Evaluator, choices: Sequence[Term], space: Space, deadline: Deadline
+    ) -> None:
         self._space = space
-        self.circuit = Circuit()
+        self.circuit = Circuit(deadline)
         encoded = [part.encode(self.circuit) for part in space.parts]
         #: A literal for each variable of the space.
         self.literals = [literal for literals, _ in encoded for literal in literals]

@@ -42,7 +42,7 @@ _CUBES_PER_SHARE = 16
 class Pruner:
     def __init__(self, statics: Evaluator, plan: Plan, space: Space, deadline: Deadline) -> None:
         self._statics, self._plan, self._space, self._deadline = statics, plan, space, deadline
-        self._encoding = Encoding(statics, plan.choices, space)
+        self._encoding = Encoding(statics, plan.choices, space, deadline)
         self._variables = space.variables()
 
     def candidates(self, most: int, share: tuple[int, int]) -> Iterator[Candidates]:

@@ -8,10 +8,14 @@ from math import prod
 
 import numpy as np
 
+from relmodel import limits
 from relmodel.algebra import terms
 from relmodel.algebra.terms import Op, Shape, Term
+from relmodel.errors import UnsupportedError
 from relmodel.events.skeletons import Skeleton
 from relmodel.query.evaluator import Evaluator
+from relmodel.query.relation import Relation
+from relmodel.query.table import EventTable
 from relmodel.sat.domains import Domain, Edge, domain, one_of
 
 RF, FW, FIRST_CHOICE = range(3)
@@ -66,11 +70,23 @@ def spaces(statics: Evaluator, numbers: Sequence[int], choices: Sequence[Term]) 
             for space in found:
                 space.add(input_, [one_of(len(choice.args))], range(len(choice.args)))
         elif len(among := statics.value(choice.args[0])):
+            if choice.data.shape is not Shape.SUBSET:
+                _refuse_long_orders(table, among)
             pairs, forced = table.split(among), table.split(statics.value(choice.args[1]))
             for space in found:
                 edges = pairs[space.number].tobytes(), forced[space.number].tobytes()
                 space.add(input_, *_parts(choice.data.shape, *edges))
     return found
+
+
+def _refuse_long_orders(table: EventTable, pairs: Relation) -> None:
+    """An order takes a clause for every three of its events."""
+    partners = np.bincount(pairs.src)
+    if partners.max() > limits.ORDERED_EVENTS:
+        event = int(np.flatnonzero(partners > limits.ORDERED_EVENTS)[-1])
+        number = int(table.owners[event])
+        span = table.skeletons[number].position(event - table.starts[number])
+        raise UnsupportedError(f"an order of more than {limits.ORDERED_EVENTS} events", span)
 
 
 def _edges(keys: bytes) -> list[Edge]:

@@ -25,7 +25,7 @@ class Proposer:
 
     def __init__(self, statics: Evaluator, plan: Plan, space: Space, deadline: Deadline) -> None:
         self._space, self._deadline = space, deadline
-        self._encoding = Encoding(statics, plan.choices, space)
+        self._encoding = Encoding(statics, plan.choices, space, deadline)
 
     def proposals(self, queries: Sequence[Query], most: int) -> Iterator[Candidates]:
         """Yield, in growing batches, candidates that include all that pass the queries."""

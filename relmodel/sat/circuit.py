@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from relmodel.limits import NO_DEADLINE, Deadline
 from relmodel.query.relation import (
     NO_EDGES,
     Array,
@@ -28,7 +29,8 @@ class TooLargeError(Exception):
 class Circuit:
     """Each gate is an OR of ANDs of two literals, kept as one (gate, a, b) row for each AND."""
 
-    def __init__(self) -> None:
+    def __init__(self, deadline: Deadline = NO_DEADLINE) -> None:
+        self.deadline = deadline
         self.variables = TRUE
         self.size = 0
         self.budget = float("inf")
@@ -56,6 +58,7 @@ class Circuit:
         return -self.and_(-a, -b)
 
     def _define(self, gates: Array, a: Array, b: Array) -> None:
+        self.deadline.check()
         self.size += len(gates)
         if self.size > self.budget:
             raise TooLargeError

@@ -27,6 +27,7 @@ class Domain:
 
     def encode(self, circuit: Circuit) -> tuple[list[int], list[Clause]]:
         """Return a literal for each edge, and the clauses that keep them in the domain."""
+        circuit.deadline.check()
         if self.shape is Shape.OPTION:
             options = circuit.fresh(len(self.edges)).tolist() if len(self.edges) > 1 else [TRUE]
             return options, [options, *([-a, -b] for a, b in combinations(options, 2))]
@@ -42,6 +43,7 @@ class Domain:
         clauses = [[holds.get(edge, FALSE)] for edge in self._forced]
         if ordered:
             for a, b, c in combinations(range(self._nodes), 3):
+                circuit.deadline.check()
                 cycle = [holds[a, b], holds[b, c], holds[c, a]]
                 clauses += (cycle, [-literal for literal in cycle])
         elif self.shape is Shape.PARTIAL_ORDER:
@@ -88,7 +90,7 @@ class Domain:
 
     def values(self, deadline: Deadline) -> Array:
         """Return every value: a row for each edge and a column for each value."""
-        literals, clauses = self.encode(Circuit())
+        literals, clauses = self.encode(Circuit(deadline))
         none = np.empty((len(literals), 0), np.bool_)
         return np.hstack([none, *solutions(clauses, literals, deadline)])
 
