@@ -81,6 +81,8 @@ class _Backlog:
     def __init__(self, items: Iterable[Item], ahead: int) -> None:
         self._items, self._ahead = iter(items), ahead
         self.known: deque[Item] = deque(islice(self._items, ahead))
+        #: Whether the next items have already proved slow.
+        self.slow = False
 
     def take(self, count: int) -> list[Item]:
         taken = [self.known.popleft() for _ in range(min(count, len(self.known)))]
@@ -122,6 +124,7 @@ def _run_here(backlog: _Backlog, task: Task, may_leave: bool) -> Iterator[Row]:
         rows = (_impatient(task) if may_leave else task).check(unit)
         if may_leave and _overran(rows, task):
             backlog.known.extendleft(reversed(unit))
+            backlog.slow = True
             return
         each = (time.perf_counter() - began) / len(unit)
         yield from rows
@@ -154,6 +157,8 @@ class _Distributed:
 
     def run(self, backlog: _Backlog) -> Iterator[Row]:
         count = self._workers.count
+        if backlog.slow and len(backlog.known) == 1:
+            yield from self._in_shares(backlog.take(1))
         #: Each unit under way, and whether it is a lone test that may be split if it is slow.
         window: deque[tuple[list[Item], bool, Pending[list[Row]]]] = deque()
         size = _FIRST_UNIT

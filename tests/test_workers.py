@@ -50,9 +50,10 @@ def test_a_local_worker_dies(batch):
     assert process.returncode == 0
 
 
-def test_one_large_test_is_shared_out(monkeypatch):
+@pytest.mark.parametrize("jobs", [0, 2])
+def test_one_large_test_is_shared_out(monkeypatch, jobs):
     monkeypatch.setattr("relmodel.runner._WORTH_SHARING", 0.01)
-    outcome = relmodel.check(relmodel.text(families.counter(6)), None, relmodel.Settings(jobs=2))
+    outcome = relmodel.check(relmodel.text(families.counter(6)), None, relmodel.Settings(jobs=jobs))
     assert outcome.states == {(6,): factorial(6)}
 
 
