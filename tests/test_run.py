@@ -52,6 +52,13 @@ def test_implication_binds_tighter_than_conjunction(condition, observation):
     assert relmodel.check(test).observation == observation
 
 
+def test_the_condition_is_repeated_as_written_and_compared_at_its_width(cli):
+    test = SB.replace("$1", "$-1").partition("exists")[0]
+    out = cli("-", stdin=test + "locations [v1 int; v0*] forall (v0=4294967295)").out
+    assert "[v0]=-1; [v1]=-1;\nOk" in out
+    assert "Condition forall ([v0]=4294967295)" in out
+
+
 def test_witnesses_are_swapped_for_not_exists(cli):
     out = cli("-", stdin=SB.replace("exists", "~exists")).out
     assert "Forbidden" in out

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from relmodel.errors import InputError, UnsupportedError, suggestion
 from relmodel.formats.litmus.frame import Frame
-from relmodel.formats.litmus.initial import Initial, Syntax, Type, stride
+from relmodel.formats.litmus.initial import Initial, Syntax, Type, read_type, stride
 from relmodel.program.expressions import Address, Expr, Slot, op, substitute
 from relmodel.program.litmus import Condition, Observed, Quantifier
 from relmodel.tokens import Tokens, integer
@@ -134,6 +134,11 @@ class _Parser:
         while not tokens.accept("]"):
             for place in self._whole_array() or [self._place()]:
                 self._slot(place)
+            if _NAME(tokens.next) and (declared := read_type([tokens.next])):
+                if declared != (place.bits, place.signed):
+                    message = "a type in 'locations'; declare it in the initial state"
+                    raise UnsupportedError(message, tokens.span())
+                tokens.take()
             tokens.accept("*")
             if tokens.next != "]" and not tokens.accept(","):
                 tokens.expect(";")
@@ -281,5 +286,4 @@ class _Parser:
             raise tokens.expected("a number or an address")
         if isinstance(value, Address):
             self.mentioned.setdefault(value.name, at)
-        value = Type(place.bits, place.signed).cast(value)
-        return value, str(value)
+        return Type(place.bits, place.signed).cast(value), str(value)
