@@ -50,7 +50,7 @@ def _dispatch(arguments: list[str]) -> int:
     name = arguments.pop(0) if first in COMMANDS else "run"
     command = import_module(f"{__name__}.{name}")
     parser = argparse.ArgumentParser(
-        f"relmodel {name}", description=COMMANDS[name].capitalize() + ".", allow_abbrev=False
+        f"relmodel {name}", description=COMMANDS[name], allow_abbrev=False
     )
     command.add_arguments(parser)
     status: int = command.run(parser.parse_intermixed_args(arguments))

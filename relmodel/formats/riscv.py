@@ -11,6 +11,7 @@ from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.frame import read_frame
 from relmodel.formats.litmus.initial import Syntax
 from relmodel.formats.litmus.operands import exactly, number, split_instruction, unknown_instruction
+from relmodel.formats.widths import Binary, on_bits, on_signed, on_unsigned
 from relmodel.program.architecture import Architecture, event_set
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import (
@@ -63,44 +64,30 @@ _ORDERING = re.compile(r"(.*?)(\.aq)?(\.rl|(?<=\.aq)rl)?")
 _MEMORY = re.compile(r"([^()]*)\(([^()]*)\)")
 _ACCESS = re.compile(r"([ls])([bhwd])(u?)|(lr|sc|amo[a-z]+)\.([wd])")
 
-Binary = Callable[[Expr, Expr, int], Expr]
-
-
-def _plain(name: str) -> Binary:
-    return lambda a, b, _: op(name, a, b)
-
-
-def _signed(name: str) -> Binary:
-    return lambda a, b, bits: op(name, signed(a, bits), signed(b, bits))
-
-
-def _unsigned(name: str) -> Binary:
-    return lambda a, b, bits: op(name, unsigned(a, bits), unsigned(b, bits))
-
 
 def _shift(name: str, extend: Callable[[Expr, int], Expr]) -> Binary:
     return lambda a, b, bits: op(name, extend(a, bits), op("&", b, bits - 1))
 
 
 _ARITHMETIC: dict[str, Binary] = {
-    "add": _plain("+"), "sub": _plain("-"), "mul": _plain("*"),
-    "and": _plain("&"), "or": _plain("|"), "xor": _plain("^"),
-    "slt": _signed("<"), "sltu": _unsigned("<"),
+    "add": on_bits("+"), "sub": on_bits("-"), "mul": on_bits("*"),
+    "and": on_bits("&"), "or": on_bits("|"), "xor": on_bits("^"),
+    "slt": on_signed("<"), "sltu": on_unsigned("<"),
     "sll": _shift("<<", signed), "srl": _shift(">>", unsigned), "sra": _shift(">>", signed),
 }  # fmt: skip
 _AMO: dict[str, Binary] = {
     **{f"amo{name}": _ARITHMETIC[name] for name in ("add", "and", "or", "xor")},
     "amoswap": lambda _, new, __: new,
-    "amomax": _signed("max"), "amomin": _signed("min"),
-    "amomaxu": _unsigned("max"), "amominu": _unsigned("min"),
+    "amomax": on_signed("max"), "amomin": on_signed("min"),
+    "amomaxu": on_unsigned("max"), "amominu": on_unsigned("min"),
 }  # fmt: skip
 #: The comparison, and whether its operands are swapped.
 _BRANCHES: dict[str, tuple[Binary, bool]] = {
-    "beq": (_plain("=="), False), "bne": (_plain("!="), False),
-    "blt": (_signed("<"), False), "bge": (_signed("<="), True),
-    "bgt": (_signed("<"), True), "ble": (_signed("<="), False),
-    "bltu": (_unsigned("<"), False), "bgeu": (_unsigned("<="), True),
-    "bgtu": (_unsigned("<"), True), "bleu": (_unsigned("<="), False),
+    "beq": (on_bits("=="), False), "bne": (on_bits("!="), False),
+    "blt": (on_signed("<"), False), "bge": (on_signed("<="), True),
+    "bgt": (on_signed("<"), True), "ble": (on_signed("<="), False),
+    "bltu": (on_unsigned("<"), False), "bgeu": (on_unsigned("<="), True),
+    "bgtu": (on_unsigned("<"), True), "bleu": (on_unsigned("<="), False),
 }  # fmt: skip
 _UNARY: dict[str, Callable[[Expr], Expr]] = {
     "mv": lambda a: a,

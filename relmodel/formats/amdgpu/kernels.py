@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from typing import NamedTuple
 
 from relmodel.errors import InputError, RelmodelError, UnsupportedError, suggestion
@@ -19,6 +18,7 @@ from relmodel.formats.amdgpu.module import (
     unquoted,
 )
 from relmodel.formats.litmus.operands import unknown_instruction
+from relmodel.formats.widths import Binary, on_bits, on_signed
 from relmodel.program.expressions import Address, Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import (
     Assign,
@@ -53,29 +53,20 @@ _INVALID_ORDERINGS = {
     "failed cmpxchg": ("unordered", "release", "acq_rel"),
 }
 
-Binary = Callable[[Expr, Expr, int], Expr]
-
-
-def _plain(name: str) -> Binary:
-    return lambda a, b, _: op(name, a, b)
-
-
-def _signed(name: str) -> Binary:
-    return lambda a, b, bits: op(name, signed(a, bits), signed(b, bits))
-
 
 _ARITHMETIC: dict[str, Binary] = {
-    "add": _plain("+"), "sub": _plain("-"), "mul": _plain("*"),
-    "and": _plain("&"), "or": _plain("|"), "xor": _plain("^"),
-    "udiv": _plain("/"), "urem": _plain("%"), "sdiv": _signed("/"), "srem": _signed("%"),
-    "shl": _plain("<<"), "lshr": _plain(">>"),
+    "add": on_bits("+"), "sub": on_bits("-"), "mul": on_bits("*"),
+    "and": on_bits("&"), "or": on_bits("|"), "xor": on_bits("^"),
+    "udiv": on_bits("/"), "urem": on_bits("%"), "sdiv": on_signed("/"), "srem": on_signed("%"),
+    "shl": on_bits("<<"), "lshr": on_bits(">>"),
     "ashr": lambda a, b, bits: op(">>", signed(a, bits), b),
 }  # fmt: skip
 _UPDATES: dict[str, Binary] = {
     **{name: _ARITHMETIC[name] for name in ("add", "sub", "and", "or", "xor")},
     "xchg": lambda _, new, __: new,
     "nand": lambda a, b, _: op("^", op("&", a, b), -1),
-    "min": _signed("min"), "max": _signed("max"), "umin": _plain("min"), "umax": _plain("max"),
+    "min": on_signed("min"), "max": on_signed("max"),
+    "umin": on_bits("min"), "umax": on_bits("max"),
     "uinc_wrap": lambda a, b, _: WRAPPING["inc"](a, b),
     "udec_wrap": lambda a, b, _: WRAPPING["dec"](a, b),
 }  # fmt: skip
@@ -263,7 +254,7 @@ class Body:
                 test, kind = parts[:2]
                 pair = [value(text, kind) for text in parts[2:]]
                 a, b = pair[::-1] if "g" in test else pair
-                compare = (_signed if test[0] == "s" else _plain)(_COMPARISONS[test[-2:]])
+                compare = (on_signed if test[0] == "s" else on_bits)(_COMPARISONS[test[-2:]])
                 return compare(a, b, _bits(kind))
             case "sext":
                 return unsigned(signed(value(parts[1], parts[0]), _bits(parts[0])), bits)
