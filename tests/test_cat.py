@@ -118,6 +118,14 @@ def test_skipping_checks():
         executions(COS + f"acyclic po | {COM} as order", skip=["ordre"])
 
 
+def test_a_users_file_does_not_change_a_bundled_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "coherence.cat").write_text(COS + "empty _")
+    assert len(check(SB).states) == 4
+    assert len(check(SB, load_model("sc", include=[tmp_path])).states) == 3
+    assert executions('include "coherence.cat"') == 0
+
+
 def test_includes_are_found_by_option_then_beside_the_file(tmp_path):
     for folder, relation in (("model", "po"), ("other", "0")):
         (tmp_path / folder).mkdir()

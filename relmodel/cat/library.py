@@ -27,7 +27,10 @@ class Library:
         """Return the file that the text at `span`, or else the user, calls `name`."""
         beside = os.path.dirname(span.source.name) if span else None
         if (name, beside) not in self.found:
-            folders = [*self._folders, *filter(None, [beside]), str(files.bundled("cat"))]
+            bundled = str(files.bundled("cat"))
+            # A user's file that happens to share a name must not change a bundled model.
+            before = [] if beside == bundled else [*self._folders, *filter(None, [beside])]
+            folders = [*before, bundled]
             paths = [os.path.join(folder, name) for folder in folders]
             path = next(filter(os.path.isfile, paths), None)
             if path is None:
