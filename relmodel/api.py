@@ -51,10 +51,9 @@ def check_all(
     """Yield each test's result under each model, in order and as they come."""
     settings = settings or Settings()
     # A bell and some variants change what a test's text means, so such models cannot share it.
-    runs = [
-        (options, list(alike))
-        for options, alike in groupby(models, lambda model: options_for(model, macros).essential())
-    ]
+    readings = [(options_for(model, macros).essential(), model) for model in models]
+    groups = (list(alike) for _, alike in groupby(readings, lambda x: x[0].meaning()))
+    runs = [(group[0][0], [model for _, model in group]) for group in groups]
     items: Iterable[Item] = read_items(tests)
     if len(runs) > 1:
         items = list(items)

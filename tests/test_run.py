@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import relmodel
+from relmodel import formats
 from relmodel.files import bundled
 from tests import families
 
@@ -182,6 +183,14 @@ def test_one_name_needs_no_list():
 def test_every_bundled_test_has_its_stated_result(cli):
     status, _, err = cli("--judge", "-j1", bundled("litmus"))
     assert (status, err) == (0, "")
+
+
+def test_models_with_one_bell_share_the_parsing(sb, monkeypatch):
+    parsed, parse = [], formats.parse
+    monkeypatch.setattr(formats, "parse", lambda *args: parsed.append(args) or parse(*args))
+    models = [relmodel.load_model(x, bell=relmodel.text('"bell"')) for x in ("sc", "tso")]
+    (row,) = relmodel.check_all([sb], models)
+    assert ([x.observation for x in row], len(parsed)) == (["Never", "Sometimes"], 1)
 
 
 def test_the_frame_has_outcomes_and_failures(sb):

@@ -18,9 +18,9 @@ class Library:
     """
 
     def __init__(self, folders: Iterable[str | os.PathLike[str]] = ()) -> None:
-        self._folders = ["", *(os.fspath(folder) for folder in folders)]
+        self.folders = ["", *(os.fspath(folder) for folder in folders)]
         if herdlib := os.environ.get("HERDLIB"):
-            self._folders.append(herdlib)
+            self.folders.append(herdlib)
         self.found: dict[tuple[str, str | None], Source] = {}
 
     def find(self, name: str, span: Span | None = None) -> Source:
@@ -29,7 +29,7 @@ class Library:
         if (name, beside) not in self.found:
             bundled = str(files.bundled("cat"))
             # A user's file that happens to share a name must not change a bundled model.
-            before = [] if beside == bundled else [*self._folders, *filter(None, [beside])]
+            before = [] if beside == bundled else [*self.folders, *filter(None, [beside])]
             folders = [*before, bundled]
             paths = [os.path.join(folder, name) for folder in folders]
             path = next(filter(os.path.isfile, paths), None)
