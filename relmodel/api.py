@@ -16,23 +16,15 @@ from relmodel.loading import (
     Item,
     PathLike,
     TestLike,
-    find_tests,
     listed,
     load_model,
     options_for,
     read_items,
-    read_tests,
-    text,
 )
 from relmodel.source import Source
 
 if TYPE_CHECKING:
     import polars as pl
-
-__all__ = [
-    "ModelLike", "PathLike", "Results", "TestLike", "as_model", "check", "check_all", "check_many",
-    "find_tests", "load_model", "read_tests", "text",
-]  # fmt: skip
 
 #: A model, its text, its file, a bundled name, or None for each architecture's default.
 ModelLike = Model | Source | PathLike | None
@@ -99,11 +91,11 @@ class Results(Sequence[Result]):
             "seconds": pl.Float64,
             "error": pl.String,
         }
-        rows = [row for result in self.results for row in summary_rows(result)]
+        rows = [row for result in self.results for row in _summary_rows(result)]
         return pl.DataFrame(rows, schema=schema)  # type: ignore[arg-type]
 
 
-def summary_rows(result: Result) -> list[dict[str, object]]:
+def _summary_rows(result: Result) -> list[dict[str, object]]:
     names: dict[str, object] = {"test": result.test, "file": result.file, "model": result.model}
     if isinstance(result, Failure):
         return [names | {"error": str(result.error)}]

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from relmodel import api
+from relmodel import api, loading
 from relmodel.errors import RelmodelError
 
-SB = api.text("""X86 SB
+SB = loading.text("""X86 SB
 { }
  P0          | P1          ;
  MOV [x],$1  | MOV [y],$1  ;
@@ -19,7 +19,7 @@ PRELUDE = '"m"\ninclude "cos.cat"\nlet com = rf | co | fr\n'
 
 
 def observation(body, *defines):
-    model = replace(api.load_model(api.text(PRELUDE + body, "m.cat")), defines=defines)
+    model = replace(loading.load_model(loading.text(PRELUDE + body, "m.cat")), defines=defines)
     return api.check(SB, pickle.loads(pickle.dumps(model))).observation
 
 

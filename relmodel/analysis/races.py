@@ -15,13 +15,14 @@ from itertools import combinations, islice, pairwise, product
 from typing import NamedTuple
 
 from relmodel import files
-from relmodel.api import PathLike, check_many
+from relmodel.api import check_many
 from relmodel.errors import UnsupportedError
 from relmodel.formats.shaders import read_kernel
 from relmodel.formats.shaders.dispatch import Dispatch, Launch
 from relmodel.formats.shaders.kernel import Kind, Ordering, Scope, Storage, Triple
 from relmodel.formats.shaders.tracing import Access, Trace, traces
 from relmodel.formats.shaders.vulkan import CELL, MISFIT, Actor, CellAccess, as_test
+from relmodel.loading import PathLike
 from relmodel.source import Source, Span
 
 __all__ = ["Access", "Dispatch", "Race", "RaceReport", "find_races"]

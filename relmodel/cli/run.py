@@ -9,11 +9,12 @@ from contextlib import ExitStack, closing, redirect_stdout
 from typing import TYPE_CHECKING
 
 from relmodel.cli import options
+from relmodel.cli.output import Printer
 from relmodel.cli.progress import progress
 from relmodel.errors import InputError, describe
 
 if TYPE_CHECKING:
-    from relmodel.engine.outcome import Result
+    from relmodel.engine.outcome import Outcome, Result
     from relmodel.formats import Options
     from relmodel.loading import TestLike
 
@@ -39,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from relmodel.api import check_all
     from relmodel.loading import options_for
+    from relmodel.report.results import HEADINGS, table, table_rows
 
     if not args.tests and sys.stdin.isatty():
         raise InputError("name some tests, or - for standard input")
@@ -53,11 +55,14 @@ def run(args: argparse.Namespace) -> int:
         update = stack.enter_context(progress(len(tests)))
         selected = _without_rows(tests, args.skip_rows, options_for(model, macros))
         rows = check_all(selected, [model], options.settings(args), macros)
-        printer = stack.enter_context(closing(_Printer(args)))
-        files = 0
+        printer, cells = Printer(args), list[list[str]]()
+        # On the stack, so that an interrupted run still shows the rows that it has.
+        stack.callback(lambda: cells and print(table(HEADINGS, cells), end=""))
+        files, last_file = 0, ""
         for (result,) in stack.enter_context(closing(rows)):
-            files += result.file != printer.last_file
-            printer.add(result)
+            _report(result, args, printer)
+            cells += table_rows(result) if args.format == "table" else []
+            files, last_file = files + (result.file != last_file), result.file
             update(files)
     return printer.status
 
@@ -70,48 +75,26 @@ def _without_rows(tests: Iterable[TestLike], count: int, reading: Options) -> It
         yield from rows[count:] if len(rows) > 1 or getattr(rows[0], "notes", None) else rows
 
 
-class _Printer:
-    def __init__(self, args: argparse.Namespace) -> None:
-        self._args = args
-        self._table: list[list[str]] = []
-        self._errors: set[str] = set()
-        self.status = 0
-        self.last_file = ""
+def _report(result: Result, args: argparse.Namespace, printer: Printer) -> None:
+    from relmodel.engine.outcome import Failure
+    from relmodel.judge import judge
+    from relmodel.report.results import record
 
-    def add(self, result: Result) -> None:
-        from relmodel.engine.outcome import Failure
-        from relmodel.report import log, results
+    if isinstance(result, Failure):
+        printer.failure(result.error, test=result.test, file=result.file, model=result.model)
+        return
+    mismatch = judge(result) if args.judge else None
+    status = 1 if mismatch else result.status
+    printer.result(lambda: _block(result, args), lambda: record(result), status)
+    if mismatch:
+        print(describe(result.file, mismatch, None), file=sys.stderr)
 
-        self.status, self.last_file = max(self.status, result.status), result.file
-        if self._args.format == "json":
-            import json
 
-            print(json.dumps(results.record(result)), flush=True)
-        elif self._args.format == "table":
-            self._table += results.table_rows(result)
-        if isinstance(result, Failure):
-            # A mistake in the model fails every test, and is worth saying once.
-            if (message := str(result.error)) not in self._errors:
-                self._errors.add(message)
-                print(message, file=sys.stderr)
-            return
-        if self._args.format == "log":
-            if result.conditions and not result.conditions[0].name:
-                sys.stdout.write(log.block(result))
-            else:
-                from relmodel.report import nvlitmus
+def _block(outcome: Outcome, args: argparse.Namespace) -> str:
+    from relmodel.report import log, nvlitmus
 
-                sys.stdout.write(nvlitmus.block(result, self._args.quiet))
-            sys.stdout.flush()
-        if self._args.judge:
-            from relmodel.judge import judge
-
-            if mismatch := judge(result):
-                print(describe(result.file, mismatch, None), file=sys.stderr)
-                self.status = max(self.status, 1)
-
-    def close(self) -> None:
-        from relmodel.report import results
-
-        if self._table:
-            sys.stdout.write(results.table(results.HEADINGS, self._table))
+    if args.format != "log":
+        return ""
+    if outcome.conditions and not outcome.conditions[0].name:
+        return log.block(outcome)
+    return nvlitmus.block(outcome, args.quiet)

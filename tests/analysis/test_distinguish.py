@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from relmodel import api
+from relmodel import api, loading
 from relmodel.algebra import terms
 from relmodel.algebra.terms import Kind
 from relmodel.analysis.synthesis.formula import Gates, Solver
@@ -21,7 +21,7 @@ from relmodel.query.table import EventTable
 
 
 def model(text, name="mine.cat"):
-    return api.text(f'"A model"\n{text}', name)
+    return loading.text(f'"A model"\n{text}', name)
 
 
 def pairs(relation):
@@ -38,8 +38,8 @@ def smallest(first, second, architecture, events, **options):
 def test_store_buffers(strong, weak):
     test = distinguish(strong, weak, "X86", 6).test
     assert (test.events, test.text.count("MOV")) == (4, 4)
-    assert api.check(api.text(test.text), strong).observation == "Never"
-    assert api.check(api.text(test.text), weak).observation == "Sometimes"
+    assert api.check(loading.text(test.text), strong).observation == "Never"
+    assert api.check(loading.text(test.text), weak).observation == "Sometimes"
     assert smallest(weak, strong, "X86", 6) is None
 
 
@@ -84,7 +84,7 @@ def test_recursion_is_the_least_fixed_point():
 
 
 def test_scopes_and_variants():
-    variant = api.load_model("ptx", variants=["nvlitmus"], label="ptx -variant nvlitmus")
+    variant = loading.load_model("ptx", variants=["nvlitmus"], label="ptx -variant nvlitmus")
     test = distinguish("ptx", variant, "PTX", 5).test
     assert test.name == "ptx_vs_ptx-variant-nvlitmus"
     assert (test.forbidden.verdict.positive, test.allowed.verdict.positive > 0) == (0, True)
@@ -106,7 +106,7 @@ def test_refusals(text, reason):
 @pytest.mark.parametrize("architecture", WRITABLE)
 def test_random_programs_mean_what_their_text_means(architecture):
     """Every base name and the default model's verdict are the same in SAT as in a real run."""
-    writer, gates, default = writer_for(architecture), Gates(rounds=3), api.load_model()
+    writer, gates, default = writer_for(architecture), Gates(rounds=3), loading.load_model()
     vocabulary = Vocabulary(writer)
     programs, target = Programs(vocabulary, 5, gates), vocabulary.test.architecture
     judge, plan = Judge(programs, gates), default.plan(target, frozenset(), {})
@@ -131,7 +131,7 @@ def test_random_programs_mean_what_their_text_means(architecture):
         sketch = programs.sketch(solution)._replace(name="random")
         text = writer.write(sketch)
         fixed = [x if x in solution else -x for x in programs.variables]
-        positive = api.check(api.text(text), default).verdict.positive
+        positive = api.check(loading.text(text), default).verdict.positive
         assert bool(judging.solve([*fixed, allowed])) == bool(positive), text
         events = [a for (a, _), x in literals[terms.EVENTS].items() if x in solution]
         real = Evaluator(EventTable([skeleton_of(writer, sketch)]))

@@ -4,13 +4,13 @@ from itertools import islice
 
 import pytest
 
-from relmodel import api
+from relmodel import api, loading
 from relmodel.analysis.synthesis.cycles import generate
 from relmodel.cli import main
 from relmodel.errors import InputError, UnsupportedError
 from relmodel.formats.writers import WRITABLE
 
-ANYTHING = api.text('"Every candidate"\ninclude "cos.cat"', "anything.cat")
+ANYTHING = loading.text('"Every candidate"\ninclude "cos.cat"', "anything.cat")
 
 
 def named(architecture, size, only=None):
@@ -18,7 +18,7 @@ def named(architecture, size, only=None):
 
 
 def observations(tests, model):
-    results = api.check_many([api.text(test.text) for test in tests], model)
+    results = api.check_many([loading.text(test.text) for test in tests], model)
     assert not results.failures
     return {outcome.test: str(outcome.observation) for outcome in results}
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from relmodel import api
+from relmodel import api, loading
 from relmodel.errors import InputError, UnsupportedError
 
 BUNDLED = sorted((Path(__file__).parents[2] / "litmus" / "aarch64").glob("*.litmus"))
@@ -24,7 +24,7 @@ def check(*threads, init=POINTERS, final="", model=None):
     if len(columns) == 1:
         columns.append(["P1"])
     rows = "".join(" | ".join(row) + " ;\n" for row in zip_longest(*columns, fillvalue=""))
-    return api.check(api.text(f"AArch64 T\n{{ {init} }}\n{rows}{final}\n"), model)
+    return api.check(loading.text(f"AArch64 T\n{{ {init} }}\n{rows}{final}\n"), model)
 
 
 def load_buffering(code, model=None):
@@ -75,7 +75,7 @@ def test_values(code, value):
     assert list(outcome.states) == [(value,)]
 
 
-@pytest.mark.parametrize("model", [None, api.text(FROM_REGISTERS)], ids=["bundled", "catdep"])
+@pytest.mark.parametrize("model", [None, loading.text(FROM_REGISTERS)], ids=["bundled", "catdep"])
 @pytest.mark.parametrize(
     ("code", "observation"),
     [

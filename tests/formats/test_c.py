@@ -1,6 +1,6 @@
 import pytest
 
-from relmodel import api, files
+from relmodel import api, files, loading
 from relmodel.engine.outcome import Failure
 from relmodel.errors import InputError, UnsupportedError
 
@@ -31,10 +31,10 @@ def run(tmp_path):
     def check(*bodies, init="", final="", checks="", variants=("lkmmv2",)):
         threads = [f"P{i}(int *x, int *y) {{\n{body}\n}}" for i, body in enumerate(bodies)]
         text = "\n".join([f"C t\n{{{init}}}", *threads, final])
-        model = api.load_model(
-            api.text(SEQUENTIAL + checks), bell=tmp_path / "tags.bell", variants=variants
+        model = loading.load_model(
+            loading.text(SEQUENTIAL + checks), bell=tmp_path / "tags.bell", variants=variants
         )
-        ((result,),) = api.check_all([api.text(text)], [model], macros=api.text(MACROS))
+        ((result,),) = api.check_all([loading.text(text)], [model], macros=loading.text(MACROS))
         if isinstance(result, Failure):
             raise result.error
         return result
@@ -192,7 +192,7 @@ def test_comments_around_the_code():
         void P0 (volatile int* x) // {
         { int r = (*x); /* } */ }
         (* r is one *) exists (0:r=1) (* done *)"""
-    assert api.check(api.text(text)).observation == "Always"
+    assert api.check(loading.text(text)).observation == "Always"
 
 
 @pytest.mark.parametrize(

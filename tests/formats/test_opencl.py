@@ -1,6 +1,6 @@
 import pytest
 
-from relmodel import api, files
+from relmodel import api, files, loading
 from relmodel.errors import InputError, UnsupportedError
 
 PARAMETERS = "(global atomic_int *x, local atomic_int *y)"
@@ -9,7 +9,7 @@ PARAMETERS = "(global atomic_int *x, local atomic_int *y)"
 def check(*bodies, final="", second="@wg 0, dev 0"):
     places = ("@wg 0, dev 0", second)
     threads = [f"P{i}{places[i]} {PARAMETERS} {{ {body} }}" for i, body in enumerate(bodies)]
-    return api.check(api.text("\n".join(["OPENCL t\n{}", *threads, final])))
+    return api.check(loading.text("\n".join(["OPENCL t\n{}", *threads, final])))
 
 
 @pytest.mark.parametrize(

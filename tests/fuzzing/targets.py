@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from relmodel import api, files, formats
+from relmodel import api, files, formats, loading
 from relmodel.analysis.amdgpu.waits import check_waits
 from relmodel.analysis.campaign import read_campaign
 from relmodel.analysis.expectations import read_expectations
@@ -35,7 +35,7 @@ class Target(NamedTuple):
 
 @cache
 def default_models():
-    return api.load_model()
+    return loading.load_model()
 
 
 def check(test, model, macros=None):
@@ -45,7 +45,7 @@ def check(test, model, macros=None):
 
 
 def litmus(name, text):
-    check(api.text(text, name), default_models())
+    check(loading.text(text, name), default_models())
 
 
 def bundled(name):
@@ -54,28 +54,28 @@ def bundled(name):
 
 def cat(text):
     tests = [bundled("x86/SB.litmus"), bundled("ptx/MP.test")]
-    check(tests, api.load_model(api.text(text, "fuzzed.cat")))
+    check(tests, loading.load_model(loading.text(text, "fuzzed.cat")))
 
 
 def linted(text):
-    lint(api.load_model(api.text(text, "fuzzed.cat")))
+    lint(loading.load_model(loading.text(text, "fuzzed.cat")))
 
 
 def bell(text):
     tests = [bundled("lisa/MP.litmus"), bundled("c/MP.litmus")]
-    check(tests, api.load_model("sc", bell=api.text(text, "fuzzed.bell")))
+    check(tests, loading.load_model("sc", bell=loading.text(text, "fuzzed.bell")))
 
 
 def macros(text):
-    check(api.text(KERNEL_TEST), default_models(), api.text(text, "fuzzed.def"))
+    check(loading.text(KERNEL_TEST), default_models(), loading.text(text, "fuzzed.def"))
 
 
 def listing(text):
-    check_waits(api.text(text, "fuzzed.s"), mcpu=None if "gfx" in text else "gfx803")
+    check_waits(loading.text(text, "fuzzed.s"), mcpu=None if "gfx" in text else "gfx803")
 
 
 def shader(text):
-    find_races(api.text(text), Dispatch([4], {"0": [4] * 16}, local_size=[2]))
+    find_races(loading.text(text), Dispatch([4], {"0": [4] * 16}, local_size=[2]))
 
 
 def saved(name, text):
@@ -89,7 +89,7 @@ def configuration(text):
 
 
 def index(text):
-    list(api.find_tests(saved("@fuzzed", text)))
+    list(loading.find_tests(saved("@fuzzed", text)))
 
 
 def campaign(text):
@@ -97,7 +97,7 @@ def campaign(text):
 
 
 def expectations(text):
-    read_expectations(api.text(text))
+    read_expectations(loading.text(text))
 
 
 TARGETS = {

@@ -4,9 +4,8 @@ import json
 import polars as pl
 import pytest
 
-from relmodel import files
+from relmodel import check_all, files, load_model, text
 from relmodel.analysis.compare import compare
-from relmodel.api import check_all, load_model, text
 from relmodel.engine.settings import Settings
 
 X86 = files.bundled("litmus") / "x86"

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from relmodel import check, load_model, text
 from relmodel.analysis.profile import profile
-from relmodel.api import check, load_model, text
 
 MODEL = """include "cos.cat"
 let com = rf | co | fr

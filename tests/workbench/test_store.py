@@ -7,10 +7,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from relmodel import load_model
 from relmodel.analysis import matrix
 from relmodel.analysis.compare import compare
 from relmodel.analysis.store import read_results
-from relmodel.api import load_model
 from relmodel.engine.settings import Settings
 from relmodel.errors import InputError, UnsupportedError
 

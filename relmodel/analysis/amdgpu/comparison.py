@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from relmodel.analysis.amdgpu.progress import StaleSpin, stale_spins
-from relmodel.api import check_all, load_model
+from relmodel.api import check_all
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure, Outcome, Result, State
 from relmodel.engine.settings import Settings
@@ -18,7 +18,7 @@ from relmodel.formats.amdgpu import gcn, llvm
 from relmodel.formats.amdgpu.assembly import Listing
 from relmodel.formats.amdgpu.compiled import Compiled, compiled_test
 from relmodel.formats.amdgpu.module import Module
-from relmodel.loading import listed
+from relmodel.loading import listed, load_model
 from relmodel.program.expressions import Free
 from relmodel.program.litmus import Test
 

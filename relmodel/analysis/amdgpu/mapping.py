@@ -13,7 +13,6 @@ from relmodel.analysis.amdgpu.minimize import Need, minimize
 from relmodel.analysis.amdgpu.progress import StaleSpin
 from relmodel.analysis.explain import explain
 from relmodel.analysis.explanation import Explanation
-from relmodel.api import load_model
 from relmodel.engine.outcome import Outcome
 from relmodel.engine.settings import Settings
 from relmodel.errors import InputError
@@ -23,7 +22,7 @@ from relmodel.formats.amdgpu.assembly import Listing, read_listing
 from relmodel.formats.amdgpu.llvm import lower_module
 from relmodel.formats.amdgpu.module import Module, read_module
 from relmodel.formats.amdgpu.targets import target
-from relmodel.loading import PathLike
+from relmodel.loading import PathLike, load_model
 from relmodel.program.expressions import Address
 from relmodel.program.litmus import Test
 from relmodel.source import Source

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from relmodel import api
+from relmodel import api, files
 from relmodel.algebra.plan import Plan
 from relmodel.analysis.synthesis.formula import Gates, Solver
 from relmodel.analysis.synthesis.judge import Judge, Picks, counterparts, settled
@@ -192,7 +192,9 @@ def _confirmed(
     contested = {place: value for place, value in sketch.finals.items() if writes[place] > 1}
     for finals in (contested, sketch.finals):
         text = writer.write(sketch._replace(finals=finals))
-        forbidden, allowed = (api.check(api.text(text, sketch.name), model) for model in models)
+        forbidden, allowed = (
+            api.check(files.from_text(text, sketch.name), model) for model in models
+        )
         if allowed.verdict.positive and not forbidden.verdict.positive:
             return DistinguishingTest(sketch.name, text, events, forbidden, allowed)
     raise UnsupportedError(

@@ -11,7 +11,7 @@ from relmodel.events.paths import Path
 from relmodel.events.skeletons import Skeleton, skeletons
 from relmodel.formats.writers.sketch import Action, Form, Sketch, Step
 from relmodel.formats.writers.writer import Writer
-from relmodel.limits import Deadline
+from relmodel.limits import NO_DEADLINE
 
 
 class Part(NamedTuple):
@@ -99,4 +99,4 @@ def skeleton_of(writer: Writer, sketch: Sketch) -> Skeleton:
     (test,) = formats.parse(files.from_text(writer.write(sketch), sketch.name), formats.Options())
     if isinstance(test, RelmodelError):
         raise test
-    return max(skeletons(test, 0, False, Deadline(None)), key=lambda found: len(found.events))
+    return max(skeletons(test, 0, False, NO_DEADLINE), key=lambda found: len(found.events))
