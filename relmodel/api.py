@@ -18,8 +18,8 @@ from relmodel.loading import (
     TestLike,
     listed,
     load_model,
-    options_for,
     read_items,
+    shared_options,
 )
 from relmodel.source import Source
 
@@ -43,9 +43,11 @@ def check_all(
     """Yield each test's result under each model, in order and as they come."""
     settings = settings or Settings()
     # A bell and some variants change what a test's text means, so such models cannot share it.
-    readings = [(options_for(model, macros).essential(), model) for model in models]
-    groups = (list(alike) for _, alike in groupby(readings, lambda x: x[0].meaning()))
-    runs = [(group[0][0], [model for _, model in group]) for group in groups]
+    readings = zip(shared_options(models, macros), models, strict=True)
+    runs = [
+        (options, [model for _, model in alike])
+        for options, alike in groupby(readings, lambda reading: reading[0])
+    ]
     items: Iterable[Item] = read_items(tests)
     if len(runs) > 1:
         items = list(items)

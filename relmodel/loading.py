@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -77,6 +77,19 @@ def load_tests(
 def options_for(model: Model, macros: PathLike | Source | None) -> Options:
     found = macros if isinstance(macros, Source | None) else model.library.find(os.fspath(macros))
     return Options(model.variants, found, model.bell, model.library if model.bell else None)
+
+
+def shared_options(models: Iterable[Model], macros: PathLike | Source | None) -> list[Options]:
+    """Return each model's options, equal for the models that read tests alike."""
+    distinct: dict[Hashable, Options] = {}
+    shared = []
+    for model in models:
+        variants = frozenset(map(str.lower, model.variants)) & formats.READING_VARIANTS
+        options = options_for(model, macros)._replace(variants=variants)
+        # Each model has a library of its own, so libraries are compared by where they search.
+        key = options._replace(library=None), options.library and tuple(options.library.folders)
+        shared.append(distinct.setdefault(key, options))
+    return shared
 
 
 def unused_variants(model: Model) -> list[str]:

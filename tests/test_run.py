@@ -191,6 +191,8 @@ def test_models_with_one_bell_share_the_parsing(sb, monkeypatch):
     models = [relmodel.load_model(x, bell=relmodel.text('"bell"')) for x in ("sc", "tso")]
     (row,) = relmodel.check_all([sb], models)
     assert ([x.observation for x in row], len(parsed)) == (["Never", "Sometimes"], 1)
+    relmodel.compare([sb], models)
+    assert len(parsed) == 2
 
 
 def test_the_frame_has_outcomes_and_failures(sb):

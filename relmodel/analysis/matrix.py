@@ -19,7 +19,7 @@ from relmodel.engine.outcome import Failure, Result
 from relmodel.engine.settings import Settings
 from relmodel.errors import InputError, LimitError, RelmodelError
 from relmodel.formats import Options
-from relmodel.loading import Item, PathLike, TestLike, listed, options_for, parsed, read_items
+from relmodel.loading import Item, PathLike, TestLike, listed, parsed, read_items, shared_options
 from relmodel.program.architecture import Architecture
 from relmodel.program.litmus import Test
 from relmodel.source import Source
@@ -102,7 +102,7 @@ def tasks_for(
     tests: Tests, models: Mapping[str, Model], settings: Settings, macros: PathLike | Source | None
 ) -> list[list[Task]]:
     """Parse the tests, and return for each a task for every model."""
-    options = {name: options_for(model, macros).essential() for name, model in models.items()}
+    options = dict(zip(models, shared_options(models.values(), macros), strict=True))
     # Some formats name their tests after the file.
     content = cache(lambda source: digest(os.path.basename(source.name), source.text))
 

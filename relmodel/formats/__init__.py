@@ -58,14 +58,6 @@ class Options(NamedTuple):
     #: Where the files that the bell includes are found.
     library: Library | None = None
 
-    def essential(self) -> Options:
-        """Return these options without the variants that only models look at."""
-        return self._replace(variants=frozenset(map(str.lower, self.variants)) & READING_VARIANTS)
-
-    def meaning(self) -> object:
-        """Return a key that is equal where tests read alike, though libraries are distinct."""
-        return self._replace(library=None), self.library and self.library.folders
-
 
 class Format(Protocol):
     ARCHITECTURE: Architecture
