@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from relmodel import limits
+from relmodel.base import limits
 
 
 def x86(code="MOV [x],$1 | MOV EAX,[x];", init="", final="exists (1:EAX=1)"):

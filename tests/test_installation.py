@@ -40,7 +40,7 @@ def test_installed_elsewhere(package, tmp_path):
     site = tmp_path / "site"
     run(*PIP, "install", *OFFLINE, "--target", site, package(tmp_path / "source"))
     there = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
-    where = "from relmodel.files import bundled; print(bundled('cat'))"
+    where = "from relmodel.base.files import bundled; print(bundled('cat'))"
     assert run(sys.executable, "-c", where, **there).startswith(str(site))
     assert (site / "relmodel" / "py.typed").exists()
     run(site / "bin" / "relmodel", "examples", "start", **there)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from relmodel.algebra import terms
 from relmodel.algebra.simplify import diagonal, generators, simplify
 from relmodel.algebra.terms import Op, Term
-from relmodel.errors import RelmodelError
-from relmodel.source import Span
+from relmodel.base.errors import RelmodelError
+from relmodel.base.source import Span
 
 UNDEFINED_FLAG = "*undef*"
 

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from relmodel.source import Span
+from relmodel.base.source import Span
 
 
 class Kind(Enum):

@@ -12,10 +12,10 @@ from relmodel.algebra.bounds import static_bound
 from relmodel.algebra.plan import Check, Plan, Predicate, Role
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import NOTHING, Choice, Kind, Op, Shape, Term
+from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.base.source import Span
 from relmodel.cat.primitives import arguments, lift, relation
 from relmodel.cat.values import Linearisations, Orders, Value, as_term, in_order, kind_of
-from relmodel.errors import InputError, UnsupportedError
-from relmodel.source import Span
 
 _BUILT_IN = "built-in"
 

@@ -6,11 +6,13 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import permutations, product
 
-from relmodel import limits
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Facts
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Name, Op, Term
+from relmodel.base import limits
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
+from relmodel.base.source import Span
 from relmodel.cat import idioms, syntax
 from relmodel.cat.operators import apply_operator, common_kind, typed
 from relmodel.cat.values import (
@@ -33,8 +35,6 @@ from relmodel.cat.values import (
     outside,
     unfinished,
 )
-from relmodel.errors import InputError, RelmodelError, UnsupportedError, suggestion
-from relmodel.source import Span
 
 _FROM_COS = frozenset({"co", "coi", "coe", "fr", "fri", "fre", "ca"})
 _LONGEST_LISTED_ORDER = 6

@@ -6,6 +6,9 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
+from relmodel.base.errors import InputError
+from relmodel.base.source import Source, Span
+from relmodel.base.tokens import Tokens, blank_comments
 from relmodel.cat.syntax import (
     Binding,
     Expr,
@@ -19,9 +22,6 @@ from relmodel.cat.syntax import (
     Pattern,
     Var,
 )
-from relmodel.errors import InputError
-from relmodel.source import Source, Span
-from relmodel.tokens import Tokens, blank_comments
 
 T = TypeVar("T")
 

@@ -13,14 +13,7 @@ from itertools import product
 from relmodel.algebra import terms
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Term
-from relmodel.cat.values import (
-    Classes,
-    Linearisations,
-    Orders,
-    OrdersByClass,
-    Value,
-    make_set,
-)
+from relmodel.cat.values import Classes, Linearisations, Orders, OrdersByClass, Value, make_set
 
 _PROBE_SIZE = 4
 _CROSS_PROBES = ((), (2,), (2, 0), (2, 2), (1, 3, 1), (1,) * _PROBE_SIZE)

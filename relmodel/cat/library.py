@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterable
 from glob import glob
 
-from relmodel import files
-from relmodel.errors import InputError, suggestion
-from relmodel.source import Source, Span
+from relmodel.base import files
+from relmodel.base.errors import InputError, suggestion
+from relmodel.base.source import Source, Span
 
 
 class Library:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 
-from relmodel import limits
 from relmodel.algebra import terms
 from relmodel.algebra.terms import Kind, Term
+from relmodel.base import limits
+from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.base.source import Span
 from relmodel.cat.values import (
     EMPTY,
     UNIVERSE,
@@ -21,8 +23,6 @@ from relmodel.cat.values import (
     make_set,
     outside,
 )
-from relmodel.errors import InputError, UnsupportedError
-from relmodel.source import Span
 
 #: For each operator with fixed types: the kind of its operands, and the term that it builds.
 _TYPED: dict[str, tuple[Kind, Callable[..., Term]]] = {

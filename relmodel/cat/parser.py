@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import lru_cache
 
 from relmodel.algebra.plan import Predicate, Role
+from relmodel.base.errors import InputError
+from relmodel.base.limits import deep_recursion
+from relmodel.base.source import Source, Span
 from relmodel.cat import syntax
 from relmodel.cat.expression_parser import PREDICATES, ExpressionParser, is_name
-from relmodel.errors import InputError
-from relmodel.limits import deep_recursion
-from relmodel.source import Source, Span
 
 _ROLES = {role.value: role for role in (Role.FLAG, Role.UNDEFINED, Role.ASSERTION)}
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from relmodel.algebra import terms
 from relmodel.algebra.terms import LOC, Kind, Op, Term
+from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.cat.values import (
     EMPTY,
     Classes,
@@ -17,7 +18,6 @@ from relmodel.cat.values import (
     as_term,
     describe,
 )
-from relmodel.errors import InputError, UnsupportedError
 
 _PO = terms.base("po", Kind.RELATION)
 #: A strict total order of all events, for picking one event out of a class.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from relmodel.algebra.plan import Predicate, Role
-from relmodel.source import Span
+from relmodel.base.source import Span
 
 #: A name, a tuple of names, or `_` for a value that is not kept.
 Pattern = str | tuple[str, ...]

@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from relmodel import limits
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Check, Facts, Plan, Predicate
 from relmodel.algebra.terms import Kind
+from relmodel.base import limits
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.source import Source
 from relmodel.cat import syntax
 from relmodel.cat.choices import Chooser
 from relmodel.cat.evaluator import Evaluator, UnboundNameError, bind, named
@@ -31,8 +33,6 @@ from relmodel.cat.values import (
     kind_of,
     unfinished,
 )
-from relmodel.errors import InputError, RelmodelError, UnsupportedError
-from relmodel.source import Source
 
 _INPUTS = {term.data: term for term in (terms.RF, terms.FW)}
 _PREDEFINED = "predefined "

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from relmodel.algebra import terms
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Term
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.cat import syntax
-from relmodel.errors import InputError, RelmodelError, UnsupportedError
 
 #: A Term, a tuple, a frozenset of values, or an instance of a class below.
 Value = Any

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from relmodel import __version__
-from relmodel.errors import RelmodelError
+from relmodel.base.errors import RelmodelError
 
 COMMANDS = {
     "run": "check tests against a model (the default command)",

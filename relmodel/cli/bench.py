@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
+from relmodel.base.errors import InputError
 from relmodel.cli import options, output
 from relmodel.cli.progress import progress
-from relmodel.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from relmodel.analysis.benchmark import benchmark
-    from relmodel.report import benchmark as report
+    from relmodel.tools.bench import report
+    from relmodel.tools.bench.timing import benchmark
 
     if args.plot and not args.plot.lower().endswith(".svg"):
         raise InputError(f"--plot {args.plot}: the plot is SVG, so its name should end in .svg")

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from relmodel.base.errors import InputError
 from relmodel.cli import options, output
 from relmodel.cli.progress import progress
-from relmodel.errors import InputError
 
 if TYPE_CHECKING:
-    from relmodel.analysis.campaign import Campaign
-    from relmodel.analysis.expectations import Expectations
+    from relmodel.tools.compare.campaign import Campaign
+    from relmodel.tools.compare.expectations import Expectations
 
 _CAMPAIGN_SUFFIXES = (".yaml", ".yml")
 _SET_BY_CAMPAIGN = ("model", "include", "variant", "skipcheck", "define", "conf", "bell", "macros")
@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from relmodel.report import comparison as report
+    from relmodel.tools.compare import report
 
     campaign = _campaign(args)
     inputs = [*args.tests, *campaign.tests, *(x.origin for x in campaign.expect.values())]
@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     if campaign.csv:
         output.write(campaign.csv, report.comparison_csv(found))
     if campaign.html:
-        from relmodel.report.comparison_page import comparison_html
+        from relmodel.tools.compare.page import comparison_html
 
         with progress() as update:
             page = comparison_html(found, args.pictures, update)
@@ -73,8 +73,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _campaign(args: argparse.Namespace) -> Campaign:
-    from relmodel.analysis.campaign import Campaign
-    from relmodel.analysis.matrix import named_models
+    from relmodel.tools.compare.campaign import Campaign
+    from relmodel.tools.compare.matrix import named_models
 
     if any(name.lower().endswith(_CAMPAIGN_SUFFIXES) for name in args.tests):
         campaign = _from_yaml(args)
@@ -92,7 +92,7 @@ def _campaign(args: argparse.Namespace) -> Campaign:
 
 def _from_yaml(args: argparse.Namespace) -> Campaign:
     """Limits on the command line come before the campaign's."""
-    from relmodel.analysis.campaign import read_campaign
+    from relmodel.tools.compare.campaign import read_campaign
 
     if len(args.tests) > 1 or any(vars(args)[option] for option in _SET_BY_CAMPAIGN):
         raise InputError("a campaign names its own tests and models, with their options")
@@ -108,7 +108,7 @@ def _from_yaml(args: argparse.Namespace) -> Campaign:
 
 
 def _expectations(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Expectations]:
-    from relmodel.analysis.expectations import read_expectations
+    from relmodel.tools.compare.expectations import read_expectations
 
     # A model goes by its name, or by what followed its -m. Either may hold an equals sign.
     known = dict(zip(args.model, names, strict=False)) | {name: name for name in names}

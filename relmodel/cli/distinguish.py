@@ -6,10 +6,10 @@ import argparse
 import json
 import sys
 
+from relmodel.base.errors import TimeLimitError
 from relmodel.cli import options, output
 from relmodel.cli.generate import add_writing
 from relmodel.cli.progress import progress
-from relmodel.errors import TimeLimitError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,9 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from relmodel.analysis.synthesis.saving import save_tests
-    from relmodel.analysis.synthesis.search import distinguish
-    from relmodel.report.distinction import distinction_record, distinction_summary
+    from relmodel.tools.synthesis.report import distinction_record, distinction_summary
+    from relmodel.tools.synthesis.saving import save_tests
+    from relmodel.tools.synthesis.search import distinguish
 
     forbidding, allowing = (options.model(x, args) for x in (args.forbidding, args.allowing))
     output.warn_of_twins([args.forbidding, args.allowing], args)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from relmodel.files import copy_examples
+from relmodel.base.files import copy_examples
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from functools import partial
 
+from relmodel.base.errors import InputError, RelmodelError
 from relmodel.cli import options, output
-from relmodel.errors import InputError, RelmodelError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,10 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from relmodel.analysis.explain import explain
     from relmodel.engine.outcome import Failure
-    from relmodel.loading import options_for, read_tests
-    from relmodel.report.explanation import explanation_record, explanation_text
+    from relmodel.running.loading import options_for, read_tests
+    from relmodel.tools.explain.findings import explain
+    from relmodel.tools.explain.report import explanation_record, explanation_text
 
     model, settings = options.one_model(args), options.settings(args)
     inputs = options.tests(args.tests)

@@ -7,8 +7,8 @@ import json
 from collections import Counter
 from itertools import islice
 
+from relmodel.base.errors import LimitError
 from relmodel.cli import options
-from relmodel.errors import LimitError
 
 
 def add_writing(parser: argparse.ArgumentParser, folder_required: bool) -> None:
@@ -40,8 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from relmodel.analysis.synthesis.cycles import generate
-    from relmodel.analysis.synthesis.saving import save_tests
+    from relmodel.tools.synthesis.cycles import generate
+    from relmodel.tools.synthesis.saving import save_tests
 
     tests = list(islice(generate(args.arch, args.size, args.only), min(args.limit, 2**31) + 1))
     if len(tests) > args.limit:

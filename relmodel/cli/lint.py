@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from functools import partial
 
+from relmodel.base.errors import RelmodelError
 from relmodel.cli import options, output
-from relmodel.errors import RelmodelError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from relmodel.analysis.lint import lint
-    from relmodel.report.lint import record, text
+    from relmodel.tools.lint.findings import lint
+    from relmodel.tools.lint.report import record, text
 
     printer = output.Printer(args)
     for specification in [*args.models, *args.model] or [None]:

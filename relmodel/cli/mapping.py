@@ -6,13 +6,13 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
+from relmodel.base.errors import InputError, RelmodelError
 from relmodel.cli import options, output
 from relmodel.cli.waits import add_compiler
-from relmodel.errors import InputError, RelmodelError
 
 if TYPE_CHECKING:
-    from relmodel.analysis.amdgpu.mapping import MappingReport
     from relmodel.engine.settings import Settings
+    from relmodel.tools.amdgpu.mapping import MappingReport
 
 _MOST_EXPLAINED = 4
 
@@ -46,8 +46,8 @@ def run(args: argparse.Namespace) -> int:
 def _sweep(args: argparse.Namespace, variants: list[str], settings: Settings) -> int:
     import json
 
-    from relmodel.analysis.amdgpu.sweep import sweep_mappings
-    from relmodel.report import mapping
+    from relmodel.tools.amdgpu import mapping_report as mapping
+    from relmodel.tools.amdgpu.sweep import sweep_mappings
 
     if args.tests or args.asm or args.svg or args.dot:
         raise InputError("--sweep makes its own tests, and takes no TEST, --asm, --svg or --dot")
@@ -64,10 +64,10 @@ def _sweep(args: argparse.Namespace, variants: list[str], settings: Settings) ->
 
 
 def _tests(args: argparse.Namespace, variants: list[str], settings: Settings) -> int:
-    from relmodel.analysis.amdgpu.mapping import check_mapping
+    from relmodel.base.source import Source
     from relmodel.engine.outcome import Failure
-    from relmodel.loading import read_items
-    from relmodel.source import Source
+    from relmodel.running.loading import read_items
+    from relmodel.tools.amdgpu.mapping import check_mapping
 
     inputs = options.tests(args.tests)
     if (args.asm or args.svg or args.dot) and len(inputs) != 1:
@@ -98,7 +98,7 @@ def _tests(args: argparse.Namespace, variants: list[str], settings: Settings) ->
 
 
 def _write(report: MappingReport, args: argparse.Namespace, printer: output.Printer) -> None:
-    from relmodel.report.mapping import record, text
+    from relmodel.tools.amdgpu.mapping_report import record, text
 
     shown = [report.explain(x) for x in report.violations[:_MOST_EXPLAINED]]
     printer.result(lambda: text(report, shown), lambda: record(report, shown), report.status)

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from relmodel.analysis.names import predefined_names
+    from relmodel.tools.names import predefined_names
 
     names = predefined_names(args.architecture)
     if args.format == "json":

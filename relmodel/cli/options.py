@@ -9,14 +9,14 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NoReturn
 
-from relmodel.errors import InputError, describe
+from relmodel.base.errors import InputError, describe
 
 if TYPE_CHECKING:
-    from relmodel.configuration import Configuration
+    from relmodel.base.source import Source
     from relmodel.engine.model import Model
     from relmodel.engine.settings import Settings
-    from relmodel.loading import TestLike
-    from relmodel.source import Source
+    from relmodel.running.configuration import Configuration
+    from relmodel.running.loading import TestLike
 
 _INPUT_SUFFIXES = (".litmus", ".test", ".cat", ".bell", ".def", ".cfg", ".ll")
 
@@ -92,7 +92,7 @@ def words(lists: Iterable[str]) -> list[str]:
 
 
 def _configuration(*scopes: argparse.Namespace) -> Configuration:
-    from relmodel.configuration import Configuration
+    from relmodel.running.configuration import Configuration
 
     configuration = Configuration([folder for args in scopes for folder in args.include])
     for folder in configuration.include:
@@ -111,7 +111,7 @@ class _OwnOptions(argparse.ArgumentParser):
 
 def model(specification: str | None, args: argparse.Namespace) -> Model:
     """Load one model: a file or a name, which may be followed by options of its own."""
-    from relmodel.loading import load_model
+    from relmodel.running.loading import load_model
 
     name, label, scopes = specification, None, [args]
     if specification and " -" in f" {specification}" and not os.path.isfile(specification):
@@ -140,7 +140,7 @@ def model(specification: str | None, args: argparse.Namespace) -> Model:
 
 
 def warn_of_unused_variants(model: Model) -> None:
-    from relmodel.loading import unused_variants
+    from relmodel.running.loading import unused_variants
 
     for variant in unused_variants(model):
         message = f"the model '{model.name()}' never tests the variant '{variant}'"
@@ -186,8 +186,8 @@ def settings(args: argparse.Namespace) -> Settings:
 
 def tests(names: Iterable[str]) -> list[TestLike]:
     """Return the files that arguments stand for; `-` is standard input."""
-    from relmodel import files
-    from relmodel.loading import find_tests
+    from relmodel.base import files
+    from relmodel.running.loading import find_tests
 
     found: list[TestLike] = []
     for name in names:

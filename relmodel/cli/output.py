@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from relmodel.base.errors import InputError, RelmodelError, describe
 from relmodel.cli import options
-from relmodel.errors import InputError, RelmodelError, describe
 
 if TYPE_CHECKING:
-    from relmodel.analysis.explanation import Explanation
     from relmodel.engine.model import Model
+    from relmodel.tools.explain.explanation import Explanation
 
 
 class Printer:
@@ -33,7 +33,7 @@ class Printer:
 
     def failure(self, error: RelmodelError, **names: str) -> None:
         """Say why the input that `names` identify got no result."""
-        from relmodel.report.results import error_record
+        from relmodel.running.results import error_record
 
         self.errors([str(error)])
         if self._json:
@@ -74,7 +74,7 @@ def check_paths(
 
 
 def write(path: str, text: str) -> None:
-    from relmodel.analysis.writing import write_atomically
+    from relmodel.base.writing import write_atomically
 
     data = text.encode(errors="replace")
     if _is_standard_output(path):
@@ -97,7 +97,7 @@ def add_pictures(parser: argparse.ArgumentParser, subject: str) -> None:
 
 
 def write_pictures(args: argparse.Namespace, explanation: Explanation, index: int = 0) -> None:
-    from relmodel.report.graph import explanation_dot, explanation_svg
+    from relmodel.tools.explain.graph import explanation_dot, explanation_svg
 
     for path, draw in ((args.dot, explanation_dot), (args.svg, explanation_svg)):
         if path:

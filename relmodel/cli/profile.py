@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from relmodel.analysis.profile import profile
-    from relmodel.report import profile as report
+    from relmodel.tools.profile import report
+    from relmodel.tools.profile.profiler import profile
 
     model, tests = options.one_model(args), options.tests(args.tests)
     found = profile(tests, model, options.settings(args), macros=options.macros(args))

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeVar
 
+from relmodel.base.errors import InputError, RelmodelError
 from relmodel.cli import options, output
-from relmodel.errors import InputError, RelmodelError
 
 T = TypeVar("T")
 
@@ -67,9 +67,9 @@ def _each_once(entries: Sequence[tuple[str, T]], flag: str) -> dict[str, T]:
 
 
 def run(args: argparse.Namespace) -> int:
-    from relmodel import files
-    from relmodel.analysis.races import Dispatch, find_races
-    from relmodel.report.races import record, text
+    from relmodel.base import files
+    from relmodel.tools.races.finder import Dispatch, find_races
+    from relmodel.tools.races.report import record, text
 
     dispatch = Dispatch(
         invocations=args.invocations,

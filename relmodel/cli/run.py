@@ -8,15 +8,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, redirect_stdout
 from typing import TYPE_CHECKING
 
+from relmodel.base.errors import InputError, describe
 from relmodel.cli import options
 from relmodel.cli.output import Printer
 from relmodel.cli.progress import progress
-from relmodel.errors import InputError, describe
 
 if TYPE_CHECKING:
     from relmodel.engine.outcome import Outcome, Result
     from relmodel.formats import Options
-    from relmodel.loading import TestLike
+    from relmodel.running.loading import TestLike
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,9 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from relmodel.api import check_all
-    from relmodel.loading import options_for
-    from relmodel.report.results import HEADINGS, table, table_rows
+    from relmodel.running.api import check_all
+    from relmodel.running.loading import options_for
+    from relmodel.running.results import HEADINGS, table, table_rows
 
     if not args.tests and sys.stdin.isatty():
         raise InputError("name some tests, or - for standard input")
@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _without_rows(tests: Iterable[TestLike], count: int, reading: Options) -> Iterator[TestLike]:
-    from relmodel.loading import read_tests
+    from relmodel.running.loading import read_tests
 
     for test in tests:
         rows = list(read_tests([test], reading)) if count else [test]
@@ -77,8 +77,8 @@ def _without_rows(tests: Iterable[TestLike], count: int, reading: Options) -> It
 
 def _report(result: Result, args: argparse.Namespace, printer: Printer) -> None:
     from relmodel.engine.outcome import Failure
-    from relmodel.judge import judge
-    from relmodel.report.results import record
+    from relmodel.running.judge import judge
+    from relmodel.running.results import record
 
     if isinstance(result, Failure):
         printer.failure(result.error, test=result.test, file=result.file, model=result.model)
@@ -91,7 +91,7 @@ def _report(result: Result, args: argparse.Namespace, printer: Printer) -> None:
 
 
 def _block(outcome: Outcome, args: argparse.Namespace) -> str:
-    from relmodel.report import log, nvlitmus
+    from relmodel.running import log, nvlitmus
 
     if args.format != "log":
         return ""

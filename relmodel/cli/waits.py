@@ -6,8 +6,8 @@ import argparse
 import sys
 from functools import partial
 
+from relmodel.base.errors import RelmodelError
 from relmodel.cli import options, output
-from relmodel.errors import RelmodelError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,9 +29,9 @@ def add_compiler(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from relmodel import files
-    from relmodel.analysis.amdgpu.waits import check_waits
-    from relmodel.report.waits import record, text
+    from relmodel.base import files
+    from relmodel.tools.amdgpu.waits import check_waits
+    from relmodel.tools.amdgpu.waits_report import record, text
 
     printer = output.Printer(args)
     for name in args.listings:

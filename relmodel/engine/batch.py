@@ -7,15 +7,15 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from relmodel.algebra.plan import Plan
+from relmodel.base.errors import LimitError, RelmodelError
+from relmodel.base.limits import Deadline, deep_recursion
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure, Outcome, Result
 from relmodel.engine.planning import planned
 from relmodel.engine.search import HugeError, Job, Search
 from relmodel.engine.settings import Settings
 from relmodel.engine.tally import Tally
-from relmodel.errors import LimitError, RelmodelError
 from relmodel.events.skeletons import Skeleton, skeletons
-from relmodel.limits import Deadline, deep_recursion
 from relmodel.program.expressions import op
 from relmodel.program.litmus import Test
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from relmodel.algebra.plan import Query
 from relmodel.algebra.terms import SAME_VALUE, Term, walk
+from relmodel.base.limits import Deadline
 from relmodel.engine.inputs import Choices
 from relmodel.engine.space import Space
 from relmodel.events.values import Logic, Valuation
-from relmodel.limits import Deadline
 from relmodel.query.evaluator import CandidateEvaluator, Evaluator
 from relmodel.query.relation import Relation, notes_of
 from relmodel.sat.circuit import FALSE, TRUE, Circuit, Clause, TooLargeError

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from relmodel.algebra.plan import Facts, Plan
 from relmodel.algebra.terms import Kind
+from relmodel.base.errors import InputError, RelmodelError, suggestion
+from relmodel.base.source import Source
 from relmodel.cat import syntax
 from relmodel.cat.library import Library
 from relmodel.cat.parser import parse, parse_define
 from relmodel.cat.primitives import PRIMITIVES
 from relmodel.cat.unfold import Request, unfold
-from relmodel.errors import InputError, RelmodelError, suggestion
 from relmodel.program.architecture import Architecture
-from relmodel.source import Source
 
 _MOST_PLANS = 512
 

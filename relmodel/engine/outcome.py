@@ -10,8 +10,8 @@ from enum import StrEnum
 from functools import cached_property, lru_cache
 
 from relmodel.algebra.plan import UNDEFINED_FLAG
+from relmodel.base.errors import RelmodelError
 from relmodel.engine.model import Model
-from relmodel.errors import RelmodelError
 from relmodel.program.expressions import Apply, Expr, Slot, Value, compute
 from relmodel.program.litmus import Condition, Quantifier, Test
 

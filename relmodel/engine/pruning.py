@@ -17,10 +17,10 @@ import numpy as np
 from relmodel.algebra.bounds import is_local, local_bound
 from relmodel.algebra.plan import Plan, Query
 from relmodel.algebra.simplify import generators
+from relmodel.base.limits import Deadline
 from relmodel.engine.candidates import Candidates, Factor, slices
 from relmodel.engine.encoding import Encoding
 from relmodel.engine.space import Space, input_terms
-from relmodel.limits import Deadline
 from relmodel.program.expressions import Address
 from relmodel.query.evaluator import Evaluator
 from relmodel.query.relation import Array

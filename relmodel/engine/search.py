@@ -7,6 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from relmodel.algebra.plan import Plan, Query
+from relmodel.base.errors import LimitError, RelmodelError
+from relmodel.base.limits import Deadline
 from relmodel.engine.candidates import every_candidate
 from relmodel.engine.outcome import satisfies
 from relmodel.engine.pruning import SMALL, Pruner
@@ -15,8 +17,6 @@ from relmodel.engine.sieve import Sieve, Sifted
 from relmodel.engine.space import Space, spaces
 from relmodel.engine.tally import Tally
 from relmodel.engine.witnesses import Proposer
-from relmodel.errors import LimitError, RelmodelError
-from relmodel.limits import Deadline
 from relmodel.program.expressions import Expr
 from relmodel.program.litmus import Test
 from relmodel.query.evaluator import Evaluator

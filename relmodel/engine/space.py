@@ -8,10 +8,10 @@ from math import prod
 
 import numpy as np
 
-from relmodel import limits
 from relmodel.algebra import terms
 from relmodel.algebra.terms import Op, Shape, Term
-from relmodel.errors import UnsupportedError
+from relmodel.base import limits
+from relmodel.base.errors import UnsupportedError
 from relmodel.events.skeletons import Skeleton
 from relmodel.query.evaluator import Evaluator
 from relmodel.query.relation import Relation

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import TypeVar
 
+from relmodel.base.errors import InputError, LimitError, RelmodelError, UnsupportedError
 from relmodel.engine.candidates import Candidates
 from relmodel.engine.outcome import State
 from relmodel.engine.sieve import Sifted
-from relmodel.errors import InputError, LimitError, RelmodelError, UnsupportedError
 from relmodel.events import cycles
 from relmodel.program.expressions import Invalid
 

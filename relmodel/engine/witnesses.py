@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from relmodel.algebra.plan import Plan, Query
+from relmodel.base.limits import Deadline
 from relmodel.engine.candidates import Candidates, to_masks
 from relmodel.engine.encoding import Encoding
 from relmodel.engine.space import Space
-from relmodel.limits import Deadline
 from relmodel.query.evaluator import Evaluator
 from relmodel.sat.circuit import FALSE
 from relmodel.sat.solver import solutions

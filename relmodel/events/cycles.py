@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from relmodel.errors import UnsupportedError
+from relmodel.base.errors import UnsupportedError
 from relmodel.events.equations import Problem, bind, satisfiable, solutions, trials
 from relmodel.events.skeletons import Skeleton, shown_as
 from relmodel.program.expressions import (

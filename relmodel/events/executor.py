@@ -4,20 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Sequence
 
-from relmodel import limits
-from relmodel.errors import LimitError, UnsupportedError
+from relmodel.base import limits
+from relmodel.base.errors import LimitError, UnsupportedError
 from relmodel.events.paths import Event, Fault, Path
 from relmodel.events.state import NO_EVENTS, ZERO, Flow, Scope, State
-from relmodel.program.expressions import (
-    SYMBOLIC,
-    Address,
-    Apply,
-    Expr,
-    Invalid,
-    Slot,
-    Value,
-    fold,
-)
+from relmodel.program.expressions import SYMBOLIC, Address, Apply, Expr, Invalid, Slot, Value, fold
 from relmodel.program.instructions import (
     Assign,
     Assume,

@@ -6,10 +6,10 @@ from collections.abc import Collection, Hashable, Sequence
 from itertools import product
 from math import prod
 
-from relmodel.errors import UnsupportedError
+from relmodel.base.errors import UnsupportedError
+from relmodel.base.limits import NO_DEADLINE, Deadline
 from relmodel.events.executor import Executor
 from relmodel.events.paths import Event, Path
-from relmodel.limits import NO_DEADLINE, Deadline
 from relmodel.program.expressions import Expr, Slot, Value, subexpressions, substitute
 from relmodel.program.litmus import Test, Thread
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from relmodel.errors import UnsupportedError
+from relmodel.base.errors import UnsupportedError
 from relmodel.events.paths import Path
 from relmodel.program.expressions import Address
 from relmodel.program.litmus import Test

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 
-from relmodel import limits
-from relmodel.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base import limits
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.source import Span
 from relmodel.events.exploration import explore
 from relmodel.events.paths import Event, Path
 from relmodel.events.sizes import check_sizes
@@ -26,7 +27,6 @@ from relmodel.program.expressions import (
 )
 from relmodel.program.instructions import written_from
 from relmodel.program.litmus import Observed, Test
-from relmodel.source import Span
 
 _INITIAL = frozenset({"W", "M", "IW"})
 

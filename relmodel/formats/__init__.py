@@ -9,35 +9,35 @@ from importlib import import_module
 from pathlib import PurePath
 from typing import NamedTuple, Protocol
 
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
+from relmodel.base.limits import deep_recursion
+from relmodel.base.source import Source
 from relmodel.cat.library import Library
-from relmodel.errors import InputError, RelmodelError, UnsupportedError, suggestion
-from relmodel.limits import deep_recursion
 from relmodel.program.architecture import Architecture
 from relmodel.program.litmus import Test
-from relmodel.source import Source
 
 #: The module for each first word of a .litmus file, which is also the architecture's name.
 ARCHITECTURES = {
-    "X86": "x86",
-    "X86_64": "x86_64",
-    "RISCV": "riscv",
-    "AArch64": "aarch64",
-    "ARM": "arm",
-    "PPC": "ppc",
-    "BPF": "bpf",
+    "X86": "cpu.x86",
+    "X86_64": "cpu.x86_64",
+    "RISCV": "cpu.riscv",
+    "AArch64": "cpu.aarch64",
+    "ARM": "cpu.arm",
+    "PPC": "cpu.ppc",
+    "BPF": "cpu.bpf",
     "C": "c",
-    "OpenCL": "opencl",
+    "OpenCL": "gpu.opencl",
     "LISA": "lisa",
     "Bell": "lisa",
-    "PTX": "ptx",
-    "Vulkan": "vulkan",
-    "GCN": "amdgpu.gcn",
-    "LLVM": "amdgpu.llvm",
+    "PTX": "gpu.ptx",
+    "Vulkan": "gpu.vulkan",
+    "GCN": "gpu.gcn.reader",
+    "LLVM": "ssa.llvm.reader",
 }
 #: The module for each kind of file that does not start with an architecture.
-SUFFIXES = {".test": "nvlitmus", ".ll": "amdgpu.llvm"}
+SUFFIXES = {".test": "gpu.nvlitmus", ".ll": "ssa.llvm.reader"}
 #: How such a file's first word starts, for text that has no suffix, such as standard input.
-OPENINGS = {r"\.(global|shared|surfref|texref)\b|d[0-9]+\.b|\$[0-9]": "nvlitmus"}
+OPENINGS = {r"\.(global|shared|surfref|texref)\b|d[0-9]+\.b|\$[0-9]": "gpu.nvlitmus"}
 
 #: The variants that some format looks at.
 READING_VARIANTS = frozenset({"lkmmv1", "lkmmv2"})

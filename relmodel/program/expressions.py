@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from relmodel.limits import INTEGER_BITS
+from relmodel.base.limits import INTEGER_BITS
 
 
 class Address(NamedTuple):

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
+from relmodel.base.source import Span
 from relmodel.program.architecture import Architecture
 from relmodel.program.expressions import Address, Expr, Value
 from relmodel.program.instructions import Instruction
-from relmodel.source import Span
 
 
 class Thread(NamedTuple):

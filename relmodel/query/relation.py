@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from relmodel.errors import LimitError
+from relmodel.base.errors import LimitError
 
 Array = NDArray[Any]
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from relmodel import limits
-from relmodel.errors import UnsupportedError
+from relmodel.base import limits
+from relmodel.base.errors import UnsupportedError
 from relmodel.query.relation import (
     NO_EDGES,
     Array,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from relmodel.limits import NO_DEADLINE, Deadline
+from relmodel.base.limits import NO_DEADLINE, Deadline
 from relmodel.query.relation import (
     NO_EDGES,
     Array,

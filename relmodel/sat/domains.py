@@ -9,7 +9,7 @@ from math import factorial
 import numpy as np
 
 from relmodel.algebra.terms import Shape
-from relmodel.limits import NO_DEADLINE, Deadline
+from relmodel.base.limits import NO_DEADLINE, Deadline
 from relmodel.query.relation import Array
 from relmodel.sat.circuit import FALSE, TRUE, Circuit, Clause
 from relmodel.sat.solver import solutions

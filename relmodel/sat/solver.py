@@ -9,7 +9,7 @@ from operator import neg
 
 import numpy as np
 
-from relmodel.limits import Deadline
+from relmodel.base.limits import Deadline
 from relmodel.query.relation import Array, distinct
 from relmodel.sat.circuit import TRUE, Clause
 

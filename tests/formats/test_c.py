@@ -1,8 +1,9 @@
 import pytest
 
-from relmodel import api, files, loading
+from relmodel.base import files
+from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.engine.outcome import Failure
-from relmodel.errors import InputError, UnsupportedError
+from relmodel.running import api, loading
 
 MACROS = """
 // The shape of the kernel's macro file.

@@ -28,7 +28,7 @@ def hang(*_):
 
 def attempt(target, text, findings, patience):
     """Run one input. Keep the first that fails at each place, and go on."""
-    from relmodel.errors import RelmodelError
+    from relmodel.base.errors import RelmodelError
 
     signal.setitimer(signal.ITIMER_VIRTUAL, patience)
     try:

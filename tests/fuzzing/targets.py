@@ -6,15 +6,16 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from relmodel import api, files, formats, loading
-from relmodel.analysis.amdgpu.waits import check_waits
-from relmodel.analysis.campaign import read_campaign
-from relmodel.analysis.expectations import read_expectations
-from relmodel.analysis.lint import lint
-from relmodel.analysis.races import Dispatch, find_races
-from relmodel.configuration import Configuration
+from relmodel import formats
+from relmodel.base import files
 from relmodel.engine.settings import Settings
-from relmodel.report import log, results
+from relmodel.running import api, loading, log, results
+from relmodel.running.configuration import Configuration
+from relmodel.tools.amdgpu.waits import check_waits
+from relmodel.tools.compare.campaign import read_campaign
+from relmodel.tools.compare.expectations import read_expectations
+from relmodel.tools.lint.findings import lint
+from relmodel.tools.races.finder import Dispatch, find_races
 
 SETTINGS = Settings(timeout=0.05, memory=2**28)
 MODEL = r"^(let|acyclic|empty|irreflexive|with|include) "
@@ -103,22 +104,26 @@ def expectations(text):
 TARGETS = {
     **{
         name.lower(): Target(
-            partial(litmus, "fuzzed.litmus"), rf"\A\s*{name}\s", f"formats/{module.split('.')[0]}"
+            partial(litmus, "fuzzed.litmus"),
+            rf"\A\s*{name}\s",
+            f"formats/{module.removesuffix('.reader').replace('.', '/')}",
         )
         for name, module in formats.ARCHITECTURES.items()
         if name not in ("Bell", "LLVM")
     },
-    "nvlitmus": Target(partial(litmus, "fuzzed.test"), r"^\s*d\d\.b\d", "formats/nvlitmus"),
-    "llvm": Target(partial(litmus, "fuzzed.ll"), r"^define ", "formats/amdgpu"),
-    "listing": Target(listing, r"\A[^|]*\bs_waitcnt[^|]*\Z", "formats/amdgpu"),
-    "nir": Target(shader, r"^\s*impl\s", "formats/shaders/nir"),
-    "dxil": Target(shader, r"^\s*DXIL MODULE:", "formats/shaders/dxil"),
+    "nvlitmus": Target(partial(litmus, "fuzzed.test"), r"^\s*d\d\.b\d", "formats/gpu/nvlitmus"),
+    "llvm": Target(partial(litmus, "fuzzed.ll"), r"^define ", "formats/ssa/llvm"),
+    "listing": Target(listing, r"\A[^|]*\bs_waitcnt[^|]*\Z", "formats/gpu/gcn"),
+    "nir": Target(shader, r"^\s*impl\s", "formats/ssa/shaders/nir"),
+    "dxil": Target(shader, r"^\s*DXIL MODULE:", "formats/ssa/shaders/dxil"),
     "cat": Target(cat, MODEL, "cat"),
     "lint": Target(linted, MODEL, "cat"),
     "bell": Target(bell, r"^(enum|instructions) ", "cat"),
     "macros": Target(macros, r"^\w+\([A-Z,]*\) .*__", "formats/c/"),
-    "cfg": Target(configuration, r"^(model|macros|variant|unroll) \S+$", "configuration"),
-    "index": Target(index, r"\A(#.*\n)*\S+\.litmus\n", "loading"),
-    "campaign": Target(campaign, r"^models:", "analysis/campaign"),
-    "expectations": Target(expectations, r"^Observation |^\S+ Forbid", "analysis/expectations"),
+    "cfg": Target(configuration, r"^(model|macros|variant|unroll) \S+$", "running/configuration"),
+    "index": Target(index, r"\A(#.*\n)*\S+\.litmus\n", "running/loading"),
+    "campaign": Target(campaign, r"^models:", "tools/compare/campaign"),
+    "expectations": Target(
+        expectations, r"^Observation |^\S+ Forbid", "tools/compare/expectations"
+    ),
 }

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from functools import lru_cache, partial
 
-from relmodel.errors import InputError
+from relmodel.base.errors import InputError
+from relmodel.base.source import Source
 from relmodel.formats import Options
 from relmodel.formats.c.atomics import ORDER_NAMES, Atomics
 from relmodel.formats.c.code import PROGRAM_ORDER
@@ -15,7 +16,6 @@ from relmodel.formats.c.macros import read_macros
 from relmodel.formats.c.reader import read_outline, read_test
 from relmodel.program.architecture import Architecture, event_set
 from relmodel.program.litmus import Test
-from relmodel.source import Source
 
 ARCHITECTURE = Architecture(
     "C",

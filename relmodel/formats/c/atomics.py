@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from relmodel.errors import InputError, suggestion
+from relmodel.base.errors import InputError, suggestion
 from relmodel.formats.c.code import depending
 from relmodel.formats.c.expressions import Expressions, Primitive
 from relmodel.formats.c.kernel import Operations, in_order

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 
-from relmodel import limits
-from relmodel.errors import UnsupportedError
+from relmodel.base import limits
+from relmodel.base.errors import UnsupportedError
 from relmodel.formats.c.syntax import Place
 from relmodel.program.architecture import relation
 from relmodel.program.expressions import Expr, Reg, op, subexpressions

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from relmodel import limits
-from relmodel.errors import InputError, UnsupportedError, suggestion
+from relmodel.base import limits
+from relmodel.base.errors import InputError, UnsupportedError, suggestion
 from relmodel.formats.c.code import Code, depending
 from relmodel.formats.c.macros import Macro, expand
 from relmodel.formats.c.parser import ASSIGNMENTS

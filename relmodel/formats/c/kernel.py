@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
-from relmodel.errors import InputError
+from relmodel.base.errors import InputError
 from relmodel.formats.c.code import depending
 from relmodel.formats.c.expressions import Expressions, Primitive
 from relmodel.formats.c.macros import arguments

@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from relmodel.errors import InputError, UnsupportedError
+from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.base.source import Source
+from relmodel.base.tokens import blank_comments
 from relmodel.formats.c.parser import Parser
 from relmodel.formats.c.syntax import Block, Branch, Call, Evaluate, Loop, Node, Operator, exits
-from relmodel.source import Source
-from relmodel.tokens import blank_comments
 
 _COMMENTS = re.compile(r"/\*|//")
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 
-from relmodel.errors import InputError, UnsupportedError
+from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.base.source import Source
+from relmodel.base.tokens import Tokens, integer
 from relmodel.formats.c.syntax import (
     Block,
     Branch,
@@ -17,8 +19,6 @@ from relmodel.formats.c.syntax import (
     Place,
     Statement,
 )
-from relmodel.source import Source
-from relmodel.tokens import Tokens, integer
 
 _TOKEN = re.compile(r"\w+|<<=?|>>=?|\+\+|--|->|&&|\|\||[-+*/%&|^<>=!]=|\S", re.ASCII)
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII).fullmatch

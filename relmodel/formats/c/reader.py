@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from relmodel.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.source import Source
+from relmodel.base.tokens import blank_comments
 from relmodel.formats.c.expressions import Dialect, Expressions, local_address
 from relmodel.formats.c.parser import Parser
 from relmodel.formats.c.statements import Statements
@@ -18,8 +20,6 @@ from relmodel.program.architecture import Architecture
 from relmodel.program.expressions import Address, Value
 from relmodel.program.instructions import Instruction
 from relmodel.program.litmus import Test, Thread
-from relmodel.source import Source
-from relmodel.tokens import blank_comments
 
 _COMMENTS = re.compile(r'"[^"\n]*"|\(\*|/\*|//')
 _OUTSIDE_CODE = re.compile(r'"[^"\n]*"|\(\*.*?(?:\*\)|\Z)|/\*.*?(?:\*/|\Z)|//[^\n]*|[{}]', re.S)

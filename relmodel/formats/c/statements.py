@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from relmodel.errors import InputError
+from relmodel.base.errors import InputError
 from relmodel.formats.c.expressions import Expressions
 from relmodel.formats.c.macros import expand_block
 from relmodel.formats.c.syntax import Block, Branch, Call, Evaluate, Leave, Loop, Place, exits

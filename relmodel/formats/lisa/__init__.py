@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from functools import lru_cache, partial
 
+from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.base.source import Source
+from relmodel.base.tokens import integer
 from relmodel.cat.library import Library
-from relmodel.errors import InputError, UnsupportedError
 from relmodel.formats import Options
 from relmodel.formats.lisa.bell import Bell, read_bell
 from relmodel.formats.lisa.topology import START, Topology
@@ -19,8 +21,6 @@ from relmodel.program.architecture import Architecture, event_set
 from relmodel.program.expressions import Address, Expr, Reg, op, signed, substitute
 from relmodel.program.instructions import BRANCH, Assign, Jump, Link, Operation, fence, load, store
 from relmodel.program.litmus import Test
-from relmodel.source import Source
-from relmodel.tokens import integer
 
 ARCHITECTURE = Architecture(
     name="LISA",

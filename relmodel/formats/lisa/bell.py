@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from relmodel import limits
 from relmodel.algebra.terms import Kind
+from relmodel.base import limits
+from relmodel.base.errors import InputError
+from relmodel.base.source import Source
 from relmodel.cat import syntax
 from relmodel.cat.library import Library
 from relmodel.cat.unfold import Request, Unfolder
 from relmodel.cat.values import Environment
-from relmodel.errors import InputError
 from relmodel.program.architecture import Predefined
-from relmodel.source import Source
 
 
 @dataclass(eq=False)

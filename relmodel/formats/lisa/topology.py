@@ -6,10 +6,10 @@ import re
 from collections.abc import Hashable
 from itertools import count
 
-from relmodel.errors import InputError, UnsupportedError, suggestion
+from relmodel.base.errors import InputError, UnsupportedError, suggestion
+from relmodel.base.tokens import Tokens
 from relmodel.formats.lisa.bell import Bell
 from relmodel.formats.litmus.frame import Frame
-from relmodel.tokens import Tokens
 
 _KEYWORDS = ("scopes", "regions", "levels")
 START = re.compile(rf"(?<![\w-])(?:{'|'.join(_KEYWORDS)})\s*:")

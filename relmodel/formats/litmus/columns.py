@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from relmodel.errors import InputError, RelmodelError, UnsupportedError, suggestion
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
+from relmodel.base.tokens import single_spaced
 from relmodel.formats.litmus.final import read_final
 from relmodel.formats.litmus.frame import Frame
 from relmodel.formats.litmus.initial import Initial, Syntax
@@ -23,7 +24,6 @@ from relmodel.program.instructions import (
     flattened,
 )
 from relmodel.program.litmus import Test, Thread
-from relmodel.tokens import single_spaced
 
 #: Turns the text of one instruction into operations. Its errors need no position.
 Lower = Callable[[str], Sequence[Operation]]

@@ -7,12 +7,12 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from relmodel.errors import InputError, UnsupportedError, suggestion
+from relmodel.base.errors import InputError, UnsupportedError, suggestion
+from relmodel.base.tokens import Tokens, integer
 from relmodel.formats.litmus.frame import Frame
 from relmodel.formats.litmus.initial import Initial, Syntax, Type, read_type, stride
 from relmodel.program.expressions import Address, Expr, Slot, op, substitute
 from relmodel.program.litmus import Condition, Observed, Quantifier
-from relmodel.tokens import Tokens, integer
 
 _TOKEN = re.compile(r'\w+:"[^"]*"|-?[\w%][\w.]*|/\\|\\/|=>|[=!<>]=|<>|&&|\|\||\S', re.ASCII)
 _THREAD = re.compile(r"P?([0-9]{1,6})").fullmatch

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from relmodel.errors import InputError, UnsupportedError
-from relmodel.source import Source
-from relmodel.tokens import blank_comments
+from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.base.source import Source
+from relmodel.base.tokens import blank_comments
 
 COMMENTS = re.compile(r'"[^"\n]*"|\(\*|/\*|//|^<<', re.MULTILINE)
 _HEADER = re.compile(r"\s*\S+[ \t]*([^\s{]*)")

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from relmodel import limits
-from relmodel.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base import limits
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.tokens import integer
 from relmodel.formats.litmus.frame import Frame
 from relmodel.program.expressions import Address, Value, compute
-from relmodel.tokens import integer
 
 #: Gives the name under which a register is kept and shown, or None if the word is not one.
 RegisterName = Callable[[str], str | None]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from relmodel.errors import InputError, UnsupportedError, suggestion
-from relmodel.tokens import integer
+from relmodel.base.errors import InputError, UnsupportedError, suggestion
+from relmodel.base.tokens import integer
 
 _OPERAND = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|\{[^}]*\}|[^,])+|(?<=,)(?=,|$)|^(?=,)")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from relmodel.errors import InputError, UnsupportedError
+from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.formats.litmus.initial import Syntax, read_value
 from relmodel.program.expressions import Expr, Reg, Value, op
 from relmodel.program.instructions import Assign, Assume, Either, Emit, Operation, load

@@ -1,1 +1,0 @@
-"""Questions about models and tests, beyond their verdicts."""

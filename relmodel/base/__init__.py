@@ -1,0 +1,1 @@
+"""What every layer needs: source text, errors, limits, files and tokens."""

@@ -1,0 +1,74 @@
+"""Bounds on what an input may ask for, and on the time that it may take."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from relmodel.base.errors import TimeLimitError, UnsupportedError
+
+FILE_BYTES = 16 * 2**20
+LINE_LENGTH = 2**20
+#: Python converts no more than 4,300 digits to a number, or back.
+WORD_LENGTH = 4_000
+INTEGER_BITS = 4_096
+NESTING = 200
+INCLUDE_DEPTH = 64
+NESTED_INDEXES = 10_000
+DEFINITIONS = 5_000
+TUPLE_PARTS = 10_000
+CALL_DEPTH = 1_000
+UNFOLDING_STEPS = 1_000_000
+FIXPOINT_ROUNDS = 10_000
+TEMPLATE_ROWS = 10_000
+EVENTS = 10_000
+ORDERED_EVENTS = 200
+KNOWN_TURNS = 256
+THREAD_PATHS = 100_000
+ARRAY_CELLS = 4_096
+
+_PYTHON_FRAMES = 30_000
+
+
+class Deadline:
+    """A test's allowance of time. It runs inside `with`, as tests in a batch take turns."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds = seconds
+        self.spent = 0.0
+        self._since: float | None = None
+
+    def __enter__(self) -> None:
+        self._since = time.perf_counter()
+
+    def __exit__(self, *_: object) -> None:
+        self.spent += self._running()
+        self._since = None
+
+    def _running(self) -> float:
+        return 0.0 if self._since is None else time.perf_counter() - self._since
+
+    def check(self) -> None:
+        if self._seconds and self.spent + self._running() > self._seconds:
+            raise TimeLimitError(f"no verdict within the time limit of {self._seconds:g} s")
+
+
+NO_DEADLINE = Deadline(None)
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Make room for the nesting that the limits above allow, and refuse what needs more.
+
+    Flat text can need more: each of a long chain of definitions may rest on the one before.
+    """
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(before, _PYTHON_FRAMES))
+    try:
+        yield
+    except RecursionError:
+        raise UnsupportedError("too long a chain of operations, each on the one before") from None
+    finally:
+        sys.setrecursionlimit(before)

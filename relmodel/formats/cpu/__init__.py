@@ -1,0 +1,1 @@
+"""The assembly languages of CPUs."""

@@ -1,0 +1,209 @@
+"""RISC-V (RV64)."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from relmodel.base.errors import InputError
+from relmodel.base.source import Source
+from relmodel.formats import Options
+from relmodel.formats.litmus.columns import read_test
+from relmodel.formats.litmus.frame import read_frame
+from relmodel.formats.litmus.initial import Syntax
+from relmodel.formats.litmus.operands import exactly, number, split_instruction, unknown_instruction
+from relmodel.formats.widths import Binary, on_bits, on_signed, on_unsigned
+from relmodel.program.architecture import Architecture, event_set
+from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
+from relmodel.program.instructions import (
+    BRANCH,
+    Assign,
+    Assume,
+    Either,
+    Jump,
+    Operation,
+    fence,
+    load,
+    store,
+    update,
+)
+from relmodel.program.litmus import Test
+
+_ACCESSES = ("r", "w", "rw")
+
+ARCHITECTURE = Architecture(
+    name="RISCV",
+    default_model="rvwmo",
+    narrow_reads=True,
+    own_names={
+        **{
+            f"Fence.{before}.{after}": event_set(f"fence {before},{after}")
+            for before in _ACCESSES
+            for after in _ACCESSES
+        },
+        "Fence.tso": event_set("fence.tso"),
+        "Fence.i": event_set("fence.i"),
+        "X": event_set("AMOs, each one event in both R and W"),
+        "EX": event_set("load-reserved and successful store-conditional accesses"),
+        "Acq": event_set("accesses with .aq alone"),
+        "Rel": event_set("accesses with .rl alone"),
+        "AcqRel": event_set("accesses with both .aq and .rl"),
+        "Sc": event_set("herd7's older name for .aq.rl accesses: none", "{}"),
+    },
+)
+
+_ABI_NAMES = [
+    "zero", "ra", "sp", "gp", "tp", "t0", "t1", "t2", "s0", "s1", *(f"a{i}" for i in range(8)),
+    *(f"s{i}" for i in range(2, 12)), "t3", "t4", "t5", "t6",
+]  # fmt: skip
+_REGISTERS = {name: f"x{i}" for i, abi in enumerate(_ABI_NAMES) for name in (abi, f"x{i}")}
+_REGISTERS["fp"] = "x8"
+_RESERVATION = "reservation"
+_BYTES = {"b": 1, "h": 2, "w": 4, "d": 8}
+_ORDERING = re.compile(r"(.*?)(\.aq)?(\.rl|(?<=\.aq)rl)?")
+_MEMORY = re.compile(r"([^()]*)\(([^()]*)\)")
+_ACCESS = re.compile(r"([ls])([bhwd])(u?)|(lr|sc|amo[a-z]+)\.([wd])")
+
+
+def _shift(name: str, extend: Callable[[Expr, int], Expr]) -> Binary:
+    return lambda a, b, bits: op(name, extend(a, bits), op("&", b, bits - 1))
+
+
+_ARITHMETIC: dict[str, Binary] = {
+    "add": on_bits("+"), "sub": on_bits("-"), "mul": on_bits("*"),
+    "and": on_bits("&"), "or": on_bits("|"), "xor": on_bits("^"),
+    "slt": on_signed("<"), "sltu": on_unsigned("<"),
+    "sll": _shift("<<", signed), "srl": _shift(">>", unsigned), "sra": _shift(">>", signed),
+}  # fmt: skip
+_AMO: dict[str, Binary] = {
+    **{f"amo{name}": _ARITHMETIC[name] for name in ("add", "and", "or", "xor")},
+    "amoswap": lambda _, new, __: new,
+    "amomax": on_signed("max"), "amomin": on_signed("min"),
+    "amomaxu": on_unsigned("max"), "amominu": on_unsigned("min"),
+}  # fmt: skip
+#: The comparison, and whether its operands are swapped.
+_BRANCHES: dict[str, tuple[Binary, bool]] = {
+    "beq": (on_bits("=="), False), "bne": (on_bits("!="), False),
+    "blt": (on_signed("<"), False), "bge": (on_signed("<="), True),
+    "bgt": (on_signed("<"), True), "ble": (on_signed("<="), False),
+    "bltu": (on_unsigned("<"), False), "bgeu": (on_unsigned("<="), True),
+    "bgtu": (on_unsigned("<"), True), "bleu": (on_unsigned("<="), False),
+}  # fmt: skip
+_UNARY: dict[str, Callable[[Expr], Expr]] = {
+    "mv": lambda a: a,
+    "not": lambda a: op("^", a, -1),
+    "neg": lambda a: signed(op("-", 0, a), 64),
+    "seqz": lambda a: op("==", a, 0),
+    "snez": lambda a: op("!=", a, 0),
+    **{f"sext.{x}": lambda a, n=n: signed(a, 8 * n) for x, n in _BYTES.items()},
+    **{f"zext.{x}": lambda a, n=n: unsigned(a, 8 * n) for x, n in _BYTES.items() if n < 8},
+}
+
+
+def _register_name(word: str) -> str | None:
+    # A symbolic register starts with %, which the instruction language keeps for temporaries.
+    return word[1:] if word.startswith("%") and word[1:] else _REGISTERS.get(word.lower())
+
+
+def _name(word: str) -> str:
+    name = _register_name(word)
+    if name is None:
+        raise InputError(f"'{word}' is not a register")
+    return name
+
+
+def _read(word: str) -> Expr:
+    return 0 if _name(word) == "x0" else Reg(_name(word))
+
+
+def _write(word: str, value: Expr) -> Assign:
+    return Assign("%discarded" if _name(word) == "x0" else _name(word), value)
+
+
+def _address(text: str) -> Expr:
+    match = _MEMORY.fullmatch(text)
+    if not match:
+        raise InputError(f"expected an address such as 0(x5), found '{text}'")
+    base, offset = _read(match[2].strip()), number(match[1].strip() or "0")
+    return op("+", base, offset) if offset else base
+
+
+def _lower(text: str) -> list[Operation]:
+    mnemonic, operands = split_instruction(text)
+    ordering = _ORDERING.fullmatch(mnemonic)
+    assert ordering
+    if access := _ACCESS.fullmatch(ordering[1]):
+        tag = ("Acq" if ordering[2] else "") + ("Rel" if ordering[3] else "")
+        return _access(access, operands, [tag] if tag else [])
+    if mnemonic == "fence":
+        sides = [side.lower() for side in exactly(2, operands or ["rw", "rw"])]
+        if not all(re.fullmatch("i?o?(?:r|w|rw)", side) for side in sides):
+            raise InputError("expected r, w or rw on each side of the fence")
+        return [fence("Fence." + ".".join(side.lstrip("io") for side in sides))]
+    if mnemonic in ("fence.i", "fence.tso", "nop"):
+        exactly(0, operands)
+        return [] if mnemonic == "nop" else [fence(mnemonic.capitalize())]
+    if mnemonic == "j":
+        return [Jump(exactly(1, operands)[0])]
+    if mnemonic.endswith("z") and mnemonic[:-1] in _BRANCHES:
+        mnemonic, operands = mnemonic[:-1], [exactly(2, operands)[0], "x0", operands[1]]
+    if mnemonic in _BRANCHES:
+        compare, swapped = _BRANCHES[mnemonic]
+        *pair, label = exactly(3, operands)
+        a, b = map(_read, pair[::-1] if swapped else pair)
+        return [Jump(label, compare(a, b, 64), BRANCH)]
+    value = _computed(mnemonic, operands)
+    return [_write(operands[0], value)]
+
+
+def _computed(mnemonic: str, operands: list[str]) -> Expr:
+    if mnemonic == "li":
+        return signed(number(exactly(2, operands)[1]), 64)
+    if mnemonic == "lui":
+        return signed(number(exactly(2, operands)[1]) << 12, 32)
+    if mnemonic in _UNARY:
+        return _UNARY[mnemonic](_read(exactly(2, operands)[1]))
+    bits = 32 if mnemonic.endswith("w") else 64
+    with_register = mnemonic.removesuffix("w")
+    name = "sltu" if with_register == "sltiu" else with_register.removesuffix("i")
+    if name not in _ARITHMETIC:
+        raise unknown_instruction(
+            mnemonic, [*_ARITHMETIC, *_BRANCHES, *_UNARY, "lw", "sw", "fence"]
+        )
+    _, first, second = exactly(3, operands)
+    other = _read(second) if name == with_register else number(second)
+    return signed(_ARITHMETIC[name](_read(first), other, bits), bits)
+
+
+def _access(access: re.Match[str], operands: list[str], tags: list[str]) -> list[Operation]:
+    kind, size = access[1] or access[4], _BYTES[access[2] or access[5]]
+    bits = 8 * size
+    if kind not in ("l", "s", "lr", "sc", *_AMO) or (access[3] and (kind == "s" or size == 8)):
+        raise unknown_instruction(access[0], _AMO)
+    address = _address(exactly(2 if kind in ("l", "s", "lr") else 3, operands)[-1])
+    loaded = (unsigned if access[3] else signed)(Reg("%value"), bits)
+    if kind == "s":
+        return [store(address, unsigned(_read(operands[0]), bits), size, tags)]
+    if kind == "l":
+        return [load("%value", address, size, tags), _write(operands[0], loaded)]
+    if kind == "lr":
+        reserve = Assign(_RESERVATION, address)
+        return [reserve, load("%value", address, size, [*tags, "EX"]), _write(operands[0], loaded)]
+    if kind == "sc":
+        write = store(address, unsigned(_read(operands[1]), bits), size, [*tags, "EX"])
+        success = (
+            Assume(op("==", Reg(_RESERVATION), address)),
+            write._replace(result="%written"),
+            # The result depends on the store, and on its address as herd7 has it.
+            _write(operands[0], op("+", Reg("%written"), op("-", address, address))),
+        )
+        return [Either((success, (_write(operands[0], 1),))), Assign(_RESERVATION, 0)]
+    new = unsigned(_AMO[kind](Reg("%value"), _read(operands[1]), bits), bits)
+    return [update("%value", address, new, size, [*tags, "X"]), _write(operands[0], loaded)]
+
+
+_SYNTAX = Syntax(_register_name)
+
+
+def parse(source: Source, _: Options) -> list[Test]:
+    return [read_test(read_frame(source), ARCHITECTURE, _SYNTAX, _lower)]

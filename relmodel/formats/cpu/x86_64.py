@@ -1,0 +1,99 @@
+"""x86-64, in AT&T notation."""
+
+from __future__ import annotations
+
+import re
+
+from relmodel.base.errors import InputError
+from relmodel.base.source import Source
+from relmodel.base.tokens import integer
+from relmodel.formats import Options
+from relmodel.formats.cpu.intel import (
+    MNEMONICS,
+    NAMES,
+    Lowering,
+    Memory,
+    Operand,
+    Register,
+    read_locked_frame,
+    without_data,
+)
+from relmodel.formats.litmus.columns import read_test
+from relmodel.formats.litmus.initial import Syntax, read_value
+from relmodel.formats.litmus.operands import number, split_instruction
+from relmodel.program.architecture import Architecture, event_set
+from relmodel.program.expressions import Address, Expr, Reg, op
+from relmodel.program.instructions import Operation
+from relmodel.program.litmus import Test
+
+ARCHITECTURE = Architecture(
+    name="X86_64",
+    default_model="tso",
+    own_names=NAMES | {"NT": event_set("non-temporal stores")},
+)
+
+_WIDTHS = {"q": 64, "l": 32, "w": 16, "b": 8}
+_SPELLINGS = [
+    *((f"r{x}x", f"e{x}x", f"{x}x", f"{x}l") for x in "abcd"),
+    *((f"r{x}", f"e{x}", x, f"{x}l") for x in ("si", "di", "bp", "sp")),
+    *((f"r{n}", f"r{n}d", f"r{n}w", f"r{n}b") for n in range(8, 16)),
+]
+_REGISTERS = {
+    name: Register(names[0], bits)
+    for names in _SPELLINGS
+    for name, bits in zip(names, _WIDTHS.values(), strict=True)
+} | {f"{x}h": Register(f"r{x}x", 8, 8) for x in "abcd"}
+_INDIRECT = re.compile(r"([^()]*)\(([^()]*)\)")
+
+
+def _register_name(word: str) -> str | None:
+    """In a state, a 32-bit name stands for its register, whose value is an int by default."""
+    if word.lower() in ("rip", "cs"):
+        return word.lower()
+    register = _REGISTERS.get(word.lower().removeprefix("%"))
+    return register.name if register and register.bits >= 32 else None
+
+
+def _register(text: str) -> Register:
+    register = _REGISTERS.get(text.strip().lower().removeprefix("%"))
+    if register is None:
+        raise InputError(f"'{text}' is not a register")
+    return register
+
+
+def _operand(text: str) -> Operand:
+    if text.startswith("%"):
+        return _register(text)
+    if (value := integer(text.removeprefix("$"))) is not None:
+        return value
+    match = _INDIRECT.fullmatch(text)
+    if not match:
+        raise InputError(f"expected %register, $number or (location), found '{text}'")
+    base, *index = (part.strip() for part in match[2].split(","))
+    address: Expr | None = Reg(_register(base).name) if base.startswith("%") else read_value(base)
+    if not isinstance(address, Reg | Address) or len(index) > 2:
+        raise InputError(f"expected an address such as (x) or 8(%rax,%rbx,4), found '{text}'")
+    if index:
+        scale = number(index[1]) if index[1:] else 1
+        address = op("+", address, op("*", Reg(_register(index[0]).name), scale))
+    return Memory(op("+", address, number(match[1].strip() or "0")))
+
+
+def _lower(text: str) -> list[Operation]:
+    locked = text.lower().startswith("lock ")
+    mnemonic, operands = split_instruction(text[5:] if locked else text)
+    if not locked and (operations := without_data(mnemonic, operands)) is not None:
+        return operations
+    bits = 8 if mnemonic.startswith("set") else None
+    if mnemonic not in MNEMONICS and mnemonic[:-1] in MNEMONICS and mnemonic[-1] in _WIDTHS:
+        mnemonic, bits = mnemonic[:-1], _WIDTHS[mnemonic[-1]]
+    decoded = [_operand(operand) for operand in operands[::-1] if mnemonic in MNEMONICS]
+    bits = bits or next((x.bits for x in decoded if isinstance(x, Register)), 64)
+    return Lowering(bits, locked, "rax").lower(mnemonic, decoded)
+
+
+_SYNTAX = Syntax(_register_name, rank=lambda name: ([*_REGISTERS, name].index(name), name))
+
+
+def parse(source: Source, _: Options) -> list[Test]:
+    return [read_test(read_locked_frame(source), ARCHITECTURE, _SYNTAX, _lower)]

@@ -1,0 +1,1 @@
+"""The litmus tests and assembly languages of GPUs."""

@@ -1,0 +1,112 @@
+"""Control barriers: whom each one meets, and when a thread waits at one for ever.
+
+A thread counts its arrivals in registers that no test can name. An execution in which a thread
+would never leave a barrier has no final state, so a filter on those registers drops it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import reduce
+
+from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.formats.gpu.dartagnan.instructions import value
+from relmodel.formats.litmus.operands import number
+from relmodel.program.architecture import Predefined, event_set, relation
+from relmodel.program.expressions import Expr, Reg, Slot, op
+from relmodel.program.instructions import Assign, Either, Emit, Jump, Label, Operation
+from relmodel.program.litmus import Observed, Test, Thread
+
+_PLAIN, _NAMED = "arrivals at barrier ", "resource of barrier "
+_QUORUM, _IN_QUORUM = ": quorum", ": in the quorum"
+
+
+def barrier_names(group: str) -> dict[str, Predefined]:
+    """`group` relates the threads that can meet at a barrier."""
+    return {
+        "CBAR": event_set("control barriers"),
+        "ARRIVE": event_set("control barriers that signal and do not wait"),
+        "LATE": event_set("control barriers that arrive after their quorum is complete"),
+        "same-barrier": relation("control barriers with the same number"),
+        "same-meeting": relation("control barriers with the same resource or count of arrivals"),
+        "syncbar": relation(
+            "from a control barrier to those that wait for it",
+            rf"[CBAR \ LATE] ; same-barrier & same-meeting & {group} ; [CBAR \ ARRIVE]",
+        ),
+    }
+
+
+def barrier(operands: list[str], tags: Iterable[str]) -> list[Operation]:
+    """The operands are the barrier's number and, for a named one, a resource and a quorum."""
+    if not 1 <= len(operands) <= 3:
+        raise InputError("expected a barrier's number, and optionally a resource and a quorum")
+    # Dartagnan compares the number as it is written, so 0 and 00 are different barriers.
+    number(operands[0])
+    name = (_NAMED if operands[1:] else _PLAIN) + operands[0]
+    meeting = value(operands[1]) if operands[1:] else op("+", Reg(name), 1)
+    keys = (("same-barrier", name), ("same-meeting", Reg(name)))
+    event = Emit(frozenset({"CBAR", *tags}), keys=keys)
+    if not operands[1:]:
+        return [Assign(name, meeting), event]
+    on_time = (Assign(name + _IN_QUORUM, 1), event)
+    if not operands[2:]:
+        return [Assign(name, meeting), *on_time]
+    late = (event._replace(tags=event.tags | {"LATE"}),)
+    quorum = Assign(name + _QUORUM, value(operands[2]))
+    return [Assign(name, meeting), quorum, Either((on_time, late))]
+
+
+def drop_hangs(test: Test, group: str) -> None:
+    """Add to a test's filter that every thread gets past its barriers."""
+    meetings: dict[tuple[object, str], list[tuple[int, int]]] = {}
+    for t, thread in enumerate(test.threads):
+        for i, instruction in enumerate(thread.code):
+            first = instruction.operations[0]
+            if type(first) is Assign and first.register.startswith((_PLAIN, _NAMED)):
+                meetings.setdefault((dict(thread.scopes)[group], first.register), []).append((t, i))
+    slots: dict[Observed, Slot] = {}
+
+    def final(thread: int, register: str) -> Slot:
+        return slots.setdefault(
+            Observed(register, thread, register), Slot(len(test.observed) + len(slots))
+        )
+
+    needed: list[Expr] = []
+    for (_, name), members in meetings.items():
+        threads = list(dict(members))
+        if name.startswith(_PLAIN):
+            needed += (op("==", final(threads[0], name), final(t, name)) for t in threads[1:])
+            continue
+        for waiting in _with_quorum(test, members):
+            present = (
+                op(
+                    "and",
+                    final(t, name + _IN_QUORUM),
+                    op("==", final(t, name), final(waiting, name)),
+                )
+                for t in threads
+            )
+            count = reduce(lambda a, b: op("+", a, b), present)
+            needed.append(op("<=", final(waiting, name + _QUORUM), count))
+    if needed:
+        test.observed = [*test.observed, *slots]
+        test.filter = op("and", test.filter, *needed)
+
+
+def _with_quorum(test: Test, members: list[tuple[int, int]]) -> Iterator[int]:
+    """Yield the threads that wait for a quorum, having checked that each member arrives once."""
+    for thread, i in members:
+        if _is_jumped_over(test.threads[thread], i):
+            message = "a named barrier that a jump may skip or repeat"
+            raise UnsupportedError(message, test.position(thread, i))
+        if type(test.threads[thread].code[i].operations[-1]) is Either:
+            if len(dict(members)) < len(members):
+                message = "a quorum for a barrier number that one thread uses twice"
+                raise UnsupportedError(message, test.position(thread, i))
+            yield thread
+
+
+def _is_jumped_over(thread: Thread, place: int) -> bool:
+    steps = [(i, x) for i, instruction in enumerate(thread.code) for x in instruction.operations]
+    labels = {x.name: i for i, x in steps if type(x) is Label}
+    return any((i < place) != (labels[x.label] < place) for i, x in steps if type(x) is Jump)

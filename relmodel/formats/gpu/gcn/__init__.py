@@ -1,0 +1,1 @@
+"""AMD's GCN assembly, for gfx6 to gfx9."""

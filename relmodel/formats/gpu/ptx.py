@@ -1,0 +1,176 @@
+"""NVIDIA's PTX, in Dartagnan's .litmus files. nvlitmus' files use the same instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from relmodel.base.source import Source
+from relmodel.base.tokens import integer
+from relmodel.formats import Options
+from relmodel.formats.gpu.dartagnan import PARTIAL_CO, Level, aliases, common_names, scope_names
+from relmodel.formats.gpu.dartagnan.barriers import barrier, barrier_names
+from relmodel.formats.gpu.dartagnan.instructions import (
+    ARITHMETIC,
+    Modifiers,
+    atomic_update,
+    local_instruction,
+    location,
+    read,
+    register,
+    register_name,
+    value,
+    write,
+)
+from relmodel.formats.gpu.dartagnan.reader import Dialect, read_test
+from relmodel.formats.litmus.frame import read_frame
+from relmodel.formats.litmus.operands import exactly, split_instruction
+from relmodel.program.architecture import Architecture, event_set, relation
+from relmodel.program.expressions import Expr, op
+from relmodel.program.instructions import Assign, Operation, fence
+from relmodel.program.litmus import Test
+
+LEVELS = (Level("SYS", "ssys", "system"), Level("GPU", "sgpu", "GPU"), Level("CTA", "scta", "CTA"))
+
+# Several total orders can orient the pairs alike. The proviso keeps the first of them: the one
+# in which a fence follows a higher-numbered one only if the pairs force it to.
+_FENCE_ORDER = r"""
+    let pairs = ([F & SC] ; sr ; [F & SC]) \ id in
+    let order = some-order(pairs+, 0) in
+    provided(order, (order & numbered-before^-1) \ (order? ; order & pairs)) & pairs
+"""
+
+ARCHITECTURE = Architecture(
+    name="PTX",
+    default_model="ptx",
+    dartagnan=True,
+    unroll=1,
+    free_values_match=True,
+    states_optional=True,
+    own_names={
+        **common_names(PARTIAL_CO),
+        **scope_names(LEVELS),
+        **aliases.NAMES,
+        **barrier_names("scta"),
+        "WEAK": event_set("weak accesses"),
+        "RLX": event_set("relaxed and volatile accesses"),
+        "ACQ": event_set("acquire reads"),
+        "REL": event_set("release writes"),
+        "ACQ_REL": event_set("fence.acq_rel"),
+        "SC": event_set("fence.sc"),
+        "GEN": event_set("generic accesses, fence.acq_rel, fence.sc and fence.proxy.generic"),
+        "SUR": event_set("surface accesses and fence.proxy.surface"),
+        "TEX": event_set("texture accesses and fence.proxy.texture"),
+        "CON": event_set("constant accesses and fence.proxy.constant"),
+        "ALIAS": event_set("fence.proxy.alias"),
+        "numbered-before": relation("a fixed total order of the events"),
+        "sync_fence": relation(
+            "a choice of direction, with no cycle, for each pair of fence.sc in sr", _FENCE_ORDER
+        ),
+    },
+)
+
+_SCOPES = ("cta", "gpu", "sys")
+_LOADS = {"ld": "GEN", "suld": "SUR", "tld": "TEX", "ldc": "CON", "cold": "CON"}
+_STORES = {"st": "GEN", "sust": "SUR"}
+_UPDATES = {"atom": "GEN", "suatom": "SUR", "red": "GEN", "sured": "SUR"}
+_PROXIES = {
+    "generic": "GEN", "surface": "SUR", "texture": "TEX", "constant": "CON", "alias": "ALIAS",
+}  # fmt: skip
+#: What an update's semantics make of its read and of its write.
+_HALVES = {
+    "relaxed": ("RLX", "RLX"), "acquire": ("ACQ", "RLX"),
+    "release": ("RLX", "REL"), "acq_rel": ("ACQ", "REL"),
+}  # fmt: skip
+#: The value written, from the value read and the operands.
+_OPERATIONS: dict[str, Callable[..., Expr]] = {
+    **{name: lambda old, a, sign=sign: op(sign, old, a) for name, sign in ARITHMETIC.items()},
+    "exch": lambda _, new: new,
+    # A compare-and-swap that fails writes back what it read.
+    "cas": lambda old, expected, new: op("if", op("==", old, expected), new, old),
+}
+
+
+def lower(text: str, *, thread_scope: bool = False) -> list[Operation]:
+    """With `thread_scope`, .relaxed may lack a scope, and then covers its own thread alone."""
+    mnemonic, operands = split_instruction(text)
+    modifiers = Modifiers(mnemonic)
+    name = modifiers.name
+    operations: list[Operation]
+    if name in _LOADS:
+        result, source = exactly(2, operands)
+        if mnemonic == name and (register_name(source) or integer(source) is not None):
+            return [Assign(register(result), value(source))]
+        tags = [_LOADS[name], *_strength(modifiers, "acquire", thread_scope)]
+        operations = [read(register(result), location(source), tags)]
+    elif name in _STORES:
+        target, written = exactly(2, operands)
+        tags = [_STORES[name], *_strength(modifiers, "release", thread_scope)]
+        operations = [write(location(target), value(written), tags)]
+    elif name in _UPDATES:
+        operations = _update(modifiers, operands, thread_scope)
+    elif name == "fence":
+        exactly(0, operands)
+        operations = [fence(*_fence_tags(modifiers))]
+    elif name == "bar":
+        modifiers.take("cta")
+        waits = modifiers.need("sync", "arrive") == "sync"
+        operations = barrier(operands, ["F"] if waits else ["F", "ARRIVE"])
+    else:
+        own = [*_LOADS, *_STORES, *_UPDATES, "fence", "bar"]
+        return [local_instruction(mnemonic, operands, own)]
+    modifiers.done()
+    return operations
+
+
+def _scope(modifiers: Modifiers, optional: bool = False) -> list[str]:
+    scope = modifiers.take(*_SCOPES) if optional else modifiers.need(*_SCOPES)
+    return [scope.upper()] if scope else []
+
+
+def _strength(modifiers: Modifiers, ordering: str, thread_scope: bool) -> list[str]:
+    """Return the tags of a load or a store, whose one ordered form is `ordering`."""
+    match modifiers.take("weak", "volatile", "relaxed", ordering):
+        case "volatile":
+            return ["RLX", "SYS"]
+        case "relaxed":
+            return ["RLX", *_scope(modifiers, thread_scope)]
+        case "acquire" | "release":
+            return [ordering[:3].upper(), *_scope(modifiers)]
+    return ["WEAK"]
+
+
+def _update(modifiers: Modifiers, operands: list[str], thread_scope: bool) -> list[Operation]:
+    returns = modifiers.name.endswith("atom")
+    operation = modifiers.need(*(_OPERATIONS if returns else ARITHMETIC))
+    if semantics := modifiers.take(*_HALVES):
+        scope = _scope(modifiers, thread_scope and semantics == "relaxed")
+    else:
+        semantics, scope = "relaxed", _scope(modifiers, optional=True) or ["GPU"]  # PTX's defaults
+    exactly(2 + returns + (operation == "cas"), operands)
+    target, *rest = operands[returns:]
+    arguments, tags = [value(word) for word in rest], [_UPDATES[modifiers.name], *scope]
+    read_tag, write_tag = _HALVES[semantics]
+    return atomic_update(
+        register(operands[0]) if returns else None,
+        location(target),
+        lambda old: _OPERATIONS[operation](old, *arguments),
+        [read_tag, *tags],
+        [write_tag, *tags],
+    )
+
+
+def _fence_tags(modifiers: Modifiers) -> list[str]:
+    if modifiers.take("proxy"):
+        if proxies := modifiers.take_all(_PROXIES):
+            return [_PROXIES[proxy] for proxy in proxies]
+        raise modifiers.missing(_PROXIES)
+    if modifiers.take("alias"):
+        return ["ALIAS"]
+    return [(modifiers.take("acq_rel", "sc") or "acq_rel").upper(), "GEN", *_scope(modifiers)]
+
+
+_DIALECT = Dialect(ARCHITECTURE, LEVELS, "scta", lower)
+
+
+def parse(source: Source, _: Options) -> list[Test]:
+    return [read_test(read_frame(source), _DIALECT)]

@@ -1,1 +1,0 @@
-"""What the two x86 notations share: the meaning of instructions."""

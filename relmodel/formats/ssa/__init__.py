@@ -1,0 +1,1 @@
+"""Compilers' languages, made of blocks and phis."""

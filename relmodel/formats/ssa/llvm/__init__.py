@@ -1,0 +1,1 @@
+"""LLVM IR with scoped atomics."""

@@ -1,0 +1,105 @@
+"""Litmus tests in LLVM IR: a module whose kernels are the threads."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable
+
+from relmodel.base.errors import InputError, UnsupportedError, suggestion
+from relmodel.base.source import Source
+from relmodel.formats import Options
+from relmodel.formats.gpu.gcn.reader import check_lds_users
+from relmodel.formats.litmus.final import read_final
+from relmodel.formats.litmus.initial import Initial, Syntax, Type
+from relmodel.formats.ssa.llvm.kernels import ORDERINGS, SCOPES, Body
+from relmodel.formats.ssa.llvm.module import Module, read_module
+from relmodel.program.architecture import Architecture, event_set, relation
+from relmodel.program.expressions import Address, Value
+from relmodel.program.litmus import Test, Thread
+
+ARCHITECTURE = Architecture(
+    name="LLVM",
+    default_model="llvm-amdgpu",
+    own_names={
+        **{tag: event_set(f"{name} accesses and fences") for name, tag in ORDERINGS.items()},
+        **{tag: event_set(f"atomics of {name or 'system'} scope") for name, tag in SCOPES.items()},
+        "X": event_set("atomicrmw and successful cmpxchg, each one event in both R and W"),
+        "swg": relation("same work-group"),
+    },
+)
+
+_SYNTAX = Syntax(lambda word: word.removeprefix("%") or None)
+
+
+def parse(source: Source, _: Options) -> list[Test]:
+    return [lower_module(read_module(source))]
+
+
+def lower_module(module: Module) -> Test:
+    frame, source = module.frame, module.frame.source
+    bodies = [Body(module, kernel) for kernel in module.kernels]
+    _check_lds(module)
+    initial = _initial(module)
+    for thread, body in enumerate(bodies):
+        initial.types |= {(thread, name): Type(x, x > 1) for name, x in body.bits.items()}
+    names = [address.name for address in initial.memory]
+    final = read_final(frame, _SYNTAX, initial, len(bodies), lambda: names)
+    for observed in final.observed:
+        if observed.thread is not None and not bodies[observed.thread].bits.get(
+            name := str(observed.place)
+        ):
+            hint = suggestion(name, [x for x, n in bodies[observed.thread].bits.items() if n])
+            message = f"{module.kernels[observed.thread].name} has no integer %{name}{hint}"
+            raise InputError(message, source.at(frame.final.start))
+    threads = []
+    for body, group in zip(bodies, module.groups, strict=True):
+        code, offsets = body.lower()
+        threads.append(Thread(tuple(code), offsets, (), (("swg", group),)))
+    return Test(
+        name=frame.name,
+        architecture=ARCHITECTURE,
+        span=source.at(0),
+        threads=threads,
+        memory=initial.memory,
+        observed=final.observed,
+        shown=final.shown,
+        conditions=[final.condition],
+        filter=final.filter,
+        sizes=initial.sizes,
+    )
+
+
+def _check_lds(module: Module) -> None:
+    users: dict[str, set[Hashable]] = {}
+    for kernel, group in zip(module.kernels, module.groups, strict=True):
+        for name in module.lds & kernel.variables.union(kernel.arguments):
+            users.setdefault(name, set()).add(group)
+        check_lds_users(users, module.frame.source.at(kernel.offset))
+
+
+def _initial(module: Module) -> Initial:
+    frame = module.frame
+    initial, span = Initial(frame, _SYNTAX), frame.source.at(frame.init.start)
+    if initial.registers or initial.lengths:
+        raise UnsupportedError("'init:' gives values to single locations only", span)
+    memory: dict[Address, Value] = {
+        Address(name): 0 for kernel in module.kernels for name in kernel.arguments
+    }
+    for name, variable in module.variables.items():
+        memory[Address(name)] = variable.value
+        initial.types[None, name] = Type(max(8, variable.bits), True)
+    for kernel in module.kernels:
+        # An argument's location is as wide as the first access that names it.
+        for name in kernel.arguments:
+            pattern = re.compile(rf"\b(?:load|store|atomicrmw|cmpxchg)\b.*%{re.escape(name)}\b")
+            texts = (line.text for line in kernel.lines if pattern.search(line.text))
+            if width := re.search(r"\bi(8|16|32|64)\b", next(texts, "")):
+                initial.types.setdefault((None, name), Type(int(width[1]), True))
+    for address, value in initial.memory.items():
+        if address not in memory:
+            hint = suggestion(address.name, [x.name for x in memory])
+            raise InputError(f"the test has no location '{address.name}'{hint}", span)
+        if not isinstance(value, int):
+            raise UnsupportedError("a pointer kept in memory", span)
+    initial.memory = memory | initial.memory
+    return initial

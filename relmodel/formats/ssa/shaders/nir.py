@@ -1,0 +1,229 @@
+"""NIR as nir_print writes it, with values called `ssa_5` in older versions and `%5` in newer."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.source import Source, Span
+from relmodel.base.tokens import single_spaced
+from relmodel.formats.ssa.shaders import nir_intrinsics
+from relmodel.formats.ssa.shaders.arithmetic import copy, operation
+from relmodel.formats.ssa.shaders.kernel import Block, Compute, Kernel, Phi, Step, Triple, lines
+from relmodel.formats.ssa.shaders.nir_intrinsics import Intrinsic, Vector
+
+_NAME = r"(?:ssa_|%)\d+"
+_COMMENT = re.compile(r"/\*.*?\*/|//.*")
+_DEFINITION = re.compile(
+    r"(?:(?:div|con) )?(?:vec(?P<old>\d\d?) )?(?P<bits>1|8|16|32|64)(?: ?x(?P<new>\d\d?))? "
+    rf"(?:(?:div|con) )?(?P<name>{_NAME})(?:\.\S+)? ?= ?"
+)
+_BLOCK = re.compile(r"(?:(?:div|con) )?block (\w+) ?:")
+_LOOP = re.compile(r"(?:(?:div|con) )?loop\b.*")
+_INTRINSIC = re.compile(r"(?:intrinsic |@)(\w+)(.*)")
+#: A constant's value may follow its name, in brackets.
+_SOURCE = re.compile(rf"({_NAME})(?: ?\([^()]*\))?(?:\.([a-pw-z]+))?")
+_ALU = re.compile(r"(\w+)!?(?:\.n[su]w)* (.*)")
+#: Undefined values, derefs, texture reads and operands with modifiers: none writes memory.
+_UNEVALUATED = re.compile(
+    r"undefined|deref_\w+ .*|(?:\(\w+\) ?)?(?:tex\w*|tx\w+|tg4|lod|query_levels) .*"
+    rf"|[\w.!]+ (?:-?(?:abs\()?{_NAME}(?:\.\w+)?\)?(?:, ?|$))+"
+)
+_UNNAMED_ATTRIBUTES = re.compile(r".*\) ?\(-?\d[-\d, ]*\)")
+_PHI_SOURCE = re.compile(rf"(\w+) ?: ?({_NAME})")
+_CONSTANT = re.compile(r"\b(?:0x[0-9a-fA-F]+|true|false)\b")
+_ATTRIBUTE = re.compile(r"(\w+) ?= ?([\w|-]*)")
+_LOCAL_SIZE = re.compile(r"(?:local|workgroup)[-_]size ?: ?(\d{1,9}), ?(\d{1,9}), ?(\d{1,9})\b.*")
+_HALVES = re.compile(r"(?:un)?pack_(?:64_2x32|32_2x16)")
+
+_Lines = list[tuple[str, Span]]
+
+
+class _If(NamedTuple):
+    otherwise: Block
+    after: Block
+
+
+class _Loop(NamedTuple):
+    head: Block
+    #: Where `continue` goes: a block that is empty unless the loop has a continue construct.
+    latch: Block
+    after: Block
+
+
+def read(source: Source) -> Kernel:
+    text = list(lines(source))
+    stages = [(line, span) for line, span in text if line.startswith("shader:")]
+    if stages[1:]:
+        raise UnsupportedError("a second shader; keep one print in the file", stages[1][1])
+    for line, span in stages:
+        if not line.endswith(("COMPUTE", "KERNEL")):
+            raise UnsupportedError("only compute shaders and kernels are checked", span)
+    start = _entry_point(text)
+    reader = _Reader(text[start + 1 :])
+    return Kernel(text[start][1], "NIR", reader.blocks(text[start][1]), _local_size(text))
+
+
+def _local_size(text: _Lines) -> Triple | None:
+    for line, _ in text:
+        if match := _LOCAL_SIZE.fullmatch(line):
+            x, y, z = map(int, match.groups())
+            return (x, y, z) if x * y * z else None
+    return None
+
+
+def _entry_point(text: _Lines) -> int:
+    """Return the number of the entry point's `impl` line."""
+    words = [line.replace("(", " (").split() for line, _ in text]
+    bodies = {x[1]: i for i, x in enumerate(words) if x[0] == "impl" and x[1:]}
+    marked = [x[1] for x in words if x[0] == "decl_function" and "(entrypoint)" in x]
+    for name in (*marked, "main", *(bodies if len(bodies) == 1 else ())):
+        if name in bodies:
+            return bodies[name]
+    raise InputError("cannot tell which function is the entry point", text[0][1])
+
+
+class _Reader:
+    def __init__(self, text: _Lines) -> None:
+        self._text = text
+        self._blocks = [Block()]
+        self._open: list[_If | _Loop] = []
+        self._vectors: dict[str, Vector] = {}
+
+    def blocks(self, start: Span) -> list[Block]:
+        for line, span in self._text:
+            code = " ".join(_COMMENT.sub(" ", single_spaced(line, span)).split())
+            if code == "}" and not self._open:
+                return self._blocks
+            try:
+                if code and not self._structure(code, span):
+                    self._instruction(code, line, span)
+            except RelmodelError as error:
+                raise error.at(span) from None
+        raise InputError("this function has no closing '}'; is the print cut short?", start)
+
+    def _go(self, target: Block | None, following: Block) -> None:
+        """End the current block with a jump, and go on reading into another."""
+        self._blocks[-1].successors = [target] if target else []
+        self._blocks.append(following)
+
+    def _structure(self, code: str, span: Span) -> bool:
+        """Read a line of control flow, if this is one."""
+        current, inner = self._blocks[-1], self._open[-1] if self._open else None
+        if match := _BLOCK.fullmatch(code):
+            if current.label:
+                self._go(following := Block(), following)
+            self._blocks[-1].label = match[1]
+        elif code.startswith("if "):
+            condition = self._source(code[3:].rstrip(" {")).names[0]
+            self._open.append(branch := _If(Block(), Block()))
+            self._go(then := Block(), then)
+            current.successors.append(branch.otherwise)
+            current.condition, current.span = condition, span
+        elif _LOOP.fullmatch(code):
+            self._open.append(loop := _Loop(Block(span=span), Block(), Block()))
+            self._go(loop.head, loop.head)
+        elif code.replace(" ", "") == "}else{" and isinstance(inner, _If):
+            self._go(inner.after, inner.otherwise)
+        elif code.replace(" ", "") == "}continue{" and isinstance(inner, _Loop):
+            self._go(inner.latch, inner.latch)
+        elif code == "}":
+            self._close(self._open.pop())
+        elif code in ("break", "continue"):
+            loops = [x for x in self._open if isinstance(x, _Loop)]
+            if not loops:
+                raise InputError(f"'{code}' outside a loop")
+            self._go(loops[-1].after if code == "break" else loops[-1].latch, Block())
+        elif code in ("return", "halt"):
+            self._go(None, Block())
+        else:
+            return code.startswith(("decl_var ", "preamble "))
+        return True
+
+    def _close(self, inner: _If | _Loop) -> None:
+        if isinstance(inner, _If):
+            if inner.otherwise not in self._blocks:
+                self._go(inner.after, inner.otherwise)
+            self._go(inner.after, inner.after)
+        else:
+            if inner.latch not in self._blocks:
+                self._go(inner.latch, inner.latch)
+            self._go(inner.head, inner.after)
+
+    def _source(self, text: str) -> Vector:
+        if not (match := _SOURCE.fullmatch(text.strip())):
+            raise InputError(f"expected a value such as %5 or ssa_5, found '{text.strip()[:40]}'")
+        if not (vector := self._vectors.get(match[1])):
+            raise InputError(f"{match[1]} is not defined")
+        if not match[2]:
+            return vector
+        letters = ("xyzw" if len(vector.names) <= 4 else "abcdefghijklmnop")[: len(vector.names)]
+        if not set(match[2]) <= set(letters):
+            raise InputError(f"{match[1]} has no components .{match[2]}")
+        return Vector([vector.names[letters.index(x)] for x in match[2]], vector.bits)
+
+    def _instruction(self, code: str, line: str, span: Span) -> None:
+        block, result = self._blocks[-1], Vector([], 0)
+        if match := _DEFINITION.match(code):
+            if match["name"] in self._vectors:
+                raise InputError(f"{match['name']} is defined twice")
+            count = max(1, int(match["old"] or match["new"] or 1))
+            result = Vector([f"{match['name']}.{i}" for i in range(count)], int(match["bits"]))
+            self._vectors[match["name"]], code = result, code[match.end() :]
+        if call := _INTRINSIC.fullmatch(code):
+            sources = [self._source(x[0]) for x in _SOURCE.finditer(call[2])]
+            # Old prints name their attributes in comments.
+            attributes = dict(_ATTRIBUTE.findall(line.partition(call[1])[2].partition("//")[0]))
+            if not attributes and _UNNAMED_ATTRIBUTES.fullmatch(code):
+                raise UnsupportedError("the comments that name these numbers are missing")
+            intrinsic = Intrinsic(span, call[1], result, sources, attributes)
+            block.steps += nir_intrinsics.lower(intrinsic)
+        elif not match:
+            raise _unknown(code)
+        elif code.startswith("phi "):
+            pairs = _PHI_SOURCE.findall(code)
+            block.phis += [
+                Phi(span, name, tuple(f"{x}.{i}" for _, x in pairs), tuple(x for x, _ in pairs))
+                for i, name in enumerate(result.names)
+            ]
+        elif code.startswith("load_const"):
+            block.steps += _constants(span, result, code)
+        else:
+            block.steps += self._alu(span, result, code)
+
+    def _alu(self, span: Span, result: Vector, code: str) -> list[Step]:
+        match = _ALU.fullmatch(code)
+        texts = re.split(r",(?![^(]*\))", match[2]) if match else []
+        if not match or not all(_SOURCE.fullmatch(text.strip()) for text in texts):
+            if not _UNEVALUATED.fullmatch(code):
+                raise _unknown(code)
+            return [Compute(span, name) for name in result.names]
+        name, sources = match[1], [self._source(text) for text in texts]
+        first, width = sources[0]
+        if re.fullmatch(r"vec\d+", name) and len(sources) == len(result.names):
+            return [copy(span, x, y.names[0]) for x, y in zip(result.names, sources, strict=True)]
+        if _HALVES.fullmatch(name):
+            names = [f"{name}_split_x", f"{name}_split_y"] if name[0] == "u" else [f"{name}_split"]
+            rows = [(x, first) for x in names]
+        else:
+            rows = [(name, list(x)) for x in zip(*(x.names for x in sources), strict=False)]
+        if len(rows) != len(result.names):
+            return [Compute(span, x) for x in result.names]
+        return [
+            operation(span, x, result.bits, *row, width)
+            for x, row in zip(result.names, rows, strict=True)
+        ]
+
+
+def _unknown(code: str) -> UnsupportedError:
+    return UnsupportedError(f"'{code.partition(' ')[0][:40]}' is not an instruction that is read")
+
+
+def _constants(span: Span, result: Vector, code: str) -> list[Step]:
+    words = _CONSTANT.findall(code)
+    if len(words) != len(result.names):
+        raise InputError(f"expected {len(result.names)} hexadecimal or boolean value(s)")
+    values = [-(x == "true") if x in ("true", "false") else int(x, 16) for x in words]
+    mask = (1 << result.bits) - 1
+    return [copy(span, x, value & mask) for x, value in zip(result.names, values, strict=True)]

@@ -1,0 +1,1 @@
+"""From paths to outcomes: loading, units of work, workers, and the printing of outcomes."""

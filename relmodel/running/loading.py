@@ -1,0 +1,192 @@
+"""From paths and strings to models and tests. Nothing here needs NumPy."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from relmodel import formats
+from relmodel.base import files, limits
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.files import PathLike
+from relmodel.base.source import Source, Span
+from relmodel.cat.library import Library, bundled_names
+from relmodel.engine.model import Model, all_nodes
+from relmodel.engine.outcome import Failure
+from relmodel.formats import Options
+from relmodel.formats.litmus.frame import check_variant
+from relmodel.program.litmus import Test
+
+#: A file's text, a test, or the reason why a file could not be read.
+Item = Source | Test | Failure
+#: Any of those, or the path of a file, a folder or an @index.
+TestLike = Item | PathLike
+Tests = TestLike | Iterable[TestLike]
+
+
+def listed(given: object) -> list[Any]:
+    """Take one thing for a list of one, so that a string is never read letter by letter."""
+    if isinstance(given, Iterable) and not isinstance(given, str | Source):
+        return list(given)
+    return [given]
+
+
+def text(contents: str, name: str = "<string>") -> Source:
+    """Wrap the text of a model or a test, to be passed where a path could be."""
+    return files.from_text(contents, name)
+
+
+def load_model(
+    model: PathLike | Source | None = None,
+    *,
+    include: Iterable[PathLike] = (),
+    bell: PathLike | Source | None = None,
+    variants: Iterable[str] = (),
+    skip: Iterable[str] = (),
+    defines: Iterable[str] = (),
+    label: str | None = None,
+) -> Model:
+    """Load a file or a bundled model by name. None stands for each architecture's default."""
+    library, variants = Library(listed(include)), frozenset(listed(variants))
+    for variant in variants:
+        check_variant(variant)
+    return Model(
+        source=model if isinstance(model, Source | None) else library.model(os.fspath(model)),
+        library=library,
+        bell=bell if isinstance(bell, Source | None) else library.find(os.fspath(bell)),
+        variants=variants,
+        skip=frozenset(listed(skip)),
+        defines=tuple(listed(defines)),
+        label=label,
+    )
+
+
+def load_tests(
+    *inputs: TestLike, model: Model | None = None, macros: PathLike | Source | None = None
+) -> list[Test]:
+    """Read tests, and raise the first error. A model's variants and bell bear on some formats."""
+    tests = []
+    for test in read_tests(inputs, options_for(model or Model(), macros)):
+        if isinstance(test, Failure):
+            raise test.error
+        tests.append(test)
+    return tests
+
+
+def options_for(model: Model, macros: PathLike | Source | None) -> Options:
+    found = macros if isinstance(macros, Source | None) else model.library.find(os.fspath(macros))
+    return Options(model.variants, found, model.bell, model.library if model.bell else None)
+
+
+def shared_options(models: Iterable[Model], macros: PathLike | Source | None) -> list[Options]:
+    """Return each model's options, equal for the models that read tests alike."""
+    distinct: dict[Hashable, Options] = {}
+    shared = []
+    for model in models:
+        variants = frozenset(map(str.lower, model.variants)) & formats.READING_VARIANTS
+        options = options_for(model, macros)._replace(variants=variants)
+        # Each model has a library of its own, so libraries are compared by where they search.
+        key = options._replace(library=None), options.library and tuple(options.library.folders)
+        shared.append(distinct.setdefault(key, options))
+    return shared
+
+
+def unused_variants(model: Model) -> list[str]:
+    """Return the variants that a model never mentions: likely misspellings."""
+    if not (unused := model.variants - formats.READING_VARIANTS):
+        return []
+
+    def missing(sources: Iterable[Source | None]) -> list[str]:
+        texts = [source.text.lower() for source in filter(None, [model.bell, *sources])]
+        return sorted(x for x in unused if not any(f'"{x.lower()}"' in text for text in texts))
+
+    if not missing([model.source] if model.source else map(model.library.model, bundled_names())):
+        return []
+    # This is slower, and makes the library read whatever the model may include.
+    for architecture in formats.architectures():
+        all_nodes(model.request(architecture, (), {}))
+    return missing([model.source, *model.library.found.values()])
+
+
+def find_tests(path: PathLike) -> Iterator[str | Failure]:
+    """Yield the files that a path stands for: itself, a folder's tests, or an @index's lines."""
+    return _find_tests(os.fspath(path), None, (), count())
+
+
+def _find_tests(
+    name: str, span: Span | None, within: tuple[str, ...], indexes: Iterator[int]
+) -> Iterator[str | Failure]:
+    try:
+        if name.startswith("@") or os.path.basename(name).startswith("@"):
+            index = files.read(name if os.path.exists(name) else name.removeprefix("@"), span)
+            if (real := os.path.realpath(index.name)) in within:
+                raise InputError(f"the index {index.name} lists itself", span)
+            if len(within) > limits.INCLUDE_DEPTH:
+                raise UnsupportedError(f"indexes nest more than {limits.INCLUDE_DEPTH} deep", span)
+            if next(indexes) > limits.NESTED_INDEXES:
+                raise UnsupportedError(f"more than {limits.NESTED_INDEXES} nested indexes", span)
+            for entry, place in _entries(index):
+                yield from _find_tests(entry, place, (*within, real), indexes)
+        elif os.path.isdir(name):
+            suffixes = {".litmus", *formats.SUFFIXES}
+            # Hidden files are editors' and archivers' litter, such as ._MP.litmus.
+            paths = (x for x in Path(name).rglob("[!.]*") if x.suffix.lower() in suffixes)
+            if not (tests := sorted(str(x) for x in paths if x.is_file())):
+                raise InputError(f"the folder {name} holds no tests", span)
+            yield from tests
+        elif span and not os.path.exists(name):
+            raise InputError(f"cannot find {name}", span)
+        else:
+            yield name
+    except RelmodelError as error:
+        yield Failure("", name, "", error)
+
+
+def _entries(index: Source) -> Iterator[tuple[str, Span]]:
+    offset = 0
+    for line in index.text.split("\n"):
+        if (entry := line.strip()) and not entry.startswith(("#", "%")):
+            yield os.path.join(os.path.dirname(index.name), entry), index.at(offset)
+        offset += len(line) + 1
+
+
+def read_items(inputs: Iterable[TestLike]) -> Iterator[Item]:
+    """Replace each path by the text of the files that it stands for."""
+    for given in inputs:
+        if isinstance(given, Item):
+            yield given
+            continue
+        for found in find_tests(given):
+            try:
+                yield files.read(found) if isinstance(found, str) else found
+            except RelmodelError as error:
+                yield Failure("", str(found), "", error)
+
+
+def read_once(tests: Tests) -> list[Item]:
+    """Read the files that the inputs stand for. One that is named twice counts once."""
+    seen: set[Source] = set()
+    items = []
+    for item in read_items(listed(tests)):
+        if isinstance(item, Source):
+            if (known := item._replace(name=os.path.abspath(item.name))) in seen:
+                continue
+            seen.add(known)
+        items.append(item)
+    return items
+
+
+def parsed(items: Iterable[Item], options: Options) -> Iterator[Test | Failure]:
+    for item in items:
+        if isinstance(item, Source):
+            for test in formats.parse(item, options):
+                yield test if isinstance(test, Test) else Failure("", item.name, "", test)
+        else:
+            yield item
+
+
+def read_tests(inputs: Iterable[TestLike], options: Options) -> Iterator[Test | Failure]:
+    return parsed(read_items(inputs), options)

@@ -1,0 +1,38 @@
+"""herd7's log format."""
+
+from __future__ import annotations
+
+from relmodel.base.errors import printable
+from relmodel.engine.outcome import Outcome
+from relmodel.program.litmus import Quantifier
+
+_KINDS = {
+    Quantifier.EXISTS: "Allowed",
+    Quantifier.NOT_EXISTS: "Forbidden",
+    Quantifier.FORALL: "Required",
+}
+
+
+def block(outcome: Outcome) -> str:
+    """Return a test's block, with the blank line that ends it."""
+    verdict, name = outcome.verdict, printable(outcome.test)
+    quantifier = verdict.condition.quantifier
+    counts = verdict.positive, verdict.negative
+    lines = [f"Test {name} {_KINDS[quantifier]}"]
+    if outcome.exhaustive:
+        lines += [f"States {len(outcome.states)}", *outcome.state_lines()]
+    else:
+        lines.append("States and counts were not computed; 1 below stands for at least one")
+        counts = min(counts[0], 1), min(counts[1], 1)
+    witnesses = counts[::-1] if quantifier is Quantifier.NOT_EXISTS else counts
+    validation = "Undef" if outcome.undefined else "Ok" if verdict.holds else "No"
+    lines += [
+        "Loop " * outcome.cut_loops + validation,
+        "Witnesses",
+        f"Positive: {witnesses[0]} Negative: {witnesses[1]}",
+        *(f"Flag {flag}" for flag in sorted(outcome.flags)),
+        f"Condition {verdict.condition.text}",
+        f"Observation {name} {verdict.observation} {counts[0]} {counts[1]}",
+        f"Time {name} {outcome.seconds:.2f}",
+    ]
+    return "\n".join(lines) + "\n\n"

@@ -1,0 +1,105 @@
+"""A test's result under a model as plain data, which is what is stored, exported and compared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
+
+from relmodel.base.errors import InputError, LimitError, UnsupportedError
+from relmodel.engine.outcome import Failure, Outcome, Result
+
+if TYPE_CHECKING:
+    import polars as pl
+
+OK = "ok"
+_EXIT_STATUS = {OK: 0} | {x.label: x.status for x in (InputError, UnsupportedError, LimitError)}
+
+
+class Row(NamedTuple):
+    file: str
+    #: The test's place in its file, from 0. Most files hold one test.
+    position: int
+    test: str
+    model: str
+    #: "ok", or why there is no verdict: "error", "unsupported" or "limit".
+    status: str
+    message: str = ""
+    #: Never, Sometimes or Always: a word for each of the test's conditions.
+    observation: str = ""
+    #: Ok, No or Undef, likewise.
+    validation: str = ""
+    #: The allowed executions in which the first proposition is true, and false.
+    positive: int = 0
+    negative: int = 0
+    #: If not `exhaustive`, these only say which conditions can be true and which can be false.
+    states: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    cut_loops: bool = False
+    exhaustive: bool = True
+    seconds: float = 0.0
+    #: A digest of all that the result depends on, apart from the limits.
+    key: str = ""
+    #: The limits that cut the work short, if any did.
+    limits: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == OK
+
+    @property
+    def exit_status(self) -> int:
+        return _EXIT_STATUS[self.status]
+
+    @property
+    def answer(self) -> tuple[object, ...]:
+        """What two models must have in common to agree. Counts of executions are not part of it."""
+        return self.status, self.observation, frozenset(self.states), self.flags
+
+    def moved(self, file: str, model: str) -> Row:
+        """Return the row for a copy of its test, under a copy of its model."""
+        return self._replace(file=_valid(file), model=_valid(model))
+
+
+def row_of(result: Result, position: int, model: str) -> Row:
+    names = _valid(result.file), position, _valid(result.test), _valid(model)
+    if isinstance(result, Failure):
+        return Row(*names, result.error.label, _valid(str(result.error)))
+    verdicts = result.verdicts
+    counts = (verdicts[0].positive, verdicts[0].negative) if verdicts else (0, 0)
+    validations = ("Undef" if result.undefined else "Ok" if x.holds else "No" for x in verdicts)
+    return Row(
+        *names,
+        OK,
+        observation=" ".join([verdict.observation for verdict in verdicts]),
+        validation=" ".join(validations),
+        positive=counts[0] if result.exhaustive else min(counts[0], 1),
+        negative=counts[1] if result.exhaustive else min(counts[1], 1),
+        states=tuple(result.state_lines() if result.exhaustive else _witnessed(result)),
+        flags=tuple(sorted(result.flags)),
+        cut_loops=result.cut_loops,
+        exhaustive=result.exhaustive,
+        seconds=result.seconds,
+    )
+
+
+def _witnessed(outcome: Outcome) -> list[str]:
+    return [
+        f"condition {number} is {truth}"
+        for number, verdict in enumerate(outcome.verdicts, 1)
+        for truth, count in (("true", verdict.positive), ("false", verdict.negative))
+        if count
+    ]
+
+
+def _valid(text: str) -> str:
+    """Escape the bytes of a file name that are not UTF-8, which Parquet cannot hold."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def frame_of(kind: type[NamedTuple], records: Iterable[tuple[Any, ...]]) -> pl.DataFrame:
+    """Return records as a frame with a typed column for each field, even if there are none."""
+    import polars as pl
+
+    types: Mapping[object, Any] = {tuple[str, ...]: pl.List(pl.String)}
+    schema = {name: types.get(hint, hint) for name, hint in get_type_hints(kind).items()}
+    return pl.DataFrame(list(records), schema, orient="row")

@@ -1,0 +1,1 @@
+"""One package for each command, with its own report."""

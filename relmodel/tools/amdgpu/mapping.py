@@ -1,0 +1,148 @@
+"""Whether compiled code allows only what its LLVM IR does."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from relmodel.base import files
+from relmodel.base.errors import InputError
+from relmodel.base.files import PathLike
+from relmodel.base.source import Source
+from relmodel.engine.outcome import Outcome
+from relmodel.engine.settings import Settings
+from relmodel.events.exploration import explore
+from relmodel.events.paths import Event, Path
+from relmodel.formats.gpu.gcn.assembly import Listing, read_listing
+from relmodel.formats.gpu.gcn.targets import target
+from relmodel.formats.ssa.llvm.module import Module, read_module
+from relmodel.formats.ssa.llvm.reader import lower_module
+from relmodel.program.expressions import Address
+from relmodel.program.litmus import Test
+from relmodel.running.loading import load_model
+from relmodel.tools.amdgpu.comparison import Comparer, Violation, succeeded
+from relmodel.tools.amdgpu.llc import llc_name, run_llc
+from relmodel.tools.amdgpu.minimize import Need, minimize
+from relmodel.tools.amdgpu.progress import StaleSpin
+from relmodel.tools.explain.explanation import Explanation
+from relmodel.tools.explain.findings import explain
+
+
+@dataclass(frozen=True)
+class MappingReport:
+    processor: str
+    #: The compiler with its version, or the name of the listing that was given.
+    origin: str
+    #: The variants of gcn.cat that are taken to hold.
+    assumed: frozenset[str]
+    source: Outcome
+    #: What the compiled code allows under no variant.
+    target: Outcome
+    #: These stand under the assumed variants.
+    violations: tuple[Violation, ...]
+    #: These are ruled out only by the assumed variants.
+    excused: tuple[Violation, ...]
+    spins: tuple[StaleSpin, ...]
+    #: Each kernel's accesses, waits and invalidations in short, as in `Gy vm inv Rx`.
+    sketches: dict[str, str]
+    #: None unless asked for.
+    needs: tuple[Need, ...] | None
+    #: The compiled code as a GCN test, which is run with `settings`.
+    compiled: Test = field(repr=False)
+    settings: Settings = field(repr=False)
+
+    @property
+    def status(self) -> int:
+        return int(bool(self.violations or self.spins))
+
+    def explain(self, violation: Violation) -> Explanation:
+        """Show an execution of the compiled code that reaches a violation's state."""
+        model = load_model(variants=self.assumed if violation.stands(self.assumed) else ())
+        return explain(self.compiled, model, self.settings, (), violation.state)
+
+
+def check_mapping(
+    test: PathLike | Source,
+    mcpu: str | None = None,
+    *,
+    asm: PathLike | Source | None = None,
+    llc: str | None = None,
+    variants: Collection[str] = (),
+    minimize: bool = False,
+    settings: Settings | None = None,
+) -> MappingReport:
+    """Compile a test with llc, or take its code from `asm`, and compare the two."""
+    comparer = Comparer(variants, settings)
+    source = files.read(test)
+    module = read_module(source)
+    if asm is not None:
+        assembly = files.read(asm)
+        origin = assembly.name
+    elif mcpu:
+        lower_module(module)  # Our messages about a test are more to the point than llc's.
+        assembly, origin = run_llc(source, target(mcpu).name, llc), llc_name(llc)
+    else:
+        raise InputError("give --mcpu, such as gfx803 or gfx900, for llc to compile the test")
+    return check_listings(comparer, [(module, read_listing(assembly, mcpu))], origin, minimize)[0]
+
+
+def check_listings(
+    comparer: Comparer, pairs: Sequence[tuple[Module, Listing]], origin: str, with_needs: bool
+) -> list[MappingReport]:
+    subjects = comparer.subjects(pairs)
+    comparisons = list(map(succeeded, comparer.compare(subjects)))
+    needs = minimize(comparer, subjects, comparisons) if with_needs else [None] * len(subjects)
+    return [
+        MappingReport(
+            processor=subject.listing.target.name,
+            origin=origin,
+            assumed=comparer.assumed,
+            source=subject.allowed,
+            target=found.outcome,
+            violations=tuple(x for x in found.violations if x.stands(comparer.assumed)),
+            excused=tuple(x for x in found.violations if not x.stands(comparer.assumed)),
+            spins=found.spins,
+            sketches=_sketches(subject.module, found.compiled.test),
+            needs=need,
+            compiled=found.compiled.test,
+            settings=comparer.settings,
+        )
+        for subject, found, need in zip(subjects, comparisons, needs, strict=True)
+    ]
+
+
+def _sketches(module: Module, test: Test) -> dict[str, str]:
+    """Follow each kernel's longest way that goes round no loop."""
+    paths = [
+        max(found, key=lambda path: (not (path.cut or path.fault), len(path.events)))
+        for found in explore(test, 0, False)
+    ]
+    uses = Counter(event.location for path in paths for event in path.events)
+    # A store that only hands a value to the condition is no part of the pattern.
+    results = {x.place for x in test.observed if uses[x.place] == 1}
+    return {
+        kernel.name: _sketch(path, results, module.lds)
+        for kernel, path in zip(module.kernels, paths, strict=True)
+    }
+
+
+def _sketch(path: Path, results: Collection[object], lds: frozenset[str]) -> str:
+    def counter(event: Event) -> str:
+        local = isinstance(event.location, Address) and event.location.name in lds
+        return "lg" if local or "K" in event.tags else "vm"
+
+    words: list[str] = []
+    for i, event in enumerate(path.events):
+        if "Wait" in event.tags:
+            covered = [path.events[a] for a, b in path.edges.get("covers", ()) if b == i]
+            words += sorted({counter(x) for x in covered}, reverse=True)
+        elif "Inv" in event.tags:
+            words.append("inv")
+        elif isinstance(event.location, Address) and (event.reads or event.location not in results):
+            letter = next(x for x in ("X", "GLC", "K", "R", "W") if x in event.tags)[0]
+            name = event.location.name
+            words.append(letter + (name.upper() if name in lds else name))
+    while words and words[-1] in ("vm", "lg"):
+        words.pop()
+    return " ".join(words)

@@ -1,0 +1,1 @@
+"""Models side by side over a batch, and their stored results."""

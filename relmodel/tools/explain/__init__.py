@@ -1,0 +1,1 @@
+"""Why a model allows or forbids an outcome."""

@@ -1,0 +1,166 @@
+"""One candidate, taken out of its batch and described in the test's own terms."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import cached_property
+from itertools import count, takewhile
+from string import ascii_lowercase
+
+import numpy as np
+
+from relmodel.algebra import terms
+from relmodel.algebra.plan import Check, Plan, Predicate
+from relmodel.algebra.terms import Op, Term
+from relmodel.engine.candidates import Candidates, to_masks
+from relmodel.engine.inputs import evaluator_for
+from relmodel.engine.space import spaces
+from relmodel.engine.tally import self_dependent
+from relmodel.events.values import Spread
+from relmodel.query.evaluator import Evaluator
+from relmodel.query.table import EventTable
+from relmodel.tools.explain.edges import Deriver
+from relmodel.tools.explain.explanation import (
+    Axiom,
+    Event,
+    Execution,
+    Pair,
+    Position,
+    Thread,
+    Violation,
+)
+from relmodel.tools.explain.routes import Graph
+
+_MINOR_TAGS = frozenset({"B", "PRED", "Rreg", "Wreg"})
+_UNKNOWN = "?"
+
+
+class Example:
+    """The first of the candidates in a mask."""
+
+    def __init__(self, plan: Plan, candidates: Candidates, mask: int) -> None:
+        self._plan, self._skeleton = plan, candidates.space.skeleton
+        # Values that depend on themselves are harder to follow.
+        mask = mask & candidates.values.determined or mask
+        self.bit = mask & -mask
+        self._picks = [int(bool(variable & self.bit)) for variable in candidates.masks]
+
+    @cached_property
+    def _statics(self) -> Evaluator:
+        return Evaluator(EventTable([self._skeleton]))
+
+    @cached_property
+    def _candidate(self) -> Candidates:
+        (space,) = spaces(self._statics, [0], self._plan.choices)
+        return Candidates(space, 1, self._picks)
+
+    @cached_property
+    def deriver(self) -> Deriver:
+        evaluator, _ = evaluator_for(self._statics, self._plan.choices, [self._candidate])
+
+        def evaluate(term: Term) -> Graph:
+            edges = evaluator.value(term)
+            if edges.notes is not None:
+                edges = edges.where(edges.notes[:, 0] & 1 == 1)
+            sources, rows = np.unique(edges.src, return_inverse=True)
+            bits = np.zeros((len(sources), len(self._skeleton.events)), np.bool_)
+            bits[rows, edges.dst] = True
+            return Graph(dict(zip(sources.tolist(), to_masks(bits), strict=True)))
+
+        return Deriver(evaluate)
+
+    def violation(self, check: Check, *, chosen: bool = True) -> Violation:
+        """Without `chosen`, some `with` had nothing to choose from, so co may mean nothing."""
+        edges, member = self.deriver.counterexample(check.predicate, check.term)
+        if check.implied and check.predicate is Predicate.ACYCLIC:
+            # These only say that the events are among those to be ordered.
+            edges = tuple(edge for edge in edges if not edge.aside)
+        execution = self.execution if chosen else replace(self.execution, co=())
+        return Violation(_axiom(check), execution, edges, member)
+
+    @cached_property
+    def execution(self) -> Execution:
+        def listed(term: Term) -> tuple[Pair, ...]:
+            return tuple(self.deriver.pairs(term))
+
+        parts = terms.walk(check.term for check in self._plan.checks)
+        co = (x for x in parts if x.op is Op.NAMED and x.data.text == "co" and not x.free)
+        return Execution(
+            threads=tuple(
+                Thread(f"P{i}", tuple((name, _instance(key)) for name, key in thread.scopes))
+                for i, thread in enumerate(self._skeleton.test.threads)
+            ),
+            events=self._events(),
+            state=self._state(),
+            rf=listed(terms.RF),
+            co=listed(next(co, terms.NOTHING)),
+            shown={name: listed(term) for name, term in self._plan.shown.items()},
+        )
+
+    def _state(self) -> tuple[tuple[str, str], ...]:
+        test, values = self._skeleton.test, self._candidate.values
+        if values.determined:
+            state = [_only(values.observed(i)) for i in range(test.shown)]
+        else:
+            state = [str(value) for value in next(self_dependent(self._candidate, 1))[0][0]]
+        return tuple((x.label, value) for x, value in zip(test.observed, state, strict=False))
+
+    def _events(self) -> tuple[Event, ...]:
+        skeleton, found = self._skeleton, []
+        letters, numbered = map(_letters, count()), (f"e{i}" for i in count(1))
+        for number, event in enumerate(skeleton.events):
+            thread, minor = skeleton.thread_of(number), bool(event.tags & _MINOR_TAGS)
+            if thread < 0:
+                name, instruction = f"init.{event.location}", ""
+            else:
+                name = next(numbered if minor else letters)
+                instruction = skeleton.test.threads[thread].code[event.instruction].text
+            found.append(
+                Event(
+                    name=name,
+                    thread=None if thread < 0 else thread,
+                    step=event.step,
+                    instruction=" ".join(instruction.split()),
+                    line=skeleton.position(number).line,
+                    action=self._action(number),
+                    tags=tuple(sorted(event.tags)),
+                    minor=minor,
+                )
+            )
+        return tuple(found)
+
+    def _action(self, number: int) -> str:
+        event, values = self._skeleton.events[number], self._candidate.values
+        writes = [write for write, picked in values.sources.get(number, ()) if picked]
+        writes += [number] * (event.value is not None)
+        if not writes:
+            kind = "F" if "F" in event.tags else ",".join(sorted(event.tags))
+            return f"{kind} {event.location or ''}".strip()
+        kind = "RMW" if len(writes) > 1 else "R" if event.reads else "W"
+        return f"{kind} {event.location}=" + "->".join(_only(values.written(x)) for x in writes)
+
+
+def _only(spread: Spread) -> str:
+    return next((str(value) for value, holds in spread.items() if holds), _UNKNOWN)
+
+
+def _instance(key: Hashable) -> str:
+    """A key may be a path from the outermost scope, which the enclosing scopes already give."""
+    return "".join(map(str, key[-1:])) if isinstance(key, tuple) else str(key)
+
+
+def _letters(number: int) -> str:
+    """Count a, b, ..., z, aa, ab, ..."""
+    before, last = divmod(number, len(ascii_lowercase))
+    return (_letters(before - 1) if before else "") + ascii_lowercase[last]
+
+
+def _axiom(check: Check) -> Axiom:
+    span = check.span
+    first, *later = span.source.text[span.offset :].split("\n")
+    # A statement goes on for as long as its lines are indented further than its first.
+    more = takewhile(lambda line: line.strip() and not line[: span.column].strip(), later)
+    text = " ".join(" ".join([first, *more]).split())
+    predicate = "~" * check.negated + check.predicate.value
+    return Axiom(check.label, predicate, text, Position.of(span), check.implied)

@@ -1,0 +1,1 @@
+"""Mistakes in a model, found with no test."""

@@ -1,0 +1,252 @@
+"""Finding the mistakes in a model, all at once and with no test."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from relmodel import formats
+from relmodel.algebra import terms
+from relmodel.algebra.plan import Check, Role
+from relmodel.algebra.terms import Op
+from relmodel.base import files
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.files import PathLike
+from relmodel.base.limits import deep_recursion
+from relmodel.base.source import Source, Span
+from relmodel.cat import syntax
+from relmodel.cat.parser import parse
+from relmodel.cat.unfold import Request
+from relmodel.engine.model import Model, all_nodes, misspelt_option
+from relmodel.program.architecture import Architecture
+from relmodel.running.loading import load_model
+from relmodel.tools.lint.axioms import constrains_coherence, is_always_true
+from relmodel.tools.lint.trial import Definition, Trial, Usage
+
+_MOST_VARIANTS = 32
+_EVERY_VARIANT = "with all its variants"
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    severity: Literal["error", "warning"]
+    #: unbound, invalid, unsupported, unused, late, non-monotone, vacuous, coherence or names.
+    code: str
+    message: str
+    span: Span
+
+
+@dataclass(frozen=True)
+class LintReport:
+    model: str
+    #: By file and position.
+    diagnostics: tuple[Diagnostic, ...]
+    #: Of the architectures tried, those that can run the model. None can if it has errors.
+    architectures: tuple[str, ...]
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        return [x for x in self.diagnostics if x.severity == "error"]
+
+    @property
+    def status(self) -> int:
+        return InputError.status if self.errors else 0
+
+
+def lint(model: Model | Source | PathLike, architecture: str | None = None) -> LintReport:
+    """Check a model. Without an architecture, a name is known if any architecture has it."""
+    model = model if isinstance(model, Model) else load_model(model)
+    if model.source is None and architecture is None:
+        raise InputError("name a model, or an architecture whose default model to check")
+    tried = [formats.architecture(architecture)] if architecture else formats.architectures()
+    requests = [model.request(x, (), {}) for x in tried]
+    main = requests[0].sources[-1]
+    errors = [_syntax_error(request) for request in requests]
+    readable = {x: r for x, r, error in zip(tried, requests, errors, strict=True) if not error}
+    if not readable:
+        return LintReport(main.name, tuple(_error(x, main) for x in errors[:1] if x), ())
+    nearest = _nearest(readable)
+    others = {
+        name: (kind, "") for x in readable.values() for name, (kind, _) in x.predefined.items()
+    }
+    own = readable[nearest].predefined
+    predefined = {name: x for name, x in others.items() if name not in own} | dict(own)
+    with deep_recursion():
+        found = list(_Review(replace(readable[nearest], predefined=predefined)).diagnostics())
+    fitting: tuple[str, ...] = ()
+    if all(x.severity != "error" for x in found):
+        failures = {x: model.plan(x, frozenset(), {}).error for x in readable}
+        fitting = tuple(x.name for x, error in failures.items() if not error)
+        if not fitting and (error := failures[nearest]):
+            message = f"no one architecture runs the model; on {nearest.name}: {error.message}"
+            found.append(Diagnostic("warning", "names", message, error.span or main.at(0)))
+    found.sort(key=lambda x: (x.span.source != main, x.span.source.name, x.span.offset))
+    return LintReport(main.name, tuple(found), fitting)
+
+
+def _syntax_error(request: Request) -> RelmodelError | None:
+    try:
+        for source in request.sources:
+            parse(source, request.dartagnan)
+    except RelmodelError as error:
+        return error
+    return None
+
+
+def _nearest(requests: Mapping[Architecture, Request]) -> Architecture:
+    """Return the architecture that has most of the names that the model does not define."""
+    nodes = all_nodes(next(iter(requests.values())))
+    names = {node.name for node in nodes if isinstance(node, syntax.Var)}
+    names -= {node.name for node in nodes if isinstance(node, syntax.With)}
+    for binding in (node for node in nodes if isinstance(node, syntax.Binding)):
+        names.difference_update(syntax.names_in(binding.pattern))
+    return max(requests, key=lambda x: len(names & x.names.keys()))
+
+
+def _error(error: RelmodelError, main: Source) -> Diagnostic:
+    code = "unsupported" if isinstance(error, UnsupportedError) else "invalid"
+    code = "unbound" if error.message.startswith("unbound name") else code
+    return Diagnostic("error", code, error.message, error.span or main.at(0))
+
+
+def _is_bundled(source: Source) -> bool:
+    """Whether this is a bundled file, or an unchanged copy such as `relmodel examples` makes."""
+    original = files.bundled("cat") / Path(source.name).name
+    return os.path.isfile(original) and files.read(original).text == source.text
+
+
+def _trial(request: Request) -> Trial:
+    trial = Trial(request)
+    trial.run()
+    return trial
+
+
+class _Review:
+    """Tries a model with the variants given, and then with each of its variants switched."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._main = request, request.sources[-1]
+        given = frozenset(variant.lower() for variant in request.variants)
+        literals = (x for x in all_nodes(request) if isinstance(x, syntax.Literal))
+        variants = sorted({x.text.lower() for x in literals if not x.is_tag})[:_MOST_VARIANTS]
+        self._given = _trial(request)
+        #: By how they differ from the first, in words.
+        self._trials = {"": self._given}
+        for variant in variants:
+            words = f"{'without' if variant in given else 'with'} -variant {variant}"
+            self._trials[words] = _trial(replace(request, variants=given ^ {variant}))
+        if len(variants) > 1:
+            everything = replace(request, variants=given.union(variants))
+            self._trials[_EVERY_VARIANT] = _trial(everything)
+
+    def diagnostics(self) -> Iterator[Diagnostic]:
+        yield from self._mistakes()
+        if misspelt := misspelt_option(self._request):
+            yield _error(misspelt, self._main)
+        warnings = [*self._recursions(), *self._vacuous()]
+        if not self._given.incomplete and not self._is_part():
+            # With no check at all, every definition is unused, and one warning says it.
+            warnings += self._unused() if self._written_checks() else ()
+            warnings += self._coherence()
+        yield from (x for x in warnings if self._is_users(x.span))
+
+    def _is_part(self) -> bool:
+        """Whether this is one of the bundled files that are only there to be included."""
+        own = (x for x in self._written_checks() if x.span.source == self._main)
+        calls = parse(self._main, self._request.dartagnan).body
+        return _is_bundled(self._main) and not any(
+            [*own, *(isinstance(x, syntax.Call) for x in calls)]
+        )
+
+    def _is_users(self, span: Span) -> bool:
+        """Whether a place is one that the author of the model can do something about."""
+        return span.source == self._main or not _is_bundled(span.source)
+
+    def _mistakes(self) -> Iterator[Diagnostic]:
+        seen: set[object] = set()
+        for words, trial in self._trials.items():
+            live = trial.usage.live()
+            for mistake in trial.mistakes():
+                found = _error(mistake.error, self._main)
+                unused = mistake.owners and live.isdisjoint(mistake.owners)
+                own = found.span.source == self._main
+                # An included file serves many models, and need not make sense for all of them.
+                if found.span in seen or (not own and (unused or mistake.excuse)):
+                    continue
+                seen.add(found.span)
+                if remark := f"harmless, as {mistake.excuse}" if mistake.excuse else words:
+                    found = replace(found, message=f"{found.message} ({remark})")
+                # Some variants are meant for other models, or not to be set together.
+                if mistake.excuse or words == _EVERY_VARIANT or (words and not own):
+                    found = replace(found, severity="warning")
+                yield found
+
+    def _unused(self) -> Iterator[Diagnostic]:
+        usages: list[Usage] = [trial.usage for trial in self._trials.values()]
+        live = set[Definition]().union(*(usage.live() for usage in usages))
+        mentioned = {
+            x for usage in usages for user, used in usage.mentions.items() for x in used - {user}
+        }
+        hides = {new: old for usage in reversed(usages) for new, old in usage.hides.items()}
+        for definition, old in hides.items():
+            name, span = definition
+            if definition in live or span is None or span.source != self._main:
+                continue
+            if old is not None and old in live:
+                where = f"its definition at {old.span}" if old.span else "its earlier meaning"
+                message = f"'{name}' is redefined too late to affect any axiom: they use {where}"
+                yield Diagnostic("warning", "late", message, span)
+            elif not name.startswith("_"):
+                how = "used only by unused definitions" if definition in mentioned else "never used"
+                yield Diagnostic("warning", "unused", f"'{name}' is {how}", span)
+
+    def _recursions(self) -> Iterator[Diagnostic]:
+        roots = (
+            x for t in self._trials.values() for x in (*t.terms, *(c.term for c in t.plan.checks))
+        )
+        recursions = (x for x in terms.walk(roots) if x.op is Op.RECURSION)
+        names = (x.args[0].data for x in recursions if not terms.is_monotone(x))
+        for name in dict.fromkeys(x for x in names if isinstance(x, terms.Name)):
+            message = (
+                f"the recursion of '{name.text}' is not monotone: it subtracts or complements one "
+                "of its own names, so its value depends on the order of evaluation"
+            )
+            yield Diagnostic("warning", "non-monotone", message, name.span)
+
+    def _written_checks(self) -> list[Check]:
+        return [x for trial in self._trials.values() for x in trial.plan.checks if not x.implied]
+
+    def _vacuous(self) -> Iterator[Diagnostic]:
+        instances: dict[Span, list[Check]] = {}
+        for check in self._written_checks():
+            instances.setdefault(check.span, []).append(check)
+        for span, checks in instances.items():
+            check = checks[0]
+            if check.role is Role.ASSERTION or not all(map(is_always_true, checks)):
+                continue
+            subject = f"'{check.name}'" if check.name else "this check"
+            if check.role is Role.FLAG:
+                effect = "can never be raised" if check.negated else "is always raised"
+            else:
+                effect = "always fails" if check.negated else "can never fail"
+            message = f"{subject} {effect}: what it checks is always {check.predicate.value}"
+            yield Diagnostic("warning", "vacuous", message, span)
+
+    def _coherence(self) -> Iterator[Diagnostic]:
+        plan, mistakes = self._given.plan, self._given.mistakes()
+        axioms = [x for x in self._written_checks() if x.role is Role.AXIOM]
+        may_be_co = bool(plan.choices) or any("cos.cat" in x.error.message for x in mistakes)
+        checks = (x for trial in self._trials.values() for x in trial.plan.checks)
+        if self._given.interrupted or constrains_coherence(checks, unknown_may_be_co=may_be_co):
+            return
+        if axioms:
+            message = (
+                "no axiom relates co to po, so the model never constrains coherence; the usual "
+                "axiom is 'acyclic po-loc | rf | co | fr', after include \"cos.cat\""
+            )
+        else:
+            message = "the model has no axioms, so it never constrains coherence or anything else"
+        yield Diagnostic("warning", "coherence", message, self._main.at(0))

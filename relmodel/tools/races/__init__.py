@@ -1,0 +1,1 @@
+"""Data races in shader kernels."""

@@ -1,0 +1,125 @@
+"""A model's verdict on an unknown program, for one way of making the model's choices.
+
+A choice is its pairs cut down by a pick, which is a relation on all events and so means something
+in every program. That lets the pick which refutes one test refute others too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import combinations, permutations, product
+
+from relmodel.algebra import terms
+from relmodel.algebra.plan import Plan, Query, Role
+from relmodel.algebra.simplify import simplify
+from relmodel.algebra.terms import Kind, Op, Shape, Term
+from relmodel.base.errors import UnsupportedError
+from relmodel.sat.circuit import FALSE, TRUE, Clause
+from relmodel.tools.synthesis.formula import Answer, Edges, Gates
+from relmodel.tools.synthesis.programs import Programs
+
+#: For each of a plan's choices, a literal for each pair of events, or (i, i) for option i.
+Picks = Mapping[Term, Edges]
+
+
+class Judge:
+    """Models that are given the same picks share their gates."""
+
+    def __init__(self, programs: Programs, gates: Gates) -> None:
+        self._programs, self._gates, self._symbols = programs, gates, programs.symbols
+        self._leaves: dict[Hashable, Term] = {}
+
+    def free_picks(self, plan: Plan) -> tuple[Picks, list[Clause]]:
+        """Return picks that are all variables, and the clauses that make orders of some."""
+        picks, events, new = {}, self._symbols.events, self._gates.variable
+        clauses: list[Clause] = []
+        for choice in plan.choices:
+            if choice.op is Op.SELECT:
+                pick = {(i, i): new() for i in range(len(choice.args))}
+                options = list(pick.values())
+                clauses += [options, *([-a, -b] for a, b in combinations(options, 2))]
+            elif choice.data.shape is Shape.ORDER:
+                pick = {pair: new() for pair in combinations(events, 2)}
+                pick |= {(b, a): -x for (a, b), x in pick.items()}
+                triples = (x for x in permutations(events, 3) if x[0] == min(x))
+                clauses += [[pick[a, b], pick[b, c], pick[c, a]] for a, b, c in triples]
+            elif choice.data.shape is Shape.PARTIAL_ORDER:
+                pick = {pair: new() for pair in permutations(events, 2)}
+            else:
+                pairs = product(events, events)
+                pick = {(a, b): new() for a, b in pairs if a == b or choice.kind is Kind.RELATION}
+            picks[choice] = pick
+        return picks, clauses
+
+    def allows(self, plan: Plan, picks: Picks) -> Answer:
+        """Return whether the picks make choices under which the axioms hold."""
+        for presumed in plan.facts:
+            if len(self._symbols.value(simplify(self._rewrite(presumed, picks)))):
+                raise UnsupportedError(
+                    "distinguish cannot search with a model that takes sets of events apart"
+                )
+        strays = (self._rewrite(x, picks) for choice in plan.choices for x in _strays(choice))
+        axioms = (x for x in plan.checks if x.role is Role.AXIOM)
+        queries = [
+            *(Query(simplify(term), acyclic=False, negated=False) for term in strays),
+            *(replace(x, term=self._rewrite(x.term, picks)).query for x in axioms),
+        ]
+        return self._symbols.all_hold(queries)
+
+    def _leaf(self, kind: Kind, edges: Edges) -> Term:
+        key = (kind, *edges.items())
+        if key not in self._leaves:
+            self._leaves[key] = self._symbols.leaf(kind, edges)
+        return self._leaves[key]
+
+    def _rewrite(self, term: Term, picks: Picks) -> Term:
+        def replacement(part: Term) -> Term | None:
+            if part.op is Op.CHOICE:
+                # A choice is not in the plan if simplification shows that nothing depends on it.
+                pick = self._leaf(part.kind, picks.get(simplify(part), {}))
+                return terms.intersection(self._rewrite(part.args[0], picks), pick)
+            if part.op is Op.SELECT:
+                taken = next(x for choice, x in picks.items() if choice.data == part.data)
+                options = (self._rewrite(option, picks) for option in part.args)
+                return terms.union(*(self._if(taken[i, i], x) for i, x in enumerate(options)))
+            return self._programs.meaning(part)
+
+        return terms.substitute(term, replacement)
+
+    def _if(self, literal: int, term: Term) -> Term:
+        events = self._leaf(Kind.SET, {(i, i): literal for i in self._symbols.events})
+        if term.kind is Kind.SET:
+            return terms.intersection(events, term)
+        return terms.sequence(terms.identity(events), term)
+
+
+def _strays(choice: Term) -> Iterator[Term]:
+    """Yield terms that are empty when a choice is one of the values that it ranges over."""
+    if choice.op is Op.CHOICE:
+        missing = terms.difference(choice.args[1], choice)
+        yield missing if choice.data.shape is Shape.SUBSET else terms.difference(missing, terms.ID)
+        if choice.data.shape is Shape.PARTIAL_ORDER:
+            yield terms.difference(terms.sequence(choice, choice), choice)
+
+
+def settled(picks: Picks, solution: set[int]) -> Picks:
+    """Return the picks of a solution as constants."""
+    return {
+        choice: {pair: TRUE if x in solution else FALSE for pair, x in pick.items()}
+        for choice, pick in picks.items()
+    }
+
+
+def counterparts(ours: Iterable[Term], theirs: Iterable[Term]) -> dict[Term, Term]:
+    """Pair off the choices of two models that can share a pick, the most alike first."""
+    pairs: dict[Term, Term] = {}
+    for a, b in sorted(product(ours, theirs), key=lambda x: _unlikeness(*x)):
+        alike = (a.kind, a.data.shape, len(a.args)) == (b.kind, b.data.shape, len(b.args))
+        if alike and a not in pairs and b not in pairs.values():
+            pairs[a] = b
+    return pairs
+
+
+def _unlikeness(a: Term, b: Term) -> tuple[bool, bool]:
+    return a is not b, a.args[0] is not b.args[0]

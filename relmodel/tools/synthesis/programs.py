@@ -1,0 +1,296 @@
+"""All programs of one size with all their outcomes, as variables and clauses.
+
+Each of n slots holds one part of a form; a thread is a run of slots. Event i is the initial write
+of the location that slot i is the first to access, if it is. Event n + i is slot i's own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import combinations, pairwise, permutations, product
+
+from relmodel.algebra import terms
+from relmodel.algebra.terms import Kind, Op, Term
+from relmodel.base.errors import UnsupportedError
+from relmodel.sat.circuit import FALSE, TRUE, Clause
+from relmodel.tools.synthesis.formula import Edges, Gates, Symbols
+from relmodel.tools.synthesis.vocabulary import Part, Vocabulary
+from relmodel.tools.synthesis.writers.sketch import Sketch, Step
+
+Pairs = dict[tuple[int, int], int]
+_DEPENDENCIES = ("addr", "data", "ctrl")
+
+
+class Programs:
+    def __init__(self, vocabulary: Vocabulary, size: int, gates: Gates) -> None:
+        self._vocabulary, self._gates, self._size = vocabulary, gates, size
+        self._slots = slots = range(size)
+        self.symbols = Symbols(vocabulary.test, 2 * size, gates)
+        self.clauses: list[Clause] = []
+        #: The variables that make up a program and an outcome.
+        self.variables: list[int] = []
+        self._base = cache(self._base_term)
+        self._parts = [
+            {x: self._new() for x in vocabulary.parts if x.position <= i < size - x.remaining}
+            for i in slots
+        ]
+        self._starts = [TRUE, *(self._new() for _ in slots[1:])]
+        self._thread = {
+            (i, j): gates.every(-x for x in self._starts[min(i, j) + 1 : max(i, j) + 1])
+            for i, j in product(slots, slots)
+        }
+        self._location = self._equivalence(self._where(lambda part: part.located))
+        self._groups = {x: self._equivalence([TRUE] * size) for x in vocabulary.writer.levels}
+        self._shape_threads()
+        self._sources = {kind: self._dependency(kind) for kind in _DEPENDENCIES}
+        self._initial = [
+            gates.every([self._location[i, i], *(-self._location[j, i] for j in range(i))])
+            for i in slots
+        ]
+        self._exists = [*self._initial, *self._where(lambda part: part.real)]
+        self._rf, self._final = self._reads_from(), self._final_writes()
+        self._universe = self._set(self._exists)
+        self._inputs = {
+            terms.RF: self.symbols.leaf(Kind.RELATION, self._rf),
+            terms.FW: self._set([FALSE] * size + self._final),
+            terms.EVENTS: self._universe,
+            terms.universe(Kind.RELATION): terms.product(self._universe, self._universe),
+        }
+
+    def _new(self, *only_if: int) -> int:
+        if FALSE in only_if:
+            return FALSE
+        self.variables.append(variable := self._gates.variable())
+        self.clauses += [[-variable, condition] for condition in only_if]
+        return variable
+
+    def _one_if(self, condition: int, literals: Iterable[int]) -> None:
+        """At most one of the literals is true, and one is if the condition holds."""
+        possible = [literal for literal in literals if literal != FALSE]
+        self.clauses += [[-condition, *possible], *([-a, -b] for a, b in combinations(possible, 2))]
+
+    def _where(self, test: Callable[[Part], object]) -> list[int]:
+        """Return, for each slot, whether its part passes a test."""
+        return [self._gates.some(x for part, x in at.items() if test(part)) for at in self._parts]
+
+    def _equivalence(self, members: Sequence[int]) -> Pairs:
+        same = {(i, i): members[i] for i in self._slots}
+        for i, j in combinations(self._slots, 2):
+            same[i, j] = same[j, i] = self._new(members[i], members[j])
+        triples = permutations(self._slots, 3)
+        self.clauses += [[-same[i, j], -same[j, k], same[i, k]] for i, j, k in triples if i < k]
+        return same
+
+    def _shape_threads(self) -> None:
+        parts = self._vocabulary.parts
+        for i, here in enumerate(self._parts):
+            self._one_if(TRUE, here.values())
+            for number, part in enumerate(parts):
+                if part in here and part.remaining:
+                    this, following = here[part], self._parts[i + 1][parts[number + 1]]
+                    self.clauses += [[-this, following], [this, -following]]
+                    self.clauses.append([-this, -self._starts[i + 1]])
+                    rest = parts[number + 1 : number + 1 + part.remaining]
+                    for j, other in enumerate(rest, i + 1):
+                        if part.located and other.located:
+                            self.clauses.append([-this, self._location[i, j]])
+        nested = [self._thread, *self._groups.values()]
+        for inner, outer in pairwise(nested):
+            self.clauses += [[-inner[x], outer[x]] for x in combinations(self._slots, 2)]
+
+    def _dependency(self, kind: str) -> Pairs:
+        """Choose for the form that starts at each slot at most one read that it depends on."""
+        writer = self._vocabulary.writer
+        reads = self._where(lambda part: part.reads)
+        takes = self._where(lambda x: not x.position and kind in writer.dependencies(x.form))
+        pairs = combinations(self._slots, 2)
+        sources = {(i, j): self._new(reads[i], takes[j], self._thread[i, j]) for i, j in pairs}
+        for j in self._slots:
+            self._one_if(takes[j] if kind == "ctrl" else FALSE, (sources[i, j] for i in range(j)))
+        return sources
+
+    def _reads_from(self) -> Pairs:
+        size, same, rf = self._size, self._location, {}
+        writes, instance = self._where(lambda part: part.writes), self._same_instance()
+        for j, reads in enumerate(self._where(lambda part: part.reads)):
+            for i in self._slots:
+                rf[i, size + j] = self._new(
+                    reads, self._initial[i] if i <= j else FALSE, same[i, j]
+                )
+                # No read sees a write of its own instruction.
+                rf[size + i, size + j] = self._new(
+                    reads, writes[i], same[i, j], FALSE if i == j else -instance[i, j]
+                )
+            self._one_if(reads, (rf[i, size + j] for i in range(2 * size)))
+        return rf
+
+    def _final_writes(self) -> list[int]:
+        writes = self._where(lambda part: part.writes)
+        final = [self._new(write) for write in writes]
+        for i in self._slots:
+            rivals = (self._gates.and_(final[j], self._location[i, j]) for j in self._slots)
+            self._one_if(writes[i], rivals)
+        return final
+
+    def _same_instance(self) -> Pairs:
+        continues = self._where(lambda part: part.continues)
+        return {
+            (i, j): self._gates.every(continues[min(i, j) + 1 : max(i, j) + 1])
+            for i, j in self._thread
+        }
+
+    def meaning(self, term: Term) -> Term | None:
+        """Return what stands here for a leaf of a model's terms."""
+        return self._base(term) if term.op is Op.BASE else self._inputs.get(term)
+
+    def _set(self, members: Sequence[int]) -> Term:
+        return self.symbols.leaf(Kind.SET, {(i, i): x for i, x in enumerate(members)})
+
+    def _base_term(self, term: Term) -> Term:
+        name = term.data
+        if name.startswith("@"):
+            raise UnsupportedError("distinguish cannot search with a model that names a location")
+        if term.kind is Kind.SET:
+            initial = [x if name in self._vocabulary.initial_tags else FALSE for x in self._initial]
+            return self._set(initial + self._where(lambda part: name in part.tags))
+        exists, every = self._exists, self._gates.every
+        edges = {
+            (a, b): every((x, exists[a], exists[b])) for (a, b), x in self._edges(name).items()
+        }
+        return self.symbols.leaf(Kind.RELATION, edges)
+
+    def _edges(self, name: str) -> Edges:
+        """Return a base relation, as `EventTable` defines it, but for events that do not exist."""
+        size, events = self._size, self.symbols.events
+        pairs, same = list(product(events, events)), self._location
+        match name:
+            case "loc":
+                return {(a, b): same[a % size, b % size] for a, b in pairs}
+            case "same-low-order-bits":
+                located = [same[a % size, a % size] for a in events]
+                return {(a, b): self._gates.and_(located[a], located[b]) for a, b in pairs}
+            case "numbered-before":
+                return {(a, b): TRUE for a, b in pairs if a < b}
+            case "ext":
+                together = {(a, b): self._thread.get((a - size, b - size), FALSE) for a, b in pairs}
+                return {pair: -x for pair, x in together.items() if max(pair) >= size}
+        return {(size + i, size + j): x for (i, j), x in self._between_slots(name).items()}
+
+    def _between_slots(self, name: str) -> Pairs:
+        gates, vocabulary = self._gates, self._vocabulary
+        if name == "int":
+            return self._thread
+        if name == "same-instance":
+            return self._same_instance()
+        if name == "po":
+            instance, forward = self._same_instance(), combinations(self._slots, 2)
+            return {pair: gates.and_(self._thread[pair], -instance[pair]) for pair in forward}
+        if name in vocabulary.scopes:
+            level = vocabulary.scopes[name]
+            return self._groups[level] if level else dict.fromkeys(self._thread, TRUE)
+        edges = dict.fromkeys(self._thread, FALSE)
+        for pair, literal in (*self._keyed(name), *self._listed(name), *self._dependent(name)):
+            edges[pair] = gates.or_(edges[pair], literal)
+        return edges
+
+    def _keyed(self, name: str) -> Iterator[tuple[tuple[int, int], int]]:
+        """An access's key is a name for its location."""
+        keys = (key for part in self._vocabulary.parts for key in part.keys if key[0] == name)
+        for key in dict.fromkeys(keys):
+            has = self._where(lambda part, key=key: key in part.keys)  # type: ignore[misc]
+            for (i, j), same in self._location.items():
+                yield (i, j), self._gates.every((has[i], has[j], same))
+
+    def _listed(self, name: str) -> Iterator[tuple[tuple[int, int], int]]:
+        for i, here in enumerate(self._parts):
+            for part, literal in here.items():
+                yield from (((i, i + gap), literal) for kind, gap in part.edges if kind == name)
+
+    def _dependent(self, kind: str) -> Iterator[tuple[tuple[int, int], int]]:
+        for (read, user), chosen in self._sources.get(kind, {}).items():
+            if chosen == FALSE:
+                continue
+            if kind == "ctrl":
+                targets = {j: self._thread[user, j] for j in self._slots[user + 1 :]}
+            else:
+                targets = self._in_form(user, lambda part: kind in part.depends)
+            sources = self._in_form(read, lambda part: part.feeds)
+            for (i, feeds), (j, depends) in product(sources.items(), targets.items()):
+                yield (i, j), self._gates.every((chosen, feeds, depends))
+
+    def _in_form(self, slot: int, test: Callable[[Part], bool]) -> dict[int, int]:
+        """Return, for each slot, whether it has a part of this slot's form that passes a test."""
+        found: dict[int, int] = {}
+        for part, literal in self._parts[slot].items():
+            for other in self._vocabulary.parts:
+                if other.form is part.form and test(other):
+                    at = slot - part.position + other.position
+                    found[at] = self._gates.or_(found.get(at, FALSE), literal)
+        return found
+
+    def thread_sizes(self, sizes: Sequence[int]) -> list[int]:
+        """Return the literals that say that the threads have these numbers of events."""
+        firsts = {sum(sizes[:i]) for i in range(len(sizes))}
+        return [x if i in firsts else -x for i, x in enumerate(self._starts)]
+
+    def preferences(self) -> list[int]:
+        """Return literals that make a test easier to read, the most wanted first."""
+        writer = self._vocabulary.writer
+        return [
+            *self._where(lambda part: not part.form.view),
+            *self._where(lambda part: not (part.form.action.reads and part.form.action.writes)),
+            *(-self._gates.some(sources.values()) for sources in self._sources.values()),
+            *(-x for sources in self._sources.values() for x in sources.values() if x != FALSE),
+            *self._where(lambda part: writer.is_plain(part.form)),
+            *self._where(lambda part: part.form.scope not in writer.scopes[:-1]),
+            *(self._gates.every(same.values()) for same in reversed(self._groups.values())),
+            *(-x for (i, j), x in self._location.items() if i < j),
+        ]
+
+    def sketch(self, solution: set[int]) -> Sketch:
+        """Return a solution's test. Its outcome has every read and every written location."""
+        size, writer = self._size, self._vocabulary.writer
+        parts = [next(part for part, x in at.items() if x in solution) for at in self._parts]
+        located = [i for i in self._slots if parts[i].located]
+        location = _classes(located, self._location, solution)
+        stored, counts = {}, dict.fromkeys(location.values(), 0)
+        for i in located:
+            if parts[i].writes:
+                stored[i] = counts[location[i]] = counts[location[i]] + 1
+        seen = {
+            b - size: stored.get(a - size, 0) for (a, b), x in self._rf.items() if x in solution
+        }
+        threads: list[list[Step]] = []
+        positions: dict[int, int] = {}
+        firsts = []
+        for i, part in enumerate(parts):
+            if self._starts[i] in solution:
+                threads.append([])
+                firsts.append(i)
+            if not part.position:
+                own = range(i, i + part.remaining + 1)
+                positions |= dict.fromkeys(own, len(threads[-1]))
+                sources = {
+                    kind: positions[read]
+                    for kind, chosen in self._sources.items()
+                    for read in range(i)
+                    if chosen[read, i] in solution
+                }
+                facts = (
+                    next((x[j] for j in own if j in x), None) for x in (location, stored, seen)
+                )
+                threads[-1].append(Step(part.form, next(facts), next(facts), next(facts), sources))
+        finals = {location[i]: stored[i] for i in self._slots if self._final[i] in solution}
+        groups = {
+            level: list(_classes(firsts, self._groups[level], solution).values())
+            for level in writer.levels
+        }
+        return Sketch("", "", threads, finals, groups)
+
+
+def _classes(members: Sequence[int], same: Pairs, solution: set[int]) -> dict[int, int]:
+    """Number the classes of an equivalence in the order of their first members."""
+    leaders = {i: next(j for j in members if i == j or same[i, j] in solution) for i in members}
+    order = list(dict.fromkeys(leaders.values()))
+    return {i: order.index(leader) for i, leader in leaders.items()}

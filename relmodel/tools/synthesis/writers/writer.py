@@ -1,0 +1,188 @@
+"""An architecture's vocabulary, and the printing of a sketch in it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import count, zip_longest
+from typing import NamedTuple
+
+from relmodel.base.errors import InputError, UnsupportedError, suggestion
+from relmodel.tools.synthesis.writers.sketch import Action, Form, Sketch, Step
+
+_LOCATIONS = "xyzabcdefghijklmnopq"
+_OPERANDS = {"address": "addr", "value": "data"}
+
+
+class Listing(NamedTuple):
+    """One thread's share of a test's text."""
+
+    heading: str
+    code: list[str]
+    locations: list[str]
+
+
+def columns(threads: Sequence[Listing]) -> list[str]:
+    cells = [[thread.heading, *thread.code] for thread in threads]
+    widths = [max(map(len, column)) for column in cells]
+    rows = zip_longest(*cells, fillvalue="")
+    return [f" {' | '.join(map(str.ljust, row, widths))} ;" for row in rows]
+
+
+@dataclass(frozen=True)
+class Writer:
+    """Templates may use these placeholders.
+
+    {location} and {number} are the location's name and the value stored. {result}, {status} and
+    {base} are registers: for the value read, for a store-conditional's 0 on success, and with the
+    location's address. {source} is the register depended on, and {label} a new label. In a form,
+    {address} and {value} stand for the last line of an operand, whose other lines come before.
+    """
+
+    architecture: str
+    #: The first load and the first store are the plain ones.
+    forms: tuple[Form, ...]
+    #: Those that templates do not name themselves.
+    registers: Sequence[object]
+    #: How the initial state and the condition name a register.
+    register: str
+    #: Templates for "address" and "value", and for "addr" and "data", which add a dependency.
+    operands: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    #: The label of the fence that is of use only after a branch.
+    control_fence: str = ""
+    #: The groups that threads run in, narrowest first. They are placeholders in `heading`.
+    levels: tuple[str, ...] = ()
+    #: The scopes of forms: one for each level, and one for the whole system.
+    scopes: tuple[str, ...] = ()
+    heading: str = "P{thread}"
+    #: What the initial state says of a location, under "", and of its other names, by view.
+    declarations: Mapping[str, str] = field(default_factory=dict)
+    equals: str = "="
+    layout: Callable[[Sequence[Listing]], list[str]] = columns
+
+    def having(self, action: Action) -> list[Form]:
+        return [form for form in self.forms if form.action is action]
+
+    def is_plain(self, form: Form) -> bool:
+        accesses = (Action.LOAD, Action.STORE)
+        return form.action in accesses and form.label == self.having(form.action)[0].label
+
+    def dependencies(self, form: Form) -> list[str]:
+        """Return the kinds of dependency that can end at a form."""
+        if form.action is Action.BRANCH:
+            return ["ctrl"]
+        used = _placeholders(form.code)
+        return [kind for name, kind in _OPERANDS.items() if name in used and kind in self.operands]
+
+    @property
+    def labels(self) -> list[str]:
+        """Everything that a test may use beside plain loads and stores."""
+        labels = [form.label for form in self.forms if not self.is_plain(form)]
+        return [*dict.fromkeys(labels), *(x for x in _OPERANDS.values() if x in self.operands)]
+
+    def only(self, labels: Collection[str] | None) -> Writer:
+        """Narrow the vocabulary to plain accesses and these labels; None leaves it whole."""
+        if labels is None:
+            return self
+        wanted = {label.lower() for label in labels}
+        for label in sorted(wanted - {*self.labels, *(form.label for form in self.forms)}):
+            hint = suggestion(label, self.labels) or f"; it has {', '.join(self.labels)}"
+            raise InputError(f"{self.architecture} has nothing called '{label}'{hint}")
+        return replace(
+            self,
+            forms=tuple(x for x in self.forms if x.label in wanted or self.is_plain(x)),
+            operands={k: x for k, x in self.operands.items() if k in wanted or k in _OPERANDS},
+        )
+
+    def write(self, sketch: Sketch) -> str:
+        labels = (f"LC{i:02}" for i in count())
+        threads = [_Thread(self, i, steps, labels) for i, steps in enumerate(sketch.threads)]
+        listings = []
+        for i, thread in enumerate(threads):
+            groups = {level: numbers[i] for level, numbers in sketch.groups.items()}
+            heading = self.heading.format(thread=i, **dict.fromkeys(self.levels, 0) | groups)
+            listings.append(Listing(heading, thread.code, list(thread.locations)))
+        declared = dict.fromkeys(line for thread in threads for line in thread.declarations)
+        pointers = ["; ".join(thread.pointers) for thread in threads if thread.pointers]
+        initial = [f" {line};" for line in (*declared, *pointers)]
+        outcome = [fact for thread in threads for fact in thread.outcome]
+        outcome += [(_LOCATIONS[place], value) for place, value in sorted(sketch.finals.items())]
+        condition = r" /\ ".join(f"{place}{self.equals}{value}" for place, value in outcome)
+        lines = [
+            f"{self.architecture} {sketch.name}",
+            f'"{sketch.purpose}"',
+            *(["{", *initial, "}"] if initial else ["{ }"]),
+            *self.layout(listings),
+            f"exists ({condition or 'true'})",
+        ]
+        return "\n".join(lines) + "\n"
+
+
+@cache
+def _placeholders(code: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(re.findall(r"\{(\w+)\}", "".join(code))))
+
+
+class _Thread:
+    """Spells one thread's steps, and hands out its registers."""
+
+    def __init__(
+        self, writer: Writer, number: int, steps: Sequence[Step], labels: Iterator[str]
+    ) -> None:
+        self._writer, self._number, self._labels = writer, number, labels
+        self._registers: dict[tuple[str, object], object] = {}
+        self.code: list[str] = []
+        self.locations: dict[str, None] = {}
+        self.declarations: list[str] = []
+        self.pointers: dict[str, None] = {}
+        self.outcome: list[tuple[str, int]] = []
+        for position, step in enumerate(steps):
+            lines = self._fill(step.form.code, position, step, "ctrl")
+            self.code += lines
+            if step.read is not None:
+                self.outcome.append((self._named("result", position), step.read))
+            if "status" in _placeholders(step.form.code):
+                self.outcome.append((self._named("status", position), 0))
+
+    def _register(self, use: str, owner: object) -> object:
+        if (use, owner) not in self._registers:
+            if len(self._registers) == len(self._writer.registers):
+                raise UnsupportedError(f"a thread needs over {len(self._registers)} registers")
+            self._registers[use, owner] = self._writer.registers[len(self._registers)]
+        return self._registers[use, owner]
+
+    def _named(self, use: str, owner: object) -> str:
+        return self._writer.register.format(self._register(use, owner), thread=self._number)
+
+    def _location(self, step: Step) -> str:
+        assert step.location is not None
+        location, view = _LOCATIONS[step.location], step.form.view
+        name = f"{location}_{view}" if view else location
+        self.locations[name] = None
+        templates = filter(None, map(self._writer.declarations.get, ("", view)))
+        self.declarations += [x.format(location=location, name=name) for x in templates]
+        return name
+
+    def _fill(self, code: tuple[str, ...], position: int, step: Step, kind: str) -> list[str]:
+        """`kind` is the dependency that {source} is for."""
+        values: dict[str, object] = {"number": step.written}
+        for name in _placeholders(code):
+            if name in _OPERANDS:
+                operand = _OPERANDS[name] if _OPERANDS[name] in step.sources else name
+                lines = self._fill(self._writer.operands[operand], position, step, operand)
+                values[name] = lines.pop()
+                self.code += lines
+            elif name in ("result", "status"):
+                values[name] = self._register(name, position)
+            elif name == "source":
+                values[name] = self._register("result", step.sources[kind])
+            elif name == "location":
+                values[name] = self._location(step)
+            elif name == "base":
+                values[name] = self._register(name, location := self._location(step))
+                self.pointers[f"{self._named(name, location)}={location}"] = None
+            elif name == "label":
+                values[name] = next(self._labels)
+        return [line.format_map(values) for line in code]

@@ -1,0 +1,110 @@
+"""PPC, ARM and BPF: values, dependencies, refusals and the bundled tests."""
+
+import json
+
+import pytest
+
+import relmodel
+from relmodel.base import files
+from relmodel.base.errors import InputError, UnsupportedError
+
+
+def litmus(arch, code, condition, init=""):
+    rows = "".join(f"{line};\n" for line in code.split(";"))
+    return relmodel.text(f"{arch} t\n{{ 0:r8=x; 0:r9=y; {init} }}\nP0;\n{rows}{condition}\n")
+
+
+@pytest.mark.parametrize(
+    ("arch", "code", "result"),
+    [
+        ("PPC", "li r2,5;li r3,7;subf r1,r2,r3", 2),
+        ("PPC", "li r0,5;addi r1,r0,3", 3),
+        ("PPC", "lis r1,1;oris r1,r1,2;ori r1,r1,3", 0x30003),
+        ("PPC", "li r2,-1;stw r2,0(r8);lwz r1,0(r8)", 0xFFFFFFFF),
+        ("PPC", "li r2,-1;stw r2,0(r8);lwa r1,0(r8)", -1),
+        ("PPC", "li r2,0x1234;rlwinm r1,r2,28,24,31", 0x23),
+        ("PPC", "li r1,-1;li r2,0;rlwimi r1,r2,0,28,31;clrldi r1,r1,56", 0xF0),
+        ("PPC", "li r2,-1;cmplwi cr3,r2,1;bgt cr3,L;li r1,1;L:", 0),
+        ("PPC", "li r2,-1;cmpwi r2,1;bgt L;li r1,1;L:", 1),
+        ("PPC", "li r1,2;andi. r1,r1,1;beq L;li r1,9;L:", 0),
+        ("PPC", "lwarx r2,0,r8;stwcx. r2,0,r9;beq L;li r1,1;L:", 1),
+        ("ARM", "MOV R2,#3;ADD R1,R2,R2,LSL #2", 15),
+        ("ARM", "MOVW R1,#1;MOVT R1,#2", 0x20001),
+        ("ARM", "MVN R2,#0;CMP R2,#1;MOVLT R1,#1;ADDHI R1,R1,#2;ADDEQ R1,R1,#4", 3),
+        ("ARM", "MOV R2,#0x7fffffff;ADDS R2,R2,#1;MOVVS R1,#1;ADDCS R1,R1,#2", 1),
+        ("ARM", "MOV R2,#255;STRB R2,[R8];LDRSB R1,[R8]", -1),
+        ("ARM", "LDREX R2,[R8];STREX R1,R2,[R9]", 1),
+        ("ARM", "mov %t,#4;sub r1,%t,#1", 3),
+        ("BPF", "r1 = 4;r1 |= 1;r1 <<= 1", 10),
+        ("BPF", "r1 = -8;r1 s>>= 1", -4),
+        ("BPF", "r1 = 7;r1 %= r2", 7),
+        ("BPF", "r2 = -1;if r2 < 1 goto L;r1 += 1;L:;if r2 s< 1 goto M;r1 += 2;M:", 1),
+        ("BPF", "r1 = 3;lock *(u64 *)(r8 + 0) += r1;r1 = 0;r1 = xchg_64(r8 + 0, r1)", 3),
+        ("BPF", "r0 = 1;r2 = 5;r0 = cmpxchg_64(r8 + 0, r0, r2);r1 = *(u64 *)(r8 + 0)", 0),
+    ],
+)
+def test_values(cli, arch, code, result):
+    test = litmus(arch, code, f"forall (0:r1={result})", "int64_t 0:r1;")
+    assert "Observation t Always" in cli("-", stdin=test.text).out
+
+
+@pytest.mark.parametrize(
+    ("arch", "code", "relations"),
+    [
+        ("PPC", "lwz r1,0(r8);xor r2,r1,r1;stwx r3,r2,r9", {"addr"}),
+        ("PPC", "lwz r1,0(r8);cmpw r1,r1;beq L;L:;stw r1,0(r9)", {"ctrl", "data"}),
+        ("ARM", "LDR R1,[R8];CMP R1,#0;BNE L;L:;STR R2,[R9]", {"ctrl"}),
+        ("ARM", "LDR R1,[R8];CMP R1,#0;STREQ R2,[R9]", set()),
+        ("BPF", "r1 = *(u32 *)(r8 + 0);*(u32 *)(r9 + 0) = r1", {"data"}),
+    ],
+)
+def test_dependencies(cli, tmp_path, arch, code, relations):
+    model = tmp_path / "probe.cat"
+    model.write_text("".join(f"flag ~empty {x} ; [W] as {x}\n" for x in ("addr", "data", "ctrl")))
+    out = cli("-m", model, "-", stdin=litmus(arch, code, "exists (x=0)").text).out
+    assert {line[5:] for line in out.splitlines() if line.startswith("Flag")} == relations
+
+
+@pytest.mark.parametrize(
+    ("arch", "code", "error", "message"),
+    [
+        ("PPC", "lwzz r1,0(r8)", UnsupportedError, "did you mean 'lwz'"),
+        ("PPC", "lwz r32,0(r8)", InputError, "not a register"),
+        ("PPC", "rlwinm r1,r1,99,0,0", InputError, "from 0 to 31"),
+        ("PPC", "stw r1,0(r8);lbz r1,1(r8)", UnsupportedError, "mixed-size"),
+        ("ARM", "LDR R1", InputError, "expected an address"),
+        ("ARM", "BX LR", UnsupportedError, "unknown instruction"),
+        ("ARM", "DMB ISHLD", UnsupportedError, "ISHLD"),
+        ("BPF", "r1 = cmpxchg_64(r8 + 0, r1, r2)", InputError, "compares with r0"),
+        ("BPF", "*(u8 *)(r8 + 0) = 1;r1 = *(u32 *)(r8 + 0)", UnsupportedError, "mixed-size"),
+    ],
+)
+def test_refusals(arch, code, error, message):
+    with pytest.raises(error, match=message) as caught:
+        relmodel.check(litmus(arch, code, "exists (x=0)"))
+    assert caught.value.span.line >= 4
+
+
+def test_bpf_access_is_cut_to_its_variable(cli):
+    code = "r1 = 2;lock *(u64 *)(r8 + 0) += r1;r1 = *(u32 *)(r8 + 0)"
+    test = litmus("BPF", code, "forall (0:r1=3)", "int x=1;")
+    assert "Observation t Always" in cli("-", stdin=test.text).out
+
+
+def test_armv7_says_that_it_ignores_acquire(cli):
+    out = cli("-", stdin=litmus("ARM", "LDA R1,[R8]", "exists (x=0)").text).out
+    assert "Flag acquire-release-ignored" in out
+
+
+@pytest.mark.parametrize("folder", ["ppc", "arm", "bpf", "lisa"])
+def test_bundled_results(cli, folder):
+    assert cli("--judge", files.bundled("litmus") / folder).status == 0
+
+
+def test_names(cli):
+    listed = {x["name"]: x for x in json.loads(cli("names", "ppc", "--format", "json").out)}
+    assert listed["LWSYNC"]["kind"] == "set"
+    assert listed["addr"]["kind"] == "relation"
+    assert listed["po-loc"]["meaning"] == "po & loc"
+    assert "DMB" not in listed
+    assert "did you mean 'RISCV'" in cli("names", "riskv").err

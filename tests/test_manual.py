@@ -1,0 +1,47 @@
+"""Runs the pages' `sh` and `python` blocks in order, and holds them to the `text` blocks after."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("here")
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(
+    r"^```(sh|python)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE
+)
+PRELUDE = 'set -e; relmodel() { "$PYTHON" -m relmodel "$@"; }\n'
+
+
+def shows(expected, actual):
+    """Whether the output has these lines together. `...` is any text, and spaces may vary."""
+    pattern = re.escape(" ".join(expected.split())).replace(re.escape("..."), ".*")
+    return re.search(pattern, " ".join(actual.split()))
+
+
+@pytest.mark.skipif(not (shutil.which("bash") and shutil.which("dot")), reason="needs bash and dot")
+@pytest.mark.parametrize("page", ["tutorial", "compare", "profile"])
+def test_commands(page, here):
+    blocks = BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text("utf-8"))
+    assert blocks
+    environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(ROOT)}
+    for language, code, expected in blocks:
+        command = (
+            ["bash", "-c", PRELUDE + code] if language == "sh" else [sys.executable, "-c", code]
+        )
+        done = subprocess.run(command, cwd=here, env=environment, capture_output=True, text=True)
+        status = re.search(r"# exits with (\d)", code)
+        assert done.returncode == (int(status[1]) if status else 0), code + done.stderr
+        assert shows(expected, done.stdout), code + done.stdout
+
+
+@pytest.mark.parametrize("page", ["lint", "explain", "generate"])
+def test_python_examples(page, cli):
+    cli("examples", ".")
+    ((_, code, _),) = BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text("utf-8"))
+    exec(code, {})
