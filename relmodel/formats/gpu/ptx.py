@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from relmodel.base.errors import InputError
 from relmodel.base.source import Source
 from relmodel.base.tokens import integer
 from relmodel.formats import Options
@@ -55,6 +56,7 @@ ARCHITECTURE = Architecture(
         "RLX": event_set("relaxed and volatile accesses"),
         "ACQ": event_set("acquire reads"),
         "REL": event_set("release writes"),
+        "RED": event_set("both halves of red and sured, whose read begins no acquire pattern"),
         "ACQ_REL": event_set("fence.acq_rel"),
         "SC": event_set("fence.sc"),
         "GEN": event_set("generic accesses, fence.acq_rel, fence.sc and fence.proxy.generic"),
@@ -90,8 +92,8 @@ _OPERATIONS: dict[str, Callable[..., Expr]] = {
 }
 
 
-def lower(text: str, *, thread_scope: bool = False) -> list[Operation]:
-    """With `thread_scope`, .relaxed may lack a scope, and then covers its own thread alone."""
+def lower(text: str, *, nvlitmus: bool = False) -> list[Operation]:
+    """In nvlitmus' files, .relaxed may lack a scope, and then covers its own thread alone."""
     mnemonic, operands = split_instruction(text)
     modifiers = Modifiers(mnemonic)
     name = modifiers.name
@@ -100,14 +102,14 @@ def lower(text: str, *, thread_scope: bool = False) -> list[Operation]:
         result, source = exactly(2, operands)
         if mnemonic == name and (register_name(source) or integer(source) is not None):
             return [Assign(register(result), value(source))]
-        tags = [_LOADS[name], *_strength(modifiers, "acquire", thread_scope)]
+        tags = [_LOADS[name], *_strength(modifiers, "acquire", nvlitmus)]
         operations = [read(register(result), location(source), tags)]
     elif name in _STORES:
         target, written = exactly(2, operands)
-        tags = [_STORES[name], *_strength(modifiers, "release", thread_scope)]
+        tags = [_STORES[name], *_strength(modifiers, "release", nvlitmus)]
         operations = [write(location(target), value(written), tags)]
     elif name in _UPDATES:
-        operations = _update(modifiers, operands, thread_scope)
+        operations = _update(modifiers, operands, nvlitmus)
     elif name == "fence":
         exactly(0, operands)
         operations = [fence(*_fence_tags(modifiers))]
@@ -139,16 +141,23 @@ def _strength(modifiers: Modifiers, ordering: str, thread_scope: bool) -> list[s
     return ["WEAK"]
 
 
-def _update(modifiers: Modifiers, operands: list[str], thread_scope: bool) -> list[Operation]:
+def _update(modifiers: Modifiers, operands: list[str], nvlitmus: bool) -> list[Operation]:
     returns = modifiers.name.endswith("atom")
     operation = modifiers.need(*(_OPERATIONS if returns else ARITHMETIC))
     if semantics := modifiers.take(*_HALVES):
-        scope = _scope(modifiers, thread_scope and semantics == "relaxed")
+        # Dartagnan's published tests have red.acq_rel, and must run. It only releases.
+        if not returns and (semantics == "acquire" or (semantics == "acq_rel" and nvlitmus)):
+            raise InputError(
+                f"{modifiers.name} cannot have .{semantics}, as a reduction never acquires; "
+                f"use .relaxed or .release, or else {modifiers.name.replace('red', 'atom')}"
+            )
+        scope = _scope(modifiers, nvlitmus and semantics == "relaxed")
     else:
         semantics, scope = "relaxed", _scope(modifiers, optional=True) or ["GPU"]  # PTX's defaults
     exactly(2 + returns + (operation == "cas"), operands)
     target, *rest = operands[returns:]
     arguments, tags = [value(word) for word in rest], [_UPDATES[modifiers.name], *scope]
+    tags += [] if returns else ["RED"]
     read_tag, write_tag = _HALVES[semantics]
     return atomic_update(
         register(operands[0]) if returns else None,

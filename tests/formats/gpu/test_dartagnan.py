@@ -103,6 +103,23 @@ def test_final_values(code, final):
     assert values(ptx(code, init="y=6; x=y;", condition="exists (x == 0)")) == [final]
 
 
+@pytest.mark.parametrize(
+    ("update", "seen"),
+    [
+        ("atom.relaxed.gpu.add r0, y, 1; fence.acq_rel.gpu", [1]),
+        ("red.relaxed.gpu.add y, 1; fence.acq_rel.gpu", [0, 1]),
+        ("red.relaxed.gpu.add y, 1; fence.sc.gpu", [0, 1]),
+        ("red.acq_rel.gpu.add y, 1", [0, 1]),
+        # A later read observes the release through the reduction.
+        ("red.relaxed.gpu.add y, 1; ld.acquire.gpu r0, y", [1]),
+    ],
+)
+def test_a_reduction_begins_no_acquire_pattern(update, seen):
+    threads = "st.weak x, 1; st.release.gpu y, 2", f"{update}; ld.weak r1, x"
+    test = ptx(*threads, ctas=[0, 1], condition="filter (y == 3) exists (P1:r1 == 0)")
+    assert values(test) == seen
+
+
 def test_a_condition_may_name_an_alias():
     init = "x=3; y @ generic aliases x; s @ surface aliases y"
     assert values(ptx("sust.weak s, 5", init=init, condition="exists (y == 5)")) == [5]
@@ -148,6 +165,8 @@ def test_a_named_barrier_in_a_loop_is_refused():
     [
         (ptx("ld.relaxed r0, x"), "needs one of .cta"),
         (ptx("ld.release.gpu r0, x"), "cannot have .release"),
+        (ptx("red.acquire.gpu.add x, 1"), "red cannot have .acquire"),
+        (ptx("sured.acquire.gpu.add x, 1"), "or else suatom"),
         (ptx("fence.sc.gpu.cta"), "both .gpu and .cta"),
         (ptx("fence.proxy.async"), "found .async"),
         (ptx("st.weak x, 1", init="y @ generic aliases z;"), "'z' is not declared"),

@@ -44,6 +44,13 @@ def test_broken_expectations_show_their_values(run):
     assert "two: UNSAT, outcome not permitted, breaks expectation" in done.out
 
 
+@pytest.mark.parametrize("semantics", ["acquire", "acq_rel"])
+def test_a_reduction_cannot_acquire(run, semantics):
+    done = run(one_thread(f"red.add.{semantics}.gpu [x], 1;", ""))
+    assert done.status == 2
+    assert f"t.test:2:12: error: red cannot have .{semantics}" in done.err
+
+
 def test_a_check_never_fails(run):
     done = run(MP + "check (r0 == 1 && r0 == 0) as both;")
     assert done.status == 0

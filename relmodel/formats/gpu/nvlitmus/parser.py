@@ -36,7 +36,7 @@ def _instruction(words: tuple[str, ...]) -> tuple[Instruction, str | None, froze
     """Return an instruction, the register that it loads, and the registers that it uses."""
     text = _SPACING.sub(lambda match: match[0].strip(), " ".join(words))
     action, equals, wanted = text.partition(" ==")
-    operations = ptx.lower(action, thread_scope=True)
+    operations = ptx.lower(action, nvlitmus=True)
     events = [x for x in operations if type(x) is Emit]
     if not events or "CBAR" in events[0].tags:
         raise UnsupportedError("a .test file has only accesses and fences; use a PTX .litmus file")
