@@ -18,6 +18,8 @@ class Predefined(NamedTuple):
     is_set: bool
     meaning: str
     definition: str = ""
+    #: For the relation of a scope, what pictures call an instance of it.
+    instance: str = ""
 
 
 def event_set(meaning: str, definition: str = "") -> Predefined:
@@ -26,6 +28,11 @@ def event_set(meaning: str, definition: str = "") -> Predefined:
 
 def relation(meaning: str, definition: str = "") -> Predefined:
     return Predefined(False, meaning, definition)
+
+
+def same_scope(meaning: str, instance: str) -> Predefined:
+    """A relation that `Thread.scopes` gives."""
+    return Predefined(False, meaning, instance=instance)
 
 
 COMMON_NAMES = {
@@ -91,6 +98,8 @@ class Architecture:
     free_values_match: bool = False
     #: Whether its tests are written for tools that give verdicts alone. Some have 2^30 states.
     states_optional: bool = False
+    #: The flags by which its models report a data race.
+    race_flags: frozenset[str] = frozenset({"data-race"})
 
     @property
     def orders_within_instructions(self) -> bool:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
+from relmodel import formats
 from relmodel.engine.outcome import Outcome
-
-#: The kernel's flag, and those of Dartagnan's OpenCL and Vulkan models.
-_RACES = frozenset({"data-race", "data_race", "racy"})
 
 
 def judge(outcome: Outcome) -> str | None:
@@ -16,7 +14,8 @@ def judge(outcome: Outcome) -> str | None:
     if words[0] == "Flag":
         missing = [flag for flag in words[1:2] if flag not in outcome.flags]
         return f"expected the flag {missing[0]}" if missing else None
-    racy = bool(_RACES & outcome.flags) or outcome.undefined
+    race_flags = formats.architecture(outcome.architecture).race_flags
+    racy = bool(race_flags & outcome.flags) or outcome.undefined
     if racy != ("DATARACE" in words):
         return "found a data race that was not expected" if racy else "expected a data race"
     found = str(outcome.observation) if outcome.states else "DEADLOCK"

@@ -36,6 +36,7 @@ ARCHITECTURE = Architecture(
         "RL": event_set("calls of spin_is_locked that return true"),
         "RU": event_set("calls of spin_is_locked that return false"),
     },
+    race_flags=frozenset({"data-race", "racy"}),
 )
 
 _NEEDS_THE_KERNEL = (

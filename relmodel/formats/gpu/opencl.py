@@ -43,6 +43,7 @@ ARCHITECTURE = Architecture(
     default_model="opencl",
     dartagnan=True,
     free_values_match=True,
+    race_flags=frozenset({"data-race", "data_race"}),
     own_names={
         **common_names(),
         "po": PROGRAM_ORDER,

@@ -43,6 +43,7 @@ ARCHITECTURE = Architecture(
     unroll=1,
     free_values_match=True,
     states_optional=True,
+    race_flags=frozenset({"data-race", "racy"}),
     own_names={
         **common_names(),
         **scope_names(LEVELS),

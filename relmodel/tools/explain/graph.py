@@ -6,7 +6,6 @@ Graphviz's own layouts do not keep threads in line, so nodes and boxes are place
 from __future__ import annotations
 
 import html
-import re
 import subprocess
 import textwrap
 from collections import Counter
@@ -14,7 +13,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, product
 from typing import NamedTuple
 
+from relmodel import formats
 from relmodel.base.errors import InputError, UnsupportedError, printable
+from relmodel.program.architecture import Architecture
 from relmodel.tools.explain.explanation import Explanation, Thread
 from relmodel.tools.explain.graph_edges import HIGHLIGHT, Arrow, Picture, arrows_of, pictures
 
@@ -40,11 +41,12 @@ def explanation_dot(explanation: Explanation, index: int = 0) -> str:
     title = found[index].title if found else "No candidate execution reaches the outcome"
     name = _escaped(f"{explanation.test} under {explanation.model}", _LONGEST_TITLE)
     lines = [f"<b>{name}</b>", *(_escaped(line, _LONGEST_TITLE) for line in title.split("\n"))]
+    architecture = formats.architecture(explanation.architecture)
     statements = [
         'graph [layout=nop2, splines=true, fontname="Helvetica", fontsize=13, pad=0.15]',
         'node [shape=box, style="rounded,filled", fillcolor=white, fontname=Courier, fontsize=11]',
         'edge [fontname="Helvetica", fontsize=11]',
-        *(_Drawing(found[index]).statements(lines) if found else [_title(lines, 0j)]),
+        *(_Drawing(found[index], architecture).statements(lines) if found else [_title(lines, 0j)]),
     ]
     return "digraph explanation {\n" + "".join(f"  {line}\n" for line in statements) + "}\n"
 
@@ -89,19 +91,19 @@ class _Column(NamedTuple):
     events: list[int]
 
 
-def _scopes(thread: Thread) -> tuple[str, ...]:
+def _scopes(thread: Thread, architecture: Architecture) -> tuple[str, ...]:
     """Label a thread's scopes, without the one that has only one instance: the whole system."""
-    # A scope is given by the name of its relation: `scta` is "same CTA", and `'wg` is a bell's tag.
+    # A scope that the architecture lacks is a bell's tag, such as `'group`.
+    known = architecture.own_names
     return tuple(
-        (name[1:].upper() if re.fullmatch("s[a-z]{2,3}", name) else name.lstrip("'"))
-        + f" {instance}"
+        (known[name].instance if name in known else name.lstrip("'")) + f" {instance}"
         for name, instance in thread.scopes
         if instance
     )
 
 
 class _Drawing:
-    def __init__(self, picture: Picture) -> None:
+    def __init__(self, picture: Picture, architecture: Architecture) -> None:
         self._execution = execution = picture.execution
         self._arrows = arrows_of(picture)
         self._marked = {x for arrow in self._arrows if arrow.colour == HIGHLIGHT for x in arrow[:2]}
@@ -112,7 +114,8 @@ class _Drawing:
             if number in wanted or not (event.minor or event.thread is None):
                 members.setdefault(event.thread, []).append(number)
         columns = [
-            _Column(x.name, _scopes(x), members.get(i, [])) for i, x in enumerate(execution.threads)
+            _Column(x.name, _scopes(x, architecture), members.get(i, []))
+            for i, x in enumerate(execution.threads)
         ]
         self._columns = [_Column("initial", (), members[None])] if None in members else []
         self._columns += _by_scope(columns, 0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from relmodel.program.architecture import Predefined, event_set, relation
+from relmodel.program.architecture import Predefined, event_set, relation, same_scope
 
 #: Dartagnan assumes of every model but PTX's that a thread sees its own writes in order. That is
 #: tied to the built-in co here, so a model that chooses its own co assumes nothing.
@@ -62,7 +62,10 @@ def scope_names(levels: Sequence[Level]) -> dict[str, Predefined]:
     covers = " | ".join(f"[{level.tag}] ; {level.relation}" for level in levels)
     return {
         **{x.tag: event_set(f"operations whose scope is the {x.noun}") for x in levels},
-        **{x.relation: relation(f"same {x.noun}; initial writes are in none") for x in levels},
+        **{
+            x.relation: same_scope(f"same {x.noun}; initial writes are in none", x.tag)
+            for x in levels
+        },
         "sr": relation(
             "both events have a scope, and each one's covers the other's thread",
             f"let covers = {covers} in covers & covers^-1",

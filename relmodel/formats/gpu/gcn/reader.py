@@ -17,7 +17,7 @@ from relmodel.formats.gpu.gcn.waves import Wave, lower_wave
 from relmodel.formats.litmus.columns import Column, assemble, read_columns
 from relmodel.formats.litmus.frame import Frame, read_frame
 from relmodel.formats.litmus.initial import Initial, Syntax, Type
-from relmodel.program.architecture import Architecture, event_set, relation
+from relmodel.program.architecture import Architecture, event_set, relation, same_scope
 from relmodel.program.expressions import Address, Value
 from relmodel.program.litmus import Test, Thread
 
@@ -33,7 +33,7 @@ ARCHITECTURE = Architecture(
         "Inv": event_set("invalidations of the L1 cache"),
         "Wait": event_set("s_waitcnt"),
         "covers": relation("from an access to the wait that proves it complete"),
-        "scu": relation("same compute unit"),
+        "scu": same_scope("same compute unit", "CU"),
     },
 )
 

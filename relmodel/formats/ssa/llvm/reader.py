@@ -13,7 +13,7 @@ from relmodel.formats.litmus.final import read_final
 from relmodel.formats.litmus.initial import Initial, Syntax, Type
 from relmodel.formats.ssa.llvm.kernels import ORDERINGS, SCOPES, Body
 from relmodel.formats.ssa.llvm.module import Module, read_module
-from relmodel.program.architecture import Architecture, event_set, relation
+from relmodel.program.architecture import Architecture, event_set, same_scope
 from relmodel.program.expressions import Address, Value
 from relmodel.program.litmus import Test, Thread
 
@@ -24,7 +24,7 @@ ARCHITECTURE = Architecture(
         **{tag: event_set(f"{name} accesses and fences") for name, tag in ORDERINGS.items()},
         **{tag: event_set(f"atomics of {name or 'system'} scope") for name, tag in SCOPES.items()},
         "X": event_set("atomicrmw and successful cmpxchg, each one event in both R and W"),
-        "swg": relation("same work-group"),
+        "swg": same_scope("same work-group", "WG"),
     },
 )
 
