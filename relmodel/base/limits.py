@@ -50,6 +50,11 @@ class Deadline:
     def _running(self) -> float:
         return 0.0 if self._since is None else time.perf_counter() - self._since
 
+    def left(self) -> float | None:
+        """Return the seconds that remain, for work that keeps its own time."""
+        self.check()
+        return max(self._seconds - self.spent - self._running(), 1e-3) if self._seconds else None
+
     def check(self) -> None:
         if self._seconds and self.spent + self._running() > self._seconds:
             raise TimeLimitError(f"no verdict within the time limit of {self._seconds:g} s")

@@ -63,8 +63,14 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 def add_limits(parser: argparse.ArgumentParser) -> None:
     _flag(parser, "unroll", type=natural, metavar="N", help="times that a loop may go round again")
-    _flag(parser, "timeout", type=positive, metavar="SECONDS", help="time limit for each test")
+    add_timeout(parser, "test")
     _flag(parser, "memory", type=positive, metavar="GB", help="budget for each process (default 2)")
+
+
+def add_timeout(parser: argparse.ArgumentParser, subject: str) -> None:
+    _flag(
+        parser, "timeout", type=positive, metavar="SECONDS", help=f"time limit for each {subject}"
+    )
 
 
 def add_workers(parser: argparse.ArgumentParser) -> None:

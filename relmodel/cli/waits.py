@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_compiler(parser)
     add("--image-dim", type=int, choices=(1, 2, 3), help="the most dimensions that an image has")
     add("--flat-is-global", action="store_true", help="no flat_ instruction reaches LDS")
+    options.add_timeout(parser, "listing")
     options.add_format(parser)
 
 
@@ -42,6 +43,7 @@ def run(args: argparse.Namespace) -> int:
                 image_dim=args.image_dim,
                 flat_is_global=args.flat_is_global,
                 llc=args.llc,
+                timeout=args.timeout,
             )
         except RelmodelError as error:
             printer.failure(error, file=name)

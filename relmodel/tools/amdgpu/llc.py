@@ -11,12 +11,15 @@ from functools import cache
 from pathlib import Path
 
 from relmodel.base import files
-from relmodel.base.errors import InputError, LimitError
+from relmodel.base.errors import InputError, LimitError, RelmodelError
+from relmodel.base.limits import NO_DEADLINE, Deadline
 from relmodel.base.source import Source
+from relmodel.formats.gpu.gcn.targets import Target, agreed, target
 
 _SECONDS = 600
 _VERSIONED = re.compile(r"llc-([0-9]+)")
 _DIAGNOSTIC = re.compile(r"<stdin>:([0-9]+):([0-9]+): (?:error: )?(.*)")
+_TARGET_CPU = re.compile(r'^[^;\n]*?"target-cpu"\s*=\s*"([^"\n]+)"', re.MULTILINE)
 
 
 def find_llc() -> str | None:
@@ -35,13 +38,17 @@ def _program(given: str | None) -> str:
     )
 
 
-def _run(command: Sequence[str], text: str = "") -> tuple[int, str, str]:
+def _run(
+    command: Sequence[str], text: str = "", deadline: Deadline = NO_DEADLINE
+) -> tuple[int, str, str]:
+    seconds = deadline.left() or _SECONDS
     try:
-        done = subprocess.run(command, input=text.encode(), capture_output=True, timeout=_SECONDS)
+        done = subprocess.run(command, input=text.encode(), capture_output=True, timeout=seconds)
     except OSError as error:
         raise InputError(f"cannot run {command[0]}: {error.strerror}") from None
     except subprocess.TimeoutExpired:
-        raise LimitError(f"{command[0]} did not finish in {_SECONDS} s") from None
+        deadline.check()
+        raise LimitError(f"{command[0]} did not finish in {seconds:g} s") from None
     output, messages = (x.decode(errors="replace") for x in (done.stdout, done.stderr))
     return done.returncode, output, messages
 
@@ -53,13 +60,31 @@ def llc_name(llc: str | None) -> str:
     return f"llc {version[1]}" if version else _program(llc)
 
 
-def run_llc(source: Source, mcpu: str, llc: str | None, flags: Sequence[str] = ()) -> Source:
+def module_target(source: Source, mcpu: str | None) -> Target | None:
+    """A function's "target-cpu" overrides llc's -mcpu, so the two must agree."""
+    known = target(mcpu) if mcpu else None
+    for attribute in _TARGET_CPU.finditer(source.text):
+        try:
+            known = agreed(known, target(attribute[1]))
+        except RelmodelError as error:
+            raise error.at(source.at(attribute.start(1))) from None
+    return known
+
+
+def run_llc(
+    source: Source,
+    mcpu: str,
+    llc: str | None,
+    flags: Sequence[str] = (),
+    deadline: Deadline = NO_DEADLINE,
+) -> Source:
     """Return the assembly for a module."""
+    module_target(source, mcpu)
     program = _program(llc)
     command = [program, "-mtriple=amdgcn-amd-amdhsa", f"-mcpu={mcpu}", *flags, "-o", "-", "-"]
-    status, output, messages = _run(command, source.text)
+    status, output, messages = _run(command, source.text, deadline)
     if status and "-opaque-pointers" in messages:  # Before LLVM 15, `ptr` has to be asked for.
-        status, output, messages = _run([*command, "-opaque-pointers"], source.text)
+        status, output, messages = _run([*command, "-opaque-pointers"], source.text, deadline)
     if "not a recognized processor" in messages:
         raise InputError(f"{program} does not know the processor {mcpu}; name one such as gfx900")
     if status:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from relmodel.base import files
-from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.base.errors import InputError, LimitError, UnsupportedError
 from relmodel.base.files import PathLike
+from relmodel.base.limits import Deadline
 from relmodel.base.source import Source
 from relmodel.formats.gpu.gcn.assembly import Listing, read_listing
 from relmodel.formats.gpu.gcn.counters import NOTHING, Counter, Outstanding, merge, wait_text
@@ -21,8 +22,7 @@ from relmodel.formats.gpu.gcn.effects import (
     effects_at,
     successors,
 )
-from relmodel.formats.gpu.gcn.targets import target
-from relmodel.tools.amdgpu.llc import run_llc
+from relmodel.tools.amdgpu.llc import module_target, run_llc
 from relmodel.tools.amdgpu.places import Place
 
 IMAGE_DIMENSIONS = (1, 2, 3)
@@ -66,15 +66,24 @@ def check_waits(
     image_dim: int | None = None,
     flat_is_global: bool = False,
     llc: str | None = None,
+    timeout: float | None = None,
 ) -> WaitReport:
-    """Check an assembly listing, or what llc makes of a .mir or .ll file."""
+    """Check an assembly listing, or what llc makes of a .mir or .ll file.
+
+    After `timeout` seconds there is a `LimitError`, and no verdict.
+    """
     if image_dim not in (None, *IMAGE_DIMENSIONS):
         raise InputError("an image has 1, 2 or 3 dimensions")
-    source = files.read(listing)
-    code = read_listing(_assembly(source, mcpu, llc), mcpu)
+    source, deadline = files.read(listing), Deadline(timeout)
     assumed = Assumptions(Flat.GLOBAL if flat_is_global else Flat.ANY, image_dim)
-    hazards = _hazards(code, assumed)
-    others = {x: _hazards(code, x) for x in _further(code, assumed)} if hazards else {}
+    try:
+        with deadline:
+            code = read_listing(_assembly(source, mcpu, llc, deadline), mcpu, deadline)
+            hazards = _hazards(code, assumed, deadline)
+            further = _further(code, assumed) if hazards else ()
+            others = {x: _hazards(code, x, deadline) for x in further}
+    except LimitError as error:
+        raise error.at(source.at(0)) from None
     # A hazard that may not be one must not hide a certain one behind it.
     certain = next(reversed(others.values()), hazards)
     hazards = certain | hazards
@@ -86,14 +95,14 @@ def check_waits(
     return WaitReport(source.name, code.target.name, len(code.statements), waits, found)
 
 
-def _assembly(source: Source, mcpu: str | None, llc: str | None) -> Source:
+def _assembly(source: Source, mcpu: str | None, llc: str | None, deadline: Deadline) -> Source:
     suffix = source.name.lower().rpartition(".")[2]
     if suffix not in ("mir", "ll"):
         return source
-    if not mcpu:
+    if not (processor := module_target(source, mcpu)):
         raise InputError(f"give --mcpu, for llc to compile {source.name}")
     flags = ["-x=mir", "-start-before=machine-scheduler"] if suffix == "mir" else []
-    return run_llc(source, target(mcpu).name, llc, flags)
+    return run_llc(source, processor.name, llc, flags, deadline)
 
 
 def _further(listing: Listing, given: Assumptions) -> Iterator[Assumptions]:
@@ -107,11 +116,17 @@ def _further(listing: Listing, given: Assumptions) -> Iterator[Assumptions]:
                 yield Assumptions(flat, dimensions)
 
 
-def _hazards(listing: Listing, assumed: Assumptions) -> dict[tuple[int, int], Hazard]:
+def _hazards(
+    listing: Listing, assumed: Assumptions, deadline: Deadline
+) -> dict[tuple[int, int], Hazard]:
     """Return the hazards by the statements of their use and their access."""
-    all_effects = [effects_at(listing, i, assumed) for i in range(len(listing.statements))]
+    all_effects = []
+    for index in range(len(listing.statements)):
+        deadline.check()
+        all_effects.append(effects_at(listing, index, assumed))
     hazards: dict[tuple[int, int], Hazard] = {}
-    for index, outstanding in _fixed_point(listing, all_effects).items():
+    for index, outstanding in _fixed_point(listing, all_effects, deadline).items():
+        deadline.check()
         done = all_effects[index]
         for pending in outstanding:
             request = pending.request
@@ -131,7 +146,9 @@ def _hazards(listing: Listing, assumed: Assumptions) -> dict[tuple[int, int], Ha
     return hazards
 
 
-def _fixed_point(listing: Listing, all_effects: list[Effects]) -> dict[int, Outstanding]:
+def _fixed_point(
+    listing: Listing, all_effects: list[Effects], deadline: Deadline
+) -> dict[int, Outstanding]:
     """Return what may be outstanding before each statement, over all paths to it."""
     before: dict[int, Outstanding] = {}
     # Code that nothing leads to is taken as a function's entry.
@@ -139,6 +156,7 @@ def _fixed_point(listing: Listing, all_effects: list[Effects]) -> dict[int, Outs
         work = [] if entry in before else [entry]
         before.setdefault(entry, NOTHING)
         while work:
+            deadline.check()
             index = heapq.heappop(work)
             done, after = all_effects[index], before[index]
             # Later uses of a result would only repeat the hazard of the first.

@@ -1,14 +1,17 @@
 """The wait check."""
 
 import json
+import os
 import re
 
 import pytest
 
-from relmodel import InputError, UnsupportedError, text
+from relmodel import InputError, LimitError, UnsupportedError, text
 from relmodel.cli import main
+from relmodel.formats.gpu.gcn.assembly import read_listing
+from relmodel.tools.amdgpu.mapping import check_mapping
 from relmodel.tools.amdgpu.waits import check_waits
-from tests.tools.amdgpu.notation import LLC, needs_llc
+from tests.tools.amdgpu.notation import LLC, module, needs_llc
 
 #: A software-pipelined loop in the style of AMD's shader compiler, with no wait to spare.
 SHADER = """shader main
@@ -136,6 +139,11 @@ def test_a_conditional_hazard_hides_no_certain_one():
         ('.amdgcn_target "amdgcn-amd-amdhsa--gfx1030"', UnsupportedError, "gfx6 to gfx9"),
         ('.amdgcn_target "amdgcn-amd-amdhsa--gfx803"', InputError, "is for gfx803"),
         ('.amdgcn_target "amdgcn-amd-amdhsa--"', UnsupportedError, "gfx6 to gfx9"),
+        ('.amd_amdgpu_isa "amdgcn-mesa-mesa3d--gfx90a"', UnsupportedError, "gfx6 to gfx9"),
+        ('.hsa_code_object_isa 10,1,0,"AMD","AMDGPU"', UnsupportedError, "gfx1010"),
+        ("v_mfma_f32_4x4x1f32 a[0:3], v0, v1, 0", InputError, "gfx900 has no v_mfma"),
+        ("global_atomic_add_f32 v[8:9], v3, off", InputError, "gfx900 has no global_atomic"),
+        ("image_atomic_add v[2:3], v0, s[8:15] dmask:1 glc tfe", UnsupportedError, "atomic"),
         ("s_waitcnt vmcnt(64)", InputError, "0 to 63"),
         ("s_waitcnt vmcnt", InputError, "expected counts"),
         ("s_branch missing", InputError, "no label"),
@@ -145,6 +153,145 @@ def test_refusals(line, error, message):
     with pytest.raises(error, match=message) as caught:
         hazards(f"{A}; {line}")
     assert caught.value.span.line == 2
+
+
+def kernel_code(*version):
+    fields = zip(("major", "minor", "stepping"), version, strict=True)
+    lines = [f"amd_machine_version_{name} = {number}" for name, number in fields]
+    return "\n".join([".amd_kernel_code_t", *lines, ".end_amd_kernel_code_t"])
+
+
+@pytest.mark.parametrize(
+    "naming",
+    [
+        '.amdgcn_target "amdgcn-amd-amdhsa--gfx600"',
+        '.amd_amdgpu_isa "amdgcn-mesa-mesa3d--gfx600"',
+        '.amd_amdgpu_isa\t"amdgcn-unknown-unknown--tahiti"',
+        '.hsa_code_object_isa 6, 0, 0, "AMD", "AMDGPU"',
+        kernel_code(6, 0, 0),
+        ".amdgpu_metadata\namdhsa.target: 'amdgcn-amd-amdhsa--gfx600:xnack-'\n.end_amdgpu_metadata",
+        "asic(SI)",
+    ],
+)
+def test_a_listing_names_its_target(naming):
+    code = f"buffer_store_dword v0, off, s[0:3], 0; v_mov_b32 v0, 2; {naming}"
+    assert hazards(code, None) == hazards(code, "tahiti") == [(1, 2, "expcnt(0)")]
+    with pytest.raises(InputError, match="not gfx900"):
+        hazards(code, "gfx900")
+
+
+@pytest.mark.parametrize(
+    ("stated", "given", "taken"),
+    [
+        ("gfx803", "fiji", "fiji"),
+        ("gfx908:sramecc+:xnack-", "gfx9", "gfx908"),
+        ("gfx906+xnack", None, "gfx906"),
+        ("gfx9-generic", "gfx906", "gfx906"),
+        ("gfx901", "gfx900", "gfx900"),
+        ("gfx804", "gfx803", "gfx803"),
+        ("gfx908", "gfx900", None),
+        ("gfx802", "fiji", None),
+    ],
+)
+def test_two_names_for_a_target_must_agree(stated, given, taken):
+    listing = text(
+        f'.amd_amdgpu_isa "amdgcn-amd-amdhsa--{stated}"\n{kernel_code(0, 0, 0)}\ns_nop 0'
+    )
+    if taken:
+        assert read_listing(listing, given).target.name == taken
+    else:
+        with pytest.raises(InputError, match=f"is for {stated}, not {given}"):
+            read_listing(listing, given)
+
+
+def test_mapping_refuses_a_listing_for_another_target():
+    listing = text('P0:\ns_endpgm\n.amd_amdgpu_isa "amdgcn-mesa-mesa3d--gfx600"')
+    with pytest.raises(InputError, match="is for gfx600, not gfx900"):
+        check_mapping(module("exists (x=1)", "store i32 1, G %x"), "gfx900", asm=listing)
+
+
+BUFFER, IMAGE = "off, s[4:7], 0", "v0, s[8:15]"
+
+
+@pytest.mark.parametrize(
+    ("load", "mcpu", "status"),
+    [
+        (f"buffer_load_dword v10, {BUFFER} tfe", "gfx900", 11),
+        (f"buffer_load_dword v[10:11], {BUFFER} tfe", "gfx900", 11),
+        (f"buffer_load_dwordx3 v[10:12], {BUFFER} glc tfe", "gfx900", 13),
+        (f"buffer_load_ubyte v10, {BUFFER} tfe", "gfx600", 11),
+        (f"tbuffer_load_format_xy v[10:11], {BUFFER} tfe", "gfx700", 12),
+        (f"buffer_load_format_d16_xyzw v[10:11], {BUFFER} tfe", "gfx900", 12),
+        (f"buffer_load_format_d16_xyzw v[10:13], {BUFFER} tfe", "gfx803", 14),
+        (f"buffer_load_format_d16_xy v[10:11], {BUFFER} tfe", "gfx810", 11),
+        (f"image_load v[10:11], {IMAGE} dmask:0x5 lwe", "gfx900", 12),
+        (f"image_load v[10:12], {IMAGE} dmask:0x5 tfe lwe", "gfx900", 12),
+        (f"image_load v[10:11], {IMAGE} dmask:0x7 tfe d16", "gfx900", 12),
+        (f"image_gather4 v[10:13], {IMAGE}, s[0:3] dmask:0x1 tfe", "gfx900", 14),
+    ],
+)
+def test_tfe_and_lwe_write_one_more_register(load, mcpu, status):
+    assert hazards(f"{load}; v_mov_b32 v0, v{status}", mcpu) == [(1, 2, "vmcnt(0)")]
+    assert hazards(f"{load}; v_mov_b32 v0, v{status + 1}", mcpu) == []
+
+
+@pytest.mark.parametrize(
+    ("code", "counts"),
+    [
+        ("v_mfma_f32_4x4x1f32 a[0:3], v0, v1, a[0:3] cbsz:1 abid:1 blgp:2", "vmcnt(0)"),
+        ("v_mfma_f32_4x4x4f16 acc[0:3], v[0:1], v[2:3], 0", "vmcnt(0)"),
+        ("v_mfma_f32_4x4x1f32 a[0:3], v0, v2, a[0:3]", None),
+        ("v_accvgpr_write_b32 a16, v1", "vmcnt(0)"),
+        ("v_accvgpr_read_b32 v1, a16", "vmcnt(0)"),
+        ("v_accvgpr_read_b32 v0, a1", None),
+        ("v_dot2c_f32_f16_e32 v1, v8, v4", "vmcnt(0)"),
+        ("v_dot4_i32_i8 v0, v8, v4, v1 op_sel_hi:[0,0,1]", "vmcnt(0)"),
+        ("global_atomic_add_f32 v[8:9], v1, off", "vmcnt(0)"),
+        (f"global_atomic_pk_add_f16 v8, v3, s[0:1]; {USE}", "vmcnt(1)"),
+        (f"buffer_atomic_add_f32 v3, {BUFFER}; v_mov_b32 v0, v3; {USE}", "vmcnt(1)"),
+        (f"buffer_atomic_pk_add_f16 v3, {BUFFER}; s_waitcnt vmcnt(1); {USE}", None),
+    ],
+)
+def test_gfx908(code, counts):
+    assert [wait for _, _, wait in hazards(f"{A}; {code}", "gfx908")] == [counts] * bool(counts)
+
+
+MATRIX = """
+declare <4 x float> @llvm.amdgcn.mfma.f32.4x4x1f32(float, float, <4 x float>, i32, i32, i32)
+
+define amdgpu_kernel void @k(ptr addrspace(1) %p, <4 x float> %c) "target-cpu"="gfx908" {
+  %a = load volatile float, ptr addrspace(1) %p
+  %d = call <4 x float> @llvm.amdgcn.mfma.f32.4x4x1f32(
+    float %a, float %a, <4 x float> %c, i32 1, i32 1, i32 1)
+  store <4 x float> %d, ptr addrspace(1) %p
+  ret void
+}
+"""
+
+
+@needs_llc
+def test_a_module_names_its_target():
+    report = check_waits(text(MATRIX, "matrix.ll"), llc=LLC)
+    assert (report.target, report.hazards) == ("gfx908", [])
+    with pytest.raises(InputError, match="is for gfx908, not gfx900") as caught:
+        check_waits(text(MATRIX, "matrix.ll"), mcpu="gfx900", llc=LLC)
+    assert caught.value.span.line == 4
+
+
+def test_the_time_limit_gives_no_verdict(cli):
+    done = cli("waits", "-", "-timeout", "1e-9", stdin=SHADER)
+    assert (done.status, done.out) == (3, "")
+    assert "<stdin>:1:1: limit: no verdict within the time limit" in done.err
+    assert cli("waits", "-", "--timeout", "600", stdin=SHADER).status == 1
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses a shell script")
+def test_the_time_limit_stops_the_compiler(tmp_path):
+    stuck = tmp_path / "llc"
+    stuck.write_text("#!/bin/sh\nexec sleep 1000\n")
+    stuck.chmod(0o755)
+    with pytest.raises(LimitError, match=r"time limit of 0\.05 s"):
+        check_waits(text(MATRIX, "matrix.ll"), llc=str(stuck), timeout=0.05)
 
 
 MIR = """---

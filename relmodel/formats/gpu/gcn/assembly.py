@@ -9,9 +9,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
+from relmodel.base.limits import NO_DEADLINE, Deadline
 from relmodel.base.source import Source, Span
-from relmodel.base.tokens import blank_comments, single_spaced
-from relmodel.formats.gpu.gcn.targets import Target, target
+from relmodel.base.tokens import blank_comments, integer, single_spaced
+from relmodel.formats.gpu.gcn.targets import Target, agreed, stated_target, target, version_name
 
 _COMMENTS = re.compile(r'"[^"\n]*"|/\*|//|;|#')
 _LABEL = re.compile(r'\s*(?:[0-9a-f]+ <([^>]+)>|"([^"]+)"|([A-Za-z_.$][\w.$]*))\s*:')
@@ -26,10 +27,17 @@ _REGISTER = re.compile(
     r"|(vcc|exec|flat_scratch|xnack_mask|tba|tma)(_lo|_hi)?|(m0))(?![\w.$@])",
     re.IGNORECASE,
 )
+#: gfx908's matrix registers. No access reads or writes them, so they are never waited for.
+_ACCUMULATORS = re.compile(r"a(cc)?\[[0-9: ]+\]|\[(a(cc)?[0-9]+[, ]*)+\]", re.IGNORECASE)
 _RANGE = re.compile(r"\s*([0-9]{1,9})\s*(?::\s*([0-9]{1,9})\s*)?")
 _REGISTER_COUNT = 256
 
-_TARGET = re.compile(r'\.amdgcn_target\s+"(?:\w*-){4}([^"+]*).*|asic\s*\(\s*(\w+?)(?:_asic)?\s*\)')
+_TARGET = re.compile(
+    r"""(?:\.amdgcn_target|\.amd_amdgpu_isa|amdhsa\.target:)\s*["']?(?:\w*-){0,4}([^"']*).*"""
+    r"|asic\s*\(\s*(\w+?)(?:_asic)?\s*\)"
+)
+_ISA_VERSION = re.compile(r"\.hsa_code_object_isa\s+(\w+)\s*,\s*(\w+)\s*,\s*(\w+)\b.*")
+_MACHINE_VERSION = re.compile(r"(?:amd_)?machine_version_(major|minor|stepping)\s*=\s*(\w+)")
 _HEADER = re.compile(r"shader\s+\w+|type\s*\(\w+\)|end|disassembly of .*|.*:\s+file format .*")
 _BLOCK = re.compile(r"\.(amdhsa_kernel|amd_kernel_code_t|amd\w+_metadata)\b\s*(\S*)")
 _SETTING = re.compile(r"(?:\.amdhsa_user_sgpr_|enable_sgpr_)(\w+)[\s=]+1")
@@ -97,14 +105,15 @@ class Listing(NamedTuple):
 def statement(text: str) -> Statement:
     text = single_spaced(text)
     words = _WORD.findall(re.sub(r" ?([:+]) ?", r"\1", text)) or [text]
-    operands, modifiers = [], []
+    name, operands, modifiers = words[0].lower(), [], []
     for word in words[1:]:
-        if (match := _MODIFIER.fullmatch(word)) and "branch" not in words[0].lower():
+        # A label may be spelt like a modifier, and a16 is a register except in an image access.
+        is_operand = "branch" in name or (word.lower() == "a16" and not name.startswith("image"))
+        if (match := _MODIFIER.fullmatch(word)) and not is_operand:
             modifiers.append(((match[1] or match[3]).lower(), match[2] or ""))
         else:
             operands.append(word)
-    mnemonic = re.sub("_e(32|64)$", "", words[0].lower())
-    return Statement(text, mnemonic, tuple(operands), tuple(modifiers))
+    return Statement(text, re.sub("_e(32|64)$", "", name), tuple(operands), tuple(modifiers))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -122,15 +131,18 @@ def registers(operand: str) -> tuple[str, ...]:
         if not first <= last < _REGISTER_COUNT:
             raise InputError(f"there is no register {operand}")
         names += [f"{bank}{number}" for number in range(first, last + 1)]
-    if not names and ("[" in operand or "]" in operand):
+    if not names and ("[" in operand or "]" in operand) and not _ACCUMULATORS.fullmatch(operand):
         raise InputError(f"expected a register, found '{operand[:40]}'")
     return tuple(names)
 
 
-def read_listing(source: Source, mcpu: str | None = None) -> Listing:
+def read_listing(
+    source: Source, mcpu: str | None = None, deadline: Deadline = NO_DEADLINE
+) -> Listing:
     """`mcpu` is needed if the listing does not name its target, and must agree if it does."""
     reader, offset = _Reader(target(mcpu) if mcpu else None), 0
     for line in blank_comments(source, _COMMENTS).split("\n"):
+        deadline.check()
         try:
             reader.read(line, offset)
         except RelmodelError as error:
@@ -147,6 +159,12 @@ def read_listing(source: Source, mcpu: str | None = None) -> Listing:
     )
 
 
+def _version_part(text: str) -> int:
+    if (number := integer(text)) is None:
+        raise InputError(f"expected the number of a processor's version, found '{text[:40]}'")
+    return number
+
+
 class _Reader:
     def __init__(self, given: Target | None) -> None:
         self.target = given
@@ -156,9 +174,13 @@ class _Reader:
         self.descriptors: dict[str, Descriptor] = {}
         self.block, self._descriptor = "", Descriptor()
         self._in_code = True
+        self._version: dict[str, int] = {}
 
     def read(self, line: str, offset: int) -> None:
         lower = line.strip().lower()
+        if named := _TARGET.fullmatch(lower):
+            self._name_target(named[2] or named[1])
+            return
         if self.block:
             self._in_block(lower)
             return
@@ -169,8 +191,8 @@ class _Reader:
                 self._label(label[1] or label[2] or label[3])
                 label = _LABEL.match(line, end := label.end())
             self.read(line[end:], offset + end)
-        elif named := _TARGET.fullmatch(lower):
-            self._name_target(target(named[2] or named[1]))
+        elif version := _ISA_VERSION.fullmatch(lower):
+            self._name_target(version_name(*map(_version_part, version.groups())))
         elif block := _BLOCK.match(line.strip()):
             self.block = block[1]
             kernel = block[2].strip('"') or next(reversed(self.labels), "")
@@ -186,7 +208,11 @@ class _Reader:
 
     def _in_block(self, line: str) -> None:
         if line == f".end_{self.block}":
-            self.block = ""
+            self.block, self._version = "", {}
+        elif part := _MACHINE_VERSION.fullmatch(line):
+            self._version[part[1]] = _version_part(part[2])
+            if len(self._version) == 3 and self._version["major"]:
+                self._name_target(version_name(**self._version))
         elif setting := _SETTING.fullmatch(line):
             self._descriptor.arguments += _BEFORE_ARGUMENTS.get(setting[1], 0)
         elif size := _LDS_SIZE.fullmatch(line):
@@ -198,7 +224,5 @@ class _Reader:
         if self._in_code:
             self.labels[name] = len(self.statements)
 
-    def _name_target(self, named: Target) -> None:
-        if self.target and self.target.generation != named.generation:
-            raise InputError(f"the listing is for {named.name}, not {self.target.name}")
-        self.target = self.target or named
+    def _name_target(self, name: str) -> None:
+        self.target = agreed(self.target, stated_target(name))

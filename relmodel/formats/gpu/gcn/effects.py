@@ -9,9 +9,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.tokens import integer
 from relmodel.formats.gpu.gcn import counters
 from relmodel.formats.gpu.gcn.assembly import Listing, Statement, registers
 from relmodel.formats.gpu.gcn.counters import Counter, Outstanding, Pending, Request
+from relmodel.formats.gpu.gcn.targets import Target
 
 
 class Flat(Enum):
@@ -51,7 +53,7 @@ _SCALAR_ALU = re.compile(
 )
 _SCALAR_READER = re.compile(
     r"s_(cmpk?_(eq|lg|[gl][te])_[iu](32|64)|bitcmp[01]_b(32|64)|setreg(_imm32)?_b32|nop|sleep"
-    r"|barrier|setprio|sethalt|wakeup|(inc|dec)perflevel|ttracedata|icache_inv"
+    r"|barrier|setprio|setkill|sethalt|wakeup|(inc|dec)perflevel|ttracedata|icache_inv"
     r"|set_gpr_idx_(on|off|idx|mode))"
 )
 _BRANCH = re.compile(r"s_(branch|cbranch_(scc[01]|vccn?z|execn?z|cdbg\w+))")
@@ -59,12 +61,18 @@ _ATOMIC = r"atomic_(f?cmpswap|swap|add|sub|[suf]min|[suf]max|and|or|xor|inc|dec)
 _SIZE = r"(dword(x[234])?|[us]?(byte|short)(_d16(_hi)?)?|format_(d16_(hi_)?)?x(y(zw?)?)?)"
 _SCALAR_MEMORY = re.compile(
     rf"s_(buffer_|scratch_)?((load|store)_dword(x2|x4|x8|x16)?|{_ATOMIC})"
-    r"|s_mem(real)?time|s_dcache_(inv|wb)(_vol)?"
+    r"|s_mem(real)?time|s_dcache_((inv|wb)(_vol)?|discard(_x2)?)|s_atc_probe(_buffer)?"
 )
-_VECTOR_MEMORY = re.compile(rf"(t?buffer|flat|global|scratch)_((load|store)_{_SIZE}|{_ATOMIC})")
+_FLOAT_ATOMIC = r"(buffer|global)_atomic_(add_f32|pk_add_f16)"
+_VECTOR_MEMORY = re.compile(
+    rf"(t?buffer|flat|global|scratch)_((load|store)_{_SIZE}|{_ATOMIC})|{_FLOAT_ATOMIC}"
+)
+_ONLY_GFX908 = re.compile(rf"v_(mfma|accvgpr)_\w+|{_FLOAT_ATOMIC}")
+#: Before gfx810, each 16-bit component of a result has a register to itself.
+_UNPACKED_D16 = frozenset({"gfx801", "gfx802", "gfx803", "gfx805"})
 _IMAGE = re.compile(
     rf"image_((load|store)(_mip)?(_pck(_sgn)?)?|get_resinfo|{_ATOMIC}"
-    r"|(sample|gather4|get_lod)(_(c|d|cd|l|b|lz|cl|o))*)"
+    r"|(sample|gather4h?|get_lod)(_(c|d|cd|l|b|lz|cl|o))*)"
 )
 _DATA_SHARE = re.compile(
     r"ds_(read2?(st64)?|write2?(st64)?|wrxchg2?(st64)?|add|r?sub|inc|dec|min|max|and|x?or|mskor"
@@ -87,8 +95,10 @@ def _vector(names: Iterable[str]) -> frozenset[str]:
 
 
 @lru_cache(maxsize=1 << 14)
-def effects(statement: Statement, generation: int, assumed: Assumptions) -> Effects:
-    name, operands = statement.mnemonic, statement.operands
+def effects(statement: Statement, target: Target, assumed: Assumptions) -> Effects:
+    name, operands, generation = statement.mnemonic, statement.operands, target.generation
+    if _ONLY_GFX908.fullmatch(name) and "gfx908" not in target.processors:
+        raise InputError(f"{target.name} has no {name}")
     for prefix, first in _FIRST_GENERATION.items():
         if name.startswith(prefix) and generation < first:
             raise InputError(f"gfx{generation} has no {name}")
@@ -107,7 +117,7 @@ def effects(statement: Statement, generation: int, assumed: Assumptions) -> Effe
         sources = operands[1:] if result and "atomic" not in name else operands
         return Effects(_named(sources), result, (Request(Counter.LGKM, None, result),))
     if _VECTOR_MEMORY.fullmatch(name) or _IMAGE.fullmatch(name):
-        return _vector_memory(statement, generation, assumed)
+        return _vector_memory(statement, target, assumed)
     if _DATA_SHARE.fullmatch(name):
         return _data_share(statement)
     if name == "exp" and operands:
@@ -164,7 +174,31 @@ def _result(statement: Statement, loads: bool) -> frozenset[str]:
     return frozenset(names)
 
 
-def _vector_memory(statement: Statement, generation: int, assumed: Assumptions) -> Effects:
+def _status_register(statement: Statement, target: Target) -> str:
+    """Return the register after a load's data, which tfe and lwe fill. Listings may omit it."""
+    name, named = statement.mnemonic, registers(statement.operands[0])
+    if "atomic" in name:
+        raise UnsupportedError("tfe or lwe on an atomic, for which LLVM documents no result")
+    if not _vector(named[:1]):
+        raise InputError("expected a vector register for the result")
+    if "gather4" in name:
+        components = 4
+    elif name.startswith("image"):
+        if (mask := integer(statement.modifier("dmask") or "1")) is None:
+            raise InputError("expected a number for dmask")
+        components = max(1, mask.bit_count())
+    elif "format" in name:
+        components = len(name.rpartition("_")[2])
+    else:
+        components = int(name.partition("dwordx")[2] or 1)
+    # A range that is too short for the components shows that they are packed.
+    packed = target.processors.isdisjoint(_UNPACKED_D16) or len(named) < components
+    if packed and ("d16" in name or statement.has("d16")):
+        components = (components + 1) // 2
+    return f"v{int(named[0][1:]) + components}"
+
+
+def _vector_memory(statement: Statement, target: Target, assumed: Assumptions) -> Effects:
     name, operands = statement.mnemonic, statement.operands
     if statement.has("lds"):
         raise UnsupportedError("a load straight into LDS")
@@ -172,6 +206,8 @@ def _vector_memory(statement: Statement, generation: int, assumed: Assumptions) 
         raise InputError("expected an address and a register")
     family, atomic = name.partition("_")[0], "atomic" in name
     result = _result(statement, not atomic and "store" not in name)
+    if result and (statement.has("tfe") or statement.has("lwe")):
+        result |= {_status_register(statement, target)}
     # A buffer or image atomic returns its result in the register of its data.
     separate = result and (not atomic or family in ("flat", "global"))
     reads = _named(operands[1:] if separate else operands)
@@ -183,7 +219,7 @@ def _vector_memory(statement: Statement, generation: int, assumed: Assumptions) 
         return Effects(reads, result, tuple(Request(x, None, result) for x in used))
     kind = "sampler" if re.match("image_(sample|gather|get_lod)", name) else "plain"
     requests = [Request(Counter.VM, "vector", result, kind)]
-    if generation == 6 and not separate:
+    if target.generation == 6 and not separate:
         requests.append(Request(Counter.EXP, "store", _named(operands[:1])))
     return Effects(reads, result, tuple(requests))
 
@@ -209,7 +245,7 @@ def _data_share(statement: Statement) -> Effects:
 
 def effects_at(listing: Listing, index: int, assumed: Assumptions) -> Effects:
     try:
-        return effects(listing.statements[index], listing.target.generation, assumed)
+        return effects(listing.statements[index], listing.target, assumed)
     except RelmodelError as error:
         raise error.at(listing.position(index)) from None
 
