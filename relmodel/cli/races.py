@@ -57,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--local-size", type=_sizes, metavar="X[,Y[,Z]]", help="(default: the kernel's own)")
     add("--subgroup-size", type=options.natural, metavar="N", help="for kernels with subgroups")
     add("--all", action="store_true", help="list every racing pair, as JSON always does")
+    options.add_timeout(parser, "kernel")
     options.add_format(parser)
 
 
@@ -82,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
     for name in args.kernels:
         try:
             kernel = files.read_stream(sys.stdin.buffer, "<stdin>") if name == "-" else name
-            report = find_races(kernel, dispatch)
+            report = find_races(kernel, dispatch, timeout=args.timeout)
         except RelmodelError as error:
             printer.failure(error, file=name)
         else:

@@ -15,15 +15,18 @@ from itertools import combinations, islice, pairwise, product
 from typing import NamedTuple
 
 from relmodel.base import files
-from relmodel.base.errors import UnsupportedError
+from relmodel.base.errors import LimitError
 from relmodel.base.files import PathLike
+from relmodel.base.limits import Deadline
 from relmodel.base.source import Source, Span
+from relmodel.engine.settings import Settings
 from relmodel.formats.ssa.shaders import read_kernel
 from relmodel.formats.ssa.shaders.dispatch import Dispatch, Launch
 from relmodel.formats.ssa.shaders.kernel import Kind, Ordering, Scope, Storage, Triple
 from relmodel.formats.ssa.shaders.tracing import Access, Trace, traces
 from relmodel.formats.ssa.shaders.vulkan import CELL, MISFIT, Actor, CellAccess, as_test
 from relmodel.running.api import check_many
+from relmodel.running.loading import load_model
 
 __all__ = ["Access", "Dispatch", "Race", "RaceReport", "find_races"]
 
@@ -62,15 +65,26 @@ class RaceReport:
         return int(bool(self.races))
 
 
-def find_races(kernel: PathLike | Source, dispatch: Dispatch) -> RaceReport:
-    """Check a NIR print or a DXIL dump."""
-    source = files.read(kernel)
-    code = read_kernel(source)
+def find_races(
+    kernel: PathLike | Source, dispatch: Dispatch, *, timeout: float | None = None
+) -> RaceReport:
+    """Check a NIR print or a DXIL dump. After `timeout` seconds there is a `LimitError`."""
+    source, deadline = files.read(kernel), Deadline(timeout)
+    try:
+        with deadline:
+            return _report(source, dispatch, deadline)
+    except LimitError as error:
+        raise error.at(source.at(0)) from None
+
+
+def _report(source: Source, dispatch: Dispatch, deadline: Deadline) -> RaceReport:
+    code = read_kernel(source, deadline)
     launch = Launch(code, dispatch)
-    runs = traces(code, launch)
-    conflicts = _Conflicts(runs, launch, code.span)
-    racy = _racy(list(dict.fromkeys(situation for situation, _, _ in conflicts)), code.span)
-    found = list(islice(_pairs(conflicts, racy), MOST_RACES + 1)) if racy else []
+    runs = traces(code, launch, deadline)
+    conflicts = _Conflicts(runs, launch, code.span, deadline)
+    situations = list(dict.fromkeys(situation for situation, _, _ in conflicts))
+    racy = set(_racy(situations, code.span, deadline))
+    found = list(islice(_pairs(conflicts, racy, deadline), MOST_RACES + 1)) if racy else []
     return RaceReport(
         file=source.name,
         language=code.language,
@@ -86,19 +100,25 @@ def _rank(access: Access) -> tuple[object, ...]:
     return access.invocation[::-1], access.span.offset, access.start
 
 
-def _racy(situations: Sequence[_Situation], span: Span) -> set[_Situation]:
-    results = check_many([as_test(situation, span) for situation in situations])
-    for failure in results.failures:
-        raise failure.error
-    outcomes = zip(situations, results.outcomes, strict=True)
-    return {situation for situation, outcome in outcomes if _FLAG in outcome.flags}
+def _racy(situations: Sequence[_Situation], span: Span, deadline: Deadline) -> Iterator[_Situation]:
+    model = load_model()
+    # The engine allows each test of a batch the whole time, so under a limit they go one by one.
+    for batch in [[x] for x in situations] if deadline.left() else [situations]:
+        tests = [as_test(situation, span) for situation in batch]
+        results = check_many(tests, model, Settings(timeout=deadline.left()))
+        for failure in results.failures:
+            deadline.check()  # Its message has the limit that the user gave.
+            raise failure.error
+        outcomes = zip(batch, results.outcomes, strict=True)
+        yield from (situation for situation, outcome in outcomes if _FLAG in outcome.flags)
 
 
-def _pairs(conflicts: _Conflicts, racy: set[_Situation]) -> Iterator[Race]:
+def _pairs(conflicts: _Conflicts, racy: set[_Situation], deadline: Deadline) -> Iterator[Race]:
     seen: set[Race] = set()
     for situation, some, others in conflicts:
         if situation in racy:
             for a, b in combinations(some, 2) if some is others else product(some, others):
+                deadline.check()
                 race = Race(a, b) if _rank(a) < _rank(b) else Race(b, a)
                 if a.invocation != b.invocation and race not in seen:
                     seen.add(race)
@@ -141,8 +161,10 @@ _Party = tuple[Triple, _Standing]
 class _Conflicts:
     """Yields the groups of accesses that meet in a cell, one of them writing, with their test."""
 
-    def __init__(self, runs: Sequence[Trace], launch: Launch, span: Span) -> None:
-        self._span = span
+    def __init__(
+        self, runs: Sequence[Trace], launch: Launch, span: Span, deadline: Deadline
+    ) -> None:
+        self._span, self._deadline = span, deadline
         self._memories: dict[object, list[tuple[Access, _Party]]] = {}
         self._situations: dict[object, _Situation] = {}
         routes: dict[tuple[Ordering, ...], _Route] = {}
@@ -151,6 +173,7 @@ class _Conflicts:
         has_subgroups = any(Scope.SUBGROUP in (x.execution, x.memory) for x in orderings)
         width = launch.subgroup_size if has_subgroups else None
         for invocation, accesses, barriers in runs:
+            deadline.check()
             passed = tuple(x.ordering for x in barriers)
             route = routes.get(passed) or routes.setdefault(passed, _Route(passed))
             group = launch.workgroup(invocation)
@@ -166,16 +189,17 @@ class _Conflicts:
     def __iter__(self) -> Iterator[tuple[_Situation, list[Access], list[Access]]]:
         comparisons = 0
         for entries in self._memories.values():
-            for cell in _contested_cells(entries):
+            for cell in _contested_cells(entries, self._deadline):
                 parties = sorted(cell, key=lambda party: not party[1].kind.writes)
                 for i, party in enumerate(parties):
                     if not party[1].kind.writes:
                         break
                     comparisons += len(parties) - i
                     if comparisons > MOST_COMPARISONS:
-                        message = f"more than {MOST_COMPARISONS:,} kinds of overlap to compare"
-                        raise UnsupportedError(f"{message}; use fewer invocations", self._span)
+                        message = f"inconclusive: more than {MOST_COMPARISONS:,} kinds of overlap"
+                        raise LimitError(f"{message}; use fewer invocations", self._span)
                     for other in parties[i:]:
+                        self._deadline.check()
                         some, others = cell[party], cell[other]
                         if _has_two_invocations(some, others):
                             yield self._situation(party, other), some, others
@@ -201,7 +225,7 @@ def _within(
     first, last = sorted(x.route.phase(x.position) for x, _ in (one, other))
     if last - first > MOST_BARRIERS_BETWEEN:
         message = f"more than {MOST_BARRIERS_BETWEEN} barriers between two accesses to one place"
-        raise UnsupportedError(message, span)
+        raise LimitError(f"inconclusive: {message}", span)
     # An invocation with other fences than these two may pass a write on from one to the other.
     others = dict.fromkeys(Actor(0, i, x.barriers[x.window(first, last)]) for i, x in crew)
     actors = []
@@ -222,7 +246,7 @@ def _has_two_invocations(some: Sequence[Access], others: Sequence[Access]) -> bo
 
 
 def _contested_cells(
-    entries: Sequence[tuple[Access, _Party]],
+    entries: Sequence[tuple[Access, _Party]], deadline: Deadline
 ) -> Iterator[dict[_Party, list[Access]]]:
     """Cut memory at the ends of all accesses, and yield the cells that two invocations touch."""
     if not any(access.kind.writes for access, _ in entries):
@@ -231,11 +255,13 @@ def _contested_cells(
     following = dict(pairwise(cuts))
     cells: dict[int, list[tuple[Access, _Party]]] = {cut: [] for cut in cuts}
     for entry in entries:
+        deadline.check()
         cut = entry[0].start
         while cut < entry[0].end:
             cells[cut].append(entry)
             cut = following[cut]
     for members in cells.values():
+        deadline.check()
         if members and members[0][0].invocation != members[-1][0].invocation:
             parties: dict[_Party, list[Access]] = {}
             for access, party in members:

@@ -55,6 +55,44 @@ def test_masks_bases_and_widths():
     assert accessed(kernel) == [("shared", 108, 110), ("shared", 112, 116), ("2", 12, 15)]
 
 
+@pytest.mark.parametrize(
+    ("access", "expected"),
+    [
+        ("32 %40 = @load_shared (%30) (base=28)", ("shared", 20, 24)),
+        ("@store_shared (%0, %16) (base=-4, wrmask=x)", ("shared", 12, 16)),
+        ("@store_shared (%0, %16) (base=4294967292, wrmask=x)", ("shared", 12, 16)),
+        ("@store_shared (%19, %30) (base=0, wrmask=z)", ("shared", 0, 4)),
+        ("32 %40 = @shared_atomic (%30, %1) (base=8, atomic_op=iadd)", ("shared", 0, 4)),
+        ("32 %40 = @load_ssbo (%1, %30) (base=9, offset_shift=2)", ("1", 4, 8)),
+        ("32 %40 = @load_global (%30) (base=12)", ("global", 4, 8)),
+        ("64 %31 = u2u64 %30\n32 %40 = @load_global (%31) (base=8)", ("global", 2**32, 2**32 + 4)),
+        ("64 %31 = i2i64 %30\n32 %40 = @load_global (%31) (base=8)", ("global", 0, 4)),
+    ],
+)
+def test_base_plus_offset_wraps(access, expected):
+    assert accessed(nir(f"32 %30 = ineg %8\n{access}")) == [expected]
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "load_kernel_input (%30) (base=24)",
+        "load_push_constant (%30) (base=24)",
+        "load_ubo_vec4 (%0, %30) (base=9)",
+    ],
+)
+def test_an_argument_s_offset_wraps(read):
+    kernel = nir(f"32 %30 = ineg %8\n32 %31 = @{read}\n@store_shared (%0, %31)")
+    words = [0, 0, 0, 0, 40]
+    assert accessed(kernel, arguments={"0": words, "push": words}) == [("shared", 40, 44)]
+
+
+def test_a_dxil_index_wraps():
+    far = "%27int32 = int32 1073741824\nShader body:"
+    kernel = edited("rotate.dxil", ("Shader body:", far), ("%10int32(0)", "%27int32(0)"))
+    assert accessed(kernel, 8)[1] == ("shared%0", 0, 4)
+
+
 def test_descriptors_push_constants_and_pointers():
     kernel = nir(
         "32x2 %30 = @vulkan_resource_index (%0) (desc_set=1, binding=3, desc_type=SSBO)\n"

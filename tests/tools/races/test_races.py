@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import relmodel
-from relmodel.formats.ssa.shaders import read_kernel
+from relmodel.formats.ssa.shaders import read_kernel, tracing
 from relmodel.formats.ssa.shaders.dispatch import Launch
 from relmodel.formats.ssa.shaders.tracing import traces
 from relmodel.formats.ssa.shaders.vulkan import Actor, CellAccess, as_test
@@ -207,6 +207,39 @@ def test_a_long_list_is_cut_and_says_so(monkeypatch, cli):
     done = cli("races", "-", "--invocations", 8, stdin=nir("@store_ssbo (%1, %0, %0)").text)
     assert done.status == 1
     assert done.out.endswith("8 accesses, more than 5 racing pairs\n")
+
+
+@pytest.mark.parametrize("name", ["reduce.nir", "rotate.dxil"])
+def test_the_time_limit_gives_no_verdict(cli, name):
+    command = ["races", KERNELS / name, "--invocations", 16]
+    done = cli(*command, "-timeout", "1e-9")
+    assert (done.status, done.out) == (3, "")
+    assert f"{name}:1:1: limit: no verdict within the time limit" in done.err
+    assert cli(*command, "--timeout", 600) == cli(*command)
+
+
+def test_the_time_limit_stops_an_endless_loop(monkeypatch):
+    for limit in ("MOST_STEPS", "MOST_STEPS_EACH"):
+        monkeypatch.setattr(tracing, limit, 10**12)
+    with pytest.raises(relmodel.LimitError, match=r"time limit of 0\.05 s"):
+        find_races(nir("loop {\n}"), Dispatch(2), timeout=0.05)
+
+
+@pytest.mark.parametrize(
+    ("module", "limit"),
+    [
+        (tracing, "MOST_STEPS"),
+        (tracing, "MOST_STEPS_EACH"),
+        (tracing, "MOST_ACCESSES"),
+        (races, "MOST_COMPARISONS"),
+        (races, "MOST_BARRIERS_BETWEEN"),
+    ],
+)
+def test_a_bound_decides_no_verdict(monkeypatch, cli, module, limit):
+    monkeypatch.setattr(module, limit, 0)
+    done = cli("races", KERNELS / "reduce.nir", "--invocations", 16)
+    assert (done.status, done.out) == (3, "")
+    assert "inconclusive" in done.err
 
 
 def test_the_command(cli):

@@ -120,14 +120,23 @@ def operation(
 
 
 def pointer(
-    span: Span, result: str, buffer: str | Sequence[Operand], index: Operand, scale: int, base: int
+    span: Span,
+    result: str,
+    buffer: str | Sequence[Operand],
+    index: Operand,
+    scale: int,
+    base: int,
+    bits: int = 32,
 ) -> Compute:
-    """Point at `base + scale * index` in a buffer, given by its name or by its handle's parts."""
+    """Point at `base + scale * index` in a buffer, given by its name or by its handle's parts.
+
+    The sum wraps at `bits`, which is how a negative index or base takes effect.
+    """
 
     def locate(index: Datum, *handle: Datum) -> Pointer | None:
         if type(index) is not int:
             return None
-        offset = base + scale * index
+        offset = (base + scale * index) % (1 << bits)
         if isinstance(buffer, str):
             return Pointer(buffer, offset)
         if all(type(part) is int for part in handle):

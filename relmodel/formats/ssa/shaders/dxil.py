@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.limits import Deadline
 from relmodel.base.source import Source, Span
 from relmodel.formats.ssa.shaders.arithmetic import copy, operation, pointer
 from relmodel.formats.ssa.shaders.dxil_module import Module, Value, bits_of, values_in
@@ -67,9 +68,9 @@ _DEFINITION = re.compile(r"(%[^=]*?) ?= ?(.*)")
 _CALL = re.compile(r"dx\.op\.(\w+)(?:\.[if](16|32|64))?[\w.]* ?\((.*)\)")
 
 
-def read(source: Source) -> Kernel:
-    module = Module(source)
-    return Kernel(module.start, "DXIL", _Reader(module).blocks(), module.local_size())
+def read(source: Source, deadline: Deadline) -> Kernel:
+    module = Module(source, deadline)
+    return Kernel(module.start, "DXIL", _Reader(module).blocks(deadline), module.local_size())
 
 
 class _Reader:
@@ -89,7 +90,7 @@ class _Reader:
             if match := re.search(r"extractvalue [^%]*(%\d+).*, ?(\d{1,9})$", line):
                 self._taken.setdefault(match[1], set()).add(int(match[2]))
 
-    def blocks(self) -> list[Block]:
+    def blocks(self, deadline: Deadline) -> list[Block]:
         """Blocks have no headings: each ends at a branch or a return, and they count from 0."""
         blocks, start = [Block("0")], self._module.start
         blocks[0].steps += [copy(start, *entry) for entry in self._module.constants.items()]
@@ -97,6 +98,7 @@ class _Reader:
         blocks[0].steps += [pointer(start, x, f"shared{x}", 0, 0, 0) for x in self._shared]
         targets: dict[Block, list[str]] = {}
         for line, span in self._module.body:
+            deadline.check()
             block = blocks[-1]
             if line.split()[0] in ("branch", "ret", "unreachable"):
                 if line.startswith("branch"):
@@ -154,7 +156,7 @@ class _Reader:
         if not size:
             raise UnsupportedError("groupshared memory whose elements are not numbers")
         if word != "getelementptr":
-            touch = Touch(span, (base.name,), _THROUGH_POINTERS[word], Storage.SHARED, range(size))
+            touch = Touch(span, (base.name,), _THROUGH_POINTERS[word], Storage.SHARED, size)
             return [touch, Compute(span, result.name)]
         if len(operands) != 3 or base.type.count("[") != 1 or self._constant(operands[1].name):
             raise UnsupportedError("a getelementptr that is not one index into an array")
@@ -197,12 +199,13 @@ class _Reader:
             components = {i for i in taken if i < 4} or {0}
             if mask:
                 components = {i for i in range(4) if self._constant(argument(mask)) >> i & 1}
-            runs = extents(components, bits // 8)
-            return [
-                pointer(span, address, [argument(1)], argument(offset), 1, 0),
-                *(Touch(span, (address,), access, Storage.BUFFER, run) for run in runs),
-                *opaque,
-            ]
+            steps: list[Step] = []
+            for run in extents(components, bits // 8):
+                steps += [
+                    pointer(span, address, [argument(1)], argument(offset), 1, run.start),
+                    Touch(span, (address,), access, Storage.BUFFER, len(run)),
+                ]
+            return steps + opaque
         if name == "barrier":
             return [Barrier(span, _ordering(self._constant(argument(1))))]
         if not _HARMLESS.fullmatch(name):

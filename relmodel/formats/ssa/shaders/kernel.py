@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from relmodel.base.limits import Deadline
 from relmodel.base.source import Source, Span
 
 Triple = tuple[int, int, int]
@@ -107,13 +108,13 @@ class Argument(NamedTuple):
 
 
 class Touch(NamedTuple):
-    """A memory access. Its one operand is a pointer, from which the bytes are counted."""
+    """A memory access. Its one operand is a pointer to the first byte."""
 
     span: Span
     operands: tuple[Operand, ...]
     kind: Kind
     storage: Storage
-    extent: range
+    size: int
 
 
 class Ordering(NamedTuple):
@@ -163,9 +164,10 @@ class Kernel(NamedTuple):
     local_size: Triple | None
 
 
-def lines(source: Source) -> Iterator[tuple[str, Span]]:
+def lines(source: Source, deadline: Deadline) -> Iterator[tuple[str, Span]]:
     """Yield the lines that are not blank, with single spaces between their words."""
     for match in re.finditer(r"\S.*", source.text):
+        deadline.check()
         yield " ".join(match[0].split()), source.at(match.start())
 
 

@@ -117,11 +117,8 @@ def _access(call: Intrinsic, verb: str | None, space: str) -> list[Step]:
     if data.bits < 8:
         raise UnsupportedError("an access whose size is not a whole number of bytes")
     buffer = call.source(first).names if space == "ssbo" else space
-    offset = call.source(first + (space == "ssbo")).names[0]
+    offset = call.source(first + (space == "ssbo"))
     scale = 1 << (call.number("offset_shift") & 31)
-    steps: list[Step] = [
-        pointer(call.span, call.temporary, buffer, offset, scale, call.number("base") * scale)
-    ]
     components = set(range(len(data.names)))
     # Some passes left the mask empty, and their back ends stored every component.
     if mask := call.attributes.get("wrmask"):
@@ -131,11 +128,14 @@ def _access(call: Intrinsic, verb: str | None, space: str) -> list[Step]:
         components = set(map(letters.index, mask))
     atomic = "atomic" in call.attributes.get("access", "").split("|")
     kind = Kind("atomic " * atomic + verb) if verb else Kind.UPDATE
-    storage = _MODES[space]
-    return steps + [
-        Touch(call.span, (call.temporary,), kind, storage, extent)
-        for extent in extents(components, data.bits // 8)
-    ]
+    steps: list[Step] = []
+    for extent in extents(components, data.bits // 8):
+        base, bits = call.number("base") * scale + extent.start, max(32, offset.bits)
+        steps += [
+            pointer(call.span, call.temporary, buffer, offset.names[0], scale, base, bits),
+            Touch(call.span, (call.temporary,), kind, _MODES[space], len(extent)),
+        ]
+    return steps
 
 
 def _arguments(call: Intrinsic) -> list[Step]:

@@ -7,7 +7,8 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
-from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.errors import InputError, LimitError, RelmodelError, UnsupportedError
+from relmodel.base.limits import NO_DEADLINE, Deadline
 from relmodel.base.source import Span
 from relmodel.formats.ssa.shaders import flow
 from relmodel.formats.ssa.shaders.dispatch import Launch
@@ -54,8 +55,8 @@ class Trace(NamedTuple):
     barriers: list[Barrier]
 
 
-def traces(kernel: Kernel, launch: Launch) -> list[Trace]:
-    machine = _Machine(kernel, launch)
+def traces(kernel: Kernel, launch: Launch, deadline: Deadline = NO_DEADLINE) -> list[Trace]:
+    machine = _Machine(kernel, launch, deadline)
     found = [machine.run(invocation) for invocation in launch.invocations()]
     for name in sorted({*launch.aliases, *(x.buffer for x in launch.aliases.values())}):
         if name not in machine.buffers:
@@ -113,8 +114,8 @@ def _unknown(what: str, value: Datum, span: Span | None) -> RelmodelError:
 
 
 class _Machine:
-    def __init__(self, kernel: Kernel, launch: Launch) -> None:
-        self._kernel, self._launch = kernel, launch
+    def __init__(self, kernel: Kernel, launch: Launch, deadline: Deadline) -> None:
+        self._kernel, self._launch, self._deadline = kernel, launch, deadline
         needed = flow.needed_values(kernel.blocks)
         self._phis = {b: [x for x in b.phis if x.result in needed] for b in kernel.blocks}
         self._steps = {
@@ -134,12 +135,13 @@ class _Machine:
         last = min(MOST_STEPS, self._step_count + MOST_STEPS_EACH)
         span = self._kernel.span
         while block:
+            self._deadline.check()
             span = block.span or span
             self._step_count += 1 + len(self._steps[block])
             if self._step_count > last or self._access_count > MOST_ACCESSES:
-                raise UnsupportedError(
-                    f"more than {MOST_STEPS_EACH:,} steps in one invocation, or {MOST_STEPS:,} "
-                    f"steps or {MOST_ACCESSES:,} accesses in all",
+                raise LimitError(
+                    f"inconclusive: more than {MOST_STEPS_EACH:,} steps in one invocation, or "
+                    f"{MOST_STEPS:,} steps or {MOST_ACCESSES:,} accesses in all",
                     span,
                 )
             if label is not None and self._phis[block]:
@@ -203,7 +205,8 @@ class _Machine:
         if step.storage is Storage.BUFFER:
             self.buffers.add(buffer)
             buffer, base = self._launch.aliases.get(buffer, (buffer, 0))
-        start, end = (base + place.offset + x for x in (step.extent.start, step.extent.stop))
+        start = base + place.offset
+        end = start + step.size
         access = Access(trace.invocation, step.span, step.kind, step.storage, buffer, start, end)
         trace.accesses.append((access, len(trace.barriers)))
         self._access_count += 1
@@ -216,7 +219,7 @@ class _Machine:
 
     def _skip(self, branch: Block, condition: Datum) -> Block | None:
         """Pass over a branch that only computes: whatever it may have changed is opaque."""
-        blocks, join = self._region(branch)
+        blocks, join = self._region(branch, self._deadline)
         opaque = condition if isinstance(condition, Opaque) else Opaque(branch.span)
         for block in blocks:
             self._step_count += 1 + len(self._steps[block])
