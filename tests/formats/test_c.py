@@ -202,3 +202,15 @@ def test_comments_around_the_code():
 def test_rc11_gives_the_stated_result(path):
     outcome = api.check(path)
     assert outcome.stated_result == outcome.observation + " DATARACE" * outcome.undefined
+
+
+@pytest.mark.parametrize(("order", "races"), [("consume", False), ("relaxed", True)])
+def test_a_consume_fence_acquires(order, races):
+    text = f"""C MP {{}}
+        P0(int *x, atomic_int *y) {{ *x = 1; atomic_store(y, 1); }}
+        P1(int *x, atomic_int *y) {{
+          int seen = atomic_load_explicit(y, memory_order_relaxed);
+          atomic_thread_fence(memory_order_{order});
+          if (seen) r = *x;
+        }}"""
+    assert api.check(loading.text(text)).undefined == races

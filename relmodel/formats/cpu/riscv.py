@@ -45,8 +45,8 @@ ARCHITECTURE = Architecture(
         "Fence.i": event_set("fence.i"),
         "X": event_set("AMOs, each one event in both R and W"),
         "EX": event_set("load-reserved and successful store-conditional accesses"),
-        "Acq": event_set("accesses with .aq alone"),
-        "Rel": event_set("accesses with .rl alone"),
+        "Acq": event_set("accesses with .aq alone, other than sc"),
+        "Rel": event_set("accesses with .rl alone, other than lr"),
         "AcqRel": event_set("accesses with both .aq and .rl"),
         "Sc": event_set("herd7's older name for .aq.rl accesses: none", "{}"),
     },
@@ -134,7 +134,9 @@ def _lower(text: str) -> list[Operation]:
     assert ordering
     if access := _ACCESS.fullmatch(ordering[1]):
         tag = ("Acq" if ordering[2] else "") + ("Rel" if ordering[3] else "")
-        return _access(access, operands, [tag] if tag else [])
+        # The manual promises no more of lr.rl and sc.aq than of lr and sc.
+        orders = tag and (access[4], tag) not in (("lr", "Rel"), ("sc", "Acq"))
+        return _access(access, operands, [tag] if orders else [])
     if mnemonic == "fence":
         sides = [side.lower() for side in exactly(2, operands or ["rw", "rw"])]
         if not all(re.fullmatch("i?o?(?:r|w|rw)", side) for side in sides):
