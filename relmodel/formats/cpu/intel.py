@@ -9,7 +9,7 @@ from typing import NamedTuple
 from relmodel.base.errors import InputError
 from relmodel.base.source import Source
 from relmodel.formats.litmus.frame import Frame, read_frame
-from relmodel.formats.litmus.operands import unknown_instruction
+from relmodel.formats.litmus.operands import number, unknown_instruction
 from relmodel.program.architecture import event_set
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import (
@@ -88,6 +88,7 @@ _OPERAND_COUNTS = {
     **{f"set{name}": 1 for name in _CONDITIONS},
 }
 MNEMONICS = frozenset(_OPERAND_COUNTS)
+_ADDRESS = re.compile(r"([^][()]*)([(\[])([^][()]*)([)\]])")
 _LOCK = re.compile(r"((?:^|[|;:])\s*lock\s*);", re.IGNORECASE)
 
 
@@ -98,6 +99,14 @@ def read_locked_frame(source: Source) -> Frame:
     return frame._replace(
         text=text[: code.start] + _LOCK.sub(r"\1 ", text[code]) + text[code.stop :]
     )
+
+
+def split_address(text: str) -> tuple[int, str] | None:
+    """Return the displacement and the inside of `8(...)`. herd7 takes `8[...]` alike."""
+    match = _ADDRESS.fullmatch(text)
+    if not match or match[2] + match[4] not in ("()", "[]"):
+        return None
+    return number(match[1].strip() or "0"), match[3].strip()
 
 
 def without_data(mnemonic: str, operands: Sequence[str]) -> list[Operation] | None:

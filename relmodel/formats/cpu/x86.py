@@ -16,6 +16,7 @@ from relmodel.formats.cpu.intel import (
     Operand,
     Register,
     read_locked_frame,
+    split_address,
     without_data,
 )
 from relmodel.formats.litmus.columns import read_test
@@ -29,7 +30,7 @@ from relmodel.program.litmus import Test
 ARCHITECTURE = Architecture(name="X86", default_model="tso", own_names=NAMES)
 
 _REGISTERS = ("EAX", "EBX", "ECX", "EDX", "ESI", "EDI", "EBP", "ESP")
-_INDIRECT = re.compile(r"\[\s*(%?[\w.]+)\s*([-+]\s*\w+)?\s*\]")
+_BASE_AND_OFFSET = re.compile(r"(%?[\w.]+)\s*([-+]\s*\w+)?")
 
 
 def _register_name(word: str) -> str | None:
@@ -43,11 +44,12 @@ def _operand(text: str) -> Operand:
         return Register(name, 32)
     if (value := integer(text.removeprefix("$"))) is not None:
         return value
-    if match := _INDIRECT.fullmatch(text):
+    displacement, inside = split_address(text) or (0, "")
+    if match := _BASE_AND_OFFSET.fullmatch(inside):
         register, offset = _register_name(match[1]), integer((match[2] or "0").replace(" ", ""))
         base = Reg(register) if register else read_value(match[1])
         if offset is not None and isinstance(base, Reg | Address):
-            return Memory(op("+", base, offset))
+            return Memory(op("+", base, displacement + offset))
     raise InputError(f"expected a register, $number or [location], found '{text}'")
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from relmodel.base.errors import InputError
 from relmodel.base.source import Source
 from relmodel.base.tokens import integer
@@ -16,6 +14,7 @@ from relmodel.formats.cpu.intel import (
     Operand,
     Register,
     read_locked_frame,
+    split_address,
     without_data,
 )
 from relmodel.formats.litmus.columns import read_test
@@ -43,7 +42,6 @@ _REGISTERS = {
     for names in _SPELLINGS
     for name, bits in zip(names, _WIDTHS.values(), strict=True)
 } | {f"{x}h": Register(f"r{x}x", 8, 8) for x in "abcd"}
-_INDIRECT = re.compile(r"([^()]*)\(([^()]*)\)")
 
 
 def _register_name(word: str) -> str | None:
@@ -66,17 +64,18 @@ def _operand(text: str) -> Operand:
         return _register(text)
     if (value := integer(text.removeprefix("$"))) is not None:
         return value
-    match = _INDIRECT.fullmatch(text)
-    if not match:
+    parts = split_address(text)
+    if not parts:
         raise InputError(f"expected %register, $number or (location), found '{text}'")
-    base, *index = (part.strip() for part in match[2].split(","))
+    displacement, inside = parts
+    base, *index = (part.strip() for part in inside.split(","))
     address: Expr | None = Reg(_register(base).name) if base.startswith("%") else read_value(base)
     if not isinstance(address, Reg | Address) or len(index) > 2:
         raise InputError(f"expected an address such as (x) or 8(%rax,%rbx,4), found '{text}'")
     if index:
         scale = number(index[1]) if index[1:] else 1
         address = op("+", address, op("*", Reg(_register(index[0]).name), scale))
-    return Memory(op("+", address, number(match[1].strip() or "0")))
+    return Memory(op("+", address, displacement))
 
 
 def _lower(text: str) -> list[Operation]:

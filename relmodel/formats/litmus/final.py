@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
-from relmodel.base.tokens import Tokens, integer
+from relmodel.base.tokens import END, Tokens, integer
 from relmodel.formats.litmus.frame import Frame
 from relmodel.formats.litmus.initial import Initial, Syntax, Type, read_type, stride
 from relmodel.program.expressions import Address, Expr, Slot, op, substitute
@@ -32,6 +32,19 @@ class _Formula(NamedTuple):
     expr: Expr
     text: str
     binding: int = _ATOM
+
+
+_TRUE = _Formula(1, "true")
+#: The operator of each rank, and its spellings.
+_CONNECTIVES = {_OR: ("or", "\\/", "||"), _AND: ("and", "/\\", "&&")}
+
+
+def _join(binding: int, parts: list[_Formula]) -> _Formula:
+    if len(parts) == 1:
+        return parts[0]
+    name, sign, _ = _CONNECTIVES[binding]
+    texts = [part.text if part.binding >= binding else f"({part.text})" for part in parts]
+    return _Formula(op(name, *[part.expr for part in parts]), f" {sign} ".join(texts), binding)
 
 
 #: Batches repeat their conditions. Each is kept with the variables that it names.
@@ -100,8 +113,10 @@ class _Parser:
                 )
                 self._showing = True
             tokens.accept(";")
-        quantifier, formula = Quantifier.FORALL, _Formula(1, "true")
-        if tokens.next:
+        quantifier, formula = Quantifier.FORALL, _TRUE
+        if tokens.accept("Observed") or tokens.accept("observed"):
+            quantifier, formula = Quantifier.EXISTS, self._listed_states()
+        elif tokens.next:
             old_style = tokens.accept("final")
             quantifier = Quantifier.EXISTS if old_style else self._quantifier()
             formula = self._proposition() if tokens.next else formula
@@ -127,6 +142,18 @@ class _Parser:
         if not tokens.accept("exists"):
             raise tokens.expected("'exists', '~exists' or 'forall'")
         return Quantifier.NOT_EXISTS if negated else Quantifier.EXISTS
+
+    def _listed_states(self) -> _Formula:
+        """Read `x=1; y=0; and x=0; y=1;`, which asks for any of those states."""
+        tokens, states = self._tokens, list[_Formula]()
+        while not states or tokens.accept("and"):
+            facts = []
+            while tokens.next not in ("and", END):
+                facts.append(self._atom())
+                if tokens.next not in ("and", END):
+                    tokens.expect(";")
+            states.append(_join(_AND, facts or [_TRUE]))
+        return _join(_OR, states)
 
     def _locations(self) -> None:
         tokens = self._tokens
@@ -227,19 +254,12 @@ class _Parser:
         return _Formula(expr, f"{first} => {second}", _IMPLIES)
 
     def _joined(self, binding: int) -> _Formula:
-        name, *signs = ("or", "\\/", "||") if binding == _OR else ("and", "/\\", "&&")
         parts = []
         while True:
             parts.append(self._joined(_AND) if binding == _OR else self._implication())
-            if self._tokens.next not in signs:
-                break
+            if self._tokens.next not in _CONNECTIVES[binding][1:]:
+                return _join(binding, parts)
             self._tokens.take()
-        if len(parts) == 1:
-            return parts[0]
-        texts = [part.text if part.binding >= binding else f"({part.text})" for part in parts]
-        return _Formula(
-            op(name, *[part.expr for part in parts]), f" {signs[0]} ".join(texts), binding
-        )
 
     def _atom(self) -> _Formula:
         tokens, word = self._tokens, self._tokens.next

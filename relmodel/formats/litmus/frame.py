@@ -13,7 +13,12 @@ COMMENTS = re.compile(r'"[^"\n]*"|\(\*|/\*|//|^<<', re.MULTILINE)
 _HEADER = re.compile(r"\s*\S+[ \t]*([^\s{]*)")
 _INIT = re.compile(r'"[^"]*"|^[ \t]*([\w.-]+)[ \t]*=([^\n]*)|\{', re.MULTILINE)
 _BRACE = re.compile(r"[{}]")
-_FINAL = re.compile(r"(?:~\s*)?\b(?:exists|forall|locations|filter|final)\b(?!\s*[:=,\]])")
+#: A variable or a label may be called `observed`, so that keyword has to start a row.
+_FINAL = re.compile(
+    r"""(?: (?:~\s*)? \b(?:exists|forall|locations|filter|final) | (?<=[;\n]) [ \t]* [Oo]bserved )
+        \b (?!\s*[:=,\])])""",
+    re.VERBOSE,
+)
 
 #: herd7's variants that change what instructions do. Ignoring one would give wrong verdicts.
 _SEMANTIC_VARIANTS = {
@@ -103,7 +108,7 @@ def _variants(line: re.Match[str], source: Source) -> frozenset[str]:
 
 def _final_start(text: str, start: int) -> int:
     # Plain searches are far quicker than the pattern, which only confirms what they find.
-    places = (text.find(word, start) for word in ("exists", "forall", "locations", "fi"))
+    places = (text.find(word, start) for word in ("exists", "forall", "locations", "fi", "bserved"))
     first = min((place for place in places if place >= 0), default=len(text))
     match = _FINAL.search(text, max(start, text.rfind("\n", 0, first)))
     return match.start() if match else len(text)

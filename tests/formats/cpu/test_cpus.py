@@ -108,3 +108,56 @@ def test_names(cli):
     assert listed["po-loc"]["meaning"] == "po & loc"
     assert "DMB" not in listed
     assert "did you mean 'RISCV'" in cli("names", "riskv").err
+
+
+def observation(text):
+    return relmodel.check(relmodel.text(text)).observation
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("sw x5,0(x8)", "lr.w.rl x6,0(x9)", "Sometimes"),
+        ("sw x5,0(x8)", "lr.w.aq.rl x6,0(x9)", "Never"),
+        ("lr.w x7,0(x8) | ; sc.w.aq x7,x5,0(x8)", "lw x6,0(x9)", "Sometimes"),
+        ("lr.w x7,0(x8) | ; sc.w.aqrl x7,x5,0(x8)", "lw x6,0(x9)", "Never"),
+        ("amoswap.w.aq x0,x5,(x8)", "lw x6,0(x9)", "Never"),
+    ],
+)
+def test_riscv_lr_rl_and_sc_aq_order_nothing(first, second, expected):
+    text = f"""RISCV SB {{ 0:x5=1; 0:x8=x; 0:x9=y; 1:x5=1; 1:x8=x; 1:x9=y; }}
+        P0 | P1; {first} | sw x5,0(x9); {second} | fence w,r; | lw x6,0(x8);
+        exists (x=1 /\\ 0:x6=0 /\\ 1:x6=0)"""
+    assert observation(text) == expected
+
+
+@pytest.mark.parametrize("brackets", ["()", "[]"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "X86 t { 0:ESI=y; } P0; MOV <x>,$1; MOV <ESI>,$2; exists (x=1 /\\ y=2)",
+        "X86 t { int y[2]; 0:ESI=y; } P0; MOV < ESI + 4 >,$2; exists (y[1]=2)",
+        "X86_64 t { 0:rsi=y; } P0; movl $1,<x>; movl $2,<%rsi>; exists (x=1 /\\ y=2)",
+        "X86_64 t { int y[3]; 0:rsi=y; 0:rax=1; } P0; movl $2,4<%rsi,%rax,4>; exists (y[2]=2)",
+    ],
+)
+def test_x86_takes_either_bracket(text, brackets):
+    assert observation(text.translate(str.maketrans("<>", brackets))) == "Always"
+
+
+def test_x86_brackets_must_match():
+    with pytest.raises(InputError, match=r"found '\[x\)'"):
+        observation("X86_64 t {} P0; movl $1,[x); exists (x=1)")
+
+
+@pytest.mark.parametrize(
+    ("final", "expected"),
+    [
+        ("\nObserved\n  0:rax=1; observed=1;\nand 0:rax=0; observed=2;\n", "Never"),
+        ("\nobserved 0:rax=1; and 0:rax=0; observed=1;", "Always"),
+        ("\nlocations [0:rax]\nObserved observed=2", "Never"),
+        (" Observed", "Always"),
+    ],
+)
+def test_an_observed_clause_asks_for_any_of_its_states(final, expected):
+    assert observation("X86_64 t {} P0;\nmovl $1,(observed);" + final) == expected
