@@ -1,21 +1,65 @@
-"""Enumeration of a formula's solutions with python-sat."""
+"""python-sat: all solutions of a formula, or one at a time of a growing circuit."""
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice
 from operator import neg
+from typing import Any
 
 import numpy as np
 
 from relmodel.base.limits import Deadline
 from relmodel.query.relation import Array, distinct
-from relmodel.sat.circuit import TRUE, Clause
+from relmodel.sat.circuit import TRUE, Circuit, Clause
 
 #: The solver comes back this often, so that time limits and Ctrl-C are noticed.
 _CONFLICTS_BETWEEN_CHECKS = 2000
 _MOST_BLOCKED = 768
+
+
+class Solver:
+    """Answers many questions about one circuit, and is sent only the gates that they need."""
+
+    def __init__(self, circuit: Circuit, deadline: Deadline) -> None:
+        import pysolvers  # type: ignore[import-not-found]  # python-sat's C extension
+        from pysat.solvers import Cadical153
+
+        self._circuit, self._deadline = circuit, deadline
+        self._solver = Cadical153()
+        #: python-sat takes SIGINT for itself while CaDiCaL runs, and raises this.
+        self._interrupted = pysolvers.error
+        self._sent: set[int] = set()
+
+    def add(self, clauses: Sequence[Clause]) -> None:
+        self._define(literal for clause in clauses for literal in clause)
+        self._solver.append_formula(clauses)
+
+    def _define(self, literals: Iterable[int]) -> None:
+        if new := set(literals) - self._sent:
+            self._solver.append_formula(self._circuit.clauses(new, self._sent))
+
+    def solve(self, assumptions: Sequence[int]) -> set[int] | None:
+        """Return the true literals of a solution. Only those of variables can be trusted."""
+        self._define(assumptions)
+        try:
+            if not _satisfiable(self._solver, assumptions, self._deadline):
+                return None
+        except self._interrupted:
+            raise KeyboardInterrupt from None
+        model = self._solver.get_model()
+        return {*model, *range(-self._circuit.variables, -len(model))}
+
+
+def _satisfiable(solver: Any, assumptions: Sequence[int], deadline: Deadline) -> bool:
+    answer: bool | None = None
+    while answer is None:
+        deadline.check()
+        solver.conf_budget(_CONFLICTS_BETWEEN_CHECKS)
+        # This way python-sat leaves SIGINT to Python, for the solvers that let it.
+        answer = solver.solve_limited(assumptions, expect_interrupt=True)
+    return answer
 
 
 def solutions(
@@ -52,16 +96,11 @@ def _models(clauses: list[Clause], count: int, deadline: Deadline) -> Generator[
             active += 1
             solver.append_formula([-active, *map(neg, model)] for model in found)
             while len(found) < _MOST_BLOCKED:
-                deadline.check()
-                solver.conf_budget(_CONFLICTS_BETWEEN_CHECKS)
-                # This way python-sat leaves SIGINT to Python.
-                satisfiable = solver.solve_limited([active, *cube], expect_interrupt=True)
-                if satisfiable is False:
+                if not _satisfiable(solver, [active, *cube], deadline):
                     break
-                if satisfiable:
-                    found.append(model := solver.get_model()[:count])
-                    solver.add_clause([-active, *map(neg, model)])
-                    yield model
+                found.append(model := solver.get_model()[:count])
+                solver.add_clause([-active, *map(neg, model)])
+                yield model
             else:
                 place = int(np.abs(np.sign(found).sum(axis=0)).argmin())
                 for literal in (place + 1, -place - 1):

@@ -1,8 +1,8 @@
-"""Terms as literals, with recursion unrolled, and solvers that are fed a little at a time."""
+"""Terms as literals, with recursion unrolled."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -12,56 +12,16 @@ import numpy as np
 from relmodel.algebra.plan import Query
 from relmodel.algebra.terms import Kind, Op, Term, make, walk
 from relmodel.base.errors import UnsupportedError
-from relmodel.base.limits import Deadline
 from relmodel.events.skeletons import Skeleton
 from relmodel.program.expressions import Address
 from relmodel.program.litmus import Test
 from relmodel.query.evaluator import Evaluator
 from relmodel.query.relation import NO_EDGES, Array, Relation, difference, notes_of
 from relmodel.query.table import EventTable
-from relmodel.sat.circuit import FALSE, TRUE, Circuit, Clause
+from relmodel.sat.circuit import FALSE, TRUE, Circuit
 
 #: A literal for each pair of events that may be related. A set is given by its diagonal.
 Edges = Mapping[tuple[int, int], int]
-
-#: The solver comes back this often, so that time limits and Ctrl-C are noticed.
-_CONFLICTS_BETWEEN_CHECKS = 5000
-
-
-class Solver:
-    def __init__(self, circuit: Circuit, deadline: Deadline) -> None:
-        import pysolvers  # type: ignore[import-not-found]  # python-sat's C extension
-        from pysat.solvers import Cadical153
-
-        self._circuit, self._deadline = circuit, deadline
-        self._solver = Cadical153()
-        #: python-sat takes SIGINT for itself while CaDiCaL runs, and raises this.
-        self._interrupted = pysolvers.error
-        self._sent: set[int] = set()
-
-    def add(self, clauses: Sequence[Clause]) -> None:
-        self._define(literal for clause in clauses for literal in clause)
-        self._solver.append_formula(clauses)
-
-    def _define(self, literals: Iterable[int]) -> None:
-        if new := set(literals) - self._sent:
-            self._solver.append_formula(self._circuit.clauses(new, self._sent))
-
-    def solve(self, assumptions: Sequence[int]) -> set[int] | None:
-        """Return the true literals of a solution. Only those of variables can be trusted."""
-        self._define(assumptions)
-        while True:
-            self._deadline.check()
-            self._solver.conf_budget(_CONFLICTS_BETWEEN_CHECKS)
-            try:
-                satisfiable = self._solver.solve_limited(assumptions)
-            except self._interrupted:
-                raise KeyboardInterrupt from None
-            if satisfiable:
-                model = self._solver.get_model()
-                return {*model, *range(-self._circuit.variables, -len(model))}
-            if satisfiable is False:
-                return None
 
 
 class Gates(Circuit):

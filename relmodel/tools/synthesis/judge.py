@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import combinations, permutations, product
+from itertools import permutations, product
 
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Plan, Query, Role
@@ -16,6 +16,7 @@ from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Op, Shape, Term
 from relmodel.base.errors import UnsupportedError
 from relmodel.sat.circuit import FALSE, TRUE, Clause
+from relmodel.sat.domains import domain, one_of
 from relmodel.tools.synthesis.formula import Answer, Edges, Gates
 from relmodel.tools.synthesis.programs import Programs
 
@@ -31,25 +32,21 @@ class Judge:
         self._leaves: dict[Hashable, Term] = {}
 
     def free_picks(self, plan: Plan) -> tuple[Picks, list[Clause]]:
-        """Return picks that are all variables, and the clauses that make orders of some."""
-        picks, events, new = {}, self._symbols.events, self._gates.variable
+        """Return picks that may be anything, and the clauses that keep each to its shape."""
+        picks, events = {}, self._symbols.events
         clauses: list[Clause] = []
         for choice in plan.choices:
             if choice.op is Op.SELECT:
-                pick = {(i, i): new() for i in range(len(choice.args))}
-                options = list(pick.values())
-                clauses += [options, *([-a, -b] for a, b in combinations(options, 2))]
-            elif choice.data.shape is Shape.ORDER:
-                pick = {pair: new() for pair in combinations(events, 2)}
-                pick |= {(b, a): -x for (a, b), x in pick.items()}
-                triples = (x for x in permutations(events, 3) if x[0] == min(x))
-                clauses += [[pick[a, b], pick[b, c], pick[c, a]] for a, b, c in triples]
-            elif choice.data.shape is Shape.PARTIAL_ORDER:
-                pick = {pair: new() for pair in permutations(events, 2)}
+                values = one_of(len(choice.args))
+            elif choice.kind is Kind.SET:
+                values = domain(Shape.SUBSET, tuple((i, i) for i in events))
+            elif choice.data.shape is Shape.SUBSET:
+                values = domain(Shape.SUBSET, tuple(product(events, events)))
             else:
-                pairs = product(events, events)
-                pick = {(a, b): new() for a, b in pairs if a == b or choice.kind is Kind.RELATION}
-            picks[choice] = pick
+                values = domain(choice.data.shape, tuple(permutations(events, 2)))
+            literals, shaping = values.encode(self._gates)
+            picks[choice] = dict(zip(values.edges, literals, strict=True))
+            clauses += shaping
         return picks, clauses
 
     def allows(self, plan: Plan, picks: Picks) -> Answer:

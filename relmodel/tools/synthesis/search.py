@@ -16,7 +16,8 @@ from relmodel.engine.outcome import Outcome
 from relmodel.program.architecture import Architecture
 from relmodel.running import api
 from relmodel.running.loading import listed
-from relmodel.tools.synthesis.formula import Gates, Solver
+from relmodel.sat.solver import Solver
+from relmodel.tools.synthesis.formula import Gates
 from relmodel.tools.synthesis.judge import Judge, Picks, counterparts, settled
 from relmodel.tools.synthesis.programs import Programs
 from relmodel.tools.synthesis.vocabulary import Vocabulary

@@ -12,7 +12,8 @@ from relmodel.query.evaluator import Evaluator
 from relmodel.query.relation import notes_of
 from relmodel.query.table import EventTable
 from relmodel.running import api, loading
-from relmodel.tools.synthesis.formula import Gates, Solver
+from relmodel.sat.solver import Solver
+from relmodel.tools.synthesis.formula import Gates
 from relmodel.tools.synthesis.judge import Judge
 from relmodel.tools.synthesis.programs import Programs
 from relmodel.tools.synthesis.search import distinguish
