@@ -13,10 +13,11 @@ from relmodel.base.errors import InputError, suggestion
 from relmodel.base.files import PathLike
 from relmodel.base.source import Source
 from relmodel.engine.model import Model
+from relmodel.engine.outcome import Failure
 from relmodel.engine.settings import Settings
 from relmodel.program.litmus import Test
 from relmodel.running.loading import Tests
-from relmodel.running.rows import Row, frame_of
+from relmodel.running.rows import Row, frame_of, row_of
 from relmodel.tools.compare.blame import Case, find_axioms
 from relmodel.tools.compare.expectations import Expectations, Mismatch, read_expectations
 from relmodel.tools.compare.matrix import Models, Runner, Task, named_models, tasks_for
@@ -168,7 +169,7 @@ def compare(
     rows = iter(runner.rows([task for tasks in matrix for task in tasks]))
     lines = [
         Line(
-            {task.name: next(rows) for task in tasks},
+            {task.name: _unless_misfit(next(rows), task, expectations) for task in tasks},
             {task.name: task.test for task in tasks if isinstance(task.test, Test)},
             [],
         )
@@ -176,7 +177,7 @@ def compare(
     ]
     _add_differences(lines, matrix, Runner(_for_trials(settings, lines), stores[1]))
     judged = [
-        expected.mismatch(row)
+        expected.mismatch(row, line.tests[name])
         for line in lines
         for name, expected in expectations.items()
         if (row := line.rows[name]).ok and row.test in expected.tests
@@ -210,6 +211,15 @@ def _check_coverage(expectations: Mapping[str, Expectations], matrix: list[list[
     for expected in expectations.values():
         if names and names.isdisjoint(expected.tests):
             raise InputError(f"{expected.origin} expects nothing of any of these tests")
+
+
+def _unless_misfit(row: Row, task: Task, expectations: Mapping[str, Expectations]) -> Row:
+    """Return an error in place of a result, if what is expected of it is about another test."""
+    expected = expectations.get(task.name)
+    if row.ok and expected and isinstance(task.test, Test):
+        if error := expected.misfit(task.test):
+            return row_of(Failure(row.test, row.file, row.model, error), row.position, row.model)
+    return row
 
 
 def _add_differences(lines: Sequence[Line], matrix: list[list[Task]], runner: Runner) -> None:

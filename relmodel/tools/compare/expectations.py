@@ -13,6 +13,7 @@ from relmodel.base.errors import InputError, suggestion
 from relmodel.base.files import PathLike
 from relmodel.base.source import Source, Span
 from relmodel.base.tokens import integer
+from relmodel.program.litmus import Test
 from relmodel.running.rows import Row
 
 #: The observations that meet each kind.
@@ -35,9 +36,13 @@ _SPELLINGS = {kind.lower(): kind for kind in (*_KINDS, "Undefined", "Unknown")} 
 
 _KIND_LINE = re.compile(r'([^\s#%]*+)\s*+"?+([^\s#%"]*+)"?+\s*+([#%].*)?')
 _STATES = re.compile(r"\s*(?:States\s+(\d{1,18})|Histogram\s+\((\d{1,18}) states?\))\s*")
-_TEST = re.compile(r"\s*Test\s+(\S+)(?:\s+\w+)?\s*")
+_TEST = re.compile(r"\s*Test\s+(\S+)(?:\s+(\w+))?\s*")
 _LOG = re.compile(r"^[ \t]*(?:States\s+\d|Histogram\s+\(|Observation\s+\S+[ \t]+\w)", re.MULTILINE)
 _FREQUENCY = re.compile(r"^\s*\d+\s*[*:]>")
+#: The ending that an element of an array has in its label, when the array is shown whole.
+_ELEMENT = re.compile(r"\{\d+\}$")
+#: A test's kind and litmus7's verdict, where they say that the proposition was seen to hold.
+_SEEN = {("Allowed", "Ok"), ("Required", "Ok"), ("Forbidden", "No")}
 _SYMBOL = re.compile(r"S\d+")
 
 #: A final state, whatever its spelling.
@@ -53,6 +58,21 @@ class Expectation:
     flags: set[str] | None = None
     #: Whether the states were seen on hardware, so that a model need only include them.
     sampled: bool = False
+    #: The log's digest of the test's text, if it has one.
+    digest: str = ""
+
+    @property
+    def places(self) -> set[str]:
+        """The registers and locations that its states are about."""
+        return {place for state in self.states or () for place, _ in state}
+
+    def is_about(self, test: Test) -> bool:
+        return not self.states or self.places == _places(test)
+
+    def repeats(self, other: Expectation) -> bool:
+        """Whether the two are runs of one test on hardware."""
+        same_test = (self.digest, self.places) == (other.digest, other.places)
+        return self.sampled and other.sampled and same_test
 
     def objection(self, row: Row) -> str | None:
         """Return how a result differs from this, if it does."""
@@ -83,6 +103,10 @@ def _bindings(state: str) -> Bindings:
     return frozenset((_place(place), _value(value)) for place, _, value in pairs)
 
 
+def _places(test: Test) -> set[str]:
+    return {_place(_ELEMENT.sub("", x.label)) for x in test.observed[: test.shown]}
+
+
 def _place(text: str) -> str:
     """Older logs have x for [x]."""
     return text[1:-1] if text.startswith("[") and text.endswith("]") else text
@@ -110,8 +134,20 @@ class Expectations:
     #: By test name. Tests may share a name, and then a result need meet only one of them.
     tests: Mapping[str, Sequence[Expectation]] = field(default_factory=dict)
 
-    def mismatch(self, row: Row) -> Mismatch | None:
-        expected = self.tests.get(row.test, ())
+    def misfit(self, test: Test) -> InputError | None:
+        """Return the error if a test shares no more than its name with those in a log."""
+        expected = self.tests.get(test.name, ())
+        if not expected or any(x.is_about(test) for x in expected):
+            return None
+        theirs, ours = (", ".join(sorted(x)) for x in (expected[0].places, _places(test)))
+        return InputError(
+            f"this {test.name} is another test than {test.span.source.name}: "
+            f"its states give {theirs or 'nothing'}, and that test's give {ours or 'nothing'}",
+            expected[0].span,
+        )
+
+    def mismatch(self, row: Row, test: Test) -> Mismatch | None:
+        expected = [x for x in self.tests.get(row.test, ()) if x.is_about(test)]
         objections = [expectation.objection(row) for expectation in expected]
         if not objections or None in objections:
             return None
@@ -135,7 +171,12 @@ def read_expectations(file: PathLike | Source) -> Expectations:
         if others and not is_log and others[0].kind != expectation.kind:
             message = f"{name} is already {others[0].kind} on line {others[0].span.line}"
             raise InputError(message, expectation.span)
-        others.append(expectation)
+        if earlier := next(filter(expectation.repeats, others), None):
+            # A model must allow what any of the runs showed.
+            earlier.states = {**(earlier.states or {}), **(expectation.states or {})}
+            earlier.kind = expectation.kind if earlier.kind == "Unknown" else earlier.kind
+        else:
+            others.append(expectation)
     if not tests:
         raise InputError("expected a log, or lines such as 'MP Forbidden'", source.at(0))
     return Expectations(source.name, tests)
@@ -160,29 +201,43 @@ def _from_kinds(source: Source) -> Iterator[tuple[str, Expectation]]:
 def _from_log(source: Source) -> Iterator[tuple[str, Expectation]]:
     """The lines that say nothing of a result are skipped, as logs hold all sorts of things."""
     lines = _lines(source)
-    name, current = "", None
+    name, stated, current = "", "", None
     for line, span in lines:
         words = line.split()
         if match := _TEST.fullmatch(line):
-            if current:
-                raise InputError(f"the result of {name} has no Observation line", current.span)
+            yield from _unconcluded(name, current)
             name, current = match[1], Expectation(span, flags=set())
+            stated = _SPELLINGS.get((match[2] or "").lower(), "")
         elif current and (match := _STATES.fullmatch(line)):
-            current.sampled = not match[1]
             current.states = _states(lines, int(match[1] or match[2]), span)
+            if not match[1]:
+                current.sampled, current.flags = True, None
+        elif current and current.sampled and current.states and (stated, line.strip()) in _SEEN:
+            current.kind = "Allowed"
+        elif current and line.strip().startswith("Hash="):
+            current.digest = line.strip()
         elif current and current.flags is not None and words[-1:] == ["Undef"]:
             current.flags.add(UNDEFINED_FLAG)
         elif current and current.flags is not None and words[:1] == ["Flag"]:
             current.flags.update(words[1:2])
         elif words[:1] == ["Observation"] and len(words) > 2:
-            found = current if current and name == words[1] else Expectation(span)
-            found.kind = kind_of(words[2], span)
-            if found.sampled:
-                found.kind, found.flags = "Unknown" if found.kind == "Never" else "Allowed", None
-            yield words[1], found
+            if current is None or name != words[1]:
+                yield from _unconcluded(name, current)
+                current = Expectation(span)
+            current.kind = kind_of(words[2], span)
+            if current.sampled:
+                current.kind = "Unknown" if current.kind == "Never" else "Allowed"
+            yield words[1], current
             current = None
-    if current:
-        raise InputError(f"the result of {name} has no Observation line", current.span)
+    yield from _unconcluded(name, current)
+
+
+def _unconcluded(name: str, result: Expectation | None) -> Iterator[tuple[str, Expectation]]:
+    """Older versions of litmus7 write no Observation line. Another log without one is cut short."""
+    if result:
+        if not result.sampled:
+            raise InputError(f"the result of {name} has no Observation line", result.span)
+        yield name, result
 
 
 def _states(lines: Iterator[tuple[str, Span]], count: int, heading: Span) -> dict[Bindings, str]:

@@ -63,6 +63,41 @@ def test_hardware_need_not_show_every_state(expecting):
     assert expecting(HARDWARE, "sc").status == 1
 
 
+OLD_HARDWARE = """Test SB Allow
+Histogram (2 states)
+70:> 0:EAX=1; 1:EAX=0;
+3*> 0:EAX=0; 1:EAX=0;
+Ok
+Test MP Allow
+Histogram (1 states)
+73:> 1:EAX=0; 1:EBX=0;
+No
+"""
+
+
+def test_hardware_logs_need_no_observation_line(cli, expecting):
+    assert "2 of 2 expectations met" in expecting(OLD_HARDWARE, "tso").out
+    assert expecting(OLD_HARDWARE, "sc").status == 1
+    assert cli("compare", "-m", "sc", "x86", "--verdict-only", "--expect", "expected").status == 1
+
+
+def test_every_run_on_hardware_counts(expecting):
+    quiet = "Test SB Allowed\nHistogram (1 states)\n9 :>0:EAX=1; 1:EAX=0;\nNo\n"
+    assert expecting(quiet, "sc").status == 0
+    assert expecting(quiet + HARDWARE, "sc").status == 1
+    assert expecting(HARDWARE + quiet, "sc").status == 1
+
+
+@pytest.mark.parametrize("other", ["1:EBX=0;", "1:EAX=0; x=1;", ""])
+def test_a_log_about_other_registers_is_an_input_error(expecting, other):
+    stranger = f"Test SB Allowed\nHistogram (1 states)\n9 :>0:EAX=0; {other}\nNo\n"
+    run = expecting(stranger + OLD_HARDWARE[OLD_HARDWARE.index("Test MP") :], "tso")
+    assert run.status == 2
+    assert "expected:1:1: error: this SB is another test than x86/SB.litmus" in run.err
+    assert "1 of 1 expectation met" in run.out
+    assert expecting(stranger + HARDWARE, "tso").status == 0
+
+
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
