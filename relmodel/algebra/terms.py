@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from enum import Enum, auto
 from itertools import count
 from typing import Any, NamedTuple
@@ -243,6 +243,11 @@ def substitute(term: Term, replace: Callable[[Term], Term | None]) -> Term:
         return done[part]
 
     return visit(term)
+
+
+def without(term: Term, parts: Container[Term]) -> Term:
+    """Return what a term would be if some of its parts were empty."""
+    return substitute(term, lambda part: empty(part.kind) if part in parts else None)
 
 
 def is_monotone(recursion: Term) -> bool:

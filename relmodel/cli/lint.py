@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("models", nargs="*", metavar="MODEL", help="a .cat file or a bundled name")
     add("--arch", "-arch", metavar="A", help="know only this architecture's names (default: all)")
+    add("--timeout", "-timeout", type=options.positive, metavar="SECONDS", help="for each model")
     options.add_model(parser)
     options.add_format(parser)
 
@@ -24,7 +25,8 @@ def run(args: argparse.Namespace) -> int:
     printer = output.Printer(args)
     for specification in [*args.models, *args.model] or [None]:
         try:
-            report = lint(options.model(specification, args), args.arch)
+            model, macros = options.model(specification, args), options.macros(args)
+            report = lint(model, args.arch, macros=macros, timeout=args.timeout)
         except RelmodelError as error:
             printer.failure(error, model=specification or "")
         else:

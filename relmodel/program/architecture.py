@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -76,6 +76,9 @@ COMMON_NAMES = {
         r"loc & (IW * (W \ IW) | (W \ FW) * FW)",
     ),
 }
+#: These are empty unless the model is catdep.
+REGISTER_NAMES = frozenset({"Rreg", "Wreg", "ADDR", "DATA", "rf-reg"})
+ONE_EVENT_UPDATES = {"amo": "an atomic instruction is one event, so amo is empty"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +103,8 @@ class Architecture:
     states_optional: bool = False
     #: The flags by which its models report a data race.
     race_flags: frozenset[str] = frozenset({"data-race"})
+    #: For lint: standard names that no test without macros fills, and why.
+    unfilled: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def orders_within_instructions(self) -> bool:

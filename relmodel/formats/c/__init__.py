@@ -37,6 +37,10 @@ ARCHITECTURE = Architecture(
         "RU": event_set("calls of spin_is_locked that return false"),
     },
     race_flags=frozenset({"data-race", "racy"}),
+    unfilled={
+        "amo": "an update of C11's atomics is one event, so rmw is empty; "
+        "only the kernel's macros make two events of one"
+    },
 )
 
 _NEEDS_THE_KERNEL = (

@@ -13,7 +13,7 @@ from relmodel.formats.litmus.frame import read_frame
 from relmodel.formats.litmus.initial import Syntax
 from relmodel.formats.litmus.operands import exactly, number, split_instruction, unknown_instruction
 from relmodel.formats.widths import Binary, on_bits, on_signed, on_unsigned
-from relmodel.program.architecture import Architecture, event_set
+from relmodel.program.architecture import ONE_EVENT_UPDATES, Architecture, event_set
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import (
     BRANCH,
@@ -34,6 +34,7 @@ _ACCESSES = ("r", "w", "rw")
 ARCHITECTURE = Architecture(
     name="RISCV",
     default_model="rvwmo",
+    unfilled=ONE_EVENT_UPDATES,
     narrow_reads=True,
     own_names={
         **{

@@ -50,14 +50,18 @@ def _has(term: Term, parts: Iterable[Term]) -> bool:
     return not set(parts).isdisjoint(terms.walk([term]))
 
 
-def _is_inside(part: Term, whole: Term) -> bool:
-    if part is whole:
-        return True
-    if part.op is Op.UNION:
-        return all(_is_inside(arg, whole) for arg in part.args)
-    if whole.op in (Op.UNION, Op.CLOSURE) and any(_is_inside(part, arg) for arg in whole.args):
-        return True
-    return any(_is_inside(arg, whole) for arg in _supersets(part))
+def _is_inside(root: Term, outer: Term) -> bool:
+    @cache
+    def visit(part: Term, whole: Term) -> bool:
+        if part is whole:
+            return True
+        if part.op is Op.UNION:
+            return all(visit(arg, whole) for arg in part.args)
+        if whole.op in (Op.UNION, Op.CLOSURE) and any(visit(part, arg) for arg in whole.args):
+            return True
+        return any(visit(arg, whole) for arg in _supersets(part))
+
+    return visit(root, outer)
 
 
 def _supersets(term: Term) -> tuple[Term, ...]:

@@ -15,16 +15,18 @@ from relmodel.algebra.terms import Op
 from relmodel.base import files
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.files import PathLike
-from relmodel.base.limits import deep_recursion
+from relmodel.base.limits import Deadline, deep_recursion
 from relmodel.base.source import Source, Span
 from relmodel.cat import syntax
+from relmodel.cat.evaluator import UnboundNameError
 from relmodel.cat.parser import parse
 from relmodel.cat.unfold import Request
 from relmodel.engine.model import Model, all_nodes, misspelt_option
-from relmodel.program.architecture import Architecture
-from relmodel.running.loading import load_model
-from relmodel.tools.lint.axioms import constrains_coherence, is_always_true
-from relmodel.tools.lint.trial import Definition, Trial, Usage
+from relmodel.program.architecture import REGISTER_NAMES, Architecture
+from relmodel.running.loading import load_model, options_for
+from relmodel.tools.lint.axioms import constrains_coherence
+from relmodel.tools.lint.trial import Definition, TimedUnfolder, Trial, Usage
+from relmodel.tools.lint.vacuity import vacuity
 
 _MOST_VARIANTS = 32
 _EVERY_VARIANT = "with all its variants"
@@ -33,7 +35,8 @@ _EVERY_VARIANT = "with all its variants"
 @dataclass(frozen=True)
 class Diagnostic:
     severity: Literal["error", "warning"]
-    #: unbound, invalid, unsupported, unused, late, non-monotone, vacuous, coherence or names.
+    #: unbound, invalid, unsupported, unused, late, non-monotone, vacuous, repeated, coherence
+    #: or names.
     code: str
     message: str
     span: Span
@@ -56,11 +59,28 @@ class LintReport:
         return InputError.status if self.errors else 0
 
 
-def lint(model: Model | Source | PathLike, architecture: str | None = None) -> LintReport:
-    """Check a model. Without an architecture, a name is known if any architecture has it."""
+def lint(
+    model: Model | Source | PathLike,
+    architecture: str | None = None,
+    *,
+    macros: PathLike | Source | None = None,
+    timeout: float | None = None,
+) -> LintReport:
+    """Check a model. Without an architecture, a name is known if any architecture has it.
+
+    `macros` are those that its tests will have. Past `timeout` seconds it raises a LimitError.
+    """
     model = model if isinstance(model, Model) else load_model(model)
     if model.source is None and architecture is None:
         raise InputError("name a model, or an architecture whose default model to check")
+    has_macros, deadline = bool(options_for(model, macros).macros), Deadline(timeout)
+    with deadline, deep_recursion():
+        return _report(model, architecture, has_macros, deadline)
+
+
+def _report(
+    model: Model, architecture: str | None, has_macros: bool, deadline: Deadline
+) -> LintReport:
     tried = [formats.architecture(architecture)] if architecture else formats.architectures()
     requests = [model.request(x, (), {}) for x in tried]
     main = requests[0].sources[-1]
@@ -74,17 +94,44 @@ def lint(model: Model | Source | PathLike, architecture: str | None = None) -> L
     }
     own = readable[nearest].predefined
     predefined = {name: x for name, x in others.items() if name not in own} | dict(own)
-    with deep_recursion():
-        found = list(_Review(replace(readable[nearest], predefined=predefined)).diagnostics())
-    fitting: tuple[str, ...] = ()
+    review = _Review(replace(readable[nearest], predefined=predefined), deadline)
+    found = list(review.diagnostics())
+    fitting: list[Architecture] = []
     if all(x.severity != "error" for x in found):
-        failures = {x: model.plan(x, frozenset(), {}).error for x in readable}
-        fitting = tuple(x.name for x, error in failures.items() if not error)
+        failures = {x: _failure(request, deadline) for x, request in readable.items()}
+        fitting = [x for x, error in failures.items() if not error]
         if not fitting and (error := failures[nearest]):
             message = f"no one architecture runs the model; on {nearest.name}: {error.message}"
             found.append(Diagnostic("warning", "names", message, error.span or main.at(0)))
+    # A model for several architectures may have an axiom that only some of them need.
+    unfilled: dict[str, str] = {}
+    meant = fitting or tried
+    if len(meant) == 1 and not _is_bundled(main):
+        review = review if architecture else _Review(readable[meant[0]], deadline)
+        unfilled = _unfilled(model, meant[0], has_macros)
+    found += review.vacuous(unfilled)
+    deadline.check()
     found.sort(key=lambda x: (x.span.source != main, x.span.source.name, x.span.offset))
-    return LintReport(main.name, tuple(found), fitting)
+    return LintReport(main.name, tuple(found), tuple(x.name for x in fitting))
+
+
+def _failure(request: Request, deadline: Deadline) -> RelmodelError | None:
+    """Return what would stop a run of the model."""
+    try:
+        TimedUnfolder(request, deadline).run()
+    except RelmodelError as error:
+        deadline.check()
+        return error.explained() if isinstance(error, UnboundNameError) else error
+    return None
+
+
+def _unfilled(model: Model, architecture: Architecture, has_macros: bool) -> dict[str, str]:
+    """Return the names that no test fills, each with the reason."""
+    # A bell, like macros, is for tests that spell out their own events.
+    reasons = {} if has_macros or model.bell else dict(architecture.unfilled)
+    if not model.is_detailed(architecture):
+        reasons |= dict.fromkeys(REGISTER_NAMES, "only a catdep model sees register events")
+    return {name: f"on {architecture.name}: {reason}" for name, reason in reasons.items()}
 
 
 def _syntax_error(request: Request) -> RelmodelError | None:
@@ -118,35 +165,34 @@ def _is_bundled(source: Source) -> bool:
     return os.path.isfile(original) and files.read(original).text == source.text
 
 
-def _trial(request: Request) -> Trial:
-    trial = Trial(request)
-    trial.run()
-    return trial
-
-
 class _Review:
     """Tries a model with the variants given, and then with each of its variants switched."""
 
-    def __init__(self, request: Request) -> None:
-        self._request, self._main = request, request.sources[-1]
+    def __init__(self, request: Request, deadline: Deadline) -> None:
+        self._request, self._main, self._deadline = request, request.sources[-1], deadline
         given = frozenset(variant.lower() for variant in request.variants)
         literals = (x for x in all_nodes(request) if isinstance(x, syntax.Literal))
         variants = sorted({x.text.lower() for x in literals if not x.is_tag})[:_MOST_VARIANTS]
-        self._given = _trial(request)
+        self._given = self._trial(request)
         #: By how they differ from the first, in words.
         self._trials = {"": self._given}
         for variant in variants:
             words = f"{'without' if variant in given else 'with'} -variant {variant}"
-            self._trials[words] = _trial(replace(request, variants=given ^ {variant}))
+            self._trials[words] = self._trial(replace(request, variants=given ^ {variant}))
         if len(variants) > 1:
             everything = replace(request, variants=given.union(variants))
-            self._trials[_EVERY_VARIANT] = _trial(everything)
+            self._trials[_EVERY_VARIANT] = self._trial(everything)
+
+    def _trial(self, request: Request) -> Trial:
+        trial = Trial(request, self._deadline)
+        trial.run()
+        return trial
 
     def diagnostics(self) -> Iterator[Diagnostic]:
         yield from self._mistakes()
         if misspelt := misspelt_option(self._request):
             yield _error(misspelt, self._main)
-        warnings = [*self._recursions(), *self._vacuous()]
+        warnings = [*self._recursions(), *self._repeated()]
         if not self._given.incomplete and not self._is_part():
             # With no check at all, every definition is unused, and one warning says it.
             warnings += self._unused() if self._written_checks() else ()
@@ -219,21 +265,29 @@ class _Review:
     def _written_checks(self) -> list[Check]:
         return [x for trial in self._trials.values() for x in trial.plan.checks if not x.implied]
 
-    def _vacuous(self) -> Iterator[Diagnostic]:
+    def vacuous(self, unfilled: Mapping[str, str]) -> Iterator[Diagnostic]:
         instances: dict[Span, list[Check]] = {}
         for check in self._written_checks():
             instances.setdefault(check.span, []).append(check)
         for span, checks in instances.items():
-            check = checks[0]
-            if check.role is Role.ASSERTION or not all(map(is_always_true, checks)):
+            self._deadline.check()
+            if checks[0].role is Role.ASSERTION or not self._is_users(span):
                 continue
-            subject = f"'{check.name}'" if check.name else "this check"
-            if check.role is Role.FLAG:
-                effect = "can never be raised" if check.negated else "is always raised"
-            else:
-                effect = "always fails" if check.negated else "can never fail"
-            message = f"{subject} {effect}: what it checks is always {check.predicate.value}"
-            yield Diagnostic("warning", "vacuous", message, span)
+            if message := vacuity(checks, unfilled):
+                yield Diagnostic("warning", "vacuous", message, span)
+
+    def _repeated(self) -> Iterator[Diagnostic]:
+        """Axioms that no one setting of the variants has together may share a name."""
+        twins: dict[Span, tuple[str, Span]] = {}
+        for trial in self._trials.values():
+            firsts: dict[str, Span] = {}
+            for span, name in trial.axiom_names.items():
+                if (first := firsts.setdefault(name, span)) != span:
+                    here, there = (span, first) if self._is_users(span) else (first, span)
+                    twins.setdefault(here, (name, there))
+        for here, (name, there) in twins.items():
+            message = f"'{name}' also names the axiom at {there}, so -skipcheck leaves out both"
+            yield Diagnostic("warning", "repeated", message, here)
 
     def _coherence(self) -> Iterator[Diagnostic]:
         plan, mistakes = self._given.plan, self._given.mistakes()

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from relmodel.algebra.plan import Role
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Op, Term
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.limits import Deadline
 from relmodel.base.source import Span
 from relmodel.cat import syntax
 from relmodel.cat.evaluator import UnboundNameError
@@ -49,16 +51,28 @@ class Usage:
         return reached
 
 
-class Trial(Unfolder):
+class TimedUnfolder(Unfolder):
+    def __init__(self, request: Request, deadline: Deadline) -> None:
+        super().__init__(request)
+        self._deadline = deadline
+
+    def evaluate(self, expr: syntax.Expr, env: Environment) -> Value:
+        self._deadline.check()
+        return super().evaluate(expr, env)
+
+
+class Trial(TimedUnfolder):
     """Every definition is evaluated where it stands, and a mistake gives an unknown value."""
 
-    def __init__(self, request: Request) -> None:
-        super().__init__(request)
+    def __init__(self, request: Request, deadline: Deadline) -> None:
+        super().__init__(request, deadline)
         #: A mistake is here once for each time that it was met.
         self._met: list[Mistake] = []
         self.usage = Usage()
         #: The values of the definitions that are sets or relations.
         self.terms: list[Term] = []
+        #: The name of each axiom and call that has one, by its place, in the order met.
+        self.axiom_names: dict[Span, str] = {}
         #: Whether an include failed, so that any name could have been in it.
         self.incomplete = False
         #: Whether a mistake stopped some statement, so that the plan may lack checks.
@@ -77,6 +91,8 @@ class Trial(Unfolder):
         return list(found.values())
 
     def _note(self, error: RelmodelError, excuse: str = "") -> None:
+        # The time limit is the one error not to go on past.
+        self._deadline.check()
         if isinstance(error, UnboundNameError):
             if self.incomplete:
                 return
@@ -125,6 +141,9 @@ class Trial(Unfolder):
     def execute(self, statement: syntax.Statement, env: Environment) -> Environment:
         if isinstance(statement, syntax.Let):
             return self._let(statement, env)
+        match statement:
+            case syntax.Test(role=Role.AXIOM, name=str(name)) | syntax.Call(name=str(name)):
+                self.axiom_names[statement.span] = name
         self._owners = []
         try:
             after = super().execute(statement, env)

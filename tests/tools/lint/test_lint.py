@@ -7,6 +7,8 @@ import sys
 import pytest
 
 import relmodel
+from relmodel import formats
+from relmodel.base.errors import TimeLimitError
 from relmodel.cat.library import bundled_names
 from relmodel.cli import main
 from relmodel.tools.lint.findings import lint
@@ -24,6 +26,12 @@ def test_bundled_files_are_clean(name):
     report = lint(name)
     assert report.diagnostics == ()
     assert report.architectures
+
+
+@pytest.mark.parametrize("architecture", [x.name for x in formats.architectures()])
+def test_default_models_are_clean_on_their_architectures(architecture):
+    assert lint(relmodel.load_model(), architecture).diagnostics == ()
+    assert lint("coherence", architecture).diagnostics == ()
 
 
 def test_every_mistake_is_reported_once():
@@ -70,6 +78,8 @@ def test_a_typo_is_found_where_no_test_has_reached(body):
         ("irreflexive rfe", "vacuous", "irreflexive rfe"),
         ("empty po-loc \\ (po | rf)", "vacuous", "empty po-loc \\ (po | rf)"),
         ("flag ~empty rf \\ rf as x", "vacuous", "flag ~empty rf \\ rf as x"),
+        ("acyclic rf | po as coherence", "repeated", "acyclic rf | po as coherence"),
+        ("call subseteq(rf, po) as coherence", "repeated", "call subseteq(rf, po) as coherence"),
         ("acyclic rf | 0 ; typo", "unbound", "typo"),
         ("acyclic try rf with typo", "unbound", "typo"),
     ],
@@ -88,7 +98,17 @@ def test_warnings(body, code, place):
         "let shown = po\nshow shown",
         "let _kept = po",
         "let rec r = rf | (r ; po) \\ loc\nacyclic r",
-        "acyclic po?",
+        "irreflexive po ; rf*",
+        "irreflexive po* ; rf+",
+        "acyclic (po | rf)* \\ id",
+        "irreflexive [R] ; (po | rf)* ; [F]",
+        "irreflexive [W] ; rf? ; [R]",
+        "empty W \\ IW",
+        "empty [W] ; po? ; [F]",
+        "empty F",
+        "procedure p(r) = acyclic r as inner end\ncall p(rf | po)\ncall p(co | po)",
+        'if "a" acyclic rf | po as x else acyclic co | po as x end',
+        "flag ~empty rfi as x\nflag ~empty rfe as x",
         "acyclic po | co",
         "acyclic po | po^-1",
         "irreflexive rfe ; fre",
@@ -111,6 +131,66 @@ def test_sound_models_are_left_alone(body):
 )
 def test_a_model_that_never_constrains_coherence(body):
     assert found(f'"m"\n{body}') == [("warning", "coherence", '"m"')]
+
+
+def messages(body, architecture="X86", **options):
+    return [
+        x.message for x in lint(relmodel.text(SOUND + body), architecture, **options).diagnostics
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "effect"),
+    [
+        ("irreflexive (po | rf)*", "always fails"),
+        ("irreflexive (po | rf)* ; (co | fr)?", "always fails"),
+        ("irreflexive [W] ; po* ; [M] | rf", "always fails"),
+        ("irreflexive po* & loc \\ ext", "always fails"),
+        ("let rec r = id | r ; rf\nirreflexive r", "always fails"),
+        ("acyclic po?", "always fails"),
+        ("acyclic rf | loc", "always fails"),
+        ("acyclic W * W", "always fails"),
+        ("empty id", "always fails"),
+        ("empty M \\ R", "always fails"),
+        ("undefined_unless empty rf?", "always fails"),
+        ("~empty id", "can never fail"),
+        ("flag ~irreflexive rf* as x", "is always raised"),
+        ("flag empty W as x", "can never be raised"),
+        ("irreflexive [R] ; (po | rf)*", "fails on any event in R"),
+        ("acyclic rf | int", "fails on any event in R"),
+        ("acyclic [MFENCE] ; po? ; [MFENCE]", "fails on any event in MFENCE"),
+        ("empty [Rreg] ; po", "can never fail on X86"),
+    ],
+)
+def test_checks_that_no_execution_changes(body, effect):
+    (message,) = messages(body)
+    assert f" {effect}:" in message
+
+
+def test_an_axiom_on_rmw_cannot_fail_where_an_update_is_one_event():
+    atomicity = "empty rmw & (fre ; coe) as atom"
+    (message,) = messages(atomicity, "C")
+    assert "'atom' can never fail on C" in message
+    assert "kernel's macros" in message
+    assert messages(f"{atomicity}\nempty [CON | LS] ; rf", None) == [message]
+    assert messages(atomicity, "C", macros=relmodel.text("")) == []
+    assert messages(atomicity, None) == messages(atomicity, "RISCV") == []
+    assert len(messages("empty amo & (fre ; coe)", "RISCV")) == 1
+    assert messages("let amo = [RMW]\nempty amo & (fr ; co)", "C") == []
+
+
+def test_a_name_that_a_bundled_file_repeats_is_reported_in_the_model():
+    text = '"m"\nacyclic po | rf as atomicity\ninclude "coherence.cat"'
+    assert found(text) == [("warning", "repeated", "acyclic po | rf as atomicity")]
+
+
+def test_the_time_limit_holds_while_unfolding(tmp_path, capsys):
+    doubling = "".join(f"let f{i + 1}(r) = f{i}(f{i}(r))\n" for i in range(40))
+    (path := tmp_path / "m.cat").write_text(f"{SOUND}let f0(r) = r\n{doubling}acyclic f40(rf)")
+    with pytest.raises(TimeLimitError):
+        lint(path, timeout=0.05)
+    assert main(["lint", str(path), "-timeout", "0.05", "--format", "json"]) == 3
+    assert "error" in json.loads(capsys.readouterr().out)
 
 
 def test_names_depend_on_the_architecture():

@@ -17,13 +17,20 @@ from relmodel.formats.gpu.gcn.waves import Wave, lower_wave
 from relmodel.formats.litmus.columns import Column, assemble, read_columns
 from relmodel.formats.litmus.frame import Frame, read_frame
 from relmodel.formats.litmus.initial import Initial, Syntax, Type
-from relmodel.program.architecture import Architecture, event_set, relation, same_scope
+from relmodel.program.architecture import (
+    ONE_EVENT_UPDATES,
+    Architecture,
+    event_set,
+    relation,
+    same_scope,
+)
 from relmodel.program.expressions import Address, Value
 from relmodel.program.litmus import Test, Thread
 
 ARCHITECTURE = Architecture(
     name="GCN",
     default_model="gcn",
+    unfilled=ONE_EVENT_UPDATES,
     own_names={
         "L": event_set("accesses to LDS, and its initial writes", "M & range([L] ; loc)"),
         "K": event_set("scalar loads"),

@@ -13,13 +13,14 @@ from relmodel.formats.litmus.final import read_final
 from relmodel.formats.litmus.initial import Initial, Syntax, Type
 from relmodel.formats.ssa.llvm.kernels import ORDERINGS, SCOPES, Body
 from relmodel.formats.ssa.llvm.module import Module, read_module
-from relmodel.program.architecture import Architecture, event_set, same_scope
+from relmodel.program.architecture import ONE_EVENT_UPDATES, Architecture, event_set, same_scope
 from relmodel.program.expressions import Address, Value
 from relmodel.program.litmus import Test, Thread
 
 ARCHITECTURE = Architecture(
     name="LLVM",
     default_model="llvm-amdgpu",
+    unfilled=ONE_EVENT_UPDATES,
     own_names={
         **{tag: event_set(f"{name} accesses and fences") for name, tag in ORDERINGS.items()},
         **{tag: event_set(f"atomics of {name or 'system'} scope") for name, tag in SCOPES.items()},
