@@ -17,6 +17,7 @@ def distinction_record(found: Distinction) -> dict[str, object]:
         "allowing": found.allowing,
         "none_up_to": found.none_up_to,
         "instructions": found.instructions,
+        "untried": found.untried,
         "timed_out": found.timed_out,
         "test": test
         and {
@@ -32,18 +33,32 @@ def distinction_record(found: Distinction) -> dict[str, object]:
 def distinction_summary(found: Distinction) -> str:
     """Say what was found, or exactly which programs have no such outcome."""
     outcome = printable(f"an outcome that {found.forbidding} forbids and {found.allowing} allows")
+    gaps = printable(
+        f"Not tried: {', '.join(found.untried)}. The models use these, and no instruction of the"
+        " search fills them"
+    )
     if test := found.test:
         lines = [f"A smallest test with {outcome} has {test.events} events. Ordinary runs say:"]
         for run in (test.forbidden, test.allowed):
             flags = "".join(f", flag {flag}" for flag in sorted(run.flags))
             lines.append(printable(f"  {run.model}: {run.observation}{flags}"))
+        if found.untried:
+            lines.append(_wrapped(f"{gaps}, so a smaller test may exist."))
         return "\n".join(lines)
     stopped = f"The time ran out at {found.none_up_to + 1} events.\n" if found.timed_out else ""
     more = f", and: {', '.join(found.instructions)}" if found.instructions else ""
     covered = (
-        "That covers all straight-line programs, on any number of threads and locations, in which"
-        " each write to a location stores a different constant. An event is an access, a fence or"
-        f" a branch. The programs use plain loads and stores{more}."
+        "The search covers all straight-line programs, on any number of threads and locations, in"
+        " which each write to a location stores a different constant. An event is an access, a"
+        f" fence or a branch. The programs use plain loads and stores{more}."
     )
-    verdict = f"No {found.architecture} test of up to {found.none_up_to} events has {outcome}."
-    return f"{stopped}{verdict}\n{fill(covered, 100, break_on_hyphens=False)}"
+    tests = f"{found.architecture} test of up to {found.none_up_to} events"
+    verdict = f"No {tests} has {outcome}."
+    if found.untried:
+        verdict = f"The search found no {tests} with {outcome}.\n"
+        verdict += _wrapped(f"{gaps}, so such a test may exist.")
+    return f"{stopped}{verdict}\n{_wrapped(covered)}"
+
+
+def _wrapped(text: str) -> str:
+    return fill(text, 100, break_on_hyphens=False)

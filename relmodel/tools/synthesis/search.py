@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from relmodel.algebra.plan import Plan
 from relmodel.base import files
@@ -17,6 +17,7 @@ from relmodel.program.architecture import Architecture
 from relmodel.running import api
 from relmodel.running.loading import listed
 from relmodel.sat.solver import Solver
+from relmodel.tools.synthesis.coverage import untried
 from relmodel.tools.synthesis.formula import Gates
 from relmodel.tools.synthesis.judge import Judge, Picks, counterparts, settled
 from relmodel.tools.synthesis.programs import Programs
@@ -50,6 +51,9 @@ class Distinction:
     test: DistinguishingTest | None = None
     #: Whether the time limit ended the search.
     timed_out: bool = False
+    #: The sets and relations that a model uses and no instruction of the search fills. A test that
+    #: fills one may tell the models apart, whatever its size.
+    untried: list[str] = field(default_factory=list)
 
 
 def distinguish(
@@ -74,6 +78,10 @@ def distinguish(
     models = [api.as_model(forbidding), api.as_model(allowing)]
     plans = [_plan(model, target) for model in models]
     first, second = (model.name(target) for model in models)
+    with deep_recursion():
+        found = Distinction(
+            target.name, first, second, events, writer.labels, untried=untried(plans, vocabulary)
+        )
     size = rounds = 1
     while size <= events:
         try:
@@ -83,14 +91,14 @@ def distinguish(
             rounds += 1
             continue
         except TimeLimitError:
-            return Distinction(target.name, first, second, size - 1, writer.labels, timed_out=True)
+            return replace(found, none_up_to=size - 1, timed_out=True)
         if sketch:
             sketch = _titled(sketch, first, second)
             test = _confirmed(writer, sketch, size, models)
-            return Distinction(target.name, first, second, size - 1, writer.labels, test)
+            return replace(found, none_up_to=size - 1, test=test)
         progress(size)
         size += 1
-    return Distinction(target.name, first, second, events, writer.labels)
+    return found
 
 
 def _plan(model: Model, architecture: Architecture) -> Plan:

@@ -104,6 +104,41 @@ def test_refusals(text, reason):
         distinguish(model(text), "sc", "X86", 3)
 
 
+@pytest.mark.parametrize(
+    ("architecture", "text", "only", "untried"),
+    [
+        ("X86", "acyclic fencerel(MFENCE) | rf", None, []),
+        ("X86", "acyclic fencerel(MFENCE) | rf", ["sfence"], ["MFENCE"]),
+        ("X86", "acyclic addr | rf", None, ["addr"]),
+        ("X86", "acyclic rf | 0 ; addr\nflag ~empty data as flagged", None, []),
+        ("RISCV", "acyclic addr | data | ctrl | rmw | rf", None, []),
+        ("AArch64", "acyclic fencerel(DSB.SY | DMB.SY) | rf", None, ["DSB.SY"]),
+        ("PPC", "acyclic rmw | rf", None, ["EX"]),
+        ("PTX", "acyclic syncbar | rf", None, ["syncbar"]),
+        ("C", "with order from linearisations(M, po)", None, []),
+        ("C", "with order from linearisations(LS, po)", None, ["LS"]),
+        ("C", "acyclic [A] ; po | rf", None, ["NA"]),
+        ("C", "acyclic rmw | rf", None, ["rmw"]),
+        ("C", "enum Fences = 'mb\ninstructions F[Fences]\nacyclic fencerel(Mb)", None, ["'mb"]),
+    ],
+)
+def test_what_no_instruction_fills_is_named(architecture, text, only, untried):
+    for pair in ((model(text), model("")), (model(""), model(text))):
+        assert distinguish(*pair, architecture, 1, only=only).untried == untried
+
+
+def test_a_test_that_the_search_cannot_write_is_not_denied(tmp_path, capsys):
+    path = tmp_path / "dsb.cat"
+    path.write_text('"m"\ninclude "cos.cat"\nacyclic fencerel(DSB.SY) | fr')
+    command = ["distinguish", str(path), f"{path} --define 'fr = 0'", "--arch", "AArch64"]
+    assert main([*command, "--events", "2"]) == 0
+    text = capsys.readouterr().out
+    assert "Not tried: DSB.SY." in text
+    assert "No AArch64 test" not in text
+    main([*command, "--events", "2", "--format", "json"])
+    assert json.loads(capsys.readouterr().out)["untried"] == ["DSB.SY"]
+
+
 @pytest.mark.parametrize("architecture", WRITABLE)
 def test_random_programs_mean_what_their_text_means(architecture):
     """Every base name and the default model's verdict are the same in SAT as in a real run."""

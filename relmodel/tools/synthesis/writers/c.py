@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from relmodel.formats.c.atomics import ORDER_NAMES
 from relmodel.tools.synthesis.writers.sketch import branch, fence, load, store, update
 from relmodel.tools.synthesis.writers.writer import Listing, Writer
 
@@ -62,5 +63,7 @@ WRITER = Writer(
         "address": ("{location}",),
         "addr": ("{location} + (r{source} ^ r{source})",),
     },
+    # Non-atomic accesses, and the two-event updates of the kernel's macros.
+    omitted={"NA": tuple(ORDER_NAMES), "rmw": ("amo",)},
     layout=_functions,
 )

@@ -59,6 +59,9 @@ class Writer:
     heading: str = "P{thread}"
     #: What the initial state says of a location, under "", and of its other names, by view.
     declarations: Mapping[str, str] = field(default_factory=dict)
+    #: What only other accesses than the forms' fill, each with the names by which a model can
+    #: tell those accesses from the forms'.
+    omitted: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     equals: str = "="
     layout: Callable[[Sequence[Listing]], list[str]] = columns
 
