@@ -6,7 +6,7 @@ from itertools import permutations, product
 from relmodel.algebra.plan import UNDEFINED_FLAG, Predicate, Role
 from relmodel.algebra.terms import Kind, Op, Shape
 from relmodel.base.limits import Deadline
-from relmodel.events import cycles
+from relmodel.engine import cycles
 from relmodel.events.skeletons import skeletons
 
 

@@ -7,10 +7,10 @@ from itertools import chain
 from typing import TypeVar
 
 from relmodel.base.errors import InputError, LimitError, RelmodelError, UnsupportedError
+from relmodel.engine import cycles
 from relmodel.engine.candidates import Candidates
 from relmodel.engine.outcome import State
 from relmodel.engine.sieve import Sifted
-from relmodel.events import cycles
 from relmodel.program.expressions import Invalid
 
 T = TypeVar("T")
