@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from importlib import import_module
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 #: The public names by module. `__init__.pyi` repeats them for type checkers.
 _EXPORTS = {
