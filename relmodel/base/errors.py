@@ -70,10 +70,16 @@ def describe(label: str, message: str, span: Span | None) -> str:
     return f"{span}: {label}: {message}\n  {line}\n  {' ' * (span.column - 1 - skipped)}^"
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """Return the end of a message that proposes the nearest known name, if one is near."""
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """Return the known name that was most likely meant, if one is near."""
     from difflib import get_close_matches
 
     by_lower = {other.lower(): other for other in sorted(known)}
     close = get_close_matches(name.lower(), by_lower, n=1)
-    return f"; did you mean '{by_lower[close[0]]}'?" if close else ""
+    return by_lower[close[0]] if close else None
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Return the end of a message that proposes the nearest known name, if one is near."""
+    meant = nearest(name, known)
+    return f"; did you mean '{meant}'?" if meant else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -38,3 +39,8 @@ class Span(NamedTuple):
 
     def __repr__(self) -> str:
         return f"<{self}>"
+
+
+def words(lists: Iterable[str]) -> list[str]:
+    """Return the names in an option that takes `A,B` and may be repeated."""
+    return [word for text in lists for word in text.replace(",", " ").split()]

@@ -40,11 +40,11 @@ class Library:
             self.found[name, beside] = files.read(path, span)
         return self.found[name, beside]
 
-    def model(self, name: str) -> Source:
+    def model(self, name: str, span: Span | None = None) -> Source:
         """Return a model given as a file, or as a bundled name without `.cat`."""
         if name in bundled_names() and not os.path.isfile(name):
             return self.find(str(files.bundled("cat") / f"{name}.cat"))
-        return self.find(name)
+        return self.find(name, span)
 
 
 def bundled_names() -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import io
 import os
 import sys
@@ -11,6 +10,7 @@ from importlib import import_module
 
 from relmodel import __version__
 from relmodel.base.errors import RelmodelError
+from relmodel.cli.parser import Parser
 
 COMMANDS = {
     "run": "check tests against a model (the default command)",
@@ -27,6 +27,7 @@ COMMANDS = {
     "races": "find data races in a NIR or DXIL kernel",
     "examples": "copy out the bundled tests and models",
 }
+_VERSION = f"relmodel {__version__}"
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
@@ -45,15 +46,15 @@ def _dispatch(arguments: list[str]) -> int:
         print(_overview())
         return 0 if first else 2
     if first in ("-version", "--version"):
-        print(f"relmodel {__version__}")
+        print(_VERSION)
         return 0
     name = arguments.pop(0) if first in COMMANDS else "run"
     command = import_module(f"{__name__}.{name}")
-    parser = argparse.ArgumentParser(
-        f"relmodel {name}", description=COMMANDS[name], allow_abbrev=False
-    )
+    parser = Parser(f"relmodel {name}", description=COMMANDS[name], add_help=False)
+    parser.add_argument("-h", "-help", "--help", action="help", help="show this help")
+    parser.add_argument("-version", "--version", action="version", version=_VERSION)
     command.add_arguments(parser)
-    status: int = command.run(parser.parse_intermixed_args(arguments))
+    status: int = command.run(parser.read(arguments))
     sys.stdout.flush()
     return status
 

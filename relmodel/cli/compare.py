@@ -96,15 +96,8 @@ def _from_yaml(args: argparse.Namespace) -> Campaign:
 
     if len(args.tests) > 1 or any(vars(args)[option] for option in _SET_BY_CAMPAIGN):
         raise InputError("a campaign names its own tests and models, with their options")
-    campaign, given = read_campaign(args.tests[0]), options.settings(args)
-    for model in campaign.models.values():
-        options.warn_of_unused_variants(model)
-    names = ("unroll", "timeout", "memory", "scheduler")
-    changes = {name: vars(given)[name] for name in names if vars(args)[name] is not None}
-    if args.verdict_only or args.speedcheck:
-        changes["verdict_only"] = given.verdict_only
-    jobs = given.jobs or campaign.settings.jobs
-    return replace(campaign, settings=replace(campaign.settings, jobs=jobs, **changes))
+    campaign = read_campaign(args.tests[0])
+    return replace(campaign, settings=replace(campaign.settings, **options.given_settings(args)))
 
 
 def _expectations(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Expectations]:

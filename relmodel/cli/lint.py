@@ -23,9 +23,12 @@ def run(args: argparse.Namespace) -> int:
     from relmodel.tools.lint.report import record, text
 
     printer = output.Printer(args)
-    for specification in [*args.models, *args.model] or [None]:
+    specifications = [*args.models, *args.model] or [None]
+    models = options.loadable_models(specifications, args)
+    for specification in specifications:
         try:
-            model, macros = options.model(specification, args), options.macros(args)
+            model = models.get(specification) or options.model(specification, args)
+            macros = options.macros(args)
             report = lint(model, args.arch, macros=macros, timeout=args.timeout)
         except RelmodelError as error:
             printer.failure(error, model=specification or "")

@@ -31,7 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_pictures(parser, "the first forbidden outcome")
     options.add_limits(parser)
     options.add_format(parser)
-    parser.set_defaults(include=[], conf=[])
 
 
 def run(args: argparse.Namespace) -> int:

@@ -7,18 +7,22 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NoReturn
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from relmodel.base.errors import InputError, describe
+from relmodel.base.errors import InputError, RelmodelError
+from relmodel.base.source import words as words
+from relmodel.cli.parser import Parser
 
 if TYPE_CHECKING:
     from relmodel.base.source import Source
     from relmodel.engine.model import Model
     from relmodel.engine.settings import Settings
-    from relmodel.running.configuration import Configuration
+    from relmodel.running.configuration import Configuration, Scope
     from relmodel.running.loading import TestLike
 
 _INPUT_SUFFIXES = (".litmus", ".test", ".cat", ".bell", ".def", ".cfg", ".ll")
+_NO_TIMEOUT = 0.0
 
 
 def _flag(parser: argparse.ArgumentParser, *names: str, **details: object) -> None:
@@ -39,6 +43,10 @@ def positive(text: str) -> float:
     return float(text)
 
 
+def _seconds(text: str) -> float:
+    return _NO_TIMEOUT if text == "none" else positive(text)
+
+
 def add_model(parser: argparse.ArgumentParser) -> None:
     """Add -m, which may be repeated, and the options that apply to every model."""
     _flag(
@@ -57,6 +65,10 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     _flag(parser, "skipcheck", "skipchecks", **lists, metavar="A,B", help="leave out these checks")
     _flag(parser, "define", **lists, metavar="'NAME = EXPR'", help="replace a definition")
     _flag(parser, "conf", **lists, metavar="FILE", help="read options from a herd7 .cfg file")
+    _flag(
+        parser, "c11", dest="conf", action="append_const", const="cpp11.cfg",
+        help="the same as -conf cpp11.cfg, which is in herd7's library",
+    )  # fmt: skip
     _flag(parser, "bell", metavar="FILE", help="a bell file, read before the model")
     _flag(parser, "macros", metavar="FILE", help="the macros of C tests")
 
@@ -69,7 +81,7 @@ def add_limits(parser: argparse.ArgumentParser) -> None:
 
 def add_timeout(parser: argparse.ArgumentParser, subject: str) -> None:
     _flag(
-        parser, "timeout", type=positive, metavar="SECONDS", help=f"time limit for each {subject}"
+        parser, "timeout", type=_seconds, metavar="SECONDS", help=f"time limit for each {subject}"
     )
 
 
@@ -92,70 +104,99 @@ def add_format(parser: argparse.ArgumentParser, *choices: str) -> None:
     parser.add_argument("--format", choices=choices, default=choices[0])
 
 
-def words(lists: Iterable[str]) -> list[str]:
-    """Return the names in an option that takes `A,B` and may be repeated."""
-    return [word for text in lists for word in text.replace(",", " ").split()]
+def _scope(args: argparse.Namespace, model: str | None = None) -> Scope:
+    """A command may lack any of these options."""
+    from relmodel.running.configuration import Given, Scope
+
+    def each(option: str) -> list[Given]:
+        return [Given(text) for text in vars(args).get(option, ())]
+
+    def one(text: str | None) -> Given | None:
+        return Given(text) if text else None
+
+    return Scope(
+        include=each("include"),
+        conf=each("conf"),
+        model=one(model),
+        bell=one(vars(args).get("bell")),
+        macros=one(vars(args).get("macros")),
+        variants=each("variant"),
+        skip=each("skipcheck"),
+        defines=each("define"),
+    )
 
 
-def _configuration(*scopes: argparse.Namespace) -> Configuration:
+class _OwnOptions(Parser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message)
+
+
+def _has_options(specification: str) -> bool:
+    return " -" in f" {specification}" and not os.path.isfile(specification)
+
+
+def _own_scope(specification: str) -> Scope:
+    if not _has_options(specification):
+        return _scope(argparse.Namespace(), specification)
+    parser = _OwnOptions("relmodel run", add_help=False)
+    parser.add_argument("name", nargs="?")
+    add_model_options(parser)
+    try:
+        own = parser.read(shlex.split(specification))
+        if own.macros:
+            parser.error("-macros applies to the tests, so give it outside the quotes")
+    except (ValueError, InputError) as error:
+        reason = error.message if isinstance(error, InputError) else error
+        raise InputError(f"in the model '{specification}': {reason}") from None
+    return _scope(own, own.name)
+
+
+def _configuration(args: argparse.Namespace, specification: str | None = None) -> Configuration:
+    """Return the options of the run, or of one of its models. They are worked out once."""
     from relmodel.running.configuration import Configuration
 
-    configuration = Configuration([folder for args in scopes for folder in args.include])
-    for folder in configuration.include:
-        if not os.path.isdir(folder):
-            raise InputError(f"-I {folder}: there is no such folder")
-    for args in scopes:
-        for name in args.conf:
-            configuration.read(name)
-    return configuration
+    known: dict[str | None, Configuration] = vars(args).setdefault("configurations", {})
+    if specification not in known:
+        if specification is None:
+            known[None] = Configuration().within(_scope(args))
+        else:
+            known[specification] = _configuration(args).within(_own_scope(specification))
+    return known[specification]
 
 
-class _OwnOptions(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"in the model '{self.prog}': {message}")
+def _models_configurations(args: argparse.Namespace) -> list[Configuration]:
+    return [_configuration(args, specification) for specification in vars(args).get("model", ())]
 
 
 def model(specification: str | None, args: argparse.Namespace) -> Model:
     """Load one model: a file or a name, which may be followed by options of its own."""
-    from relmodel.running.loading import load_model
-
-    name, label, scopes = specification, None, [args]
-    if specification and " -" in f" {specification}" and not os.path.isfile(specification):
-        parser = _OwnOptions(specification, allow_abbrev=False, add_help=False)
-        parser.add_argument("name", nargs="?")
-        add_model_options(parser)
-        try:
-            scopes.append(own := parser.parse_args(shlex.split(specification)))
-        except ValueError as error:
-            parser.error(str(error))
-        if own.macros:
-            parser.error("-macros applies to the tests, so give it outside the quotes")
-        name, label = own.name, specification
-    configuration = _configuration(*scopes)
-    loaded = load_model(
-        name or configuration.files.get("model"),
-        include=configuration.include,
-        bell=scopes[-1].bell or args.bell or configuration.files.get("bell"),
-        variants=words([*configuration.variants, *(x for s in scopes for x in s.variant)]),
-        skip=words([*configuration.skip, *(x for s in scopes for x in s.skipcheck)]),
-        defines=[x for s in scopes for x in s.define],
-        label=label,
-    )
-    warn_of_unused_variants(loaded)
-    return loaded
-
-
-def warn_of_unused_variants(model: Model) -> None:
-    from relmodel.running.loading import unused_variants
-
-    for variant in unused_variants(model):
-        message = f"the model '{model.name()}' never tests the variant '{variant}'"
-        print(describe("warning", message, None), file=sys.stderr)
+    label = specification if specification and _has_options(specification) else None
+    return _configuration(args, specification).model(label)
 
 
 def models(args: argparse.Namespace) -> list[Model]:
     """Load each -m, or else the configured or default model."""
-    return [model(specification, args) for specification in args.model or [None]]
+    from relmodel.running.configuration import check_given_variants
+
+    specifications = args.model or [None]
+    loaded = [model(specification, args) for specification in specifications]
+    check_given_variants([_configuration(args, x) for x in specifications], loaded)
+    return loaded
+
+
+def loadable_models(
+    specifications: Iterable[str | None], args: argparse.Namespace
+) -> dict[str | None, Model]:
+    """Load models for one run, and leave out those that fail for the caller to report."""
+    from relmodel.running.variants import together
+
+    loaded = {}
+    for specification in specifications:
+        with suppress(RelmodelError):
+            loaded[specification] = model(specification, args)
+    with suppress(RelmodelError):
+        loaded = dict(zip(loaded, together(list(loaded.values())), strict=True))
+    return loaded
 
 
 def one_model(args: argparse.Namespace) -> Model:
@@ -165,29 +206,32 @@ def one_model(args: argparse.Namespace) -> Model:
 
 
 def macros(args: argparse.Namespace) -> Source | None:
-    from relmodel.cat.library import Library
+    return _configuration(args).macros(_models_configurations(args))
 
-    configuration = _configuration(args)
-    if args.macros:
-        return Library(configuration.include).find(args.macros)
-    return configuration.files.get("macros")
+
+def given_settings(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the fields of `Settings` that the command line sets."""
+    options = vars(args)
+    given = {
+        x: options[x] for x in ("unroll", "timeout", "scheduler") if options.get(x) is not None
+    }
+    if given.get("timeout") == _NO_TIMEOUT:
+        given["timeout"] = None
+    if options.get("memory"):
+        given["memory"] = int(args.memory * 2**30)
+    if options.get("jobs"):
+        given["jobs"] = args.jobs
+    if options.get("verdict_only") or options.get("speedcheck"):
+        given["verdict_only"] = args.verdict_only or args.speedcheck != "false"
+    return given
 
 
 def settings(args: argparse.Namespace) -> Settings:
     """Return the settings from whichever of `add_limits` and `add_workers` a command has."""
-    from relmodel.engine.settings import Settings
-
-    given, configuration = vars(args), _configuration(args)
-    speedcheck = given.get("speedcheck")
-    quick = speedcheck != "false" if speedcheck else configuration.verdict_only
-    return Settings(
-        unroll=configuration.unroll if given.get("unroll") is None else args.unroll,
-        timeout=given.get("timeout") or configuration.timeout,
-        memory=int(args.memory * 2**30) if given.get("memory") else Settings.memory,
-        verdict_only="verdict_only" in given and (args.verdict_only or quick),
-        jobs=given.get("jobs", 1),
-        scheduler=given.get("scheduler"),
-    )
+    given = {"jobs": vars(args).get("jobs", 1)} | given_settings(args)
+    if "verdict_only" not in args:  # The command needs states, whatever a .cfg file says.
+        given["verdict_only"] = False
+    return _configuration(args).settings(_models_configurations(args), **given)
 
 
 def tests(names: Iterable[str]) -> list[TestLike]:

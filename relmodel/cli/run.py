@@ -6,9 +6,10 @@ import argparse
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, redirect_stdout
+from os.path import isdir
 from typing import TYPE_CHECKING
 
-from relmodel.base.errors import InputError, describe
+from relmodel.base.errors import InputError, UnsupportedError, describe
 from relmodel.cli import options
 from relmodel.cli.output import Printer
 from relmodel.cli.progress import progress
@@ -44,6 +45,8 @@ def run(args: argparse.Namespace) -> int:
 
     if not args.tests and sys.stdin.isatty():
         raise InputError("name some tests, or - for standard input")
+    if args.output and (args.output == "-" or args.output.endswith("/") or isdir(args.output)):
+        raise UnsupportedError("herd7's option '-o FOLDER', for pictures; -o takes a file here")
     model, macros = options.one_model(args), options.macros(args)
     tests = options.tests(args.tests or ["-"])
     with ExitStack() as stack:

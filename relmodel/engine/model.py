@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from relmodel.algebra.plan import Facts, Plan
 from relmodel.algebra.terms import Kind
-from relmodel.base.errors import InputError, RelmodelError, suggestion
+from relmodel.base.errors import InputError, RelmodelError, nearest, suggestion
 from relmodel.base.source import Source
 from relmodel.cat import syntax
 from relmodel.cat.library import Library
@@ -36,6 +35,8 @@ class Model:
     label: str | None = None
     #: Each `NAME = EXPR` replaces every definition of NAME, and may use its original value.
     defines: tuple[str, ...] = ()
+    #: Variants that other models of its run test, and that are therefore no misspellings.
+    tolerated: frozenset[str] = frozenset()
     _plans: dict[Hashable, Plan] = field(default_factory=dict, init=False, repr=False)
     _defaults: dict[str, Source] = field(default_factory=dict, init=False, repr=False)
 
@@ -96,17 +97,31 @@ class Model:
 
 def all_nodes(request: Request) -> list[object]:
     """Return the syntax of a model and of every file that it may include."""
-    files, nodes = [request.library.find("stdlib.cat"), *request.sources], []
+    # A file that is missing or broken matters only where unfolding reaches it.
+    return reachable(request.sources, request.library, request.dartagnan)[0]
+
+
+def reachable(
+    sources: Iterable[Source], library: Library, dartagnan: bool
+) -> tuple[list[object], list[RelmodelError]]:
+    """Return the syntax of some files and all that they include, and why any cannot be read."""
+    files = [library.find("stdlib.cat"), *sources]
+    nodes: list[object] = []
+    errors: list[RelmodelError] = []
     for file in files:
-        # A file that is missing or broken matters only where unfolding reaches it.
-        with suppress(RelmodelError):
-            for node in syntax.nodes(parse(file, request.dartagnan).body):
-                nodes.append(node)
-                if isinstance(node, syntax.Include):
-                    with suppress(RelmodelError):
-                        included = request.library.find(node.file, node.span)
-                        files += [] if included in files else [included]
-    return nodes
+        try:
+            found = list(syntax.nodes(parse(file, dartagnan).body))
+        except RelmodelError as error:
+            errors.append(error)
+            continue
+        nodes += found
+        for include in (node for node in found if isinstance(node, syntax.Include)):
+            try:
+                included = library.find(include.file, include.span)
+                files += [] if included in files else [included]
+            except RelmodelError as error:
+                errors.append(error)
+    return nodes, errors
 
 
 def misspelt_option(request: Request) -> RelmodelError | None:
@@ -122,11 +137,11 @@ def misspelt_option(request: Request) -> RelmodelError | None:
         elif isinstance(node, syntax.With):
             names.add(node.name)
     for name in sorted(request.skip - checks.keys()):
-        hint = suggestion(name, checks)
-        meant = next((span for known, span in checks.items() if f"'{known}'" in hint), None)
-        hint = hint or f"; its checks are: {', '.join(sorted(checks)) or 'unnamed'}"
+        meant = nearest(name, checks)
+        listing = f"; its checks are: {', '.join(sorted(checks)) or 'unnamed'}"
+        hint = suggestion(name, checks) or listing
         message = f"-skipcheck: the model has no check named '{name}'{hint}"
-        return InputError(message, meant or request.sources[-1].at(0))
+        return InputError(message, checks[meant] if meant else request.sources[-1].at(0))
     for define in request.defines:
         if (name := str(define.pattern)) not in names:
             message = f"the model does not define '{name}'{suggestion(name, names)}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from importlib import import_module
 from pathlib import PurePath
@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
 from relmodel.base.limits import deep_recursion
-from relmodel.base.source import Source
+from relmodel.base.source import Source, Span
 from relmodel.cat.library import Library
 from relmodel.program.architecture import Architecture
 from relmodel.program.litmus import Test
@@ -39,8 +39,8 @@ SUFFIXES = {".test": "gpu.nvlitmus", ".ll": "ssa.llvm.reader"}
 #: How such a file's first word starts, for text that has no suffix, such as standard input.
 OPENINGS = {r"\.(global|shared|surfref|texref)\b|d[0-9]+\.b|\$[0-9]": "gpu.nvlitmus"}
 
-#: The variants that some format looks at.
-READING_VARIANTS = frozenset({"lkmmv1", "lkmmv2"})
+#: The variants that some format looks at, in lower case. A format sees no others.
+READING_VARIANTS = frozenset({"lkmmv1", "lkmmv2", "s128"})
 
 #: What people also call an architecture, though no test starts so.
 _OTHER_SPELLINGS = {"risc-v": "RISCV", "c11": "C", "x86-64": "X86_64", "power": "PPC"}
@@ -57,6 +57,8 @@ class Options(NamedTuple):
     bell: Source | None = None
     #: Where the files that the bell includes are found.
     library: Library | None = None
+    #: Raises an error for a variant of a test that the run does not know.
+    check_variant: Callable[[str, Span], None] | None = None
 
 
 class Format(Protocol):

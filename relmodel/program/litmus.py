@@ -78,6 +78,8 @@ class Test:
     notes: Mapping[str, str] = field(default_factory=dict)
     #: The words of a `Result:` comment, as the kernel's tests have.
     stated_result: str | None = None
+    #: Where the header sets each of `variants`.
+    variant_spans: Mapping[str, Span] = field(default_factory=dict)
 
     def position(self, thread: int, instruction: int) -> Span:
         return self.span.source.at(self.threads[thread].offsets[instruction])

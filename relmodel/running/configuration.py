@@ -1,80 +1,175 @@
-"""herd7's .cfg files."""
+"""From options to models, macros and settings, whoever gives them: a command line, a campaign or
+a .cfg file of herd7's."""
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
 from relmodel.base.limits import INCLUDE_DEPTH
-from relmodel.base.source import Source, Span
+from relmodel.base.source import Source, Span, words
 from relmodel.cat.library import Library
+from relmodel.engine.model import Model
+from relmodel.engine.settings import Settings
+from relmodel.formats.litmus.variants import refuse_unsupported
+from relmodel.running import herd
+from relmodel.running.loading import load_model
+from relmodel.running.variants import KnownVariants
 
-_LINE = re.compile(r"^[ \t]*([^\s#%]\S*)[ \t]*(.*)", re.MULTILINE)
-_DISPLAY_KEYS = frozenset(
-    """verbose suffix debug show showflag nshow restrict showkind shortlegend texmacros dotmode
-    dotcom view showevents graph mono fontname fontsize edgefontsizedelta penwidth arrowsize splines
-    overlap sep margin pad scale xscale yscale dsiy siwidth boxscale ptscale squished showpo relabel
-    withbox labelbox showfinalrf showinitrf finalrfpos initrfpos oneinit labelinit initpos
-    threadposy showinitwrites showthread showlegend brackets showobserved movelabel fixedsize
-    extrachars dotheader doshow unshow noid symetric classes showraw edgeattr shift edgemerge hexa
-    archcheck""".split()  # noqa: SIM905
-)
-#: Keys that change results, with the one value that we give them.
-_FIXED = {
-    "through": "none", "strictskip": "false", "optace": "iico", "initwrites": "true",
-    "badexecs": "true", "outcomereads": "false", "dumpallfaults": "false", "endian": "little",
-}  # fmt: skip
-_OWN_KEYS = ("model", "bell", "macros", "variant", "skipchecks", "unroll", "timeout", "include")
+_LINE = re.compile(r"^[ \t]*([^\s#%][^\s=]*)[ \t]*=?[ \t]*(.*)", re.MULTILINE)
+_KEYS = (
+    "model", "cat", "bell", "macros", "conf", "local-conf", "include", "variant", "skipchecks",
+    "unroll", "timeout", "speedcheck",
+)  # fmt: skip
+
+
+class Given(NamedTuple):
+    """The value of an option, and where it stands if it is in a file."""
+
+    text: str
+    span: Span | None = None
+
+
+class Scope(NamedTuple):
+    """The options of a whole run, or of one of its models."""
+
+    include: Sequence[Given] = ()
+    conf: Sequence[Given] = ()
+    model: Given | None = None
+    bell: Given | None = None
+    macros: Given | None = None
+    variants: Sequence[Given] = ()
+    skip: Sequence[Given] = ()
+    defines: Sequence[Given] = ()
 
 
 @dataclass
 class Configuration:
-    include: list[str] = field(default_factory=list)
-    #: By key: the model, the bell and the macros.
-    files: dict[str, Source] = field(default_factory=dict)
-    variants: list[str] = field(default_factory=list)
-    skip: list[str] = field(default_factory=list)
-    unroll: int | None = None
-    timeout: float | None = None
-    verdict_only: bool = False
+    """The options so far. Files are looked for last, when all folders to search are known."""
+
+    include: tuple[str, ...] = ()
+    variants: tuple[Given, ...] = ()
+    skip: tuple[str, ...] = ()
+    defines: tuple[str, ...] = ()
+    #: By key: the model, the bell and the macros. A scope's own come before any .cfg file's.
+    named: dict[str, Given] = field(default_factory=dict)
+    configured: dict[str, Given] = field(default_factory=dict)
+    #: Fields of `Settings`.
+    limits: dict[str, Any] = field(default_factory=dict)
     _files_read: int = field(default=0, repr=False)
 
-    def read(self, name: str, span: Span | None = None) -> None:
-        """Add a file's settings. The files that it names are also looked for beside it."""
-        if self._files_read > INCLUDE_DEPTH:
-            message = f"more than {INCLUDE_DEPTH} configuration files; does one read itself?"
-            raise UnsupportedError(message, span)
-        self._files_read += 1
-        source = Library(self.include).find(name, span)
-        named: dict[str, tuple[str, Span]] = {}
-        for line in _LINE.finditer(source.text):
-            key, value, at = line[1], line[2].partition(" #")[0].strip(), source.at(line.start(2))
-            if key in ("model", "bell", "macros"):
-                named[key] = value, at
-            elif key in ("conf", "local-conf"):
-                self.read(value, at)
-            elif not self._set(key, value, at):
-                hint = suggestion(key, [*_OWN_KEYS, *_DISPLAY_KEYS])
-                raise UnsupportedError(f"the key '{key}'{hint}", source.at(line.start(1)))
-        for key, (value, at) in named.items():
-            self.files[key] = Library(self.include).find(value, at)
+    def within(self, scope: Scope) -> Configuration:
+        """Return these options with those of a scope added, and its .cfg files read."""
+        inner = copy(self)
+        inner.configured, inner.limits = {**self.configured}, {**self.limits}
+        for folder, span in scope.include:
+            if not os.path.isdir(folder):
+                raise InputError(f"there is no folder {folder} to search", span)
+            inner.include += (folder,)
+        for name, span in scope.conf:
+            inner._read(Library(inner.include).find(name, span))
+        for given in scope.variants:
+            inner._add_variants(given)
+        inner.skip += tuple(words(x.text for x in scope.skip))
+        inner.defines += tuple(x.text for x in scope.defines)
+        files = {"model": scope.model, "bell": scope.bell, "macros": scope.macros}
+        inner.named = self.named | {key: given for key, given in files.items() if given}
+        return inner
 
-    def _set(self, key: str, value: str, span: Span) -> bool:
-        if key == "include":
-            self.include.append(value)
-        elif key in ("variant", "skipchecks"):
-            (self.variants if key == "variant" else self.skip).extend(
-                value.replace(",", " ").split()
-            )
-        elif key in ("unroll", "timeout"):
-            if not re.fullmatch(r"[0-9]{1,9}" + r"(\.[0-9]*)?" * (key == "timeout"), value):
-                raise InputError(f"expected a number for {key}", span)
-            setattr(self, key, int(value) if key == "unroll" else float(value))
+    def model(self, label: str | None = None) -> Model:
+        return load_model(
+            self._file("model"),
+            include=self.include,
+            bell=self._file("bell"),
+            variants=[variant.text for variant in self.variants],
+            skip=self.skip,
+            defines=self.defines,
+            label=label,
+        )
+
+    def _chosen(self, key: str) -> Given | None:
+        return self.named.get(key) or self.configured.get(key)
+
+    def _file(self, key: str) -> Source | None:
+        if not (given := self._chosen(key)):
+            return None
+        library = Library(self.include)
+        return library.model(*given) if key == "model" else library.find(*given)
+
+    def macros(self, models: Sequence[Configuration]) -> Source | None:
+        """Return the macros of a run, which the .cfg file of one of its models may name."""
+        others = [x for x in models if x._chosen("macros") != self._chosen("macros")]
+        found = {x.text: x for scope in (self, *others) if (x := scope._file("macros"))}
+        if len(found) > 1:
+            names = " and ".join(source.name for source in found.values())
+            raise InputError(f"a run has one file of macros, not {names}; -macros picks one")
+        return next(iter(found.values()), None)
+
+    def settings(self, models: Sequence[Configuration], **given: Any) -> Settings:
+        """Return the settings of a run. Those `given` come before any .cfg file's."""
+        limits: dict[str, Any] = {}
+        for configuration in models or [self]:
+            for key, value in configuration.limits.items():
+                if key not in given and limits.setdefault(key, value) != value:
+                    raise InputError(
+                        f"the models' .cfg files differ on '{key}'; set it for the run"
+                    )
+        return Settings(**limits, **given)
+
+    def _add_variants(self, given: Given) -> None:
+        for variant in words([given.text]):
+            refuse_unsupported(variant, given.span)
+            self.variants += (Given(variant, given.span),)
+
+    def _read(self, source: Source) -> None:
+        self._files_read += 1
+        for line in _LINE.finditer(source.text):
+            key, at = line[1], source.at(line.start(1))
+            value = Given(line[2].partition(" #")[0].strip(), source.at(line.start(2)))
+            if key in _KEYS:
+                self._set(key, value, source)
+            elif key in herd.OPTIONS:
+                herd.check_option(key, value.text, at)
+            else:
+                hint = suggestion(key, [*_KEYS, *herd.OPTIONS])
+                raise InputError(f"unknown key '{key}'{hint}", at)
+
+    def _set(self, key: str, given: Given, source: Source) -> None:
+        value, span = given
+        if key in ("model", "cat", "bell", "macros"):
+            self.configured["model" if key == "cat" else key] = given
+        elif key in ("conf", "local-conf"):
+            if self._files_read > INCLUDE_DEPTH:
+                message = f"more than {INCLUDE_DEPTH} configuration files; does one read itself?"
+                raise UnsupportedError(message, span)
+            beside = os.path.join(os.path.dirname(source.name), value)
+            self._read(Library(self.include).find(value if key == "conf" else beside, span))
+        elif key == "include":
+            self.include += (value,)
+        elif key == "variant":
+            self._add_variants(given)
+        elif key == "skipchecks":
+            self.skip += tuple(words([value]))
         elif key == "speedcheck":
-            self.verdict_only = value in ("true", "fast")
-        elif key in _FIXED and value.lower() != _FIXED[key]:
-            raise UnsupportedError(f"'{key} {value}'; relmodel always has {_FIXED[key]}", span)
+            if value.lower() not in ("false", "true", "fast"):
+                raise InputError("expected false, true or fast for speedcheck", span)
+            self.limits["verdict_only"] = value.lower() != "false"
+        elif value == "none":
+            self.limits[key] = None
+        elif re.fullmatch(r"[0-9]{1,9}" + r"(\.[0-9]*)?" * (key == "timeout"), value):
+            self.limits[key] = int(value) if key == "unroll" else float(value)
         else:
-            return key in _DISPLAY_KEYS or key in _FIXED
-        return True
+            raise InputError(f"expected a number for {key}", span)
+
+
+def check_given_variants(configurations: Iterable[Configuration], models: Iterable[Model]) -> None:
+    """The run would refuse an unknown variant too, but only here is it known where one stands."""
+    known = KnownVariants(list(models))
+    for configuration in configurations:
+        for variant in configuration.variants:
+            known(*variant)

@@ -13,12 +13,13 @@ from relmodel.base import files, limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.files import PathLike
 from relmodel.base.source import Source, Span
-from relmodel.cat.library import Library, bundled_names
-from relmodel.engine.model import Model, all_nodes
+from relmodel.cat.library import Library
+from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure
 from relmodel.formats import Options
-from relmodel.formats.litmus.frame import check_variant
+from relmodel.formats.litmus.variants import refuse_unsupported
 from relmodel.program.litmus import Test
+from relmodel.running.variants import check_variants
 
 #: A file's text, a test, or the reason why a file could not be read.
 Item = Source | Test | Failure
@@ -52,7 +53,7 @@ def load_model(
     """Load a file or a bundled model by name. None stands for each architecture's default."""
     library, variants = Library(listed(include)), frozenset(listed(variants))
     for variant in variants:
-        check_variant(variant)
+        refuse_unsupported(variant)
     return Model(
         source=model if isinstance(model, Source | None) else library.model(os.fspath(model)),
         library=library,
@@ -68,8 +69,10 @@ def load_tests(
     *inputs: TestLike, model: Model | None = None, macros: PathLike | Source | None = None
 ) -> list[Test]:
     """Read tests, and raise the first error. A model's variants and bell bear on some formats."""
+    # Without a model, it is too early to say that a test's variant is unknown.
+    options = options_for(model, macros) if model else _reading(Model(), macros)
     tests = []
-    for test in read_tests(inputs, options_for(model or Model(), macros)):
+    for test in read_tests(inputs, options):
         if isinstance(test, Failure):
             raise test.error
         tests.append(test)
@@ -77,38 +80,27 @@ def load_tests(
 
 
 def options_for(model: Model, macros: PathLike | Source | None) -> Options:
-    found = macros if isinstance(macros, Source | None) else model.library.find(os.fspath(macros))
-    return Options(model.variants, found, model.bell, model.library if model.bell else None)
+    """Return how tests are read for a run that has one model."""
+    return shared_options([model], macros)[0]
 
 
 def shared_options(models: Iterable[Model], macros: PathLike | Source | None) -> list[Options]:
-    """Return each model's options, equal for the models that read tests alike."""
+    """Return how tests are read for each model of a run, equal for those that read them alike."""
+    known = check_variants(models)
     distinct: dict[Hashable, Options] = {}
     shared = []
-    for model in models:
-        variants = frozenset(map(str.lower, model.variants)) & formats.READING_VARIANTS
-        options = options_for(model, macros)._replace(variants=variants)
+    for model in known.models:
+        options = _reading(model, macros)._replace(check_variant=known)
         # Each model has a library of its own, so libraries are compared by where they search.
         key = options._replace(library=None), options.library and tuple(options.library.folders)
         shared.append(distinct.setdefault(key, options))
     return shared
 
 
-def unused_variants(model: Model) -> list[str]:
-    """Return the variants that a model never mentions: likely misspellings."""
-    if not (unused := model.variants - formats.READING_VARIANTS):
-        return []
-
-    def missing(sources: Iterable[Source | None]) -> list[str]:
-        texts = [source.text.lower() for source in filter(None, [model.bell, *sources])]
-        return sorted(x for x in unused if not any(f'"{x.lower()}"' in text for text in texts))
-
-    if not missing([model.source] if model.source else map(model.library.model, bundled_names())):
-        return []
-    # This is slower, and makes the library read whatever the model may include.
-    for architecture in formats.architectures():
-        all_nodes(model.request(architecture, (), {}))
-    return missing([model.source, *model.library.found.values()])
+def _reading(model: Model, macros: PathLike | Source | None) -> Options:
+    variants = frozenset(map(str.lower, model.variants)) & formats.READING_VARIANTS
+    found = macros if isinstance(macros, Source | None) else model.library.find(os.fspath(macros))
+    return Options(variants, found, model.bell, model.library if model.bell else None)
 
 
 def find_tests(path: PathLike) -> Iterator[str | Failure]:
@@ -128,7 +120,9 @@ def _find_tests(
                 raise UnsupportedError(f"indexes nest more than {limits.INCLUDE_DEPTH} deep", span)
             if next(indexes) > limits.NESTED_INDEXES:
                 raise UnsupportedError(f"more than {limits.NESTED_INDEXES} nested indexes", span)
-            for entry, place in _entries(index):
+            if not (entries := list(_entries(index))):
+                raise InputError(f"the index {index.name} lists no tests", span)
+            for entry, place in entries:
                 yield from _find_tests(entry, place, (*within, real), indexes)
         elif os.path.isdir(name):
             suffixes = {".litmus", *formats.SUFFIXES}
@@ -183,9 +177,22 @@ def parsed(items: Iterable[Item], options: Options) -> Iterator[Test | Failure]:
     for item in items:
         if isinstance(item, Source):
             for test in formats.parse(item, options):
-                yield test if isinstance(test, Test) else Failure("", item.name, "", test)
+                if isinstance(test, Test):
+                    yield _with_known_variants(test, options)
+                else:
+                    yield Failure("", item.name, "", test)
         else:
-            yield item
+            yield _with_known_variants(item, options) if isinstance(item, Test) else item
+
+
+def _with_known_variants(test: Test, options: Options) -> Test | Failure:
+    if options.check_variant:
+        try:
+            for variant, span in test.variant_spans.items():
+                options.check_variant(variant, span)
+        except RelmodelError as error:
+            return Failure(test.name, test.span.source.name, "", error)
+    return test
 
 
 def read_tests(inputs: Iterable[TestLike], options: Options) -> Iterator[Test | Failure]:

@@ -50,7 +50,7 @@ def executions(model, test=SB, **options):
     ],
 )
 def test_ways_to_say_sc(model):
-    assert executions(COS + model, variants=["on"]) == 3
+    assert executions(COS + model, variants=["on"] if '"on"' in model else []) == 3
 
 
 @pytest.mark.parametrize(

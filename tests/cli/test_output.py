@@ -68,11 +68,6 @@ def test_an_option_that_was_meant_for_one_of_two_twins(cli, command):
     assert cli(*command.split()).err == ""
 
 
-def test_a_campaign_points_out_a_misspelt_variant(cli, here):
-    (here / "c.yaml").write_text("models: [sc, {model: tso, variants: nosuch}]\ntests: x86\n")
-    assert "never tests the variant 'nosuch'" in cli("compare", "c.yaml").err
-
-
 def test_verdicts_alone_claim_nothing_about_states(cli):
     assert "the same verdicts in 1" in cli("compare", *BOTH, "x86/MP.litmus", "--verdict-only").out
 

@@ -10,7 +10,7 @@ from relmodel import formats
 from relmodel.base import files
 from relmodel.engine.settings import Settings
 from relmodel.running import api, loading, log, results
-from relmodel.running.configuration import Configuration
+from relmodel.running.configuration import Configuration, Given, Scope
 from relmodel.tools.amdgpu.waits import check_waits
 from relmodel.tools.compare.campaign import read_campaign
 from relmodel.tools.compare.expectations import read_expectations
@@ -86,7 +86,7 @@ def saved(name, text):
 
 
 def configuration(text):
-    Configuration().read(saved("fuzzed.cfg", text))
+    Configuration().within(Scope(conf=[Given(saved("fuzzed.cfg", text))])).model()
 
 
 def index(text):

@@ -163,12 +163,6 @@ def test_output_never_replaces_an_input(cli, sb):
     assert (sb.read_text(), untimed(sb.with_name("log").read_text())) == (SB, LOG)
 
 
-def test_a_misspelt_variant_is_pointed_out(cli, sb):
-    assert "never tests the variant 'nosuch'" in cli("-variant", "nosuch", sb).err
-    assert "'nosuch'" in cli("compare", "-m", "sc", "-m", "tso -variant nosuch", sb).err
-    assert cli("-variant", "nvlitmus", "-m", "ptx", sb).err.count("warning") == 0
-
-
 def test_output_never_replaces_an_index(cli, sb):
     (index := sb.with_name("list.txt")).write_text(sb.name)
     assert cli("-o", index, f"@{index}").status == 2

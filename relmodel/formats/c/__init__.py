@@ -55,7 +55,7 @@ _INCLUDE = re.compile(r'\binclude\s*"')
 @lru_cache(maxsize=16)
 def _dialect(options: Options) -> Dialect:
     bell, explicit_fences = options.bell, "lkmmv2" not in options.variants
-    bits = 128 if "S128" in options.variants else 32
+    bits = 128 if "s128" in options.variants else 32
     declared = None if not bell or _INCLUDE.search(bell.text) else set(_TAG.findall(bell.text))
     primitives = Atomics().primitives() | Kernel(explicit_fences, declared).primitives()
     for prefix in ("", "mtx_"):
@@ -74,5 +74,5 @@ def parse(source: Source, options: Options) -> list[Test]:
         if function.heading:
             message = f"expected '(' after the thread's name, found '{function.heading[:40]}'"
             raise InputError(message, source.at(function.offset))
-    dialect = _dialect(options._replace(variants=options.variants | frame.variants))
+    dialect = _dialect(options._replace(variants=options.variants.union(frame.variants)))
     return [read_test(frame, functions, ARCHITECTURE, dialect)]

@@ -162,7 +162,8 @@ def assemble(
         shown=final.shown,
         conditions=[final.condition],
         filter=final.filter,
-        variants=frame.variants,
+        variants=frozenset(frame.variants),
+        variant_spans=frame.variants,
         sizes=initial.sizes,
     )
 

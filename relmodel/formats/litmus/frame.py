@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from relmodel.base.errors import InputError, UnsupportedError
-from relmodel.base.source import Source
+from relmodel.base.errors import InputError
+from relmodel.base.source import Source, Span
 from relmodel.base.tokens import blank_comments
+from relmodel.formats.litmus.variants import refuse_unsupported
 
 COMMENTS = re.compile(r'"[^"\n]*"|\(\*|/\*|//|^<<', re.MULTILINE)
 _HEADER = re.compile(r"\s*\S+[ \t]*([^\s{]*)")
 _INIT = re.compile(r'"[^"]*"|^[ \t]*([\w.-]+)[ \t]*=([^\n]*)|\{', re.MULTILINE)
+_VARIANT = re.compile(r"[^\s,]+")
 _BRACE = re.compile(r"[{}]")
 #: A variable or a label may be called `observed`, so that keyword has to start a row.
 _FINAL = re.compile(
@@ -19,21 +21,6 @@ _FINAL = re.compile(
         \b (?!\s*[:=,\])])""",
     re.VERBOSE,
 )
-
-#: herd7's variants that change what instructions do. Ignoring one would give wrong verdicts.
-_SEMANTIC_VARIANTS = {
-    "mixed-size accesses": ("mixed", "unaligned", "dontcheckmixed"),
-    "virtual memory": ("vmsa", "kvm", "pte-squared", "pte2", "d128"),
-    "memory tags": ("memtag", "mte", "morello", "pac"),
-    "vectors": ("neon", "sve", "sme"),
-    "instruction fetch": ("ifetch", "self"),
-    "guarded control stacks": ("shadowstack", "gcs"),
-    "herd7's other instruction semantics": (
-        "asl", "deps", "success", "instr", "specialx0", "normw", "acqrelasfence", "backcompat",
-        "fullscdepend", "splittedrmw", "switchdepscwrite", "switchdepscresult", "lrscdiffok",
-        "notweakpredicated", "telechat", "cutoff", "cu", "constrainedunpredictable", "nv2",
-    ),
-}  # fmt: skip
 
 
 class Frame(NamedTuple):
@@ -43,16 +30,11 @@ class Frame(NamedTuple):
     name: str
     #: The `Key=value` lines before the initial state, with keys in lower case.
     info: dict[str, str]
-    variants: frozenset[str]
+    #: Each in lower case, with its place.
+    variants: dict[str, Span]
     init: slice
     code: slice
     final: slice
-
-
-def check_variant(variant: str) -> None:
-    for feature, names in _SEMANTIC_VARIANTS.items():
-        if variant.lower().partition(":")[0] in names:
-            raise UnsupportedError(f"{feature} (variant {variant})")
 
 
 def _without_comments(source: Source) -> str:
@@ -73,7 +55,7 @@ def read_frame(source: Source, text: str | None = None) -> Frame:
     header = _HEADER.match(text)
     if not header or not header[1]:
         raise InputError("expected the test's name", source.at(header.end() if header else 0))
-    info, variants = {}, frozenset[str]()
+    info, variants = {}, dict[str, Span]()
     for match in _INIT.finditer(text, header.end()):
         if match[0] == "{":
             break
@@ -96,13 +78,11 @@ def read_frame(source: Source, text: str | None = None) -> Frame:
     return Frame(source, text, name, info, variants, init, code, slice(end, len(text)))
 
 
-def _variants(line: re.Match[str], source: Source) -> frozenset[str]:
-    variants = frozenset(line[2].replace(",", " ").split())
-    try:
-        for variant in variants:
-            check_variant(variant)
-    except UnsupportedError as error:
-        raise error.at(source.at(line.start(2))) from None
+def _variants(line: re.Match[str], source: Source) -> dict[str, Span]:
+    variants = {}
+    for word in _VARIANT.finditer(line.string, *line.span(2)):
+        variants[word[0].lower()] = span = source.at(word.start())
+        refuse_unsupported(word[0], span)
     return variants
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from relmodel.algebra.plan import Check, Facts, Plan, Role
@@ -91,9 +91,9 @@ def _suspects(
     axioms = list(dict.fromkeys(Axiom(check.label, check.span) for check in checks))
     remaining = axioms.pop(0) if certain and axioms else None
     parts = strict.source, strict.library, strict.bell, strict.variants
+    weakened = partial(_Weakened, *parts, tolerated=strict.tolerated, strict=strict, lax=lax)
     trials: list[tuple[Axiom, Model]] = [
-        (axiom, _Weakened(*parts, strict=strict, lax=lax, dropped=frozenset(axioms[i:])))
-        for i, axiom in enumerate(axioms)
+        (axiom, weakened(dropped=frozenset(axioms[i:]))) for i, axiom in enumerate(axioms)
     ]
     return _Suspects(trials[::-1], remaining)
 

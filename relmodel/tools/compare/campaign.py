@@ -10,7 +10,7 @@ import glob
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
@@ -19,11 +19,10 @@ from relmodel.base import files
 from relmodel.base.errors import InputError, RelmodelError, suggestion
 from relmodel.base.files import PathLike
 from relmodel.base.source import Source, Span
-from relmodel.cat.library import Library
 from relmodel.engine.model import Model
 from relmodel.engine.settings import Settings
-from relmodel.running.configuration import Configuration
-from relmodel.running.loading import TestLike, load_model
+from relmodel.running.configuration import Configuration, Given, Scope, check_given_variants
+from relmodel.running.loading import TestLike
 from relmodel.tools.compare.comparison import Comparison, compare
 from relmodel.tools.compare.expectations import (
     Expectation,
@@ -79,7 +78,8 @@ def _compose(source: Source) -> yaml.Node:
     except yaml.MarkedYAMLError as error:
         span = source.at(error.problem_mark.index if error.problem_mark else 0)
         message = ", ".join(filter(None, [error.context, error.problem]))
-        if source.text[span.offset :].startswith(("*", "@")) or "alias" in message:
+        marks = filter(None, [error.problem_mark, error.context_mark])
+        if any(source.text.startswith(("*", "@"), mark.index) for mark in marks):
             message += "; put a value that starts with * or @ in quotes"
         raise InputError(f"not valid YAML: {message}", span) from None
     except yaml.reader.ReaderError as error:
@@ -150,67 +150,51 @@ class _Reader:
         for key in ("models", "tests"):
             if not self._list(top.get(key)):
                 raise InputError(f"the campaign has no '{key}'", self._at(top.get(key, root)))
-        models, expect = {}, {}
+        shared = Configuration().within(self._scope(top))
+        models, configurations, expect = {}, [], {}
         for node in self._list(top["models"]):
             own: Fields = {"model": node}
             if not isinstance(node, yaml.ScalarNode):
                 own = self._fields(node, ("name", "model", *_MODEL_OPTIONS))
             with self._placing_errors(node):
-                model = self._model(top, own)
+                configurations.append(configuration := shared.within(self._scope(own)))
+                model = configuration.model(self._text(own["name"]) if "name" in own else None)
             if (name := model.name()) in models:
                 message = f"there is already a model called '{name}'; give this one a 'name'"
                 raise InputError(message, self._at(node))
             models[name] = model
             if expected := own.get("expect", top.get("expect")):
                 expect[name] = self._expectations(expected)
-        configuration = self._configuration([top])
-        macros = configuration.files.get("macros")
-        if "macros" in top:
-            with self._placing_errors(top["macros"]):
-                macros = Library(configuration.include).find(self._file(top["macros"]))
+        check_given_variants(configurations, models.values())
         tests = [path for node in self._list(top["tests"]) for path in self._tests(node)]
-        settings = self._settings(top.get("limits"), configuration)
+        with self._placing_errors(top["models"]):
+            macros = shared.macros(configurations)
+            settings = shared.settings(configurations, **self._limits(top.get("limits")))
         outputs = {key: self._path(top[key]) for key in _OUTPUTS if key in top}
         return Campaign(models, tests, settings, macros, expect, **outputs)
 
-    def _configuration(self, scopes: Sequence[Fields]) -> Configuration:
-        configuration = Configuration()
-        for node in self._gathered(scopes, "include"):
-            if not os.path.isdir(folder := self._path(node)):
-                raise InputError(f"there is no folder {folder}", self._at(node))
-            configuration.include.append(folder)
-        for node in self._gathered(scopes, "conf"):
-            with self._placing_errors(node):
-                configuration.read(self._file(node))
-        return configuration
+    def _scope(self, fields: Fields) -> Scope:
+        def each(key: str, read: Callable[[yaml.Node], str]) -> list[Given]:
+            return [Given(read(node), self._at(node)) for node in self._list(fields.get(key))]
 
-    def _gathered(self, scopes: Sequence[Fields], key: str) -> list[yaml.Node]:
-        return [node for scope in scopes for node in self._list(scope.get(key))]
+        def file(key: str) -> Given | None:
+            return Given(self._file(fields[key]), self._at(fields[key])) if key in fields else None
 
-    def _words(self, scopes: Sequence[Fields], key: str) -> list[str]:
-        texts = map(self._text, self._gathered(scopes, key))
-        return [word for text in texts for word in text.replace(",", " ").split()]
-
-    def _model(self, top: Fields, own: Fields) -> Model:
-        scopes = top, own
-        configuration = self._configuration(scopes)
-        chosen: dict[str, Source | str] = {**configuration.files}
-        chosen |= {key: self._file(x[key]) for x in scopes for key in ("model", "bell") if key in x}
-        defines = []
-        for node in self._gathered(scopes, "define"):
-            if isinstance(node, yaml.ScalarNode):
-                defines.append(self._text(node))
-            else:
-                defines += [f"{name} = {self._text(x)}" for name, x in self._fields(node).items()]
-        return load_model(
-            chosen.get("model"),
-            include=configuration.include,
-            bell=chosen.get("bell"),
-            variants=[*configuration.variants, *self._words(scopes, "variants")],
-            skip=[*configuration.skip, *self._words(scopes, "skip")],
-            defines=defines,
-            label=self._text(own["name"]) if "name" in own else None,
+        return Scope(
+            include=each("include", self._path),
+            conf=each("conf", self._file),
+            model=file("model"),
+            bell=file("bell"),
+            macros=file("macros"),
+            variants=each("variants", self._text),
+            skip=each("skip", self._text),
+            defines=[x for node in self._list(fields.get("define")) for x in self._defines(node)],
         )
+
+    def _defines(self, node: yaml.Node) -> list[Given]:
+        if isinstance(node, yaml.ScalarNode):
+            return [Given(self._text(node))]
+        return [Given(f"{name} = {self._text(x)}") for name, x in self._fields(node).items()]
 
     def _tests(self, node: yaml.Node) -> list[str]:
         if os.path.exists(path := self._path(node)):
@@ -230,16 +214,15 @@ class _Reader:
         }
         return Expectations(str(self._at(node)), tests)
 
-    def _settings(self, node: yaml.Node | None, configuration: Configuration) -> Settings:
-        changes: dict[str, Any] = {"verdict_only": configuration.verdict_only}
+    def _limits(self, node: yaml.Node | None) -> dict[str, Any]:
+        changes: dict[str, Any] = {"jobs": 0}
         for key, value in self._fields(node, _LIMITS).items() if node and node.value else ():
             text = self._text(value).lower()
             try:
                 changes[key.replace("-", "_")] = _limit(key, text)
             except ValueError as error:
                 raise InputError(f"'{key}' takes {error}", self._at(value)) from None
-        configured = Settings(configuration.unroll, configuration.timeout, jobs=0)
-        return replace(configured, **changes)
+        return changes
 
 
 def _limit(key: str, text: str) -> float:

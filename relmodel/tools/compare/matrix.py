@@ -30,6 +30,7 @@ from relmodel.running.loading import (
     shared_options,
 )
 from relmodel.running.rows import Row, row_of
+from relmodel.running.variants import together
 from relmodel.tools.compare.store import Store
 
 #: Models, or models by the names that results should give them.
@@ -54,7 +55,7 @@ class Task(NamedTuple):
 def named_models(models: Models) -> dict[str, Model]:
     """Load the models, and give them names that differ."""
     given = list(models.values()) if isinstance(models, Mapping) else listed(models)
-    loaded = [as_model(model) for model in given]
+    loaded = together([as_model(model) for model in given])
     if not loaded:
         raise InputError("no model was given")
     if isinstance(models, Mapping):

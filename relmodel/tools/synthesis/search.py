@@ -16,6 +16,7 @@ from relmodel.engine.outcome import Outcome
 from relmodel.program.architecture import Architecture
 from relmodel.running import api
 from relmodel.running.loading import listed
+from relmodel.running.variants import together
 from relmodel.sat.solver import Solver
 from relmodel.tools.synthesis.coverage import untried
 from relmodel.tools.synthesis.formula import Gates
@@ -75,7 +76,7 @@ def distinguish(
     writer = writer_for(architecture).only(None if only is None else listed(only))
     vocabulary, deadline = Vocabulary(writer), Deadline(timeout)
     target = vocabulary.test.architecture
-    models = [api.as_model(forbidding), api.as_model(allowing)]
+    models = together([api.as_model(forbidding), api.as_model(allowing)])
     plans = [_plan(model, target) for model in models]
     first, second = (model.name(target) for model in models)
     with deep_recursion():

@@ -65,7 +65,7 @@ def test_campaign(cli, folder, saved):
         ("MP: Allowed", "SB: Allowed", "6:27: error: 'SB' is already given on line 6"),
         ("timeout: 30", "timeout: -1", "16:12: error: 'timeout' takes a positive number"),
         ("name: no-fences", "name: sc", "7:5: error: there is already a model called 'sc'"),
-        ("mine.cat", "mime.cat", "3:5: error: cannot find mime.cat"),
+        ("mine.cat", "mime.cat", "4:12: error: cannot find mime.cat"),
         ("SB*.litmus", "ZZ*.litmus", "13:5: error: no test matches"),
         ("../x86/SB*", "*", "put a value that starts with * or @ in quotes"),
         ("  - sc", "\t- sc", "2:1: error: not valid YAML"),

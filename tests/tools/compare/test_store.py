@@ -40,7 +40,7 @@ def test_only_what_changed_is_redone(here, monkeypatch):
     with open("x86/MP.litmus", "a") as test:
         test.write("\n")
     assert reused() == 8
-    assert reused(defines=["drained = 0"]) == reused(skip=["tso"]) == reused(variants=["v"]) == 5
+    assert reused(defines=["drained = 0"]) == reused(skip=["tso"]) == reused(variants=["exp"]) == 5
     assert reused(Settings(unroll=1)) == reused(Settings(verdict_only=True)) == 0
     (here / "part.cat").write_text('include "pso.cat"')
     assert reused() == 5

@@ -1,0 +1,44 @@
+"""herd7's variants, under every spelling that its herd/variant.ml reads."""
+
+from __future__ import annotations
+
+from relmodel.base.errors import UnsupportedError
+from relmodel.base.source import Span
+
+#: These change what instructions do. Ignoring one would give wrong verdicts.
+_REFUSED = {
+    "mixed-size accesses": ("mixed", "unaligned", "dontcheckmixed"),
+    "virtual memory": ("vmsa", "kvm", "pte-squared", "pte2", "d128"),
+    "memory tags": ("memtag", "tagmem", "mte", "morello"),
+    "pointer authentication": ("pac", "pauth1", "pauth2", "fpac", "const-pac-field"),
+    "vectors": ("neon", "sve", "sme"),
+    "instruction fetch": ("ifetch", "self"),
+    "guarded control stacks": ("shadowstack", "gcs"),
+    "executions whose values are left unsolved": ("oota",),
+    "herd7's other instruction semantics": (
+        "asl", "asl_aarch64", "aslaarch64", "asl+aarch64", "deps", "success", "instr", "specialx0",
+        "amox0", "x0", "normw", "acqrelasfence", "backcompat", "back", "fullscdepend", "scdepend",
+        "splittedrmw", "switchdepscwrite", "switchdepscresult", "lrscdiffok", "notweakpredicated",
+        "notweakpred", "telechat", "cutoff", "cu", "constrainedunpredictable", "nv2",
+    ),
+}  # fmt: skip
+
+#: These are for models to test, tune herd7's search, or adjust a feature that is refused anyway.
+HARMLESS = frozenset({
+    "ets", "ets2", "ets3", "exs", "eis", "eos", "exp", "test", "cos-opt", "instance", "instances",
+    *(f"t{number:02}" for number in range(100)),
+    "optrfrmw", "oldsolver",
+    "handled", "imprecise", "fatal", "precise", "faulttonext", "skip",
+    "sync", "synchronous", "async", "asynchronous", "asym", "asymmetric", "store-only",
+    "noptebranch", "nobranch", "no-key-da", "no-key-db", "no-key-ia", "no-key-ib",
+    "aslv0", "asl0", "asl_0", "aslv1", "asl1", "asl_1", "asl+aarch64+udf", "strict", "warn",
+    "asltype+warn", "asltype+silence", "asltype+check",
+})  # fmt: skip
+
+REFUSED = {name: feature for feature, names in _REFUSED.items() for name in names}
+
+
+def refuse_unsupported(variant: str, span: Span | None = None) -> None:
+    # A length may follow, as in sve:256.
+    if feature := REFUSED.get(variant.lower().partition(":")[0]):
+        raise UnsupportedError(f"{feature} (variant {variant})", span)
