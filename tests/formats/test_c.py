@@ -169,7 +169,10 @@ def test_older_srcu_events_carry_a_cookie(run, cookie, flags):
         ("r = forever(1);", UnsupportedError, "does forever use itself?", 1),
         ("r = x->next;", UnsupportedError, "structures", 6),
         ("goto out;", UnsupportedError, "'goto'", 1),
-        ("r = 5000000000;", UnsupportedError, "32 bits", 1),
+        ("*(char *)x = 1;", UnsupportedError, "mixed-size", 1),
+        ("u64 *p = (u64 *)x;", UnsupportedError, "mixed-size", 1),
+        ("r = 1ulu;", InputError, "expected an expression", 5),
+        ("unsigned bool b;", InputError, "is not a type", 1),
         ("r = " + "-(" * 110, UnsupportedError, "nested", 203),
     ],
 )

@@ -14,6 +14,7 @@ from relmodel.formats.c.expressions import Dialect
 from relmodel.formats.c.kernel import Kernel, lock_event
 from relmodel.formats.c.macros import read_macros
 from relmodel.formats.c.reader import read_outline, read_test
+from relmodel.formats.c.types import Arithmetic
 from relmodel.program.architecture import Architecture, event_set
 from relmodel.program.litmus import Test
 
@@ -55,7 +56,7 @@ _INCLUDE = re.compile(r'\binclude\s*"')
 @lru_cache(maxsize=16)
 def _dialect(options: Options) -> Dialect:
     bell, explicit_fences = options.bell, "lkmmv2" not in options.variants
-    bits = 128 if "s128" in options.variants else 32
+    arithmetic = Arithmetic(128 if "s128" in options.variants else 32)
     declared = None if not bell or _INCLUDE.search(bell.text) else set(_TAG.findall(bell.text))
     primitives = Atomics().primitives() | Kernel(explicit_fences, declared).primitives()
     for prefix in ("", "mtx_"):
@@ -64,8 +65,8 @@ def _dialect(options: Options) -> Dialect:
     primitives["SCAS"] = primitives["atomic_compare_exchange_strong"]
     primitives["WCAS"] = primitives["atomic_compare_exchange_weak"]
     if options.macros:
-        return Dialect(primitives, read_macros(options.macros), bits)
-    return Dialect(primitives, {}, bits, advice=_NEEDS_THE_KERNEL)
+        return Dialect(primitives, read_macros(options.macros), arithmetic)
+    return Dialect(primitives, {}, arithmetic, advice=_NEEDS_THE_KERNEL)
 
 
 def parse(source: Source, options: Options) -> list[Test]:

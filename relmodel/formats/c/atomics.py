@@ -8,10 +8,11 @@ from functools import partial
 
 from relmodel.base.errors import InputError, suggestion
 from relmodel.formats.c.code import depending
-from relmodel.formats.c.expressions import Expressions, Primitive
+from relmodel.formats.c.expressions import Expressions, Location, Primitive
 from relmodel.formats.c.kernel import Operations, in_order
 from relmodel.formats.c.macros import arguments
 from relmodel.formats.c.syntax import Call, Node, Operator
+from relmodel.formats.c.types import Typed
 from relmodel.program.architecture import event_set
 from relmodel.program.expressions import Expr, Reg, op
 from relmodel.program.instructions import Assign, Assume, Either, fence, load, store, update
@@ -78,16 +79,17 @@ class Atomics:
         tags = [constant(node, ORDERS, "a memory order") for node in given[count:]]
         return given[:count], tags, ("A", *scope)
 
-    def _load(self, lowering: Expressions, call: Call) -> Expr:
+    def _load(self, lowering: Expressions, call: Call) -> Typed:
         (target,), (order,), tags = self._parts(call, 1)
-        address, result = lowering.pointer(target), lowering.code.result()
-        lowering.code.add(load(result.name, address, tags=(order, *tags)))
-        return result
+        location, result = lowering.pointed_to(target), lowering.code.result()
+        lowering.code.add(load(result.name, location.address, tags=(order, *tags)))
+        return lowering.loaded(location, result)
 
     def _store(self, lowering: Expressions, call: Call) -> None:
         (target, value), (order,), tags = self._parts(call, 2)
-        address = lowering.pointer(target)
-        lowering.code.add(store(address, lowering.value(value), tags=(order, *tags)))
+        location = lowering.pointed_to(target)
+        new = lowering.value_for(location, value)
+        lowering.code.add(store(location.address, new, tags=(order, *tags)))
 
     def _update(
         self, old: Reg, address: Expr, new: Expr, order: str, tags: tuple[str, ...]
@@ -100,38 +102,48 @@ class Atomics:
             store(address, new, tags=(_WRITE_HALF.get(order, order), *tags)),
         )
 
-    def _modify(self, sign: str | None, lowering: Expressions, call: Call) -> Expr:
+    def _modify(self, sign: str | None, lowering: Expressions, call: Call) -> Typed:
         (target, value), (order,), tags = self._parts(call, 2)
-        address, new, old = lowering.pointer(target), lowering.value(value), lowering.code.result()
-        new = lowering.arithmetic(sign, old, new) if sign else new
-        lowering.code.add(*in_order(*self._update(old, address, new, order, tags)))
+        location = lowering.pointed_to(target)
+        new, read = lowering.value_for(location, value), lowering.code.result()
+        old = lowering.loaded(location, read)
+        if sign:
+            new = lowering.modified(sign, old, Typed(new, location.type)).expr
+        lowering.code.add(*in_order(*self._update(read, location.address, new, order, tags)))
         if self.split:
             lowering.code.sequence()
         return old
 
-    def _compare_exchange(self, strong: bool, lowering: Expressions, call: Call) -> Expr:
+    def _compare_exchange(self, strong: bool, lowering: Expressions, call: Call) -> Typed:
         (target, pointer, value), (success, failure), tags = self._parts(call, 3, 2)
-        code, address, new = lowering.code, lowering.pointer(target), lowering.value(value)
+        code, converted = lowering.code, lowering.arithmetic.converted
+        location = lowering.pointed_to(target)
+        new = lowering.value_for(location, value)
         place = lowering.place(Operator("*", (pointer,)))
+        if isinstance(place, str):
+            lowering.variables.assign(place, location.type)
         expected = lowering.fetch(place)
         code.sequence()
-        old, result = code.result(), code.result()
+        read, result = code.result(), code.result()
+        old = lowering.loaded(location, read)
+        equal = op("==", old.expr, converted(expected, location.type))
+        seen = converted(old, expected.type)
         succeeds = (
-            *in_order(*self._update(old, address, new, success, tags)),
-            Assume(op("==", old, expected)),
-            Assign(result.name, depending(1, old)),
+            *in_order(*self._update(read, location.address, new, success, tags)),
+            Assume(equal),
+            Assign(result.name, depending(1, read)),
         )
         fails = in_order(
-            load(old.name, address, tags=(failure, *tags)),
-            Assume(op("!=", old, expected) if strong else 1),
-            Assign(place, old)
-            if isinstance(place, str)
-            else store(place[0], old, tags=lowering.dialect.plain_write),
+            load(read.name, location.address, tags=(failure, *tags)),
+            Assume(op("not", equal) if strong else 1),
+            store(place.address, seen, tags=lowering.dialect.plain_write)
+            if isinstance(place, Location)
+            else Assign(place, seen),
             Assign(result.name, 0),
         )
         code.add(Either((succeeds, fails)))
         code.sequence()
-        return result
+        return Typed(result)
 
 
 def _fence(lowering: Expressions, call: Call) -> None:

@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from relmodel.base import limits
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
 from relmodel.formats.c.code import Code, depending
 from relmodel.formats.c.macros import Macro, expand
 from relmodel.formats.c.parser import ASSIGNMENTS
-from relmodel.formats.c.syntax import Call, Node, Operator
-from relmodel.program.expressions import Address, Expr, Reg, Value, compute, op, signed
+from relmodel.formats.c.syntax import Call, Cast, Node, Numeral, Operator
+from relmodel.formats.c.types import Arithmetic, CType, Pointer, Typed, common, mixed_sizes, pointee
+from relmodel.formats.c.variables import Variables
+from relmodel.program.expressions import Address, Expr, Reg
 from relmodel.program.instructions import load, store
 
 #: Lowers a call, and returns its value if it has one.
-Primitive = Callable[["Expressions", Call], Expr | None]
+Primitive = Callable[["Expressions", Call], Typed | None]
 
 _MOST_NODES = 200_000
 
@@ -25,122 +28,144 @@ _MOST_NODES = 200_000
 class Dialect:
     primitives: Mapping[str, Primitive]
     macros: Mapping[str, Macro]
-    #: The width of every integer; 0 for none.
-    bits: int
+    arithmetic: Arithmetic
     plain_read: tuple[str, ...] = ()
     plain_write: tuple[str, ...] = ()
     #: What to tell the user about a call of an unknown name.
     advice: str = ""
 
-    def fitted(self, value: Value) -> Value:
-        """Return a constant as a signed integer, unless that would lose bits."""
-        if not self.bits or not isinstance(value, int):
-            return value
-        if not -1 << self.bits - 1 <= value < 1 << self.bits:
-            raise UnsupportedError(f"{value} needs more than the {self.bits} bits of C's integers")
-        return compute("signed", (value, self.bits))
+
+class Location(NamedTuple):
+    """An object in memory, with the type that an access takes it to have."""
+
+    address: Expr
+    type: CType
 
 
 def local_address(thread: int, name: str) -> Address:
     return Address(f"P{thread}.{name}")
 
 
+def _check_size(value: Typed) -> None:
+    if isinstance(value.type, Pointer) and value.type.resized:
+        raise UnsupportedError("mixed-size accesses: this pointer is cast to another size")
+
+
 class Expressions:
-    def __init__(
-        self, dialect: Dialect, parameters: set[str], known: set[str], cells: Mapping[str, Address]
-    ) -> None:
-        """`known` are the variables that are declared; those in `cells` live in memory."""
-        self.code, self.dialect = Code(), dialect
-        self._parameters, self._locals, self._cells = parameters, known - parameters, cells
-        #: The variables whose address is taken.
-        self.escaped: set[str] = set()
+    def __init__(self, dialect: Dialect, variables: Variables, thread: int) -> None:
+        self.code, self.dialect, self.variables = Code(), dialect, variables
+        self.arithmetic, self._thread = dialect.arithmetic, thread
         #: The label of the current statement.
         self.label = ""
         #: How many macros are being expanded.
         self.depth = 0
         self._nodes = 0
 
-    def value(self, node: Node) -> Expr:
+    def value(self, node: Node) -> Typed:
         result = self.evaluate(node)
         if result is None:
             name = node.name if isinstance(node, Call) else "this expression"
             raise InputError(f"{name} has no value")
         return result
 
+    def value_for(self, location: Location, node: Node) -> Expr:
+        """Return a value as an assignment to a location would convert it."""
+        return self.arithmetic.converted(self.value(node), location.type)
+
+    def loaded(self, location: Location, register: Reg) -> Typed:
+        """Return what an event has read. It may have been written through another type."""
+        return self.arithmetic.wrapped(register, location.type)
+
+    def modified(self, sign: str, old: Typed, operand: Typed) -> Typed:
+        """Return the new value of an object, after `+=` or the like."""
+        result = self.arithmetic.binary(sign, old, operand)
+        return Typed(self.arithmetic.converted(result, old.type), old.type)
+
     def count_node(self) -> None:
         self._nodes += 1
         if self._nodes > _MOST_NODES:
             raise UnsupportedError("this thread has too much code, once its macros are expanded")
 
-    def evaluate(self, node: Node) -> Expr | None:
+    def evaluate(self, node: Node) -> Typed | None:
         self.count_node()
         if isinstance(node, str):
             if not node.isidentifier():
                 raise InputError(f"expected an expression, found '{node}'")
             return self.fetch(self.place(node))
         if isinstance(node, int):
-            return self.dialect.fitted(node)
+            return Typed(node)
+        if isinstance(node, Numeral):
+            return Typed(*node)
+        if isinstance(node, Cast):
+            return self._cast(self.value(node.operand), node.type)
         return self._call(node) if isinstance(node, Call) else self._operator(node)
 
-    def _check_declared(self, node: Node) -> None:
-        if isinstance(node, str) and node not in self._parameters and node not in self._locals:
-            hint = suggestion(node, self._parameters | self._locals)
-            raise InputError(f"'{node}' is not a parameter or a variable of this thread{hint}")
+    def _cast(self, value: Typed, target: CType) -> Typed:
+        if isinstance(value.type, Pointer) and isinstance(target, Pointer):
+            resized = value.type.resized or mixed_sizes(value.type.target, target.target)
+            target = target._replace(resized=resized)
+        return Typed(self.arithmetic.converted(value, target), target)
 
-    def pointer(self, node: Node) -> Expr:
-        """Return a value that is about to be used as an address."""
-        self._check_declared(node)
-        return self.value(node)
+    def pointed_to(self, node: Node) -> Location:
+        """Return the object that a value points to."""
+        if isinstance(node, str):
+            self.variables.check(node)
+        pointer = self.value(node)
+        _check_size(pointer)
+        return Location(pointer.expr, pointee(pointer.type))
 
-    def place(self, node: Node) -> str | tuple[Expr]:
-        """Return what can be assigned to: a register's name, or an address in a tuple."""
+    def place(self, node: Node) -> str | Location:
+        """Return what can be assigned to: a register's name, or an object in memory."""
         match node:
             case str():
-                return (self._cells[node],) if node in self._cells else node
-            case Operator("*", (Operator("&", (str(name),)),)) if name in self._locals:
+                return self.location(node) if node in self.variables.escaped else node
+            case Operator("*", (Operator("&", (str(name),)),)) if name in self.variables.locals:
                 # The `&expected` of a compare-exchange needs no memory.
                 return self.place(name)
             case Operator("*", (pointer,)):
-                return (self.pointer(pointer),)
+                return self.pointed_to(pointer)
         raise InputError("expected a variable, or a location such as *x")
 
-    def fetch(self, place: str | tuple[Expr]) -> Expr:
+    def location(self, node: Node) -> Location:
+        """Return an object in memory. A local variable is moved there."""
+        place = node if isinstance(node, str) else self.place(node)
+        if not isinstance(place, str):
+            return place
+        self.variables.escape(place)
+        return Location(local_address(self._thread, place), self.variables.type_of(place))
+
+    def fetch(self, place: str | Location) -> Typed:
         if isinstance(place, str):
-            return self.code.read(place)
+            return Typed(self.code.read(place), self.variables.type_of(place))
         result = self.code.result()
-        self.code.add(load(result.name, place[0], tags=self.dialect.plain_read))
-        return result
+        self.code.add(load(result.name, place.address, tags=self.dialect.plain_read))
+        return self.loaded(place, result)
 
-    def _put(self, place: str | tuple[Expr], value: Expr) -> Expr:
+    def _put(self, place: str | Location, value: Typed) -> Typed:
         if isinstance(place, str):
-            self._locals.add(place)
-            self.code.write(place, value)
-            return Reg(place)
-        self.code.add(store(place[0], value, tags=self.dialect.plain_write))
-        return value
+            _check_size(value)
+            target = self.variables.assign(place, value.type)
+            self.code.write(place, self.arithmetic.converted(value, target))
+            return Typed(Reg(place), target)
+        stored = self.arithmetic.converted(value, place.type)
+        self.code.add(store(place.address, stored, tags=self.dialect.plain_write))
+        return Typed(stored, place.type)
 
-    def _wrapped(self, value: Expr) -> Expr:
-        return signed(value, self.dialect.bits) if self.dialect.bits else value
-
-    def arithmetic(self, sign: str, left: Expr, right: Expr) -> Expr:
-        if sign in (">", ">="):
-            return op(sign.replace(">", "<"), right, left)
-        if sign == "&~":
-            return op("&", left, op("^", right, -1))
-        result = op(sign, left, right)
-        return self._wrapped(result) if sign in ("+", "-", "*", "/", "<<") else result
-
-    def _operator(self, node: Operator) -> Expr | None:
+    def _operator(self, node: Operator) -> Typed | None:
         sign, (first, *rest) = node
         if sign in ASSIGNMENTS:
             place, value = self.place(first), self.value(rest[0])
             if sign != "=":
-                value = self.arithmetic(sign[:-1], self.fetch(place), value)
+                value = self.arithmetic.binary(sign[:-1], self.fetch(place), value)
+            if first in self.variables.escaped:
+                self.variables.assign(str(first), value.type)
+                place = self.location(first)
             return self._put(place, value)
         if sign in ("++", "--"):
             place = self.place(first)
-            before = self.code.kept(self.fetch(place))
-            self._put(place, self.arithmetic(sign[0], before, 1))
+            current = self.fetch(place)
+            before = Typed(self.code.kept(current.expr), current.type)
+            self._put(place, self.arithmetic.binary(sign[0], before, Typed(1)))
             return before
         if sign == ",":
             self.evaluate(first)
@@ -152,43 +177,39 @@ class Expressions:
             truth = Operator("!=", (rest[0], 0))
             return self._choice(first, truth, 0) if sign == "&&" else self._choice(first, 1, truth)
         if rest:
-            return self.arithmetic(sign, self.value(first), self.value(rest[0]))
+            return self.arithmetic.binary(sign, self.value(first), self.value(rest[0]))
         if sign == "*":
             return self.fetch(self.place(node))
         if sign == "&":
             return self._address_of(first)
-        operand = self.value(first)
-        if sign in ("+", "-"):
-            return self.arithmetic(sign, 0, operand)
-        return op("==", operand, 0) if sign == "!" else op("^", operand, -1)
+        return self.arithmetic.unary(sign, self.value(first))
 
-    def _address_of(self, node: Node) -> Expr:
-        if node in self._parameters:
+    def _address_of(self, node: Node) -> Typed:
+        if node in self.variables.parameters:
             raise InputError(f"the parameter {node} is an address already; drop the '&'")
-        self._check_declared(node)
-        return self.address(node)
+        if isinstance(node, str):
+            self.variables.check(node)
+        address, target = self.location(node)
+        return Typed(address, Pointer(target))
 
-    def address(self, node: Node) -> Expr:
-        """Return the address of a location, or of a local variable."""
-        place = self.place(node)
-        if not isinstance(place, str):
-            return place[0]
-        self.escaped.add(place)
-        return 0  # The thread is lowered again, with this variable in memory.
-
-    def _choice(self, condition: Node, then: Node, otherwise: Node) -> Expr:
+    def _choice(self, condition: Node, then: Node, otherwise: Node) -> Typed:
         """Evaluate one of two operands, after the condition."""
         code = self.code
         tested, result, skip, end = map(code.fresh, ("tested", "chosen", "else", "end"))
         with code.apart(), code.guarded():
-            code.write(tested, self.value(condition))
+            code.write(tested, self.value(condition).expr)
             code.unless(Reg(tested), skip, end)
-            code.write(result, depending(self.value(then), Reg(tested)))
+            first = self.value(then)
+            code.write(result, depending(first.expr, Reg(tested)))
             code.jump(end)
             code.label(skip)
-            code.write(result, depending(self.value(otherwise), Reg(tested)))
+            second = self.value(otherwise)
+            code.write(result, depending(second.expr, Reg(tested)))
         code.label(end)
-        return code.read(result)
+        chosen, target = code.read(result), common(first.type, second.type)
+        if first.type == second.type:
+            return Typed(chosen, target)
+        return self.arithmetic.wrapped(chosen, target)
 
     @contextmanager
     def expanding(self, call: Call) -> Iterator[None]:
@@ -198,7 +219,7 @@ class Expressions:
         yield
         self.depth -= 1
 
-    def _call(self, call: Call) -> Expr | None:
+    def _call(self, call: Call) -> Typed | None:
         dialect = self.dialect
         if macro := dialect.macros.get(call.name):
             if macro.expression is None:

@@ -9,9 +9,10 @@ from functools import partial
 
 from relmodel.base.errors import InputError
 from relmodel.formats.c.code import depending
-from relmodel.formats.c.expressions import Expressions, Primitive
+from relmodel.formats.c.expressions import Expressions, Location, Primitive
 from relmodel.formats.c.macros import arguments
 from relmodel.formats.c.syntax import Call, Node
+from relmodel.formats.c.types import Typed
 from relmodel.program.expressions import Expr, Reg, op
 from relmodel.program.instructions import (
     Assign,
@@ -81,35 +82,35 @@ class Kernel:
                 raise InputError(f"the bell file has no tag '{name}{hint}")
         return (*[f"'{name}" for name in annotations], "annot", *more)
 
-    def _load(self, lowering: Expressions, call: Call) -> Expr:
-        address = _location(lowering, *arguments(call, 1))
-        code, result = lowering.code, lowering.code.result()
+    def _load(self, lowering: Expressions, call: Call) -> Typed:
+        location = _location(lowering, *arguments(call, 1))
+        code, address, result = lowering.code, location.address, lowering.code.result()
         if call.annotations in (("deref",), ("lderef",)):
             read = load(result.name, address, tags=self._tags(_ONCE))
             code.add(*in_order(read, fence(*self._tags(("rb_dep",)))))
             code.sequence()
         else:
             code.add(load(result.name, address, tags=self._tags(call.annotations)))
-        return result
+        return lowering.loaded(location, result)
 
     def _store(self, lowering: Expressions, call: Call) -> None:
         target, value = arguments(call, 2)
-        tags = self._tags(call.annotations)
-        lowering.code.add(store(_location(lowering, target), lowering.value(value), tags=tags))
+        tags, location = self._tags(call.annotations), _location(lowering, target)
+        lowering.code.add(store(location.address, lowering.value_for(location, value), tags=tags))
 
     def _fence(self, lowering: Expressions, call: Call) -> None:
         arguments(call, 0)
         lowering.code.add(fence(*self._tags(call.annotations)))
 
-    def _srcu(self, lowering: Expressions, call: Call) -> Expr:
+    def _srcu(self, lowering: Expressions, call: Call) -> Typed:
         """Before Linux 6.4, a lock and its unlock were such events too, matched by a cookie."""
         target, *cookie = arguments(call, 2 if len(call.arguments) > 1 else 1)
-        emit = event(self._tags(call.annotations), lowering.pointer(target))
-        value = lowering.value(cookie[0]) if cookie else 0
+        emit = event(self._tags(call.annotations), lowering.pointed_to(target).address)
+        value = lowering.value(cookie[0]).expr if cookie else 0
         if call.annotations == ("srcu-lock",):
             value = zlib.crc32(lowering.code.fresh("cookie").encode()) >> 8
         lowering.code.add(emit._replace(keys=(("value", value),)))
-        return value
+        return Typed(value)
 
     def _read(self, call: Call, result: Reg, address: Expr, *, fails: bool = False) -> Emit:
         names = call.annotations
@@ -140,21 +141,25 @@ class Kernel:
         if fenced:
             code.sequence()
 
-    def _exchange(self, lowering: Expressions, call: Call) -> Expr:
+    def _exchange(self, lowering: Expressions, call: Call) -> Typed:
         target, value = arguments(call, 2)
-        address, new, old = lowering.pointer(target), lowering.value(value), lowering.code.result()
-        self._add(lowering, call, self._update(call, old, address, new))
-        return old
+        location = lowering.pointed_to(target)
+        new, read = lowering.value_for(location, value), lowering.code.result()
+        self._add(lowering, call, self._update(call, read, location.address, new))
+        return lowering.loaded(location, read)
 
-    def _modify(self, lowering: Expressions, call: Call) -> Expr:
+    def _modify(self, lowering: Expressions, call: Call) -> Typed:
         target, sign, value = arguments(call, 3)
         if sign not in ("+", "-", "&", "|", "^", "&~"):
             raise InputError(f"the second argument of {call.name} is one of + - & | ^ &~")
-        address, operand = lowering.pointer(target), lowering.value(value)
-        old = lowering.code.result()
-        new = lowering.arithmetic(str(sign), old, operand)
-        self._add(lowering, call, self._update(call, old, address, new))
-        return depending(old, operand) if call.name == "__atomic_fetch_op" else new
+        location, operand = lowering.pointed_to(target), lowering.value(value)
+        read = lowering.code.result()
+        old = lowering.loaded(location, read)
+        new = lowering.modified(str(sign), old, operand)
+        self._add(lowering, call, self._update(call, read, location.address, new.expr))
+        if call.name == "__atomic_fetch_op":
+            return Typed(depending(old.expr, operand.expr), old.type)
+        return new
 
     def _conditional(
         self, lowering: Expressions, call: Call, old: Reg, address: Expr, new: Expr, succeeds: Expr
@@ -162,26 +167,37 @@ class Kernel:
         failure = self._read(call, old, address, fails=True), Assume(op("not", succeeds))
         self._add(lowering, call, self._update(call, old, address, new, succeeds), failure)
 
-    def _compare_exchange(self, lowering: Expressions, call: Call) -> Expr:
+    def _compare_exchange(self, lowering: Expressions, call: Call) -> Typed:
         target, *values = arguments(call, 3)
-        address, (expected, new) = lowering.pointer(target), map(lowering.value, values)
-        old = lowering.code.result()
-        self._conditional(lowering, call, old, address, new, op("==", old, expected))
+        location = lowering.pointed_to(target)
+        expected, new = (lowering.value_for(location, value) for value in values)
+        read = lowering.code.result()
+        old = lowering.loaded(location, read)
+        self._conditional(lowering, call, read, location.address, new, op("==", old.expr, expected))
         return old
 
-    def _add_unless(self, lowering: Expressions, call: Call) -> Expr:
+    def _add_unless(self, lowering: Expressions, call: Call) -> Typed:
         target, *values = arguments(call, 3)
-        address, (step, unless) = lowering.pointer(target), map(lowering.value, values)
-        old = lowering.code.result()
-        new, succeeds = lowering.arithmetic("+", old, step), op("!=", old, unless)
-        self._conditional(lowering, call, old, address, new, succeeds)
-        return succeeds
+        location = lowering.pointed_to(target)
+        step, unless = (lowering.value_for(location, value) for value in values)
+        read = lowering.code.result()
+        old = lowering.loaded(location, read)
+        new, succeeds = (
+            lowering.modified("+", old, Typed(step, old.type)),
+            op("!=", old.expr, unless),
+        )
+        self._conditional(lowering, call, read, location.address, new.expr, succeeds)
+        return Typed(succeeds)
 
 
-def _location(lowering: Expressions, node: Node) -> Expr:
+def _location(lowering: Expressions, node: Node) -> Location:
     if isinstance(node, str):
         raise InputError(f"expected a location such as *{node}, found the variable {node}")
-    return lowering.address(node)
+    return lowering.location(node)
+
+
+def _lock_address(lowering: Expressions, call: Call) -> Expr:
+    return lowering.pointed_to(*arguments(call, 1)).address
 
 
 def _acquire(address: Expr) -> Operations:
@@ -189,19 +205,19 @@ def _acquire(address: Expr) -> Operations:
 
 
 def _lock(lowering: Expressions, call: Call) -> None:
-    lowering.code.add(*_acquire(lowering.pointer(*arguments(call, 1))))
+    lowering.code.add(*_acquire(_lock_address(lowering, call)))
 
 
 def lock_event(tags: tuple[str, ...], lowering: Expressions, call: Call) -> None:
-    lowering.code.add(event(tags, lowering.pointer(*arguments(call, 1))))
+    lowering.code.add(event(tags, _lock_address(lowering, call)))
 
 
-def _probe(outcomes: tuple[str | None, str], lowering: Expressions, call: Call) -> Expr:
+def _probe(outcomes: tuple[str | None, str], lowering: Expressions, call: Call) -> Typed:
     """Look at a lock. The events that give 1 and 0 have these tags; None takes the lock.
 
     As in herd7, a dependency starts at such an event only once its result is in a variable.
     """
-    code, address = lowering.code, lowering.pointer(*arguments(call, 1))
+    code, address = lowering.code, _lock_address(lowering, call)
     result, dependency = code.deferred()
     ways = []
     for value, tag in zip((1, 0), outcomes, strict=True):
@@ -212,4 +228,4 @@ def _probe(outcomes: tuple[str | None, str], lowering: Expressions, call: Call) 
         ways.append((*events, Assign(result.name, value)))
     code.add(Either(tuple(ways)))
     code.sequence()
-    return result
+    return Typed(result)

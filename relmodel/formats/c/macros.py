@@ -10,7 +10,17 @@ from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.source import Source
 from relmodel.base.tokens import blank_comments
 from relmodel.formats.c.parser import Parser
-from relmodel.formats.c.syntax import Block, Branch, Call, Evaluate, Loop, Node, Operator, exits
+from relmodel.formats.c.syntax import (
+    Block,
+    Branch,
+    Call,
+    Cast,
+    Evaluate,
+    Loop,
+    Node,
+    Operator,
+    exits,
+)
 
 _COMMENTS = re.compile(r"/\*|//")
 
@@ -59,6 +69,8 @@ def expand(node: Node, bound: Mapping[str, Node]) -> Node:
         return Operator(node.sign, tuple([expand(x, bound) for x in node.operands]))
     if isinstance(node, Call):
         return Call(node.name, node.annotations, tuple([expand(x, bound) for x in node.arguments]))
+    if isinstance(node, Cast):
+        return Cast(node.type, expand(node.operand, bound))
     return node
 
 

@@ -3,33 +3,39 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.source import Source
-from relmodel.base.tokens import Tokens, integer
+from relmodel.base.tokens import END, Tokens, integer
 from relmodel.formats.c.syntax import (
     Block,
     Branch,
     Call,
+    Cast,
+    Declare,
     Evaluate,
     Leave,
     Loop,
     Node,
+    Numeral,
     Operator,
     Place,
     Statement,
 )
+from relmodel.formats.c.types import CType, Pointer, literal_type
+from relmodel.formats.litmus.types import INT, TYPE_WORDS, read_type
 
 _TOKEN = re.compile(r"\w+|<<=?|>>=?|\+\+|--|->|&&|\|\||[-+*/%&|^<>=!]=|\S", re.ASCII)
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII).fullmatch
 _OCTAL = re.compile(r"0[0-9]+").fullmatch
-_TYPE = re.compile(
-    r"""void|char|short|int|long|signed|unsigned|bool|_Bool|const|volatile|register|_Atomic|struct
-      | (?:atomic_)?(?:u?int(?:8|16|32|64|ptr)|size)_t | __u?int128(?:_t)? | spinlock_t | mtx_t
-      | atomic(?:64|_long)?_t | atomic_(?:u?(?:char|short|int|l?long)|bool|flag) | uint""",
-    re.VERBOSE,
-).fullmatch
-_BOOLEAN = frozenset({"bool", "_Bool"})
+_SUFFIX = re.compile(r"u?l{0,2}|l{1,2}u").fullmatch
+#: Words in a type that do not bear on its values, among them OpenCL's memory spaces.
+_IGNORED = frozenset({
+    "const", "volatile", "restrict", "__restrict", "__restrict__", "__rcu",
+    "global", "__global", "local", "__local", "private", "__private", "constant", "__constant",
+})  # fmt: skip
+_TYPE_WORDS = TYPE_WORDS | {"void", "atomic"} | _IGNORED
 _CONSTANTS = {"true": 1, "false": 0, "NULL": 0}
 #: herd7 reserves only these, and published tests have a variable named `continue`.
 _RESERVED = frozenset({"if", "else", "while"})
@@ -38,16 +44,18 @@ _UNSUPPORTED = frozenset({"goto", "switch", "typedef", "static", "sizeof", "asm"
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
 _BINDING = {sign: level for level, signs in enumerate(_LEVELS, 1) for sign in signs.split()}
 ASSIGNMENTS = frozenset({"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="})
+_AFTER_A_VARIABLE = ASSIGNMENTS | {"++", "--", "[", ";"} | set(_BINDING) - {"*", "<"}
+#: The starts and ends of `_Atomic(int)` and `atomic<int>`.
+_WRAPPERS = {("_Atomic", "("): ")", ("atomic", "<"): ">"}
 
 
 class Parser:
-    def __init__(self, source: Source, text: str) -> None:
+    def __init__(self, source: Source, text: str, variables: Iterable[str] = ()) -> None:
         """`text` is the source's text with its comments blanked."""
         self.tokens = Tokens(source, _TOKEN, text)
         self._text = text
-        self._booleans: set[str] = set()
-        #: The local variables met so far.
-        self.declared: set[str] = set()
+        #: The variables met so far. One may hide a type such as `s8`.
+        self.variables = set(variables)
 
     def name(self) -> str:
         if not _NAME(self.tokens.next) or self.tokens.next in _RESERVED:
@@ -91,7 +99,7 @@ class Parser:
 
     def _simple(self) -> Block:
         tokens, first = self.tokens, self.tokens.index
-        if _TYPE(tokens.next):
+        if self._is_type(0):
             return self._declaration()
         if _NAME(tokens.next) and _NAME(tokens.peek(1)) and tokens.next not in _UNSUPPORTED:
             raise UnsupportedError(f"the type '{tokens.next[:40]}'", tokens.span())
@@ -140,46 +148,85 @@ class Parser:
         tokens.expect(")")
         return (*start, Loop(self._place(first), condition, self._statement(), step))
 
-    def _type(self) -> bool:
-        """Skip a type up to its stars, and return whether it is `bool`."""
-        tokens, boolean = self.tokens, False
-        while _TYPE(tokens.next):
-            word = tokens.take()
-            boolean |= word in _BOOLEAN
-            if word == "struct":
-                self.name()
-            elif word == "_Atomic" and tokens.accept("("):
-                with tokens:
-                    boolean = self._type() & (not self._stars())
-                tokens.expect(")")
-        return boolean
+    def _is_type(self, ahead: int) -> bool:
+        """Whether a token is part of a type. A variable needs no declaration to be called `u8`."""
+        word = self.tokens.peek(ahead)
+        if word not in _TYPE_WORDS or word in self.variables:
+            return False
+        if self.tokens.peek(ahead + 1) in _AFTER_A_VARIABLE:
+            self.variables.add(word)
+        return word not in self.variables
 
-    def _stars(self) -> bool:
-        first = self.tokens.index
-        while self.tokens.next in ("*", "const", "volatile"):
-            self.tokens.take()
-        return self.tokens.index > first
+    def _type(self) -> CType | None:
+        """Read a type up to its stars. None stands for `void`."""
+        tokens, first, words = self.tokens, self.tokens.index, list[str]()
+        inner: list[CType | None] = []
+        # In `int u8;` the second word is the variable.
+        while tokens.next in _TYPE_WORDS and not (words and self._is_declared_name()):
+            word = tokens.take()
+            if closer := _WRAPPERS.get((word, tokens.next)):
+                tokens.take()
+                with tokens:
+                    inner.append(self._stars(self._type()))
+                tokens.expect(closer)
+            elif word == "struct":
+                words += word, self.name()
+            elif word not in _IGNORED:
+                words.append(word)
+        if inner or words == ["void"]:
+            return inner[0] if inner else None
+        if not words and _NAME(tokens.next) and (tokens.peek(1) == "*" or _NAME(tokens.peek(1))):
+            raise UnsupportedError(f"the type '{tokens.next[:40]}'", tokens.span())
+        if (found := read_type(words)) is None:
+            raise InputError(f"'{' '.join(words)}' is not a type", tokens.span(first))
+        return found
+
+    def _is_declared_name(self) -> bool:
+        return self.tokens.peek(1) in ("=", ";", ",", "[", END)
+
+    def _stars(self, base: CType | None) -> CType | None:
+        tokens = self.tokens
+        while tokens.next in ("*", "_Atomic") or (
+            tokens.next in _IGNORED and not self._is_declared_name()
+        ):
+            if tokens.take() == "*":
+                base = Pointer(base)
+        return base
+
+    def parameter(self) -> tuple[str, Pointer]:
+        """Read a whole text such as `int *x` or `int x[2]`, which mean the same."""
+        tokens = self.tokens
+        declared = self._stars(self._type())
+        name = self.name()
+        if tokens.accept("["):
+            # A length, `static` and qualifiers make no difference to a parameter.
+            while tokens.next not in ("]", END):
+                tokens.take()
+            tokens.expect("]")
+            declared = Pointer(declared)
+        if tokens.next == "[":
+            raise UnsupportedError("arrays of arrays", tokens.span())
+        if tokens.next or not isinstance(declared, Pointer):
+            message = "expected a pointer to a shared variable, such as 'int *x'"
+            raise InputError(message, tokens.span(0))
+        return name, declared
 
     def _declaration(self) -> Block:
         tokens, first = self.tokens, self.tokens.index
-        boolean, statements = self._type(), []
+        base, statements = self._type(), list[Statement]()
         while True:
-            is_pointer, name = self._stars(), self.name()
-            self.declared.add(name)
-            (self._booleans.add if boolean and not is_pointer else self._booleans.discard)(name)
+            declared, name = self._stars(base), self.name()
+            if declared is None:
+                raise InputError(f"'{name}' cannot be void", tokens.span(first))
             if tokens.next == "[":
                 raise UnsupportedError("local arrays", tokens.span())
-            if tokens.accept("="):
-                assignment = self._assigned("=", name, self._assignment())
-                statements.append(Evaluate(self._place(first), assignment))
+            self.variables.add(name)
+            value = self._assignment() if tokens.accept("=") else None
+            statements.append(Declare(place := self._place(first), name, declared))
+            if value is not None:
+                statements.append(Evaluate(place, Operator("=", (name, value))))
             if not tokens.accept(","):
                 return tuple(statements)
-
-    def _assigned(self, sign: str, target: Node, value: Node) -> Node:
-        if target in self._booleans:
-            value = value if sign == "=" else Operator(sign[:-1], (target, value))
-            return Operator("=", (target, Operator("!=", (value, 0))))
-        return Operator(sign, (target, value))
 
     def _parenthesised(self) -> Node:
         self.tokens.expect("(")
@@ -199,7 +246,7 @@ class Parser:
         with tokens:
             left = self._binary(1)
             if tokens.next in ASSIGNMENTS:
-                return self._assigned(tokens.take(), left, self._assignment())
+                return Operator(tokens.take(), (left, self._assignment()))
             if tokens.accept("?"):
                 then = self.expression()
                 tokens.expect(":")
@@ -222,15 +269,15 @@ class Parser:
             with tokens:
                 operand = self._unary()
             if len(sign) == 2:
-                return self._assigned(sign[0] + "=", operand, 1)
+                return Operator(sign[0] + "=", (operand, 1))
             return Operator(sign, (operand,))
-        if sign == "(" and _TYPE(tokens.peek(1)):
+        if sign == "(" and self._is_type(1):
             tokens.take()
-            boolean = self._type() & (not self._stars())
+            target = self._stars(self._type())
             tokens.expect(")")
             with tokens:
                 operand = self._unary()
-            return Operator("!=", (operand, 0)) if boolean else operand
+            return Cast(target, operand) if target else operand
         return self._postfix(self._primary())
 
     def _postfix(self, operand: Node) -> Node:
@@ -265,17 +312,18 @@ class Parser:
             return Call(word, annotations, tuple(arguments))
         return Call(word, annotations, ()) if annotations else _CONSTANTS.get(word, word)
 
-    def _number(self) -> int:
+    def _number(self) -> int | Numeral:
         tokens = self.tokens
         digits = tokens.next.rstrip("uUlL")
-        value = integer(digits)
-        if value is None:
+        value, suffix = integer(digits), tokens.next[len(digits) :].lower()
+        if value is None or not _SUFFIX(suffix):
             raise tokens.expected("an expression")
         if _OCTAL(digits) and value > 7:
             message = f"{digits} is octal to C, but decimal to herd7; drop the leading 0"
             raise UnsupportedError(message, tokens.span())
         tokens.take()
-        return value
+        spelt = literal_type(value, suffix, digits.isdigit())
+        return value if spelt == INT else Numeral(value, spelt)
 
     def _argument(self) -> Node:
         """The kernel's primitives also take a bare operator, which is kept as a name."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import lru_cache
+from math import inf
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
@@ -13,9 +14,12 @@ from relmodel.base.tokens import blank_comments
 from relmodel.formats.c.expressions import Dialect, Expressions, local_address
 from relmodel.formats.c.parser import Parser
 from relmodel.formats.c.statements import Statements
+from relmodel.formats.c.types import CType, Pointer, mixed_sizes, promoted
+from relmodel.formats.c.variables import Variables
 from relmodel.formats.litmus.columns import assemble
 from relmodel.formats.litmus.frame import Frame, read_frame
-from relmodel.formats.litmus.initial import INT, Initial, Syntax, Type, read_value, stride
+from relmodel.formats.litmus.initial import Initial, Syntax, read_value
+from relmodel.formats.litmus.types import INT, POINTER, UNBOUNDED, Type
 from relmodel.program.architecture import Architecture
 from relmodel.program.expressions import Address, Value
 from relmodel.program.instructions import Instruction
@@ -28,31 +32,55 @@ _BRACE = re.compile(r"[{}]")
 _GAP = re.compile(r"[\s;]*")
 _HEADING = re.compile(r"(?:void\b[\s*]*)?[Pp]([0-9]{1,6})\b([^(){}]*)")
 _PARAMETERS = re.compile(r"\(([^{};]*)\)\s*(?=\{)")
-_PARAMETER = re.compile(r"([\w\s*()<>]*\*)[\s*]*(?:(?:const|volatile)\s+)*([A-Za-z_]\w*)\s*", re.A)
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _DARTAGNAN_ADDRESS = re.compile(r"\*?\s*\(\s*(&\s*\w+)\s*\)")
+_SUFFIX = re.compile(r"\b(0[xX][0-9a-fA-F]+|[0-9]+)[uUlL]{1,3}\b")
 _LONGEST_PARAMETER = 200
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: Pointer
+    #: The words of its type, qualifiers included.
+    words: tuple[str, ...]
 
 
 class Function(NamedTuple):
     offset: int
     #: What stands between the thread's name and its parameters.
     heading: str
-    #: The words of each parameter's type.
-    parameters: Mapping[str, list[str]]
+    parameters: tuple[Parameter, ...]
     body: slice
 
 
 class _Lowered(NamedTuple):
     code: tuple[Instruction, ...]
     offsets: list[int]
-    #: The locals that live in memory.
-    cells: Mapping[str, Address]
+    variables: Variables
 
 
 def _value(text: str) -> Value | None:
+    if text in ("true", "false"):
+        return int(text == "true")
     match = _DARTAGNAN_ADDRESS.fullmatch(text)
-    return read_value(match[1] if match else text)
+    return read_value(match[1] if match else _SUFFIX.sub(r"\1", text))
+
+
+def _fits(value: int, bits: int) -> bool:
+    """Whether a number is a value of the signed or the unsigned type of some width."""
+    return -1 << bits - 1 <= value < 1 << bits
+
+
+def _equal_value(place: Type, constant: Value) -> Value:
+    """As in C, -1 equals the largest `unsigned`, but 256 equals no `unsigned char`."""
+    if isinstance(constant, int) and place.bits >= INT.bits and _fits(constant, place.bits):
+        return place.cast(constant)
+    return constant
+
+
+def _one_element(_: Type) -> int:
+    """Addresses count elements, as C's pointer arithmetic does."""
+    return 1
 
 
 def _register(word: str) -> str | None:
@@ -108,39 +136,52 @@ def _functions(frame: Frame) -> Iterator[Function]:
                 break
         else:
             raise InputError("this '{' is never closed", source.at(listed.end()))
-        parameters = dict(_parameters(listed[1], source, listed.start(1)))
+        parameters = tuple(_parameters(listed[1], source, listed.start(1)))
         yield Function(position, heading[2].strip(), parameters, slice(listed.end(), brace.end()))
         position, number = _skip(text, brace.end()), number + 1
 
 
-def _parameters(text: str, source: Source, offset: int) -> Iterator[tuple[str, list[str]]]:
+def _parameters(text: str, source: Source, offset: int) -> Iterator[Parameter]:
     for part in text.split(","):
-        if (written := part.strip()) not in ("", "void"):
-            match = len(written) < _LONGEST_PARAMETER and _PARAMETER.fullmatch(written)
-            if not match:
-                at = source.at(offset + part.index(written))
-                raise InputError("expected a pointer to a shared variable, such as 'int *x'", at)
-            yield match[2], _NAME.findall(match[1])
+        if part.strip() not in ("", "void"):
+            try:
+                yield _parameter(part)
+            except RelmodelError as error:
+                raise _moved(error, source, offset) from None
         offset += len(part) + 1
+
+
+@lru_cache(maxsize=1024)
+def _parameter(text: str) -> Parameter:
+    source = Source("", text)
+    if len(text.strip()) > _LONGEST_PARAMETER:
+        raise UnsupportedError("a parameter of this length", source.at(0))
+    name, declared = Parser(source, text).parameter()
+    return Parameter(name, declared, tuple(_NAME.findall(text.partition("[")[0])[:-1]))
 
 
 @lru_cache(maxsize=4096)
 def _lower(
-    text: str, dialect: Dialect, parameters: tuple[str, ...], given: tuple[str, ...], thread: int
+    text: str,
+    dialect: Dialect,
+    parameters: tuple[Parameter, ...],
+    given: tuple[tuple[str, CType | None], ...],
+    thread: int,
 ) -> _Lowered:
-    """Positions are within `text`. `given` are the variables that the initial state sets."""
-    source = Source("", text)
-    parser = Parser(source, text)
-    body, cells = parser.block(), dict[str, Address]()
+    """Positions are within `text`. `given` are the locals of the initial state, and their types."""
+    source, pointers = Source("", text), {x.name: x.type for x in parameters}
+    parser = Parser(source, text, [*pointers, *dict(given)])
+    body = parser.block()
+    variables = Variables(pointers, parser.variables, {name: x for name, x in given if x})
     while True:
-        lowering = Expressions(dialect, set(parameters), parser.declared.union(given), cells)
+        lowering = Expressions(dialect, variables, thread)
         try:
             Statements(lowering).thread(body)
         except RelmodelError as error:
             raise error.at(source.at(lowering.code.place.offset)) from None
-        if not lowering.escaped:
-            return _Lowered(tuple(lowering.code.instructions), lowering.code.offsets, cells)
-        cells = cells | {name: local_address(thread, name) for name in sorted(lowering.escaped)}
+        if not variables.stale:
+            return _Lowered(tuple(lowering.code.instructions), lowering.code.offsets, variables)
+        variables.restart()
 
 
 def read_outline(source: Source) -> tuple[Frame, list[Function]]:
@@ -155,48 +196,86 @@ def read_outline(source: Source) -> tuple[Frame, list[Function]]:
 def read_test(
     frame: Frame, functions: list[Function], architecture: Architecture, dialect: Dialect
 ) -> Test:
-    syntax = Syntax(_register, Type(dialect.bits, True), _value, rank=str)
+    syntax = Syntax(_register, UNBOUNDED, _value, str, _one_element, _equal_value)
     initial, threads = Initial(frame, syntax), []
-    try:
-        initial.memory = {x: dialect.fitted(value) for x, value in initial.memory.items()}
-        for values in initial.registers.values():
-            values |= {x: dialect.fitted(value) for x, value in values.items()}
-    except RelmodelError as error:
-        raise error.at(frame.source.at(frame.init.start)) from None
+    _type_shared_variables(frame, initial, functions, dialect)
     cells: dict[tuple[int | None, object], Address] = {}
     for number, registers in enumerate(initial.thread_registers(len(functions))):
         _, _, parameters, body = functions[number]
-        given = dict(registers)
+        values = dict(registers)
+        given = _given_locals(initial, number, values)
         try:
-            lowered = _lower(frame.text[body], dialect, tuple(parameters), tuple(given), number)
+            lowered = _lower(frame.text[body], dialect, parameters, given, number)
         except RelmodelError as error:
             raise _moved(error, frame.source, body.start) from None
-        for name, address in lowered.cells.items():
-            cells[number, name] = address
-            initial.memory[address] = given.get(name, 0)
-        given |= {name: Address(name) for name in parameters}
+        variables = lowered.variables
+        for name, final in variables.types.items():
+            types = [
+                dialect.arithmetic.storage(x) for x in variables.declarations.get(name, [final])
+            ]
+            if name in values:
+                values[name] = _initial_value(frame, values[name], types[0])
+            initial.types.setdefault((number, name), _shown_as(types))
+        for name in sorted(variables.escaped):
+            cells[number, name] = address = local_address(number, name)
+            initial.memory[address] = values.get(name, 0)
+        values |= {x.name: Address(x.name) for x in parameters}
         offsets = [body.start + offset for offset in lowered.offsets]
-        threads.append(Thread(lowered.code, offsets, tuple(given.items())))
+        threads.append(Thread(lowered.code, offsets, tuple(values.items())))
     test = assemble(frame, architecture, syntax, initial, threads)
     test.observed = [
         x._replace(thread=None, place=cells[x.thread, x.place]) if x[1:3] in cells else x
         for x in test.observed
     ]
     test.sizes = {}
-    if initial.lengths:
-        _count_in_elements(test, initial)
     return test
 
 
-def _count_in_elements(test: Test, initial: Initial) -> None:
-    """Pointer arithmetic in C counts elements, where the initial state counts bytes."""
+def _given_locals(
+    initial: Initial, thread: int, values: dict[str, Value]
+) -> tuple[tuple[str, CType | None], ...]:
+    """Return the locals that the initial state mentions, with the types that it declares."""
+    given: dict[str, CType | None] = dict.fromkeys(values)
+    for (owner, name), declared in initial.types.items():
+        if owner == thread:
+            given[name] = (
+                Pointer(None) if declared == POINTER else declared if declared.bits else None
+            )
+    return tuple(given.items())
 
-    def scaled(address: Address) -> Address:
-        size = stride(initial.types.get((None, address.name), INT))
-        return address._replace(offset=address.offset // size)
 
-    test.memory = {scaled(address): value for address, value in test.memory.items()}
-    test.observed = [
-        x._replace(place=scaled(x.place)) if isinstance(x.place, Address) else x
-        for x in test.observed
-    ]
+def _shown_as(types: list[Type]) -> Type:
+    """A local that is declared with several types holds a value of one of them."""
+    return types[0] if len(set(types)) == 1 else UNBOUNDED
+
+
+def _type_shared_variables(
+    frame: Frame, initial: Initial, functions: list[Function], dialect: Dialect
+) -> None:
+    """Give a variable that the initial state does not declare the widest type of its parameters."""
+    targets: dict[str, list[CType]] = {}
+    for function in functions:
+        for name, pointer, _ in function.parameters:
+            if pointer.target:
+                if any(mixed_sizes(pointer.target, x) for x in targets.get(name, ())):
+                    message = f"mixed-size accesses: another thread gives {name} another size"
+                    raise UnsupportedError(message, frame.source.at(function.offset))
+                targets.setdefault(name, []).append(pointer.target)
+    widest = {
+        name: max(map(dialect.arithmetic.storage, types), key=lambda x: x.bits or inf)
+        for name, types in targets.items()
+        if (None, name) not in initial.types
+    }
+    initial.types |= {(None, name): x for name, x in widest.items()}
+    for address, value in initial.memory.items():
+        if address.name in widest:
+            initial.memory[address] = _initial_value(frame, value, widest[address.name])
+
+
+def _initial_value(frame: Frame, value: Value, declared: Type) -> Value:
+    """Convert a value to a type that the initial state itself does not state."""
+    bits = promoted(declared).bits
+    if isinstance(value, int) and declared.bits and not _fits(value, bits):
+        message = f"the initial value {value} needs more than {bits} bits; declare a wider type"
+        raise InputError(message, frame.source.at(frame.init.start))
+    return declared.cast(value)

@@ -5,7 +5,17 @@ from __future__ import annotations
 from relmodel.base.errors import InputError
 from relmodel.formats.c.expressions import Expressions
 from relmodel.formats.c.macros import expand_block
-from relmodel.formats.c.syntax import Block, Branch, Call, Evaluate, Leave, Loop, Place, exits
+from relmodel.formats.c.syntax import (
+    Block,
+    Branch,
+    Call,
+    Declare,
+    Evaluate,
+    Leave,
+    Loop,
+    Place,
+    exits,
+)
 
 
 class Statements:
@@ -31,6 +41,8 @@ class Statements:
             self._begin(statement.place)
             self._expressions.count_node()
             match statement:
+                case Declare(_, name, declared):
+                    self._expressions.variables.declare(name, declared)
                 case Evaluate():
                     self._evaluate(statement)
                 case Branch():
@@ -62,7 +74,7 @@ class Statements:
         code = self._code
         end = code.fresh("end")
         skip = code.fresh("else") if branch.otherwise else end
-        condition = self._expressions.value(branch.condition)
+        condition = self._expressions.value(branch.condition).expr
         with code.guarded():
             code.unless(condition, skip, self._rejoin(branch, end))
             self._block(branch.then)
@@ -79,7 +91,7 @@ class Statements:
 
         def test() -> None:
             self._begin(loop.place)
-            code.unless(self._expressions.value(loop.condition), end, until)
+            code.unless(self._expressions.value(loop.condition).expr, end, until)
 
         self._targets = {**outer, "break": end, "continue": step}
         with code.guarded(loop=True):

@@ -1,8 +1,10 @@
-"""The syntax tree of C code. Types and casts leave no trace in it."""
+"""The syntax tree of C code."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
+
+from relmodel.formats.c.types import CType
 
 
 class Operator(NamedTuple):
@@ -19,8 +21,20 @@ class Call(NamedTuple):
     arguments: tuple[Node, ...]
 
 
+class Cast(NamedTuple):
+    type: CType
+    operand: Node
+
+
+class Numeral(NamedTuple):
+    """A constant whose type is not `int`."""
+
+    value: int
+    type: CType
+
+
 #: A string is a name.
-Node = int | str | Operator | Call
+Node = int | str | Numeral | Operator | Call | Cast
 
 
 class Place(NamedTuple):
@@ -28,6 +42,12 @@ class Place(NamedTuple):
 
     offset: int
     text: str
+
+
+class Declare(NamedTuple):
+    place: Place
+    name: str
+    type: CType
 
 
 class Evaluate(NamedTuple):
@@ -60,7 +80,7 @@ class Leave(NamedTuple):
     keyword: str
 
 
-Statement = Evaluate | Branch | Loop | Leave
+Statement = Declare | Evaluate | Branch | Loop | Leave
 Block = tuple[Statement, ...]
 
 

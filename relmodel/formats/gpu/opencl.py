@@ -14,6 +14,7 @@ from relmodel.formats.c.expressions import Dialect, Expressions
 from relmodel.formats.c.macros import arguments
 from relmodel.formats.c.reader import Function, read_outline, read_test
 from relmodel.formats.c.syntax import Call, Node, Operator
+from relmodel.formats.c.types import Arithmetic
 from relmodel.formats.gpu.dartagnan import Level, common_names, scope_names, thread_scopes
 from relmodel.formats.gpu.dartagnan.barriers import barrier, barrier_names, drop_hangs
 from relmodel.program.architecture import Architecture, event_set
@@ -92,7 +93,7 @@ _PRIMITIVES |= {
     "barrier": _barrier,
     "work_group_barrier": _barrier,
 }
-_DIALECT = Dialect(_PRIMITIVES, macros={}, bits=0, plain_write=("WI",))
+_DIALECT = Dialect(_PRIMITIVES, {}, Arithmetic(), plain_write=("WI",))
 
 
 def _scopes(function: Function, source: Source) -> tuple[tuple[str, Hashable], ...]:
@@ -106,7 +107,7 @@ def _scopes(function: Function, source: Source) -> tuple[tuple[str, Hashable], .
 def _location_tags(functions: list[Function]) -> dict[str, frozenset[str]]:
     tags: dict[str, frozenset[str]] = {}
     for function in functions:
-        for name, words in function.parameters.items():
+        for name, _, words in function.parameters:
             found = [_SPACES[word] for word in words if word in _SPACES] or ["GENERIC"]
             if not any(word.lower().lstrip("_").startswith("atomic") for word in words):
                 found.append("NAL")

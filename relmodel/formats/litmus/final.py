@@ -10,7 +10,8 @@ from typing import NamedTuple
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
 from relmodel.base.tokens import END, Tokens, integer
 from relmodel.formats.litmus.frame import Frame
-from relmodel.formats.litmus.initial import Initial, Syntax, Type, read_type, stride
+from relmodel.formats.litmus.initial import Initial, Syntax
+from relmodel.formats.litmus.types import Type, read_type
 from relmodel.program.expressions import Address, Expr, Slot, op, substitute
 from relmodel.program.litmus import Condition, Observed, Quantifier
 
@@ -162,7 +163,7 @@ class _Parser:
             for place in self._whole_array() or [self._place()]:
                 self._slot(place)
             if _NAME(tokens.next) and (declared := read_type([tokens.next])):
-                if declared != (place.bits, place.signed):
+                if declared[:2] != (place.bits, place.signed):
                     message = "a type in 'locations'; declare it in the initial state"
                     raise UnsupportedError(message, tokens.span())
                 tokens.take()
@@ -206,7 +207,7 @@ class _Parser:
                 raise InputError(f"'{word}' is not a register", tokens.span(at + 2))
             tokens.seek(at + 3)
             declared = self._initial.types.get((thread, register), self._syntax.default_type)
-            return Observed(f"{thread}:{register}", thread, register, *declared)
+            return Observed(f"{thread}:{register}", thread, register, *declared[:2])
         if tokens.accept("["):
             with tokens:
                 inner = self._place()
@@ -227,13 +228,12 @@ class _Parser:
             return self._element(name, index)
         self.mentioned.setdefault(name, at)
         declared = self._initial.types.get((None, name), self._syntax.default_type)
-        return Observed(f"[{name}]", None, Address(name), *declared)
+        return Observed(f"[{name}]", None, Address(name), *declared[:2])
 
     def _element(self, name: str, index: int) -> Observed:
         declared = self._initial.types.get((None, name), self._syntax.default_type)
-        return Observed(
-            f"{name}[{index}]", None, Address(name, index * stride(declared)), *declared
-        )
+        address = Address(name, index * self._syntax.stride(declared))
+        return Observed(f"{name}[{index}]", None, address, *declared[:2])
 
     def _proposition(self) -> _Formula:
         with self._tokens:
@@ -283,15 +283,16 @@ class _Parser:
         if sign not in ("=", "==", "!=", "<>", "<", "<=", ">", ">="):
             raise tokens.expected("'='")
         tokens.take()
-        value, text = self._operand(place)
+        by_order = sign in ("<", "<=", ">", ">=")
+        value, text = self._operand(None if by_order else place)
         left = self._slot(place) if number is None else number
-        if sign in ("<", "<=", ">", ">="):
+        if by_order:
             pair = (value, left) if ">" in sign else (left, value)
             return _Formula(op(sign.replace(">", "<"), *pair), f"{place.label}{sign}{text}")
         equal = _Formula(op("==", left, value), f"{place.label}={text}")
         return equal if sign[0] == "=" else _Formula(op("not", equal.expr), f"not ({equal.text})")
 
-    def _operand(self, place: Observed) -> tuple[Expr, str]:
+    def _operand(self, equal_to: Observed | None) -> tuple[Expr, str]:
         tokens, at = self._tokens, self._tokens.index
         if tokens.next == "[" or (tokens.peek(1) == ":" and _THREAD(tokens.next)):
             other = self._place()
@@ -306,4 +307,6 @@ class _Parser:
             raise tokens.expected("a number or an address")
         if isinstance(value, Address):
             self.mentioned.setdefault(value.name, at)
-        return Type(place.bits, place.signed).cast(value), str(value)
+        if equal_to is None:
+            return value, str(value)
+        return self._syntax.equal_value(Type(equal_to.bits, equal_to.signed), value), str(value)

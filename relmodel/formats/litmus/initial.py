@@ -11,53 +11,15 @@ from relmodel.base import limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.tokens import integer
 from relmodel.formats.litmus.frame import Frame
-from relmodel.program.expressions import Address, Value, compute
+from relmodel.formats.litmus.types import INT, UNBOUNDED, Type, read_type
+from relmodel.program.expressions import Address, Value
 
 #: Gives the name under which a register is kept and shown, or None if the word is not one.
 RegisterName = Callable[[str], str | None]
 
 
-class Type(NamedTuple):
-    #: 0 bits leave values as they are.
-    bits: int
-    signed: bool
-
-    def cast(self, value: Value) -> Value:
-        return (
-            compute("signed" if self.signed else "unsigned", (value, self.bits))
-            if self.bits
-            else value
-        )
-
-
-INT, POINTER, UNBOUNDED = Type(32, True), Type(0, False), Type(0, True)
-_BITS = {
-    "char": 8, "short": 16, "int": 32, "long": 64, "bool": 8, "_Bool": 8, "intptr_t": 64,
-    "size_t": 64, "atomic_t": 32, "atomic64_t": 64, "atomic_long_t": 64, "spinlock_t": 32,
-    "mtx_t": 32, "flag": 32, "ins_t": 32, "__int128": 128, "__int128_t": 128,
-    **{f"int{bits}_t": bits for bits in (8, 16, 32, 64, 128)},
-}  # fmt: skip
-_QUALIFIERS = frozenset({"const", "volatile", "_Atomic", "signed", "unsigned"})
-
-
-def read_type(words: list[str]) -> Type | None:
-    """Return the C type that words such as `unsigned long` or `int *` name, if any."""
-    if "*" in words:
-        return POINTER
-    names = [word for word in words if word not in _QUALIFIERS] or ["int"]
-    if names[0] == "struct":
-        return INT
-    name = names[0] if names[0] in _BITS else names[0].removeprefix("atomic_")
-    name = name.replace("__u", "u__")
-    unsigned = name not in _BITS and name.startswith("u")
-    bits = _BITS.get(name[1:] if unsigned else name)
-    if bits is None or not set(names[1:]) <= {"int", "long"}:
-        return None
-    return Type(bits, not (unsigned or "unsigned" in words))
-
-
 _VALUE = re.compile(r"&?\s*([A-Za-z_][\w.]*)(?:\s*([-+])\s*([0-9]{1,9}))?", re.ASCII)
-_WRAPPED = re.compile(r"ATOMIC(?:64|_LONG)?_INIT\s*\((.*)\)|\([\w\s*]+\)\s*(\S.*)")
+_WRAPPED = re.compile(r"ATOMIC(?:64|_LONG)?_INIT\s*\((.*)\)|\(([\w\s*]+)\)\s*(\S.*)")
 _ENTRY = re.compile(
     r"""(?P<type>(?:[A-Za-z_]\w*\s+|[A-Za-z_]\w*(?=\*)|\*\s*)*?)
         (?:P?(?P<thread>[0-9]{1,6})\s*:\s*(?P<register>%?[\w.]+) | (?P<shared>%\w+)
@@ -75,7 +37,9 @@ def read_value(text: str) -> Value | None:
     if (number := integer(text)) is not None:
         return number
     if text.count("(") <= limits.NESTING and (wrapped := _WRAPPED.fullmatch(text)):
-        return read_value((wrapped[1] or wrapped[2] or "").strip())
+        value = read_value((wrapped[1] or wrapped[3] or "").strip())
+        cast = wrapped[2] and read_type(wrapped[2].split())
+        return cast.cast(value) if cast and value is not None else value
     if text == "NULL":
         return 0
     if match := _VALUE.fullmatch(text):
@@ -88,6 +52,10 @@ def _by_number(register: str) -> object:
     return stem, int(rest[0]) if rest else -1, rest[1:]
 
 
+def _bytes(element: Type) -> int:
+    return element.bits // 8 or 8
+
+
 class Syntax(NamedTuple):
     """How one format writes its initial and final states."""
 
@@ -96,6 +64,10 @@ class Syntax(NamedTuple):
     value: Callable[[str], Value | None] = read_value
     #: Gives a key that puts registers in the order in which herd7 shows them.
     rank: Callable[[str], object] = _by_number
+    #: Gives the distance between the addresses of an array's elements.
+    stride: Callable[[Type], int] = _bytes
+    #: Gives the value that a place of some type has when a condition finds it equal to a constant.
+    equal_value: Callable[[Type, Value], Value] = Type.cast
 
 
 class _Entry(NamedTuple):
@@ -120,7 +92,7 @@ class Initial:
         self.types: dict[tuple[int | None, str], Type] = {}
         self.lengths: dict[str, int] = {}
         self._first_mention: dict[int, int] = {}
-        self._frame = frame
+        self._frame, self._syntax = frame, syntax
         offset, later = frame.init.start, []
         for text in frame.text[frame.init].split(";"):
             if entry := text.strip():
@@ -131,7 +103,7 @@ class Initial:
                     self._read(entry, syntax, offset + text.index(entry))
             offset += len(text) + 1
         for match, offset in later:
-            distance = int(match[2]) * stride(self.types.get((None, match[1]), INT))
+            distance = int(match[2]) * syntax.stride(self.types.get((None, match[1]), INT))
             self._read(f"{match.string[: match.start()]}={match[1]}+{distance}", syntax, offset)
 
     def _read(self, entry: str, syntax: Syntax, offset: int) -> None:
@@ -151,7 +123,7 @@ class Initial:
         elif is_array:
             self.lengths[name] = len(values)
             for i, value in enumerate(values):
-                self.memory[Address(name, i * stride(declared or INT))] = value
+                self.memory[Address(name, i * self._syntax.stride(declared or INT))] = value
         elif values or Address(name) not in self.memory:
             self.memory[Address(name)] = values[0] if values else 0
         if len(self.memory) > limits.EVENTS:
@@ -169,12 +141,8 @@ class Initial:
     def sizes(self) -> dict[str, int]:
         """The bytes of each variable that is declared with an integer type."""
         return {name: x.bits // 8 for (thread, name), x in self.types.items() if thread is None} | {
-            name: stride(self.types.get((None, name), INT)) for name in self.lengths
+            name: _bytes(self.types.get((None, name), INT)) for name in self.lengths
         }
-
-
-def stride(element: Type) -> int:
-    return element.bits // 8 or 8
 
 
 @lru_cache(maxsize=8192)

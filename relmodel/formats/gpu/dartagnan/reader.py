@@ -13,7 +13,8 @@ from relmodel.formats.gpu.dartagnan.barriers import drop_hangs
 from relmodel.formats.gpu.dartagnan.instructions import register_name
 from relmodel.formats.litmus.columns import Column, Lower, assemble, read_columns
 from relmodel.formats.litmus.frame import Frame
-from relmodel.formats.litmus.initial import UNBOUNDED, Initial, Syntax
+from relmodel.formats.litmus.initial import Initial, Syntax
+from relmodel.formats.litmus.types import UNBOUNDED
 from relmodel.program.architecture import Architecture
 from relmodel.program.expressions import Address
 from relmodel.program.litmus import Test, Thread

@@ -16,7 +16,8 @@ from relmodel.formats.gpu.gcn.targets import Target, target
 from relmodel.formats.gpu.gcn.waves import Wave, lower_wave
 from relmodel.formats.litmus.columns import Column, assemble, read_columns
 from relmodel.formats.litmus.frame import Frame, read_frame
-from relmodel.formats.litmus.initial import Initial, Syntax, Type
+from relmodel.formats.litmus.initial import Initial, Syntax
+from relmodel.formats.litmus.types import Type
 from relmodel.program.architecture import (
     ONE_EVENT_UPDATES,
     Architecture,

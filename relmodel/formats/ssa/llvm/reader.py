@@ -10,7 +10,8 @@ from relmodel.base.source import Source
 from relmodel.formats import Options
 from relmodel.formats.gpu.gcn.reader import check_lds_users
 from relmodel.formats.litmus.final import read_final
-from relmodel.formats.litmus.initial import Initial, Syntax, Type
+from relmodel.formats.litmus.initial import Initial, Syntax
+from relmodel.formats.litmus.types import Type
 from relmodel.formats.ssa.llvm.kernels import ORDERINGS, SCOPES, Body
 from relmodel.formats.ssa.llvm.module import Module, read_module
 from relmodel.program.architecture import ONE_EVENT_UPDATES, Architecture, event_set, same_scope
