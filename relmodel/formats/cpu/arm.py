@@ -8,18 +8,24 @@ from collections.abc import Callable
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.source import Source
 from relmodel.formats import Options
-from relmodel.formats.litmus.columns import read_test
-from relmodel.formats.litmus.frame import read_frame
-from relmodel.formats.litmus.operands import exactly, number, split_instruction, unknown_instruction
-from relmodel.formats.litmus.registers import (
-    Registers,
-    depending_on,
+from relmodel.formats.cpu.arm_flags import CONDITIONS, C, arithmetic_flags, result_flags
+from relmodel.formats.cpu.reservations import (
     load_exclusive,
     store_exclusive,
 )
+from relmodel.formats.litmus.columns import read_test
+from relmodel.formats.litmus.frame import read_frame
+from relmodel.formats.litmus.operands import exactly, number, split_instruction, unknown_instruction
+from relmodel.formats.litmus.registers import Registers, depending_on
+from relmodel.formats.widths import (
+    BYTES,
+    LOADED,
+    extended,
+    store_low,
+)
 from relmodel.program.architecture import Architecture, event_set
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
-from relmodel.program.instructions import BRANCH, Assign, If, Jump, Operation, fence, load, store
+from relmodel.program.instructions import BRANCH, Assign, If, Jump, Operation, fence, load
 from relmodel.program.litmus import Test
 
 ARCHITECTURE = Architecture(
@@ -51,17 +57,6 @@ _REGISTERS = Registers(
     [*(f"R{i}" for i in range(13)), "SP", "FP", "LR"], {"ip": "R12", "r13": "SP", "r14": "LR"}
 )
 _read = _REGISTERS.read
-_N, _Z, _C, _V = map(Reg, "NZCV")
-_HIGHER = op("and", _C, op("not", _Z))
-_GREATER = op("and", op("==", _N, _V), op("not", _Z))
-_CONDITIONS = {
-    name: test
-    for yes, no, holds in (
-        ("eq", "ne", _Z), ("cs", "cc", _C), ("hs", "lo", _C), ("mi", "pl", _N), ("vs", "vc", _V),
-        ("hi", "ls", _HIGHER), ("ge", "lt", op("==", _N, _V)), ("gt", "le", _GREATER),
-    )
-    for name, test in ((yes, holds), (no, op("not", holds)))
-}  # fmt: skip
 #: A barrier's option, and the set of barriers that have the same effect between threads.
 _OPTIONS = {
     **dict.fromkeys(("SY", "OSH", "ISH"), ("BARRIER.ALL",)),
@@ -80,7 +75,6 @@ _OPERATORS = {
 #: Instructions that keep only the flags of another.
 _TESTS = {"cmp": "sub", "cmn": "add", "tst": "and", "teq": "eor"}
 _SETTING = (*_OPERATORS, "mov", "mvn")
-_BYTES = {"": 4, "b": 1, "h": 2, "sb": 1, "sh": 2}
 _ACCESS_TAGS = {"ldr": [], "str": [], "lda": ["A"], "stl": ["L"]}
 _ACCESS = re.compile(r"(ldr|str|lda|stl)(ex)?(s?[bh])?")
 _MNEMONICS = frozenset({
@@ -96,7 +90,7 @@ def _lower(text: str) -> list[Operation]:
     mnemonic, operands = split_instruction(text)
     if mnemonic in _MNEMONICS:
         return _unconditional(mnemonic, operands)
-    name, condition = mnemonic[:-2], _CONDITIONS.get(mnemonic[-2:])
+    name, condition = mnemonic[:-2], CONDITIONS.get(mnemonic[-2:])
     if name not in _MNEMONICS or name.startswith("cb") or condition is None:
         raise unknown_instruction(mnemonic, _MNEMONICS)
     if name == "b":
@@ -174,21 +168,15 @@ def _arithmetic(mnemonic: str, operands: list[str]) -> list[Operation]:
 
 def _flags(name: str, a: Expr, b: Expr, result: Expr, last: list[str]) -> list[Assign]:
     """`last` is the text of the last operand, whose form decides a logical instruction's carry."""
-    flags = {"N": op("<", result, 0), "Z": op("==", result, 0)}
-    operator = _OPERATORS.get(name)
-    if operator in ("+", "-"):
-        a, b, wide = signed(a, 32), signed(b, 32), (unsigned(a, 32), unsigned(b, 32))
-        flags["V"] = op("!=", result, op(operator, a, b))
-        if operator == "+":
-            flags["C"] = op("<", 0xFFFFFFFF, op("+", *wide))
-        else:
-            # Pointers can be compared, though not subtracted.
-            flags |= {"Z": op("==", a, b), "C": op("<=", *wide[::-1])}
+    if (sign := _OPERATORS.get(name, "")) in ("+", "-"):
+        flags = arithmetic_flags(sign, a, b, 32)
     elif last[1:]:
         raise UnsupportedError("flags that are set by a shift")
-    elif isinstance(constant := _operand(last), int) and not 0 <= constant <= 0xFF:
-        flags["C"] = int(constant < 0)
-    return [Assign(flag, value) for flag, value in flags.items()]
+    else:
+        flags = result_flags(result, 32)
+        if isinstance(constant := _operand(last), int) and not 0 <= constant <= 0xFF:
+            flags[C] = int(constant < 0)
+    return [Assign(flag.name, value) for flag, value in flags.items()]
 
 
 def _address(words: list[str]) -> tuple[Expr, list[Operation]]:
@@ -208,18 +196,18 @@ def _address(words: list[str]) -> tuple[Expr, list[Operation]]:
 
 
 def _access(access: re.Match[str], operands: list[str]) -> list[Operation]:
-    kind, exclusive, width = access[1], access[2], access[3] or ""
-    size, tags = _BYTES[width], _ACCESS_TAGS[kind]
+    kind, exclusive, width = access[1], access[2], access[3] or "w"
+    size, tags = BYTES[width[-1]], _ACCESS_TAGS[kind]
     registers = 2 if exclusive and kind[0] == "s" else 1
     address, moved = _address(operands[registers:])
     if kind[0] == "l":
-        value = (unsigned if width in ("b", "h") else signed)(Reg("%value"), 8 * size)
+        value = extended(LOADED, size, sign=width not in ("b", "h"))
         if exclusive:
-            read = load_exclusive("%value", address, size, tags)
+            read = load_exclusive(LOADED.name, address, size, tags)
         else:
-            read = [load("%value", address, size, tags)]
+            read = [load(LOADED.name, address, size, tags)]
         return [*read, *moved, _REGISTERS.write(operands[0], value)]
-    write = store(address, unsigned(_read(operands[registers - 1]), 8 * size), size, tags)
+    write = store_low(address, _read(operands[registers - 1]), size, tags)
     if exclusive:
         return store_exclusive(write, lambda failed: [_REGISTERS.write(operands[0], failed)])
     return [write, *moved]

@@ -12,8 +12,14 @@ from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.frame import read_frame
 from relmodel.formats.litmus.operands import number
 from relmodel.formats.litmus.registers import Registers, depending_on
+from relmodel.formats.widths import (
+    LOADED,
+    extended,
+    shift,
+    store_low,
+)
 from relmodel.program.architecture import Architecture, event_set
-from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
+from relmodel.program.expressions import Expr, op, signed, unsigned
 from relmodel.program.instructions import (
     BRANCH,
     Assume,
@@ -22,7 +28,6 @@ from relmodel.program.instructions import (
     Link,
     Operation,
     load,
-    store,
     update,
 )
 from relmodel.program.litmus import Test
@@ -45,7 +50,6 @@ _read = _REGISTERS.read
 #: Stands for the `|` of `|=` while the rows are split into columns.
 _OR = "\N{BROKEN BAR}"
 _ATOMIC = {"add": "+", "and": "&", "or": "|", "xor": "^"}
-_VALUE = Reg("%value")
 
 #: The parts of instructions. They match text without spaces.
 _PARTS = {
@@ -84,20 +88,20 @@ def _address(place: str) -> Expr:
 
 
 def _loaded(register: str, bits: int, *, extend: bool = False) -> Operation:
-    return _REGISTERS.write(register, (signed if extend or bits == 64 else unsigned)(_VALUE, bits))
+    return _REGISTERS.write(register, extended(LOADED, bits // 8, extend or bits == 64))
 
 
 @_form(r"REG=\*TYPE\(PLACE\)")
 def _load(register: str, type_: str, place: str, *tags: str) -> list[Operation]:
     bits = int(type_[1:])
-    read = load(_VALUE.name, _address(place), bits // 8, tags)
+    read = load(LOADED.name, _address(place), bits // 8, tags)
     return [read, _loaded(register, bits, extend=type_[0] in "sS")]
 
 
 @_form(r"\*TYPE\(PLACE\)=ANY")
 def _store(type_: str, place: str, value: str, *tags: str) -> list[Operation]:
     bits = int(type_[1:])
-    return [store(_address(place), unsigned(_operand(value), bits), bits // 8, tags)]
+    return [store_low(_address(place), _operand(value), bits // 8, tags)]
 
 
 @_form(r"REG=load_acquire\(TYPE\(PLACE\)\)")
@@ -124,18 +128,17 @@ def _arithmetic(register: str, operator: str, operand: str) -> list[Operation]:
         result = op(operator, unsigned(a, 64), unsigned(b, 64))
         result = op("if", b, result, 0 if operator == "/" else a)
     elif operator[-1] in "<>":
-        a = unsigned(a, 64) if operator == ">>" else a
-        result = op(operator[-2:], a, op("&", b, 63))
+        result = shift(operator[-2:], unsigned if operator == ">>" else signed)(a, b, 64)
     else:
         result = op(operator, a, b)
     return [_REGISTERS.write(register, signed(result, 64))]
 
 
 def _update(place: str, bits: int, operator: str | None, operand: str, *tags: str) -> Operation:
-    new = op(operator, _VALUE, _read(operand)) if operator else _read(operand)
+    new = op(operator, LOADED, _read(operand)) if operator else _read(operand)
     # herd7 takes every input of an event that reads to be an address dependency.
     address = depending_on(_address(place), _read(operand))
-    return update(_VALUE.name, address, unsigned(new, bits), bits // 8, ["X", *tags])
+    return update(LOADED.name, address, unsigned(new, bits), bits // 8, ["X", *tags])
 
 
 @_form(r"lock\*TYPE\(PLACE\)([+&|^])=REG")
@@ -164,14 +167,14 @@ def _compare_exchange(
     if {_REGISTERS.name(register), _REGISTERS.name(expected)} != {"r0"}:
         raise InputError("cmpxchg compares with r0, and leaves its result there")
     bits, address, tags = int(width), _address(place), ("X", "SC")
-    equal = op("==", unsigned(_VALUE, bits), unsigned(_read(expected), bits))
+    equal = op("==", unsigned(LOADED, bits), unsigned(_read(expected), bits))
     success = (
-        load(_VALUE.name, address, bits // 8, tags)._replace(name="read"),
+        load(LOADED.name, address, bits // 8, tags)._replace(name="read"),
         Assume(equal),
-        store(address, unsigned(_read(new), bits), bits // 8, tags)._replace(name="write"),
+        store_low(address, _read(new), bits // 8, tags)._replace(name="write"),
         Link("iico_ctrl", "read", "write"),
     )
-    failure = (load(_VALUE.name, address, bits // 8), Assume(op("not", equal)))
+    failure = (load(LOADED.name, address, bits // 8), Assume(op("not", equal)))
     return [Either((success, failure)), _loaded(register, bits)]
 
 

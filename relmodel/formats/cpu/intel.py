@@ -10,6 +10,9 @@ from relmodel.base.errors import InputError
 from relmodel.base.source import Source
 from relmodel.formats.litmus.frame import Frame, read_frame
 from relmodel.formats.litmus.operands import number, unknown_instruction
+from relmodel.formats.widths import (
+    store_low,
+)
 from relmodel.program.architecture import event_set
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import (
@@ -22,7 +25,6 @@ from relmodel.program.instructions import (
     Operation,
     fence,
     load,
-    store,
 )
 
 NAMES = {
@@ -170,9 +172,7 @@ class Lowering:
 
     def _write(self, operand: Operand, value: Expr) -> None:
         if isinstance(operand, Memory):
-            access = store(
-                operand.address, unsigned(value, self._bits), self._bits // 8, self._tags
-            )
+            access = store_low(operand.address, value, self._bits // 8, self._tags)
             self._operations.append(access._replace(name="write"))
         elif isinstance(operand, Register):
             name, bits, shift = operand

@@ -8,13 +8,23 @@ from collections.abc import Callable
 from relmodel.base.errors import InputError
 from relmodel.base.source import Source
 from relmodel.formats import Options
+from relmodel.formats.cpu.reservations import (
+    load_exclusive,
+    store_exclusive,
+)
 from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.frame import read_frame
 from relmodel.formats.litmus.operands import exactly, number, split_instruction, unknown_instruction
-from relmodel.formats.litmus.registers import Registers, load_exclusive, store_exclusive
+from relmodel.formats.litmus.registers import Registers
+from relmodel.formats.widths import (
+    BYTES,
+    LOADED,
+    extended,
+    store_low,
+)
 from relmodel.program.architecture import Architecture, event_set
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
-from relmodel.program.instructions import BRANCH, Assign, Jump, Operation, fence, load, store
+from relmodel.program.instructions import BRANCH, Assign, Jump, Operation, fence, load
 from relmodel.program.litmus import Test
 
 ARCHITECTURE = Architecture(
@@ -32,7 +42,6 @@ ARCHITECTURE = Architecture(
 
 _REGISTERS = Registers([*(f"r{i}" for i in range(32)), "lr"])
 _read = _REGISTERS.read
-_BYTES = {"b": 1, "h": 2, "w": 4, "d": 8}
 _FENCES = {x: x.upper() for x in ("sync", "lwsync", "eieio", "isync")} | {"hwsync": "SYNC"}
 _ACCESS = re.compile(r"(?P<kind>l[bhw]z|l[hw]a|ld|st[bhwd])(?P<update>u?)(?P<indexed>x?)")
 _EXCLUSIVE = re.compile(r"l([bhwd])arx|st([bhwd])cx\.")
@@ -135,7 +144,7 @@ def _lower(text: str) -> list[Operation]:
         return [Jump(label, bit if branch[1] else op("not", bit), BRANCH)]
     if compare := _COMPARE.fullmatch(mnemonic):
         field, (first, second) = _field(operands, 2)
-        extend, bits = unsigned if compare[1] else signed, 8 * _BYTES[compare[2]]
+        extend, bits = unsigned if compare[1] else signed, 8 * BYTES[compare[2]]
         other = number(second) if compare[3] else _read(second)
         return [*_compare(field, extend(_read(first), bits), extend(other, bits))]
     value = signed(_computed(mnemonic.removesuffix("."), operands), 64)
@@ -195,20 +204,18 @@ def _access(access: re.Match[str], operands: list[str]) -> list[Operation]:
         base, address = _displaced(operands)
     moved = [_REGISTERS.write(base, address)] if access["update"] else []
     if kind.startswith("st"):
-        size = _BYTES[kind[2]]
-        return [store(address, unsigned(_read(operands[0]), 8 * size), size), *moved]
-    size = _BYTES[kind[1]]
-    value = (unsigned if kind[-1] == "z" else signed)(Reg("%value"), 8 * size)
-    return [load("%value", address, size), *moved, _REGISTERS.write(operands[0], value)]
+        return [store_low(address, _read(operands[0]), BYTES[kind[2]]), *moved]
+    size = BYTES[kind[1]]
+    value = extended(LOADED, size, sign=kind[-1] != "z")
+    return [load(LOADED.name, address, size), *moved, _REGISTERS.write(operands[0], value)]
 
 
 def _exclusive(access: re.Match[str], operands: list[str]) -> list[Operation]:
-    address, size = _indexed(operands), _BYTES[access[1] or access[2]]
+    address, size = _indexed(operands), BYTES[access[1] or access[2]]
     if access[1]:
-        value = (signed if size == 8 else unsigned)(Reg("%value"), 8 * size)
-        return [*load_exclusive("%value", address, size), _REGISTERS.write(operands[0], value)]
-    write = store(address, unsigned(_read(operands[0]), 8 * size), size)
-    return store_exclusive(write, _report)
+        value = extended(LOADED, size, sign=size == 8)
+        return [*load_exclusive(LOADED.name, address, size), _REGISTERS.write(operands[0], value)]
+    return store_exclusive(store_low(address, _read(operands[0]), size), _report)
 
 
 def _report(failed: Expr) -> list[Assign]:

@@ -4,27 +4,41 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from relmodel.base.errors import InputError
 from relmodel.base.source import Source
 from relmodel.formats import Options
+from relmodel.formats.cpu.reservations import (
+    attempt,
+    is_reserved,
+    load_exclusive,
+)
 from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.frame import read_frame
 from relmodel.formats.litmus.initial import Syntax
 from relmodel.formats.litmus.operands import exactly, number, split_instruction, unknown_instruction
-from relmodel.formats.widths import Binary, on_bits, on_signed, on_unsigned
+from relmodel.formats.widths import (
+    BYTES,
+    LOADED,
+    Binary,
+    extended,
+    on_bits,
+    on_signed,
+    on_unsigned,
+    shift,
+    store_low,
+)
 from relmodel.program.architecture import ONE_EVENT_UPDATES, Architecture, event_set
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import (
     BRANCH,
     Assign,
     Assume,
-    Either,
     Jump,
     Operation,
     fence,
     load,
-    store,
     update,
 )
 from relmodel.program.litmus import Test
@@ -59,22 +73,16 @@ _ABI_NAMES = [
 ]  # fmt: skip
 _REGISTERS = {name: f"x{i}" for i, abi in enumerate(_ABI_NAMES) for name in (abi, f"x{i}")}
 _REGISTERS["fp"] = "x8"
-_RESERVATION = "reservation"
-_BYTES = {"b": 1, "h": 2, "w": 4, "d": 8}
 _ORDERING = re.compile(r"(.*?)(\.aq)?(\.rl|(?<=\.aq)rl)?")
 _MEMORY = re.compile(r"([^()]*)\(([^()]*)\)")
 _ACCESS = re.compile(r"([ls])([bhwd])(u?)|(lr|sc|amo[a-z]+)\.([wd])")
-
-
-def _shift(name: str, extend: Callable[[Expr, int], Expr]) -> Binary:
-    return lambda a, b, bits: op(name, extend(a, bits), op("&", b, bits - 1))
 
 
 _ARITHMETIC: dict[str, Binary] = {
     "add": on_bits("+"), "sub": on_bits("-"), "mul": on_bits("*"),
     "and": on_bits("&"), "or": on_bits("|"), "xor": on_bits("^"),
     "slt": on_signed("<"), "sltu": on_unsigned("<"),
-    "sll": _shift("<<", signed), "srl": _shift(">>", unsigned), "sra": _shift(">>", signed),
+    "sll": shift("<<", signed), "srl": shift(">>", unsigned), "sra": shift(">>", signed),
 }  # fmt: skip
 _AMO: dict[str, Binary] = {
     **{f"amo{name}": _ARITHMETIC[name] for name in ("add", "and", "or", "xor")},
@@ -96,8 +104,8 @@ _UNARY: dict[str, Callable[[Expr], Expr]] = {
     "neg": lambda a: signed(op("-", 0, a), 64),
     "seqz": lambda a: op("==", a, 0),
     "snez": lambda a: op("!=", a, 0),
-    **{f"sext.{x}": lambda a, n=n: signed(a, 8 * n) for x, n in _BYTES.items()},
-    **{f"zext.{x}": lambda a, n=n: unsigned(a, 8 * n) for x, n in _BYTES.items() if n < 8},
+    **{f"sext.{x}": partial(extended, size=BYTES[x], sign=True) for x in "bhwd"},
+    **{f"zext.{x}": partial(extended, size=BYTES[x], sign=False) for x in "bhw"},
 }
 
 
@@ -179,30 +187,29 @@ def _computed(mnemonic: str, operands: list[str]) -> Expr:
 
 
 def _access(access: re.Match[str], operands: list[str], tags: list[str]) -> list[Operation]:
-    kind, size = access[1] or access[4], _BYTES[access[2] or access[5]]
+    kind, size = access[1] or access[4], BYTES[access[2] or access[5]]
     bits = 8 * size
     if kind not in ("l", "s", "lr", "sc", *_AMO) or (access[3] and (kind == "s" or size == 8)):
         raise unknown_instruction(access[0], _AMO)
     address = _address(exactly(2 if kind in ("l", "s", "lr") else 3, operands)[-1])
-    loaded = (unsigned if access[3] else signed)(Reg("%value"), bits)
     if kind == "s":
-        return [store(address, unsigned(_read(operands[0]), bits), size, tags)]
-    if kind == "l":
-        return [load("%value", address, size, tags), _write(operands[0], loaded)]
-    if kind == "lr":
-        reserve = Assign(_RESERVATION, address)
-        return [reserve, load("%value", address, size, [*tags, "EX"]), _write(operands[0], loaded)]
+        return [store_low(address, _read(operands[0]), size, tags)]
     if kind == "sc":
-        write = store(address, unsigned(_read(operands[1]), bits), size, [*tags, "EX"])
+        write = store_low(address, _read(operands[1]), size, [*tags, "EX"])
         success = (
-            Assume(op("==", Reg(_RESERVATION), address)),
+            Assume(is_reserved(address)),
             write._replace(result="%written"),
             # The result depends on the store, and on its address as herd7 has it.
             _write(operands[0], op("+", Reg("%written"), op("-", address, address))),
         )
-        return [Either((success, (_write(operands[0], 1),))), Assign(_RESERVATION, 0)]
-    new = unsigned(_AMO[kind](Reg("%value"), _read(operands[1]), bits), bits)
-    return [update("%value", address, new, size, [*tags, "X"]), _write(operands[0], loaded)]
+        return attempt(success, [_write(operands[0], 1)])
+    result = _write(operands[0], extended(LOADED, size, sign=not access[3]))
+    if kind == "l":
+        return [load(LOADED.name, address, size, tags), result]
+    if kind == "lr":
+        return [*load_exclusive(LOADED.name, address, size, tags), result]
+    new = unsigned(_AMO[kind](LOADED, _read(operands[1]), bits), bits)
+    return [update(LOADED.name, address, new, size, [*tags, "X"]), result]
 
 
 _SYNTAX = Syntax(_register_name)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.formats.litmus.initial import Syntax, read_value
 from relmodel.program.expressions import Expr, Reg, Value, op
-from relmodel.program.instructions import Assign, Assume, Either, Emit, Operation, load
+from relmodel.program.instructions import Assign
 
-_RESERVATION = "reservation"
 _LABEL = re.compile(r'P?[0-9]+:\w+|label:"[^"]*"')
 _INSTRUCTION = re.compile(r'instr:\s*"([^"]*)"')
 
@@ -59,28 +58,3 @@ def depending_on(value: Expr, *sources: Expr) -> Expr:
     for source in sources:
         value = op("+", value, op("*", source, 0))
     return value
-
-
-def load_exclusive(
-    result: str, address: Expr, size: int, tags: Iterable[str] = ()
-) -> list[Operation]:
-    return [Assign(_RESERVATION, address), load(result, address, size, [*tags, "EX"])]
-
-
-def store_exclusive(write: Emit, report: Callable[[Expr], Iterable[Assign]]) -> list[Operation]:
-    """A store that may fail, and must if its address is not reserved.
-
-    `report` is given 1 for a failure and 0 for a success. As in herd7, that depends on the
-    instruction's inputs and not on the store.
-    """
-    assert write.address is not None and write.value is not None
-    success: tuple[Operation, ...] = (
-        Assume(op("==", Reg(_RESERVATION), write.address)),
-        write._replace(tags=write.tags | {"EX"}),
-        *report(Reg("%zero")),
-    )
-    return [
-        Assign("%zero", depending_on(0, Reg(_RESERVATION), write.address, write.value)),
-        Either((success, tuple(report(op("+", Reg("%zero"), 1))))),
-        Assign(_RESERVATION, Reg("%zero")),
-    ]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from relmodel.base.errors import InputError
-from relmodel.formats.cpu.aarch64.integer import CONDITIONS, Semantics
+from relmodel.formats.cpu.aarch64.integer import Semantics
 from relmodel.formats.cpu.aarch64.operands import immediate, register
+from relmodel.formats.cpu.arm_flags import CONDITIONS
 from relmodel.formats.litmus.operands import exactly
 from relmodel.program.expressions import Expr, op
 from relmodel.program.instructions import BRANCH, Jump, Operation

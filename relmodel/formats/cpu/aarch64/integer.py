@@ -7,14 +7,15 @@ from functools import partial, reduce
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.formats.cpu.aarch64.operands import (
-    extended,
     flexible,
     immediate,
     is_immediate,
     register,
     registers,
     shifted,
+    with_extension,
 )
+from relmodel.formats.cpu.arm_flags import CONDITIONS, FLAGS, C, V, arithmetic_flags, result_flags
 from relmodel.formats.litmus.operands import exactly
 from relmodel.formats.litmus.registers import depending_on
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
@@ -24,22 +25,6 @@ from relmodel.program.instructions import Assign, If, Operation
 Semantics = Callable[[list[str]], list[Operation]]
 
 DECISION = frozenset({"B", "PRED"})
-_N, _Z, _C, _V = _FLAGS = tuple(Reg(f"PSTATE.{flag}") for flag in "NZCV")
-_HOLDS = {
-    ("eq", "ne"): _Z,
-    ("cs", "cc"): _C,
-    ("hs", "lo"): _C,
-    ("mi", "pl"): _N,
-    ("vs", "vc"): _V,
-    ("hi", "ls"): op("and", _C, op("not", _Z)),
-    ("ge", "lt"): op("==", _N, _V),
-    ("gt", "le"): op("and", op("==", _N, _V), op("not", _Z)),
-}
-CONDITIONS: dict[str, Expr] = {
-    **{name: holds for (name, _), holds in _HOLDS.items()},
-    **{opposite: op("not", holds) for (_, opposite), holds in _HOLDS.items()},
-    "al": 1,
-}
 
 
 def _inverted(value: Expr) -> Expr:
@@ -70,20 +55,16 @@ def _binary(name: str, operands: list[str]) -> list[Operation]:
 def _setting_flags(name: str, operands: list[str]) -> list[Operation]:
     target, first = registers(_at_least(3, operands)[:2])
     bits, a, b = target.bits, Reg("%first"), Reg("%second")
-    result = unsigned(_BINARY[name](a, b), bits)
-    zero, carry, overflow = op("==", result, 0), depending_on(0, a, b), depending_on(0, a, b)
+    result = _BINARY[name](a, b)
     if name in ("add", "sub"):
-        carry = op("<", result, a) if name == "add" else op("<=", b, a)
-        exact = _BINARY[name](signed(a, bits), signed(b, bits))
-        overflow = op("!=", exact, signed(result, bits))
-    if name == "sub":
-        zero = op("==", a, b)  # Addresses can be compared, though not subtracted.
-    flags = (op("<", signed(result, bits), 0), zero, carry, overflow)
+        flags = arithmetic_flags("+" if name == "add" else "-", a, b, bits)
+    else:
+        flags = result_flags(result, bits) | dict.fromkeys((C, V), depending_on(0, a, b))
     return [
         Assign(a.name, first.value),
         Assign(b.name, flexible(operands[2:], bits)),
         target.set(result),
-        *(Assign(flag.name, value) for flag, value in zip(_FLAGS, flags, strict=True)),
+        *(Assign(flag.name, value) for flag, value in flags.items()),
     ]
 
 
@@ -114,7 +95,7 @@ def _shift(kind: str, operands: list[str]) -> list[Operation]:
 
 def _extend(kind: str, operands: list[str]) -> list[Operation]:
     target, source = map(register, exactly(2, operands))
-    return [target.set(extended(kind, source.value))]
+    return [target.set(with_extension(kind, source.value))]
 
 
 def _extract(operands: list[str]) -> list[Operation]:
@@ -164,7 +145,7 @@ def _multiply(sign: str, extension: str, operands: list[str]) -> list[Operation]
     target, addend = registers(exactly(4, operands)[::3])
     a, b = (register(word, 32 if extension else target.bits).value for word in operands[1:3])
     if extension:
-        a, b = extended(extension, a), extended(extension, b)
+        a, b = with_extension(extension, a), with_extension(extension, b)
     return [target.set(op(sign, addend.value, op("*", a, b)))]
 
 
@@ -190,14 +171,14 @@ def _check_flags_register(word: str) -> None:
 
 def _read_flags(operands: list[str]) -> list[Operation]:
     _check_flags_register(exactly(2, operands)[1])
-    placed = (op("<<", flag, 31 - i) for i, flag in enumerate(_FLAGS))
+    placed = (op("<<", flag, 31 - i) for i, flag in enumerate(FLAGS))
     return [register(operands[0], 64).set(reduce(partial(op, "|"), placed))]
 
 
 def _write_flags(operands: list[str]) -> list[Operation]:
     _check_flags_register(exactly(2, operands)[0])
     value = register(operands[1], 64).value
-    return [Assign(x.name, op("&", op(">>", value, 31 - i), 1)) for i, x in enumerate(_FLAGS)]
+    return [Assign(x.name, op("&", op(">>", value, 31 - i), 1)) for i, x in enumerate(FLAGS)]
 
 
 def _with_zero(position: int, semantics: Semantics) -> Semantics:

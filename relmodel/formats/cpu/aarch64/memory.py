@@ -6,7 +6,6 @@ Arm's model derives its dependencies from them. docs/aarch64.md lists the two ex
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -14,15 +13,28 @@ from relmodel.base.errors import InputError
 from relmodel.formats.cpu.aarch64.integer import DECISION, Semantics
 from relmodel.formats.cpu.aarch64.operands import (
     ADDRESS,
-    WIDTHS,
     Register,
     address,
     element,
     register,
     registers,
 )
+from relmodel.formats.cpu.reservations import (
+    attempt,
+    is_reserved,
+    reserve,
+)
 from relmodel.formats.litmus.registers import depending_on
-from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
+from relmodel.formats.widths import (
+    BYTES,
+    Binary,
+    extended,
+    on_bits,
+    on_signed,
+    on_unsigned,
+    store_low,
+)
+from relmodel.program.expressions import Expr, Reg, op, unsigned
 from relmodel.program.instructions import (
     Assign,
     Assume,
@@ -32,10 +44,8 @@ from relmodel.program.instructions import (
     Link,
     Operation,
     load,
-    store,
 )
 
-_RESERVATION = "ResAddr"
 _OLD = (Reg("%old0"), Reg("%old1"))
 _IMPOSSIBLE = (Assume(0),)
 
@@ -70,7 +80,7 @@ class _Form(NamedTuple):
     def writes(self, values: list[Expr], bits: int, *tags: str) -> list[Emit]:
         tags += self.write_tags
         return [
-            store(element(i, bits), unsigned(x, bits), bits // 8, tags)._replace(name=f"write{i}")
+            store_low(element(i, bits), x, bits // 8, tags)._replace(name=f"write{i}")
             for i, x in enumerate(values)
         ]
 
@@ -79,8 +89,8 @@ class _Form(NamedTuple):
         return [*halves, *links]
 
     def results(self, targets: list[Register], bits: int) -> list[Assign]:
-        extend = signed if self.sign_extends else unsigned
-        return [target.set(extend(old, bits)) for target, old in zip(targets, _OLD, strict=False)]
+        values = (extended(old, bits // 8, self.sign_extends) for old in _OLD)
+        return [target.set(value) for target, value in zip(targets, values, strict=False)]
 
 
 def _base_only(operands: list[str]) -> Assign:
@@ -94,7 +104,7 @@ def _load(form: _Form, operands: list[str]) -> list[Operation]:
     targets, bits, place = form.split(1, operands)
     compute, update = address(place)
     if "EX" in form.read_tags:
-        compute, update = _base_only(place), [Assign(_RESERVATION, ADDRESS)]
+        compute, update = _base_only(place), [reserve(ADDRESS)]
     reads = form.reads(bits, *form.read_tags)
     return [compute, *update, *form.linked(reads), *form.results(targets, bits)]
 
@@ -108,13 +118,11 @@ def _store(form: _Form, operands: list[str]) -> list[Operation]:
 
 
 def _store_exclusive(form: _Form, operands: list[str]) -> list[Operation]:
-    """It may always fail, and may succeed at the address of the latest load-exclusive."""
     sources, bits, place = form.split(1, operands[1:])
     status = register(operands[0])
     writes = form.writes([source.value for source in sources], bits, "EX")
-    reserved = op("==", Reg(_RESERVATION), ADDRESS)
-    success = (If(reserved, tuple(form.linked(writes)), _IMPOSSIBLE), status.set(0))
-    return [_base_only(place), Either((success, (status.set(1),))), Assign(_RESERVATION, 0)]
+    success = (If(is_reserved(ADDRESS), tuple(form.linked(writes)), _IMPOSSIBLE), status.set(0))
+    return [_base_only(place), *attempt(success, [status.set(1)])]
 
 
 def _atomic_tags(form: _Form, target: Register) -> tuple[str, ...]:
@@ -122,11 +130,7 @@ def _atomic_tags(form: _Form, target: Register) -> tuple[str, ...]:
     return ("X", "NoRet") if target.is_zero and form.accesses == 1 else ("X", *form.read_tags)
 
 
-#: Gives the value to write from the old one, the operand and their width.
-_Combine = Callable[[Expr, Expr, int], Expr]
-
-
-def _update(combine: _Combine | None, form: _Form, operands: list[str]) -> list[Operation]:
+def _update(combine: Binary | None, form: _Form, operands: list[str]) -> list[Operation]:
     """A swap, which has nothing to combine, still orders its write after its read."""
     (source, target), bits, place = form.split(2, operands)
     value = combine(_OLD[0], source.value, bits) if combine else source.value
@@ -139,7 +143,7 @@ def _update(combine: _Combine | None, form: _Form, operands: list[str]) -> list[
     ]
 
 
-def _update_only(combine: _Combine, form: _Form, operands: list[str]) -> list[Operation]:
+def _update_only(combine: Binary, form: _Form, operands: list[str]) -> list[Operation]:
     (source,), _, place = form.split(1, operands)
     return _update(combine, form, [operands[0], "WZR" if source.bits == 32 else "XZR", *place])
 
@@ -183,17 +187,14 @@ def _compare_and_swap(form: _Form, operands: list[str]) -> list[Operation]:
     return [_base_only(place), *fetch, Either(ways)]
 
 
-def _compared(name: str, cast: Callable[[Expr, int], Expr]) -> _Combine:
-    return lambda a, b, bits: op(name, cast(a, bits), cast(b, bits))
-
-
-_COMBINE: dict[str, _Combine] = {
-    "add": lambda a, b, _: op("+", a, b),
-    "eor": lambda a, b, _: op("^", a, b),
-    "set": lambda a, b, _: op("|", a, b),
+#: Each gives the value to write, from the old one and the operand.
+_COMBINE: dict[str, Binary] = {
+    "add": on_bits("+"),
+    "eor": on_bits("^"),
+    "set": on_bits("|"),
     "clr": lambda a, b, _: op("&", a, op("^", b, -1)),
-    **{f"s{name}": _compared(name, signed) for name in ("max", "min")},
-    **{f"u{name}": _compared(name, unsigned) for name in ("max", "min")},
+    **{f"s{name}": on_signed(name) for name in ("max", "min")},
+    **{f"u{name}": on_unsigned(name) for name in ("max", "min")},
 }
 _LOADS = {
     "ldr": (), "ldur": (), "ldar": ("A",), "ldapr": ("Q",), "ldapur": ("Q",),
@@ -216,10 +217,10 @@ def _table() -> dict[str, Semantics]:
     }
     for name in ("ldr", "ldur", "ldapur"):
         for size in "bhw":
-            form = _Form(WIDTHS[size], _LOADS[name], sign_extends=True)
+            form = _Form(8 * BYTES[size], _LOADS[name], sign_extends=True)
             table[f"{name}s{size}"] = partial(_load, form)
     for size in ("", "b", "h"):
-        bits = WIDTHS.get(size, 0)
+        bits = 8 * BYTES.get(size, 0)
         table |= {x + size: partial(_load, _Form(bits, tags)) for x, tags in _LOADS.items()}
         table |= {x + size: partial(_store, _Form(bits, (), tags)) for x, tags in _STORES.items()}
         for order in ("", "a", "l", "al"):

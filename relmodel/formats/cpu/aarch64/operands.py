@@ -7,6 +7,10 @@ from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.formats.litmus.operands import number
+from relmodel.formats.widths import (
+    BYTES,
+    extended,
+)
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import Assign
 
@@ -15,8 +19,6 @@ _VECTOR = re.compile(r"\{.*|(?:[vqdshbzp][0-9]{1,2}|za[0-9]*[hv]?)(?:[./\[].*)?"
 _SYMBOLIC = re.compile(r"([wx]?)%(\w+)", re.IGNORECASE)
 _MODIFIER = re.compile(r"(lsl|lsr|asr|ror|[su]xt[bhwx]) ?(.*)", re.IGNORECASE)
 _BRACKETS = re.compile(r"\[(.*)\] ?(!?)")
-#: The bits that a mnemonic's suffix stands for.
-WIDTHS = {"b": 8, "h": 16, "w": 32, "x": 64}
 
 
 class Register(NamedTuple):
@@ -58,7 +60,7 @@ def find_register(word: str) -> Register | None:
         return found
     if match := _SYMBOLIC.fullmatch(word):
         # The instruction language keeps a leading % for temporaries.
-        return Register(f"${match[2]}", WIDTHS[match[1].lower() or "x"])
+        return Register(f"${match[2]}", 8 * BYTES[match[1].lower() or "x"])
     if _VECTOR.fullmatch(word):
         raise UnsupportedError(f"vectors and floating point ({word})")
     if re.fullmatch(r"[cC][0-9]{1,2}", word):
@@ -104,9 +106,9 @@ def shifted(kind: str, value: Expr, amount: Expr, bits: int) -> Expr:
     return op(">>", signed(value, bits) if kind == "asr" else value, amount)
 
 
-def extended(kind: str, value: Expr) -> Expr:
+def with_extension(kind: str, value: Expr) -> Expr:
     """Apply an extension such as sxtw."""
-    return (signed if kind[0] == "s" else unsigned)(value, WIDTHS[kind[-1]])
+    return extended(value, BYTES[kind[-1]], sign=kind[0] == "s")
 
 
 def flexible(operands: list[str], bits: int) -> Expr:
@@ -121,7 +123,7 @@ def flexible(operands: list[str], bits: int) -> Expr:
         kind, amount = match[1].lower(), immediate(match[2] or "0", bits)
     value = immediate(operands[0]) if is_immediate(operands[0]) else register(operands[0]).value
     if "xt" in kind:
-        kind, value = "lsl", extended(kind, value)
+        kind, value = "lsl", with_extension(kind, value)
     return unsigned(shifted(kind, value, amount, bits), bits)
 
 
