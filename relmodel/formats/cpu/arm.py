@@ -53,9 +53,8 @@ ARCHITECTURE = Architecture(
     },
 )
 
-_REGISTERS = Registers(
-    [*(f"R{i}" for i in range(13)), "SP", "FP", "LR"], {"ip": "R12", "r13": "SP", "r14": "LR"}
-)
+_NUMBERS = {f"R{i}": i for i in range(13)} | {"FP": 11, "SP": 13, "LR": 14}
+_REGISTERS = Registers(_NUMBERS, {"ip": "R12", "r13": "SP", "r14": "LR"})
 _read = _REGISTERS.read
 #: A barrier's option, and the set of barriers that have the same effect between threads.
 _OPTIONS = {
@@ -213,6 +212,11 @@ def _access(access: re.Match[str], operands: list[str]) -> list[Operation]:
     return [write, *moved]
 
 
+def _register_number(word: str) -> int:
+    """LDM fills registers in this order, however they are listed. Symbolic ones come last."""
+    return _NUMBERS.get(_REGISTERS.name(word), 16)
+
+
 def _load_several(mnemonic: str, operands: list[str]) -> list[Operation]:
     moved: list[Operation] = []
     if mnemonic == "ldrd":
@@ -230,7 +234,8 @@ def _load_several(mnemonic: str, operands: list[str]) -> list[Operation]:
             raise UnsupportedError("LDM with write-back or a range of registers")
         if listed[:1] + listed[-1:] != "{}":
             raise InputError("expected registers in { }")
-        address, targets = op("+", _read(base), 4 * (mnemonic == "ldmib")), listed[1:-1].split(",")
+        address = op("+", _read(base), 4 * (mnemonic == "ldmib"))
+        targets = sorted(listed[1:-1].split(","), key=_register_number)
     words = [Reg(f"%word{i}") for i in range(len(targets))]
     loads = [load(word.name, op("+", address, 4 * i), 4) for i, word in enumerate(words)]
     # As in herd7, each register depends on all the loads.

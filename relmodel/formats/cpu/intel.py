@@ -14,7 +14,7 @@ from relmodel.formats.widths import (
     store_low,
 )
 from relmodel.program.architecture import event_set
-from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
+from relmodel.program.expressions import Expr, Reg, fold, op, signed, unsigned
 from relmodel.program.instructions import (
     BRANCH,
     Assign,
@@ -152,8 +152,7 @@ class Lowering:
         elif mnemonic.startswith("set"):
             self._write(target, _CONDITIONS[mnemonic[3:]])
         elif mnemonic.startswith("cmov"):
-            value = self._read(source, "%source")
-            self._under(_CONDITIONS[mnemonic[4:]], lambda: self._write(target, value), lambda: None)
+            self._move_if(_CONDITIONS[mnemonic[4:]], target, source)
         else:
             self._arithmetic(mnemonic, target, source)
         accesses = [x for x in self._operations if isinstance(x, Emit)]
@@ -184,6 +183,17 @@ class Lowering:
         else:
             raise InputError("cannot write to a constant")
 
+    def _move_if(self, test: Expr, target: Operand, source: Operand) -> None:
+        """The target is written either way, which clears the upper half of a 32-bit one."""
+        if not isinstance(target, Register):
+            raise InputError("a conditional move goes to a register")
+        value = self._read(source, "%source")
+        self._under(
+            test,
+            lambda: self._write(target, value),
+            lambda: self._write(target, self._read(target, "%target")),
+        )
+
     def _under(self, test: Expr, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
         before, arms = self._operations, []
         for arm in (then, otherwise):
@@ -208,6 +218,25 @@ class Lowering:
         self._operations += [Assign(f, value) for f, value in flags.items() if carry or f != "CF"]
         return result
 
+    def _shift(self, mnemonic: str, old: Expr, count: Expr) -> Expr:
+        """CF is the last bit out, and a count of 0 leaves the flags alone."""
+        bits = self._bits
+        count = op("&", count, 63 if bits == 64 else 31)
+        value = unsigned(old, bits) if mnemonic == "shr" else old
+        if mnemonic in ("shl", "sal"):
+            exact = op("<<", value, count)
+            result, carry = signed(exact, bits), op("&", op(">>", exact, bits), 1)
+        else:
+            result = signed(op(">>", value, count), bits)
+            carry = op("&", op(">>", op("<<", value, 1), count), 1)
+        negative = op("<", result, 0)
+        # The manual defines OF for a count of 1 only.
+        overflow = op("!=", negative, op("<", old, 0))
+        flags = {_ZF: op("==", result, 0), _SF: negative, _CF: carry, _OF: overflow}
+        for flag, new in flags.items():
+            self._operations.append(Assign(flag.name, fold("if", count, new, flag)))
+        return result
+
     def _arithmetic(self, mnemonic: str, target: Operand, source: Operand) -> None:
         old = self._read(target, "%target")
         if mnemonic in ("inc", "dec"):
@@ -217,9 +246,7 @@ class Lowering:
         elif mnemonic == "not":
             new = op("^", old, -1)
         elif mnemonic in _SHIFTS:
-            count = op("&", self._read(source, "%source"), 63 if self._bits == 64 else 31)
-            value = unsigned(old, self._bits) if mnemonic == "shr" else old
-            new = self._compute("<<" if mnemonic in ("shl", "sal") else ">>", value, count)
+            new = self._shift(mnemonic, old, self._read(source, "%source"))
         else:
             # One name for one register, so that `xor eax,eax` is known to be 0.
             other = old if source == target else self._read(source, "%source")
@@ -235,7 +262,9 @@ class Lowering:
         old, given = self._read(target, "%target"), self._read(source, "%source")
         if mnemonic != "cmpxchg":
             self._write(target, given if mnemonic == "xchg" else self._compute("+", old, given))
-            self._write(source, old)
+            # `xadd eax,eax` leaves the sum.
+            if source != target:
+                self._write(source, old)
             return
         expected = self._read(self._accumulator, "%expected")
         self._compute("-", expected, old)

@@ -16,8 +16,8 @@ from relmodel.formats.cpu.reservations import (
 )
 from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.frame import read_frame
-from relmodel.formats.litmus.initial import Syntax
 from relmodel.formats.litmus.operands import exactly, number, split_instruction, unknown_instruction
+from relmodel.formats.litmus.registers import Registers
 from relmodel.formats.widths import (
     BYTES,
     LOADED,
@@ -71,8 +71,10 @@ _ABI_NAMES = [
     "zero", "ra", "sp", "gp", "tp", "t0", "t1", "t2", "s0", "s1", *(f"a{i}" for i in range(8)),
     *(f"s{i}" for i in range(2, 12)), "t3", "t4", "t5", "t6",
 ]  # fmt: skip
-_REGISTERS = {name: f"x{i}" for i, abi in enumerate(_ABI_NAMES) for name in (abi, f"x{i}")}
-_REGISTERS["fp"] = "x8"
+_REGISTERS = Registers(
+    (f"x{i}" for i in range(32)), {abi: f"x{i}" for i, abi in enumerate(_ABI_NAMES)} | {"fp": "x8"}
+)
+_name = _REGISTERS.name
 _ORDERING = re.compile(r"(.*?)(\.aq)?(\.rl|(?<=\.aq)rl)?")
 _MEMORY = re.compile(r"([^()]*)\(([^()]*)\)")
 _ACCESS = re.compile(r"([ls])([bhwd])(u?)|(lr|sc|amo[a-z]+)\.([wd])")
@@ -92,7 +94,7 @@ _AMO: dict[str, Binary] = {
 }  # fmt: skip
 #: The comparison, and whether its operands are swapped.
 _BRANCHES: dict[str, tuple[Binary, bool]] = {
-    "beq": (on_bits("=="), False), "bne": (on_bits("!="), False),
+    "beq": (on_signed("=="), False), "bne": (on_signed("!="), False),
     "blt": (on_signed("<"), False), "bge": (on_signed("<="), True),
     "bgt": (on_signed("<"), True), "ble": (on_signed("<="), False),
     "bltu": (on_unsigned("<"), False), "bgeu": (on_unsigned("<="), True),
@@ -107,18 +109,6 @@ _UNARY: dict[str, Callable[[Expr], Expr]] = {
     **{f"sext.{x}": partial(extended, size=BYTES[x], sign=True) for x in "bhwd"},
     **{f"zext.{x}": partial(extended, size=BYTES[x], sign=False) for x in "bhw"},
 }
-
-
-def _register_name(word: str) -> str | None:
-    # A symbolic register starts with %, which the instruction language keeps for temporaries.
-    return word[1:] if word.startswith("%") and word[1:] else _REGISTERS.get(word.lower())
-
-
-def _name(word: str) -> str:
-    name = _register_name(word)
-    if name is None:
-        raise InputError(f"'{word}' is not a register")
-    return name
 
 
 def _read(word: str) -> Expr:
@@ -143,6 +133,8 @@ def _lower(text: str) -> list[Operation]:
     assert ordering
     if access := _ACCESS.fullmatch(ordering[1]):
         tag = ("Acq" if ordering[2] else "") + ("Rel" if ordering[3] else "")
+        if (access[1], tag) in (("l", "Rel"), ("s", "Acq")):
+            raise InputError(f"there is no {mnemonic}; write .aq.rl for both orders")
         # The manual promises no more of lr.rl and sc.aq than of lr and sc.
         orders = tag and (access[4], tag) not in (("lr", "Rel"), ("sc", "Acq"))
         return _access(access, operands, [tag] if orders else [])
@@ -212,8 +204,5 @@ def _access(access: re.Match[str], operands: list[str], tags: list[str]) -> list
     return [update(LOADED.name, address, new, size, [*tags, "X"]), result]
 
 
-_SYNTAX = Syntax(_register_name)
-
-
 def parse(source: Source, _: Options) -> list[Test]:
-    return [read_test(read_frame(source), ARCHITECTURE, _SYNTAX, _lower)]
+    return [read_test(read_frame(source), ARCHITECTURE, _REGISTERS.syntax, _lower)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from relmodel.base.errors import InputError
+from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.source import Source
 from relmodel.base.tokens import integer
 from relmodel.formats import Options
@@ -60,6 +60,8 @@ def _lower(text: str) -> list[Operation]:
         return operations
     if mnemonic.removesuffix("l") in MNEMONICS and mnemonic not in MNEMONICS:
         mnemonic = mnemonic[:-1]
+    if mnemonic == "movnti":
+        raise UnsupportedError("non-temporal stores on X86, which has no set NT; use X86_64")
     decoded = list(map(_operand, operands)) if mnemonic in MNEMONICS else []
     return Lowering(32, locked, "EAX").lower(mnemonic, decoded)
 

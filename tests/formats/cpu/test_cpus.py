@@ -161,3 +161,50 @@ def test_x86_brackets_must_match():
 )
 def test_an_observed_clause_asks_for_any_of_its_states(final, expected):
     assert observation("X86_64 t {} P0;\nmovl $1,(observed);" + final) == expected
+
+
+@pytest.mark.parametrize(
+    ("arch", "init", "code", "final"),
+    [
+        ("X86_64", "", "movl $3,%eax; shrl $1,%eax; setc %bl", "0:rax=1 /\\ 0:rbx=1"),
+        ("X86_64", "", "movb $0x80,%al; shlb $1,%al; setc %bl; seto %cl", "0:rbx=1 /\\ 0:rcx=1"),
+        ("X86_64", "0:rax=1;", "cmpl $1,%eax; shll %cl,%eax; sete %bl", "0:rbx=1"),
+        ("X86_64", "long 0:rax=-1;", "cmpl $0,%ebx; cmovnel %ebx,%eax", "0:rax=4294967295"),
+        ("X86_64", "0:rax=3;", "xaddl %eax,%eax", "0:rax=6"),
+        ("ARM", "int t[2]={1,2}; 0:R0=t;", "LDM R0,{R2,R1}", "0:R1=1 /\\ 0:R2=2"),
+        ("ARM", "", "MOVAL R1,#1", "0:R1=1"),
+        ("RISCV", "uint64_t 0:x5=-1;", "li x6,-1; beq x5,x6,L; li x7,1; L:", "0:x7=0"),
+        ("RISCV", "%x0=x; x=4;", "lw x5,0(%x0)", "0:x5=4"),
+    ],
+)
+def test_instructions_follow_their_manuals(arch, init, code, final):
+    assert observation(f"{arch} t {{ {init} }} P0; {code}; forall ({final})") == "Always"
+
+
+@pytest.mark.parametrize(
+    ("data", "between", "flag", "expected"),
+    [
+        ("movnti", "nop", "movl", "Sometimes"),
+        ("movl", "nop", "movnti", "Sometimes"),
+        ("movnti", "lfence", "movl", "Sometimes"),
+        ("movnti", "sfence", "movl", "Never"),
+        ("movnti", "mfence", "movl", "Never"),
+        ("movnti", "nop", "xchgl", "Never"),
+    ],
+)
+def test_a_non_temporal_store_needs_a_fence(data, between, flag, expected):
+    text = f"""X86_64 MP {{ 0:rax=1; }} P0 | P1;
+        {data} %eax,(x) | movl (y),%eax; {between} | movl (x),%ebx; {flag} %eax,(y) | ;
+        exists (1:rax=1 /\\ 1:rbx=0)"""
+    assert observation(text) == expected
+
+
+@pytest.mark.parametrize("mnemonic", ["lw.rl", "sd.aq"])
+def test_riscv_has_no_releasing_load_or_acquiring_store(mnemonic):
+    with pytest.raises(InputError, match=f"there is no {mnemonic}"):
+        observation(f"RISCV t {{ 0:x6=x; }} P0; {mnemonic} x5,0(x6); exists (x=0)")
+
+
+def test_x86_refuses_a_store_that_no_model_could_see_as_non_temporal():
+    with pytest.raises(UnsupportedError, match="use X86_64"):
+        observation("X86 t {} P0; MOVNTI [x],EAX; exists (x=0)")
