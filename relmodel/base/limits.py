@@ -6,8 +6,12 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar, Token
+from typing import TypeVar
 
-from relmodel.base.errors import TimeLimitError, UnsupportedError
+from relmodel.base.errors import LimitError, TimeLimitError, UnsupportedError
+
+T = TypeVar("T")
 
 FILE_BYTES = 16 * 2**20
 LINE_LENGTH = 2**20
@@ -29,6 +33,11 @@ KNOWN_TURNS = 256
 THREAD_PATHS = 100_000
 ARRAY_CELLS = 4_096
 
+#: The default budget of a process, in bytes.
+MEMORY = 2 * 2**30
+
+#: Python and its libraries take more than this, so refusing less would save nothing.
+_LEAST_MEMORY = 2**25
 _PYTHON_FRAMES = 30_000
 
 
@@ -61,6 +70,47 @@ class Deadline:
 
 
 NO_DEADLINE = Deadline(None)
+
+
+class Budget(Deadline):
+    """Time and memory. Inside `with`, code at any depth finds it through `budget()`."""
+
+    def __init__(self, seconds: float | None, memory: int) -> None:
+        super().__init__(seconds)
+        self.memory = memory
+        self._entries: list[Token[Budget]] = []
+
+    def __enter__(self) -> None:
+        if not self._entries:
+            super().__enter__()
+        self._entries.append(_budget.set(self))
+
+    def __exit__(self, *_: object) -> None:
+        _budget.reset(self._entries.pop())
+        if not self._entries:
+            super().__exit__()
+
+    def over(self, items: Iterator[T]) -> Iterator[T]:
+        """Yield the items, paying for their making but not for what the caller does between."""
+        while True:
+            with self:
+                try:
+                    item = next(items)
+                except StopIteration:
+                    return
+            yield item
+
+    def afford(self, size: float, what: str) -> None:
+        """Refuse to hold `size` bytes of something, if that passes the budget."""
+        if size > max(self.memory, _LEAST_MEMORY):
+            raise LimitError(f"{what} would pass the memory limit of {self.memory / 2**30:.3g} GB")
+
+
+_budget = ContextVar("budget", default=Budget(None, MEMORY))  # noqa: B039
+
+
+def budget() -> Budget:
+    return _budget.get()
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from relmodel.base import limits
 from relmodel.program.architecture import Architecture
 
 
@@ -14,7 +15,7 @@ class Settings:
     #: Seconds for each test.
     timeout: float | None = None
     #: Bytes for each process.
-    memory: int = 2 * 2**30
+    memory: int = limits.MEMORY
     #: Look for witnesses with SAT, and compute no states or counts.
     verdict_only: bool = False
     #: Processes to use; 0 for one on each core, as soon as the work proves worth it.

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 import numpy as np
@@ -10,10 +11,14 @@ import numpy as np
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Query
 from relmodel.algebra.terms import Kind, Op, Term
+from relmodel.base.limits import budget
 from relmodel.query import relation as ops
 from relmodel.query.relation import NO_EDGES, Array, Notes, Relation, edge_keys
 from relmodel.query.table import EventTable
 from relmodel.query.words import Words
+
+#: Is entered around the work on each term, and on each phase of a search, to time it.
+Watch = Callable[[Hashable], AbstractContextManager[None]]
 
 
 class Inputs(Protocol):
@@ -32,8 +37,11 @@ class Inputs(Protocol):
 class Evaluator:
     """Evaluates simplified terms, each once. On its own, it knows static terms only."""
 
-    def __init__(self, table: EventTable, algebra: Notes | None = None) -> None:
-        self.table = table
+    def __init__(
+        self, table: EventTable, algebra: Notes | None = None, watch: Watch | None = None
+    ) -> None:
+        self.table, self.watch = table, watch
+        self._bytes = 0
         self.algebra: Notes = algebra or Words(1)
         self._known: dict[Term, Relation] = {}
         #: Values that last only while the variables of a recursion keep theirs.
@@ -44,9 +52,22 @@ class Evaluator:
     def value(self, term: Term) -> Relation:
         found = (self._open if term.free else self._known).get(term)
         if found is None:
-            found = self.compute(term)
+            if self.watch:
+                with self.watch(term):
+                    found = self.compute(term)
+            else:
+                found = self.compute(term)
             (self._open if term.free else self._known)[term] = found
+            if len(found) and not term.free:
+                self._pay_for(found)
         return found
+
+    def _pay_for(self, edges: Relation) -> None:
+        # An edge's ends are kept beside its key once they have been asked for.
+        self._bytes += 3 * edges.keys.nbytes + (0 if edges.notes is None else edges.notes.nbytes)
+        allowance = budget()
+        allowance.check()
+        allowance.afford(self._bytes, "the model's relations")
 
     def compute(self, term: Term) -> Relation:
         table, args = self.table, term.args
@@ -144,20 +165,16 @@ class Evaluator:
         """Whether a term is quicker to test edges against than to list."""
         return term is terms.SAME_VALUE or bool(self._decided(term))
 
-    def _passing(self, edges: Relation, names: Sequence[str]) -> Array:
-        tests = [self.table.holds(name, edges.src, edges.dst) for name in names]
-        return np.logical_and.reduce(tests)  # type: ignore[no-any-return]
-
     def _filter(self, edges: Relation, term: Term) -> Relation:
         if names := self._decided(term):
-            return edges.where(self._passing(edges, names))
+            return edges.where(self.table.holds(names, edges))
         return ops.keep(edges, edges.keys, self.among(edges, term), self.algebra)
 
     def _difference(self, edges: Relation, term: Term) -> Relation:
         if not len(edges):
             return edges
         if names := self._decided(term):
-            return edges.where(~self._passing(edges, names))
+            return edges.where(~self.table.holds(names, edges))
         return ops.difference(edges, self.among(edges, term), self.algebra)
 
     def among(self, edges: Relation, term: Term) -> Relation:  # noqa: ARG002
@@ -215,7 +232,7 @@ class CandidateEvaluator(Evaluator):
     def __init__(
         self, statics: Evaluator, skeletons: Array, algebra: Notes, inputs: Inputs
     ) -> None:
-        super().__init__(statics.table, algebra)
+        super().__init__(statics.table, algebra, statics.watch)
         self._statics, self._inputs = statics, inputs
         self._select = _selector(statics.table, skeletons)
 

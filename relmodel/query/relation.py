@@ -11,20 +11,27 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from relmodel.base.errors import LimitError
+from relmodel.base.limits import budget
 
 Array = NDArray[Any]
 
 _LOW = (1 << 32) - 1
-#: A polars query has a fixed cost, and its import a larger one, that only long tables repay.
-POLARS_ROWS = 8192
+#: From this many rows, looking at a join's operands first saves more than it costs.
+_LONG = 8192
+#: polars' streaming engine is twice as quick on this many rows, but starts 0.3 ms later.
+_WORTH_STREAMING = 10_000
 #: Past this many joined rows for each edge, multiplying matrices beats listing the rows.
 _DENSE_FANOUT = 24
 _LARGEST_MATRIX = 4096
-#: These two keep a join's working arrays to a few hundred megabytes.
-_MOST_JOINED, _MOST_EDGES = 1 << 22, 1 << 24
+#: Longer joins are done in pieces, between which time and memory are checked.
+MOST_JOINED = 1 << 20
+#: An edge's key and ends, and the copies that an operator makes while it sorts them.
+BYTES_PER_EDGE = 96
+#: Our queries are already in the order that they should run in.
+_AS_WRITTEN = pl.QueryOptFlags.none()
 
 
 def edge_keys(src: Array, dst: Array | int) -> Array:
@@ -102,35 +109,16 @@ class Notes(Protocol):
         """
 
 
-def join(left: Array, right: Array) -> tuple[Array, Array]:
-    """Return the row numbers of the pairs with equal values, in the order of left, then right."""
-    if len(left) + len(right) > POLARS_ROWS:
-        import polars as pl
-
-        a = pl.DataFrame({"key": left}).with_row_index("i")
-        b = pl.DataFrame({"key": right}).with_row_index("j")
-        pairs = a.join(b, on="key", maintain_order="left_right")
-        return pairs["i"].to_numpy().astype(np.int64), pairs["j"].to_numpy().astype(np.int64)
-    return _between(left, left, right)
+def join(left: pl.LazyFrame, right: pl.LazyFrame, on: Sequence[str]) -> pl.LazyFrame:
+    """Pair the rows that agree on some columns, in the order of left, then right."""
+    return left.join(right, on=on, maintain_order="left_right")
 
 
-def band_join(
-    left: Array, left_steps: Array, right: Array, right_steps: Array
-) -> tuple[Array, Array]:
-    """As `join`, for the pairs whose right step is the greater, without listing the others."""
-    return _between(
-        edge_keys(left, left_steps + 1), edge_keys(left, _LOW), edge_keys(right, right_steps)
-    )
-
-
-def _between(low: Array, high: Array, values: Array) -> tuple[Array, Array]:
-    order = values.argsort(kind="stable")
-    ordered = values[order]
-    first = ordered.searchsorted(low)
-    counts = ordered.searchsorted(high, "right") - first
-    if len(low) > _LARGEST_MATRIX and counts.sum() > _MOST_EDGES:
-        raise LimitError(f"a relation has more than {_MOST_EDGES} edges")
-    return np.arange(len(low)).repeat(counts), order[ranges(first, counts)]
+def collect(query: pl.LazyFrame, rows: int = 0) -> pl.DataFrame:
+    """Run a query that reads about this many rows."""
+    if rows > _WORTH_STREAMING:
+        return query.collect(engine="streaming", optimizations=_AS_WRITTEN)
+    return query.collect(engine="in-memory", optimizations=_AS_WRITTEN)
 
 
 def ranges(starts: Array, counts: Array) -> Array:
@@ -224,7 +212,8 @@ def join_size(left: Relation, right: Relation) -> int:
 def compose(left: Relation, right: Relation, algebra: Notes) -> Relation:
     if not len(left) or not len(right):
         return NO_EDGES
-    if len(left) + len(right) > POLARS_ROWS:
+    budget().check()
+    if len(left) + len(right) > _LONG:
         left, right = _meeting(left, right)
         if not len(left) or _is_identity(right):
             return left
@@ -234,12 +223,20 @@ def compose(left: Relation, right: Relation, algebra: Notes) -> Relation:
         if static and rows > _DENSE_FANOUT * (len(left) + len(right)):
             if dense := _multiply(left, right):
                 return dense
-        if rows > _MOST_JOINED:
+        if rows > MOST_JOINED and len(left) > 1:
             halves = np.array_split(np.arange(len(left)), 2)
-            return union([compose(left.take(half), right, algebra) for half in halves], algebra)
-    i, j = join(left.dst, right.src)
+            parts = [compose(left.take(half), right, algebra) for half in halves]
+            budget().afford(sum(map(len, parts)) * BYTES_PER_EDGE, "a relation")
+            return union(parts, algebra)
+    pairs = join(_numbered(left.dst, "i"), _numbered(right.src, "j"), ["event"])
+    found = collect(pairs, len(left) + len(right))
+    i, j = (found.get_column(name).to_numpy().astype(np.int64) for name in "ij")
     keys = (left.keys & ~_LOW)[i] | right.dst[j]
     return group(keys, algebra, (left.notes, i), (right.notes, j))
+
+
+def _numbered(events: Array, number: str) -> pl.LazyFrame:
+    return pl.Series("event", events).to_frame().with_row_index(number).lazy()
 
 
 def _is_identity(relation: Relation) -> bool:

@@ -1,24 +1,31 @@
-"""The events of a batch of skeletons in one table, and the base sets and relations on it."""
+"""The events of a batch as a polars frame, and the base sets and relations as queries on it."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, count, pairwise
 
 import numpy as np
+import polars as pl
 
+from relmodel.base.limits import budget
 from relmodel.events.skeletons import Skeleton
 from relmodel.program.expressions import Address
-from relmodel.query.relation import Array, Relation, band_join, distinct, edge_keys, join
+from relmodel.query.base import BASE_RELATIONS, Base
+from relmodel.query.relation import (
+    BYTES_PER_EDGE,
+    MOST_JOINED,
+    Array,
+    Relation,
+    collect,
+    distinct,
+    edge_keys,
+    join,
+)
 
-#: Relations that the columns decide, with the column on which their two ends agree.
-_JOINED_ON = {
-    "po": "int",
-    "ext": "skeleton",
-    "numbered-before": "skeleton",
-    **{name: name for name in ("skeleton", "int", "loc", "same-instance", "same-low-order-bits")},
-}
+#: Gives a column's values at one end of each edge.
+End = Callable[[str], pl.Expr]
 
 
 def _codes(values: Iterable[Hashable]) -> tuple[Array, list[Hashable]]:
@@ -28,6 +35,26 @@ def _codes(values: Iterable[Hashable]) -> tuple[Array, list[Hashable]]:
     return np.fromiter(map(numbers.__getitem__, listed), np.int64, len(listed)), list(numbers)
 
 
+def _column(name: str, numbers: Array, absent: Array) -> pl.Series:
+    return pl.Series(name, numbers).scatter(absent.nonzero()[0], None)
+
+
+def _test(base: Base, src: End, dst: End) -> pl.Expr:
+    """Return what a relation asks of its ends, apart from agreeing on `base.same`."""
+    if base.rising:
+        return src(base.rising) < dst(base.rising)
+    return src(base.different).ne_missing(dst(base.different))
+
+
+def _prefixed(end: str) -> End:
+    return lambda column: pl.col(f"{end} {column}")
+
+
+def _gathered(events: Array) -> End:
+    rows = pl.lit(pl.Series(events))
+    return lambda column: pl.col(column).gather(rows)
+
+
 class EventTable:
     """Event numbers are unique across the batch, and no relation leaves a skeleton."""
 
@@ -35,6 +62,7 @@ class EventTable:
         self.skeletons = skeletons
         self._events = list(chain.from_iterable(skeleton.events for skeleton in skeletons))
         sizes = np.array([len(skeleton.events) for skeleton in skeletons], np.int64)
+        self._largest = int(sizes.max())
         #: Each skeleton's first event.
         self.starts: list[int] = (sizes.cumsum() - sizes).tolist()
         #: Each event's skeleton.
@@ -45,31 +73,43 @@ class EventTable:
             for skeleton, base in zip(skeletons, self.starts, strict=True)
             for path, start in zip(skeleton.paths, skeleton.starts, strict=True)
         ]
-        self._columns: dict[Hashable, Array] = {"skeleton": self.owners}
 
     @cached_property
-    def _tags(self) -> tuple[Array, list[Hashable]]:
-        return _codes([event.tags for event in self._events])
+    def frame(self) -> pl.DataFrame:
+        """A row for each event, with the columns that `query.base` compares and one for each tag.
 
-    @cached_property
-    def _steps(self) -> Array:
-        return np.array([event.step for event in self._events], np.int64)
+        Threads, locations and keys are numbers that no two skeletons share.
+        """
+        threads = np.full(len(self._events), -1)
+        for path, start in self._paths:
+            threads[start : start + len(path.events)] = start
+        columns = [
+            pl.Series("event", self.everything),
+            pl.Series("skeleton", self.owners),
+            _column("thread", threads, threads < 0),
+            pl.Series("step", [event.step for event in self._events], pl.Int64),
+            *self._place_columns(threads),
+            *map(self._key_column, self._keyed),
+            *self._tag_columns(),
+        ]
+        return pl.DataFrame(columns)
 
-    @cached_property
-    def _locations(self) -> tuple[Array, list[Hashable]]:
-        return _codes([event.location for event in self._events])
+    def _place_columns(self, threads: Array) -> Iterator[pl.Series]:
+        codes, places = _codes([event.location for event in self._events])
+        # Registers belong to their threads. Those are numbered after all skeletons.
+        is_register = np.array([type(x) is str for x in places], np.bool_)[codes]
+        scope = np.where(is_register, threads + len(self.skeletons), self.owners)
+        nowhere = np.array([x is None for x in places], np.bool_)[codes]
+        yield _column("location", edge_keys(scope, codes), nowhere)
+        addresses = [x if isinstance(x, Address) else None for x in places]
+        yield pl.Series("variable", [x and x.name for x in addresses], pl.String).gather(codes)
+        yield pl.Series("offset", [x and x.offset for x in addresses], pl.Int64).gather(codes)
 
-    def members(self, name: str) -> Array:
-        """Return the events with a tag, or for `@x` those at the variable x."""
-        if name[0] == "@":
-            codes, places = self._locations
-            wanted = [isinstance(x, Address) and x.name == name[1:] for x in places]
-        else:
-            codes, tag_sets = self._tags
-            wanted = [name in tags for tags in tag_sets]  # type: ignore[operator]
-        if not any(wanted):
-            return self.everything[:0]
-        return np.array(wanted)[codes].nonzero()[0]
+    def _tag_columns(self) -> Iterator[pl.Series]:
+        codes, tag_sets = _codes([event.tags for event in self._events])
+        for tag in frozenset[str]().union(*tag_sets):  # type: ignore[arg-type]
+            has_tag = np.array([tag in tags for tags in tag_sets])  # type: ignore[operator]
+            yield pl.Series(f"in {tag}", has_tag[codes])
 
     @cached_property
     def _keyed(self) -> set[str]:
@@ -77,37 +117,10 @@ class EventTable:
         scopes = {name for thread in threads for name, _ in thread.scopes}
         return scopes.union(*(path.key_names for path, _ in self._paths))
 
-    def is_decided(self, name: str) -> bool:
-        """Whether columns decide a relation, so that `pairs` and `holds` know it."""
-        return name in _JOINED_ON or name in self._keyed
-
-    def _column(self, name: str) -> Array:
-        """Return numbers that are equal where the relation holds, and -1 outside it."""
-        if name not in self._columns:
-            self._columns[name] = self._build_column(name)
-        return self._columns[name]
-
-    def _build_column(self, name: str) -> Array:
-        if name == "int":
-            column = np.full(len(self._events), -1)
-            for path, start in self._paths:
-                column[start : start + len(path.events)] = start
-            return column
-        if name == "same-instance":
-            threads = self._column("int")
-            return np.where(threads < 0, -1, edge_keys(threads, self._steps))
-        scope = self.owners
-        if name == "loc":
-            codes, values = self._locations
-            # Registers belong to their threads. Those are numbered after all skeletons.
-            is_register = np.array([type(value) is str for value in values])[codes]
-            scope = np.where(is_register, self._column("int") + len(self.skeletons), scope)
-        elif name == "same-low-order-bits":
-            codes, values = _codes(getattr(x.location, "offset", None) for x in self._events)
-        else:
-            codes, values = _codes(self._keys(name))
+    def _key_column(self, name: str) -> pl.Series:
+        codes, values = _codes(self._keys(name))
         absent = codes == (values.index(None) if None in values else -1)
-        return np.where(absent, -1, edge_keys(scope, codes))
+        return _column(f"key {name}", edge_keys(self.owners, codes), absent)
 
     def _keys(self, name: str) -> Iterable[Hashable]:
         for skeleton in self.skeletons:
@@ -116,43 +129,64 @@ class EventTable:
                 scope = dict(thread.scopes).get(name)
                 yield from (dict(event.keys).get(name, scope) for event in path.events)
 
+    @cached_property
+    def _columns(self) -> set[str]:
+        return set(self.frame.columns)
+
+    def members(self, name: str) -> Array:
+        """Return the events with a tag, or for `@x` those at the variable x."""
+        if name[0] == "@":
+            wanted = pl.col("variable") == name[1:]
+        elif f"in {name}" in self._columns:
+            wanted = pl.col(f"in {name}")
+        else:
+            return self.everything[:0]
+        return (
+            collect(self.frame.lazy().select(pl.col("event").filter(wanted))).to_series().to_numpy()
+        )
+
+    def is_decided(self, name: str) -> bool:
+        """Whether columns decide a relation, so that `pairs` and `holds` know it."""
+        return name in BASE_RELATIONS or name in self._keyed
+
+    @staticmethod
+    def _bases(names: Sequence[str]) -> list[Base]:
+        return [BASE_RELATIONS.get(name) or Base((f"key {name}",)) for name in names]
+
     def pairs(self, names: Sequence[str], sources: Array, targets: Array) -> Relation:
         """Return the edges from `sources` to `targets` that are in all the decided relations."""
-        column = self._key_column(tuple(sorted({_JOINED_ON.get(name, name) for name in names})))
-        sources, targets = sources[column[sources] >= 0], targets[column[targets] >= 0]
-        if "po" in names:
-            i, j = band_join(
-                column[sources], self._steps[sources], column[targets], self._steps[targets]
-            )
-        else:
-            i, j = join(column[sources], column[targets])
-        pairs = Relation(edge_keys(sources, 0)[i] | targets[j])
-        for name in {"ext", "numbered-before"}.intersection(names):
-            pairs = pairs.where(self.holds(name, pairs.src, pairs.dst))
-        return pairs
+        bases = self._bases(names)
+        same = sorted({column for base in bases for column in base.same})
+        tested = [base for base in bases if base.rising or base.different]
+        compared = {"event", *(base.rising or base.different for base in tested)}
+        tests = [_test(base, _prefixed("src"), _prefixed("dst")) for base in tested]
 
-    def _key_column(self, names: tuple[str, ...]) -> Array:
-        """Return small numbers that are equal where all the named columns are, and else -1."""
-        if names not in self._columns:
-            key, present = np.zeros_like(self.owners), np.ones(len(self.owners), np.bool_)
-            for column in map(self._column, names):
-                ranks = distinct(column).searchsorted(column)
-                key = edge_keys(key, ranks)
-                key, present = distinct(key).searchsorted(key), present & (column >= 0)
-            self._columns[names] = np.where(present, key, -1)
-        return self._columns[names]
+        def ends(events: Array, end: str) -> pl.LazyFrame:
+            own = (pl.col(name).alias(f"{end} {name}") for name in compared)
+            return self.frame.select(*same, *own)[events].lazy()
 
-    def holds(self, name: str, src: Array, dst: Array) -> Array:
-        """Test pairs of events, each pair from one skeleton, against a decided relation."""
-        if name == "numbered-before":
-            return src < dst
-        column = self._column("int" if name in ("po", "ext") else name)
-        first = column[src]
-        same: Array = first == column[dst]
-        if name == "ext":
-            return ~same
-        same &= self._steps[src] < self._steps[dst] if name == "po" else first >= 0
-        return same
+        right, keys = ends(targets, "dst"), [self.everything[:0]]
+        step = max(1, MOST_JOINED // max(1, min(self._largest, len(targets))))
+        for start in range(0, len(sources), step):
+            budget().check()
+            some = sources[start : start + step]
+            query = join(ends(some, "src"), right, same)
+            query = query.filter(*tests) if tests else query
+            query = query.select(pl.col("src event") * (1 << 32) + pl.col("dst event"))
+            keys.append(collect(query, len(some) + len(targets)).to_series().to_numpy())
+            budget().afford(sum(map(len, keys)) * BYTES_PER_EDGE, "a relation")
+        return Relation(np.concatenate(keys))
+
+    def holds(self, names: Sequence[str], edges: Relation) -> Array:
+        """Test edges against all the decided relations."""
+        src, dst, tests = _gathered(edges.src), _gathered(edges.dst), []
+        for base in self._bases(names):
+            tests += [src(column) == dst(column) for column in base.same if column != "skeleton"]
+            tests += [_test(base, src, dst)] if base.rising or base.different else []
+        if not tests:
+            return np.ones(len(edges), np.bool_)
+        passed = pl.all_horizontal(tests).fill_null(False)
+        return collect(self.frame.lazy().select(passed)).to_series().to_numpy()
 
     def listed(self, name: str) -> Relation:
         """Return a relation whose edges the paths or the tests list."""

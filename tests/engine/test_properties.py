@@ -10,7 +10,7 @@ from relmodel.algebra.simplify import simplify
 from relmodel.base.limits import Deadline
 from relmodel.engine import pruning, search
 from relmodel.events.skeletons import skeletons
-from relmodel.query import relation
+from relmodel.query import relation, table
 from tests import naive, random_inputs
 
 SEEDS = range(24)
@@ -62,8 +62,11 @@ def test_queries(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS[:8])
-def test_queries_through_polars_in_narrow_slices(seed, monkeypatch):
-    monkeypatch.setattr(relation, "POLARS_ROWS", 0)
+def test_queries_in_pieces_and_narrow_slices(seed, monkeypatch):
+    monkeypatch.setattr(relation, "_LONG", 0)
+    monkeypatch.setattr(relation, "_WORTH_STREAMING", 20 * seed)
+    monkeypatch.setattr(relation, "MOST_JOINED", 200)
+    monkeypatch.setattr(table, "MOST_JOINED", 100)
     model, tests, expected = case(seed)
     assert summary(found(tests, model, memory=2**18)) == expected
 

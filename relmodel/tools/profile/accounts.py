@@ -8,7 +8,6 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-import numpy as np
 
 from relmodel import formats
 from relmodel.algebra import terms
@@ -17,17 +16,16 @@ from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Op, Term
 from relmodel.base.source import Source, Span
 from relmodel.query.evaluator import Evaluator
-from relmodel.query.relation import POLARS_ROWS, Relation, join
+from relmodel.query.relation import Relation
 
 _NOBODY = object()
 
 
 def warm_up(items: Iterable[object]) -> None:
-    """Import polars and the files' parsers now, so that no join or test is charged for that."""
+    """Import the files' parsers now, so that no test is charged for that."""
     for item in items:
         if isinstance(item, Source):
             formats.peek(item)
-    join(np.arange(POLARS_ROWS), np.arange(1))
 
 
 class Stopwatch:
