@@ -5,8 +5,8 @@ from itertools import permutations, product
 
 from relmodel.algebra.plan import UNDEFINED_FLAG, Predicate, Role
 from relmodel.algebra.terms import Kind, Op, Shape
-from relmodel.base.limits import Deadline
 from relmodel.engine import cycles
+from relmodel.events.exploration import unrolled
 from relmodel.events.skeletons import skeletons
 
 
@@ -185,7 +185,7 @@ def outcome(test, model):
     plan = model.plan(test.architecture, test.variants, {})
     assert not plan.error and not plan.facts
     states, flags = Counter(), set()
-    for skeleton in skeletons(test, 2, model.is_detailed(test.architecture), Deadline(None)):
+    for skeleton in skeletons(test, unrolled(test, 2, model.is_detailed(test.architecture))):
         for execution in executions(skeleton, plan) if skeleton.complete else ():
             if all(holds(x, execution) for x in plan.checks if x.role is Role.AXIOM):
                 found = cycles.final_states(skeleton, execution.sources, execution.finals)

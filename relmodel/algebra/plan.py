@@ -65,6 +65,11 @@ class Check:
     def label(self) -> str:
         return self.name or f"{self.predicate.value}@{self.span.line}"
 
+    @property
+    def striking(self) -> Query:
+        """The query that is true where a flag is raised, or where any other check fails."""
+        return self.query if self.role is Role.FLAG else self.query.negation()
+
     @cached_property
     def query(self) -> Query:
         term = simplify(self.term)
@@ -116,6 +121,10 @@ class Plan:
         return [(sorted(dict.fromkeys(run), key=_cost), end) for run, end in phases]
 
     @property
+    def axioms(self) -> list[Query]:
+        return [query for queries, _ in self.phases for query in queries]
+
+    @property
     def pruning(self) -> list[Query]:
         """The axioms that a candidate may be dropped by without hiding a failed assertion."""
         return self.phases[0][0]
@@ -123,10 +132,8 @@ class Plan:
     @cached_property
     def flags(self) -> list[tuple[str, Query]]:
         """Each flag's name, with the query that raises it."""
-        flags = [(c.label, c.query) for c in self.checks if c.role is Role.FLAG]
-        flags += [
-            (UNDEFINED_FLAG, c.query.negation()) for c in self.checks if c.role is Role.UNDEFINED
-        ]
+        flags = [(c.label, c.striking) for c in self.checks if c.role is Role.FLAG]
+        flags += [(UNDEFINED_FLAG, c.striking) for c in self.checks if c.role is Role.UNDEFINED]
         return [(name, query) for name, query in flags if not query.negation().trivial]
 
 

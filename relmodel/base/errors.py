@@ -50,6 +50,20 @@ class TimeLimitError(LimitError):
     """The limit was the one on time."""
 
 
+class InconclusiveError(LimitError):
+    """The limit was the one on loops."""
+
+    label = "inconclusive"
+
+    @classmethod
+    def at_loop(cls, span: Span) -> InconclusiveError:
+        return cls(
+            "this loop may go on changing something for more turns than can be explored; "
+            "-unroll N gives the verdict for N",
+            span,
+        )
+
+
 def printable(text: str) -> str:
     """Escape control characters, which must not get from a file to the terminal."""
     if text.isprintable():

@@ -29,7 +29,11 @@ FIXPOINT_ROUNDS = 10_000
 TEMPLATE_ROWS = 10_000
 EVENTS = 10_000
 ORDERED_EVENTS = 200
-KNOWN_TURNS = 256
+#: Turns of a loop in which the thread decides nothing by what it reads.
+KNOWN_TURNS = 10_000
+#: Turns of any other loop, and the combinations of paths that they may lead to.
+LOOP_TURNS = 64
+LOOP_SKELETONS = 10_000
 THREAD_PATHS = 100_000
 ARRAY_CELLS = 4_096
 

@@ -54,6 +54,7 @@ def run(args: argparse.Namespace) -> int:
         except RelmodelError as error:
             printer.failure(error, test=test.name, file=test.span.source.name)
         else:
-            printer.result(partial(explanation_text, found), partial(explanation_record, found), 0)
+            text, record = partial(explanation_text, found), partial(explanation_record, found)
+            printer.result(text, record, found.status)
             output.write_pictures(args, found, args.picture - 1)
     return printer.status

@@ -86,9 +86,11 @@ def _report(result: Result, args: argparse.Namespace, printer: Printer) -> None:
     if isinstance(result, Failure):
         printer.failure(result.error, test=result.test, file=result.file, model=result.model)
         return
-    mismatch = judge(result) if args.judge else None
+    mismatch = judge(result) if args.judge and not result.open_loop else None
     status = 1 if mismatch else result.status
     printer.result(lambda: _block(result, args), lambda: record(result), status)
+    if result.open_loop:
+        printer.errors([str(result.inconclusive)])
     if mismatch:
         print(describe(result.file, mismatch, None), file=sys.stderr)
 

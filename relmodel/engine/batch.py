@@ -1,171 +1,149 @@
-"""Checking a batch of tests against models, in one process."""
+"""Candidates that are evaluated together, and what a model says of them."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache, reduce
+from typing import NamedTuple
 
-from relmodel.algebra.plan import Plan
-from relmodel.base.errors import LimitError, RelmodelError
-from relmodel.base.limits import Deadline, deep_recursion
-from relmodel.engine.model import Model
-from relmodel.engine.outcome import Failure, Outcome, Result
-from relmodel.engine.planning import planned
-from relmodel.engine.search import HugeError, Job, Search
-from relmodel.engine.settings import Settings
-from relmodel.engine.tally import Tally
-from relmodel.events.skeletons import Skeleton, skeletons
-from relmodel.program.expressions import op
-from relmodel.program.litmus import Test
+import numpy as np
 
-#: A table is evaluated once it has this many pairs of events.
-_PAIRS_PER_TABLE = 1_000_000
+from relmodel.algebra.plan import Check, Plan, Query, Role
+from relmodel.algebra.terms import Term
+from relmodel.base.errors import RelmodelError
+from relmodel.base.limits import Budget, budget
+from relmodel.cat.choices import possibility
+from relmodel.engine.candidates import Candidates, from_words, to_words, words_for
+from relmodel.engine.goal import Job
+from relmodel.engine.inputs import evaluator_for
+from relmodel.query.evaluator import CandidateEvaluator, Evaluator
+from relmodel.query.relation import Array, Relation
+from relmodel.query.table import EventTable
 
 
-def check_batch(
-    tests: Sequence[Test], models: Sequence[Model], settings: Settings
-) -> list[list[Result]]:
-    """Return, for each test, its result under each model."""
-    try:
-        with deep_recursion():
-            return _check(tests, models, settings)
-    except (RelmodelError, MemoryError) as error:
-        # A query on the whole batch failed, which says nothing of most of its members.
-        if len(tests) > 1:
-            halves = tests[: len(tests) // 2], tests[len(tests) // 2 :]
-            return [row for half in halves for row in check_batch(half, models, settings)]
-        if len(models) > 1:
-            return [[check_batch(tests, [model], settings)[0][0] for model in models]]
-        failed = error if isinstance(error, RelmodelError) else LimitError("out of memory")
-        return [[Failure.of(tests[0], models[0], failed)]]
+@lru_cache(maxsize=1024)
+def stated(check: Check) -> Check | None:
+    """Return a check as users know it. A `with` stands for having something to choose from."""
+    return possibility(check) if check.implied else check
 
 
-def _check(
-    tests: Sequence[Test], models: Sequence[Model], settings: Settings
-) -> list[list[Result]]:
-    jobs = [
-        Job(test, [Tally(settings.memory) for _ in models], Deadline(settings.timeout))
-        for test in tests
-    ]
-    alike: dict[Hashable, list[Job]] = {}
-    for job in jobs:
-        alike.setdefault((job.test.architecture, job.test.variants), []).append(job)
-    for group in alike.values():
-        for detailed, numbers in _by_detail(group, models).items():
-            _Run({i: models[i] for i in numbers}, detailed, settings).check(group)
-    return [
-        _check([job.test], models, replace(settings, verdict_only=True))[0]
-        if any(isinstance(tally.error, HugeError) for tally in job.tallies)
-        else [_result(job, i, x, settings) for i, x in enumerate(models)]
-        for job in jobs
-    ]
+class Evaluation:
+    """Terms on the candidates of some skeletons. An array of words has a row for each member."""
+
+    def __init__(
+        self, statics: Evaluator, choices: Sequence[Term], members: Sequence[Candidates]
+    ) -> None:
+        self._statics, self._choices, self.members = statics, choices, members
+        self.table = statics.table
+        self.width = words_for(max(candidates.count for candidates in members))
+        self._answers: dict[Query, Array] = {}
+
+    @classmethod
+    def apart(cls, choices: Sequence[Term], members: Sequence[Candidates]) -> Evaluation:
+        """Evaluate candidates that were kept from batches, on a table of their own."""
+        table = EventTable([candidates.space.skeleton for candidates in members])
+        moved = [Candidates(x.space.numbered(i), x.count, x.masks) for i, x in enumerate(members)]
+        return cls(Evaluator(table), choices, moved)
+
+    @cached_property
+    def _evaluator(self) -> tuple[CandidateEvaluator, Array]:
+        return evaluator_for(self._statics, self._choices, self.members)
+
+    @cached_property
+    def feasible(self) -> Array:
+        return to_words([candidates.feasible for candidates in self.members], self.width)
+
+    def value(self, term: Term) -> Relation:
+        """Return a simplified term's edges, between the table's events."""
+        return self._evaluator[0].value(term)
+
+    def answer(self, query: Query) -> Array:
+        if query not in self._answers:
+            evaluator, skeletons = self._evaluator
+            self._answers[query] = evaluator.answer(query, skeletons)
+        return self._answers[query]
+
+    def passing(self, alive: Array, query: Query) -> Array:
+        return alive & self.answer(query) if alive.any() else alive
 
 
-def _by_detail(jobs: Sequence[Job], models: Sequence[Model]) -> dict[bool, list[int]]:
-    """Group the models by whether they want register events; fail the jobs for broken ones."""
-    test = jobs[0].test
-    groups: dict[bool, list[int]] = {}
-    for i, model in enumerate(models):
-        try:
-            plan = model.plan(test.architecture, test.variants, {})
-            error = None if plan.facts else plan.error
-        except RelmodelError as raised:
-            error = raised
-        if error is None:
-            groups.setdefault(model.is_detailed(test.architecture), []).append(i)
-        for job in jobs:
-            job.tallies[i].error = error
-    return groups
+class Sifted(NamedTuple):
+    """What a model says of one member of a batch."""
+
+    job: Job
+    #: Its place among the members.
+    row: int
+    candidates: Candidates
+    allowed: int
+    #: For each flag, the allowed candidates that raise it.
+    flags: dict[str, int]
+    broken_assertion: Check | None
 
 
-class _Run:
-    """Feeds tests' skeletons, a table at a time, to the models that can share them."""
+class Batch:
+    """What `search` yields. Work on it belongs inside `with batch.budget`."""
 
-    def __init__(self, models: dict[int, Model], detailed: bool, settings: Settings) -> None:
-        self._models, self._detailed, self._settings = models, detailed, settings
-        self._pending: dict[Skeleton, Job] = {}
-        self._pairs = 0
+    def __init__(
+        self, evaluation: Evaluation, jobs: Mapping[int, Job], model: int, plan: Plan
+    ) -> None:
+        self.evaluation, self.model, self.plan = evaluation, model, plan
+        self.members = evaluation.members
+        #: One for each member.
+        self.jobs = [jobs[candidates.space.number] for candidates in self.members]
+        self.budget: Budget = budget()
 
-    def check(self, jobs: Sequence[Job]) -> None:
-        self._feed(jobs)
-        unsettled = (job for job in jobs if any(job.tallies[i].has_gaps for i in self._models))
-        self._feed(goal for job in unsettled for goal in _goals(job))
+    def struck(self, check: Check) -> Array:
+        """Return where a flag is raised, or where any other check fails."""
+        return self.evaluation.answer(check.striking)
 
-    def _feed(self, jobs: Iterable[Job]) -> None:
-        for job in jobs:
-            for skeleton in self._skeletons(job):
-                self._pending[skeleton] = job
-                self._pairs += len(skeleton.events) ** 2
-                if self._pairs > _PAIRS_PER_TABLE:
-                    self._flush()
-        self._flush()
+    @cached_property
+    def real(self) -> Array:
+        """The candidates, less those whose choices lie outside their sets and so are none.
 
-    def _skeletons(self, job: Job) -> Iterator[Skeleton]:
-        unroll = self._settings.unroll_for(job.test.architecture)
-        found = skeletons(job.test, unroll, self._detailed, job.deadline)
-        while not all(job.tallies[i].error for i in self._models):
-            try:
-                with job.deadline:
-                    skeleton = next(found, None)
-            except RelmodelError as error:
-                for i in self._models:
-                    job.tallies[i].error = error
-                return
-            if skeleton is None:
-                return
-            yield skeleton
+        Where a `with` has nothing to choose from, they stay, to be rejected by it.
+        """
+        real = self.evaluation.feasible
+        for check in self.plan.checks:
+            if check.implied and check.role is Role.AXIOM and not check.query.trivial:
+                inside = ~self.struck(check)
+                if something := stated(check):
+                    inside = inside | self.struck(something)
+                real = real & inside
+        return real
 
-    def _flush(self) -> None:
-        jobs, self._pending, self._pairs = self._pending, {}, 0
-        if not jobs:
-            return
-        deadlines = {job.deadline for job in jobs.values()}
-        began = time.perf_counter() - sum(deadline.spent for deadline in deadlines)
-        for statics, numbers, plans in planned(list(jobs), list(self._models.values())):
-            owners = {number: jobs[statics.table.skeletons[number]] for number in numbers}
-            sharing: dict[Hashable, dict[int, Plan]] = {}
-            for i, plan in zip(self._models, plans, strict=True):
-                if plan.error:
-                    for job in owners.values():
-                        job.tallies[i].error = plan.error
-                else:
-                    sharing.setdefault(tuple(plan.choices), {})[i] = plan
-            for together in sharing.values():
-                Search(statics, owners, together, self._settings).run()
-        # The time of the shared queries is spread evenly over the skeletons.
-        shared = time.perf_counter() - began - sum(deadline.spent for deadline in deadlines)
-        for job in jobs.values():
-            job.deadline.spent += shared / len(jobs)
+    @cached_property
+    def _verdicts(self) -> tuple[Array, dict[int, Check]]:
+        passing, allowed = self.evaluation.passing, self.evaluation.feasible
+        broken: dict[int, Check] = {}
+        for axioms, assertion in self.plan.phases:
+            allowed = reduce(passing, axioms, allowed)
+            if assertion:
+                rows = np.flatnonzero(passing(allowed, assertion.query.negation()).any(axis=1))
+                broken = dict.fromkeys(rows.tolist(), assertion) | broken
+        return allowed, broken
 
+    @property
+    def allowed(self) -> Array:
+        return self._verdicts[0]
 
-def _goals(job: Job) -> Iterator[Job]:
-    """Yield a job for a witness of each proposition and of its negation."""
-    test = job.test
-    for condition in test.conditions:
-        for goal in (condition.proposition, op("not", condition.proposition)):
-            narrowed = replace(
-                test, filter=goal if test.filter == 1 else op("and", test.filter, goal)
-            )
-            yield job._replace(test=narrowed, goal=goal)
+    def sifted(self) -> list[Sifted]:
+        """Return the members that have an allowed candidate, or that break an assertion."""
+        allowed, broken = self._verdicts
+        raised = [(name, self.evaluation.passing(allowed, x)) for name, x in self.plan.flags]
+        flags = [(name, from_words(words)) for name, words in raised if words.any()]
+        found = []
+        for row, mask in enumerate(from_words(allowed)):
+            if mask or row in broken:
+                mine: dict[str, int] = {}
+                for name, masks in flags:
+                    mine[name] = mine.get(name, 0) | masks[row]
+                job, candidates = self.jobs[row], self.members[row]
+                found.append(Sifted(job, row, candidates, mask, mine, broken.get(row)))
+        return found
 
-
-def _result(job: Job, number: int, model: Model, settings: Settings) -> Result:
-    test, tally = job.test, job.tallies[number]
-    if tally.error:
-        return Failure.of(test, model, tally.error)
-    return Outcome(
-        test=test.name,
-        file=test.span.source.name,
-        architecture=test.architecture.name,
-        model=model.name(test.architecture),
-        labels=[observed.label for observed in test.observed[: test.shown]],
-        states=dict.fromkeys(tally.states, 1) if settings.verdict_only else tally.states,
-        conditions=test.conditions,
-        flags=frozenset(tally.flags),
-        cut_loops=tally.cut_loops,
-        exhaustive=not settings.verdict_only,
-        seconds=job.deadline.spent / len(job.tallies),
-        notes=test.notes,
-        stated_result=test.stated_result,
-    )
+    def fail(self, error: RelmodelError) -> None:
+        """Give up on the members, as a query on all of them has failed."""
+        for job in self.jobs:
+            job.errors.setdefault(self.model, error)
+            if self.budget is not job.budget:
+                job.unlucky.add(self.model)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,6 +37,8 @@ class Model:
     defines: tuple[str, ...] = ()
     #: Variants that other models of its run test, and that are therefore no misspellings.
     tolerated: frozenset[str] = frozenset()
+    #: For a model that is derived from others: makes its plans, in place of unfolding.
+    planner: Callable[[Architecture, frozenset[str], Facts], Plan] | None = None
     _plans: dict[Hashable, Plan] = field(default_factory=dict, init=False, repr=False)
     _defaults: dict[str, Source] = field(default_factory=dict, init=False, repr=False)
 
@@ -84,6 +86,8 @@ class Model:
 
     def plan(self, architecture: Architecture, variants: frozenset[str], facts: Facts) -> Plan:
         """`variants` are those that the test adds."""
+        if self.planner:
+            return self.planner(architecture, variants, facts)
         key = (architecture.name, variants, frozenset(facts.items()))
         if key not in self._plans:
             if len(self._plans) >= _MOST_PLANS:

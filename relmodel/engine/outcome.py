@@ -10,7 +10,8 @@ from enum import StrEnum
 from functools import cached_property, lru_cache
 
 from relmodel.algebra.plan import UNDEFINED_FLAG
-from relmodel.base.errors import RelmodelError
+from relmodel.base.errors import InconclusiveError, RelmodelError
+from relmodel.base.source import Span
 from relmodel.engine.model import Model
 from relmodel.program.expressions import Apply, Expr, Slot, Value, compute
 from relmodel.program.litmus import Condition, Quantifier, Test
@@ -24,6 +25,7 @@ class Observation(StrEnum):
     NEVER = "Never"
     SOMETIMES = "Sometimes"
     ALWAYS = "Always"
+    INCONCLUSIVE = "Inconclusive"
 
 
 @dataclass(frozen=True)
@@ -34,16 +36,22 @@ class Verdict:
     #: The allowed executions in which the proposition is true, and those in which it is false.
     positive: int
     negative: int
+    #: If not, the counts leave out executions that may end otherwise.
+    conclusive: bool = True
 
     @property
     def observation(self) -> Observation:
+        if not self.conclusive:
+            return Observation.INCONCLUSIVE
         if not self.positive:
             return Observation.NEVER
         return Observation.SOMETIMES if self.negative else Observation.ALWAYS
 
     @property
     def holds(self) -> bool:
-        """Whether the condition is true with its quantifier: herd7's Ok."""
+        """Whether the condition is known to be true with its quantifier: herd7's Ok."""
+        if not self.conclusive:
+            return False
         if self.condition.quantifier is Quantifier.FORALL:
             return not self.negative
         return bool(self.positive) == (self.condition.quantifier is Quantifier.EXISTS)
@@ -63,6 +71,8 @@ class Outcome:
     flags: frozenset[str] = frozenset()
     #: Whether some allowed execution was dropped at the loop bound.
     cut_loops: bool = False
+    #: A loop that still changed something at the limit, so that no verdict is conclusive.
+    open_loop: Span | None = None
     #: If not, `states` holds witnesses only, and counts say no more than zero or not.
     exhaustive: bool = True
     seconds: float = field(default=0.0, compare=False)
@@ -75,7 +85,7 @@ class Outcome:
         total, verdicts = sum(self.states.values()), []
         for condition in self.conditions:
             positive = sum(n for x, n in self.states.items() if satisfies(x, condition.proposition))
-            verdicts.append(Verdict(condition, positive, total - positive))
+            verdicts.append(Verdict(condition, positive, total - positive, not self.open_loop))
         return verdicts
 
     @property
@@ -88,12 +98,19 @@ class Outcome:
         return self.verdict.observation
 
     @property
+    def inconclusive(self) -> RelmodelError | None:
+        """Why there is no verdict, if there is none."""
+        return InconclusiveError.at_loop(self.open_loop) if self.open_loop else None
+
+    @property
     def undefined(self) -> bool:
         return UNDEFINED_FLAG in self.flags
 
     @property
     def status(self) -> int:
-        """1 if the test states an expectation that is broken, else 0."""
+        """3 if it is inconclusive, 1 if the test states an expectation that is broken, else 0."""
+        if self.open_loop:
+            return InconclusiveError.status
         return int(any(x.condition.expected and not x.holds for x in self.verdicts))
 
     def sorted_states(self) -> list[State]:

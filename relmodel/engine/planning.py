@@ -10,7 +10,7 @@ import numpy as np
 from relmodel.algebra.plan import Facts, Plan
 from relmodel.engine.model import Model
 from relmodel.events.skeletons import Skeleton
-from relmodel.query.evaluator import Evaluator
+from relmodel.query.evaluator import Evaluator, Watch
 from relmodel.query.table import EventTable
 
 
@@ -23,7 +23,9 @@ class Planned(NamedTuple):
     plans: list[Plan]
 
 
-def planned(skeletons: Sequence[Skeleton], models: Sequence[Model]) -> Iterator[Planned]:
+def planned(
+    skeletons: Sequence[Skeleton], models: Sequence[Model], watch: Watch | None = None
+) -> Iterator[Planned]:
     """Group skeletons of one architecture and the same variants. As a rule there is one group.
 
     Only a model that takes sets of events apart, as the kernel's does with failed locks, is
@@ -34,7 +36,7 @@ def planned(skeletons: Sequence[Skeleton], models: Sequence[Model]) -> Iterator[
     while pending:
         skeletons, facts = pending.pop()
         plans = [model.plan(test.architecture, test.variants, facts) for model in models]
-        statics = Evaluator(EventTable(skeletons))
+        statics = Evaluator(EventTable(skeletons), watch=watch)
         presumed = list({term: None for plan in plans for term in plan.facts if term not in facts})
         actual = [statics.table.split(statics.value(term)) for term in presumed]
         numbers: list[int] = []

@@ -1,140 +1,102 @@
-"""Which way each skeleton's candidates are found: all of them, pruned, or witnesses only."""
+"""The engine's one door: from tests, models and a goal to batches of candidates."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 
-from relmodel.algebra.plan import Plan, Query
-from relmodel.base.errors import LimitError, RelmodelError
-from relmodel.base.limits import Deadline
-from relmodel.engine.candidates import every_candidate
-from relmodel.engine.outcome import satisfies
-from relmodel.engine.pruning import SMALL, Pruner
+from relmodel.base.errors import RelmodelError
+from relmodel.engine.batch import Batch
+from relmodel.engine.goal import Goal, Job, Loops
+from relmodel.engine.loops import Deepening, first_bounds
+from relmodel.engine.model import Model
 from relmodel.engine.settings import Settings
-from relmodel.engine.sieve import Sieve, Sifted
-from relmodel.engine.space import Space, spaces
-from relmodel.engine.tally import Tally
-from relmodel.engine.witnesses import Proposer
-from relmodel.program.expressions import Expr
-from relmodel.program.litmus import Test
-from relmodel.query.evaluator import Evaluator
-
-#: Evaluating this many candidates along with a batch is quicker than encoding one SAT query.
-_ONE_QUERY = 4096
-_HUGE = 1 << 30
+from relmodel.engine.tables import Stage, Tables
+from relmodel.events.exploration import explore
+from relmodel.events.paths import Path
+from relmodel.events.skeletons import Skeleton, skeletons, stray_access
 
 
-class HugeError(LimitError):
-    """The test is to be run again, for its verdict alone."""
+def search(
+    jobs: Sequence[Job], models: Sequence[Model], settings: Settings, goal: Goal
+) -> Generator[Batch, None, None]:
+    """Yield each candidate that the goal asks for, under each model, in no particular order.
+
+    What stops a test is left in its job's `errors`, and the others go on. Deep terms need the
+    caller to be inside `deep_recursion`.
+    """
+    alike: dict[Hashable, list[Job]] = {}
+    for job in jobs:
+        alike.setdefault((job.test.architecture, job.test.variants), []).append(job)
+    for group in alike.values():
+        with (goal.watch or nullcontext)(Stage.COMPILING):
+            by_detail = _by_detail(group, models)
+        for detailed, numbered in by_detail.items():
+            yield from _Search(numbered, detailed, settings, goal).batches(group)
 
 
-class Job(NamedTuple):
-    test: Test
-    #: One for each model.
-    tallies: list[Tally]
-    deadline: Deadline
-    #: When only verdicts are wanted: the proposition that the test's filter was narrowed to.
-    goal: Expr | None = None
+def _by_detail(jobs: Sequence[Job], models: Sequence[Model]) -> dict[bool, dict[int, Model]]:
+    """Group the models by whether they want register events; fail the jobs for broken ones."""
+    test = jobs[0].test
+    groups: dict[bool, dict[int, Model]] = {}
+    for i, model in enumerate(models):
+        try:
+            plan = model.plan(test.architecture, test.variants, {})
+            if plan.error and not plan.facts:
+                raise plan.error
+            groups.setdefault(model.is_detailed(test.architecture), {})[i] = model
+        except RelmodelError as error:
+            for job in jobs:
+                job.errors[i] = error
+    return groups
 
 
-class Search:
-    """Runs plans with the same choices, by model number, on some skeletons of a table."""
-
+class _Search:
     def __init__(
-        self,
-        statics: Evaluator,
-        jobs: Mapping[int, Job],
-        plans: Mapping[int, Plan],
-        settings: Settings,
+        self, models: Mapping[int, Model], detailed: bool, settings: Settings, goal: Goal
     ) -> None:
-        self._statics, self._jobs, self._plans, self._settings = statics, jobs, plans, settings
+        self._models, self._detailed = models, detailed
+        self._settings, self._goal = settings, goal
+        self._watch = goal.watch or nullcontext
 
-    def run(self) -> None:
-        models, plans = list(self._plans), list(self._plans.values())
-        mine, shares = self._settings.share
-        sieve = Sieve(
-            self._statics,
-            plans,
-            lambda i, x: self._jobs[x.candidates.space.number].tallies[models[i]].add(x),
-            self._settings.memory,
-        )
-        found = spaces(self._statics, list(self._jobs), plans[0].choices)
-        # A huge space may end its test's enumeration, so the others should not run before it.
-        for space in sorted(found, key=lambda space: space.size <= _HUGE):
-            my_turn = shares == 1 or space.skeleton.serial % shares == mine
-            if space.size <= (_ONE_QUERY if self._settings.verdict_only else SMALL):
-                for candidates in every_candidate(space, sieve.capacity(space)) if my_turn else ():
-                    sieve.add(candidates)
-            elif not self._settings.verdict_only:
-                self._each_model(self._enumerate, space)
-            elif my_turn:
-                self._each_model(self._find_witnesses, space)
-        sieve.finish()
-
-    def _each_model(
-        self, search: Callable[[Space, Plan, Tally, Sieve], None], space: Space
-    ) -> None:
-        """A search that uses a model's axioms is that model's alone."""
-        job = self._jobs[space.number]
-        for model, plan in self._plans.items():
-            tally = job.tallies[model]
-            if tally.error:
-                continue
-            sieve = Sieve(self._statics, [plan], partial(_report, tally), self._settings.memory)
+    def batches(self, jobs: Sequence[Job]) -> Iterator[Batch]:
+        shared = Tables(self._models, self._settings, self._goal)
+        for job in jobs:
+            first = first_bounds(job.test, self._settings)
             try:
-                with job.deadline:
-                    search(space, plan, tally, sieve)
+                with job.budget, self._watch(Stage.EVENTS):
+                    threads = self._paths(job, first)
+                    self._settle_loops(job, first, threads)
             except RelmodelError as error:
-                tally.error = error
-
-    def _enumerate(self, space: Space, plan: Plan, tally: Tally, sieve: Sieve) -> None:
-        if space.size > _HUGE and space.skeleton.test.architecture.states_optional:
-            raise HugeError("too many candidates")
-        deadline = self._jobs[space.number].deadline
-        pruner = Pruner(self._statics, plan, space, deadline)
-        for candidates in pruner.candidates(sieve.capacity(space), self._settings.share):
-            deadline.check()
-            sieve.add(candidates)
-            if tally.error:
-                return
-        sieve.finish()
-
-    def _find_witnesses(self, space: Space, plan: Plan, tally: Tally, sieve: Sieve) -> None:
-        job, skeleton = self._jobs[space.number], space.skeleton
-        tally.has_gaps = True
-        axioms = [query for queries, _ in plan.phases for query in queries]
-        #: What to look for: the queries that it passes, and whether it has been found.
-        wanted: list[tuple[Sequence[Query], Callable[[], bool]]] = []
-        if (goal := job.goal) is not None:
-            if skeleton.complete:
-                wanted.append((axioms, lambda: any(satisfies(x, goal) for x in tally.states)))
-        elif skeleton.error():
-            wanted.append((axioms, lambda: False))
-        elif not skeleton.complete:
-            wanted.append((axioms, lambda: tally.cut_loops))
-        else:
-            wanted += [
-                ([*axioms, query], partial(tally.flags.__contains__, name))
-                for name, query in plan.flags
-            ]
-            wanted += [
-                ([*plan.pruning, assertion.query.negation()], lambda: False)
-                for _, assertion in plan.phases
-                if assertion
-            ]
-        proposer = None
-        for queries, found in wanted:
-            if tally.error or found():
+                job.errors |= dict.fromkeys(self._models.keys() - job.errors.keys(), error)
                 continue
-            proposer = proposer or Proposer(self._statics, plan, space, job.deadline)
-            for candidates in proposer.proposals(queries, sieve.capacity(space)):
-                sieve.add(candidates)
-                sieve.finish()
-                if tally.error or found():
-                    break
+            if all(job.loops[i].unrollings == first.unrollings for i in self._models):
+                yield from shared.add(job, skeletons(job.test, threads))
+                continue
+            # How far a loop goes depends on the model, and so then do the skeletons.
+            for i, model in self._models.items():
+                own = Tables({i: model}, self._settings, self._goal)
+                yield from own.add(job, self._skeletons(job, job.loops[i]))
+                yield from own.finish()
+        yield from shared.finish()
 
+    def _paths(self, job: Job, loops: Loops) -> list[list[Path]]:
+        threads = explore(job.test, loops.unrollings, self._detailed)
+        if job.test.architecture.confined_accesses:
+            strays = (stray_access(job.test, i, x) for i, own in enumerate(threads) for x in own)
+            job.stray = next(filter(None, strays), None)
+        return threads
 
-def _report(tally: Tally, _: int, sifted: Sifted) -> None:
-    tally.add(sifted)
+    def _skeletons(self, job: Job, loops: Loops) -> Iterator[Skeleton]:
+        yield from skeletons(job.test, self._paths(job, loops))
+
+    def _settle_loops(self, job: Job, first: Loops, threads: Sequence[Sequence[Path]]) -> None:
+        cut = self._settings.unroll is None and any(x.cut for paths in threads for x in paths)
+        for i, model in self._models.items():
+            if i not in job.loops:
+                job.loops[i] = first
+                try:
+                    if cut:
+                        job.loops[i] = Deepening(job, model, self._settings).loops()
+                except RelmodelError as error:
+                    job.errors[i] = error

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from relmodel.base import limits
-from relmodel.program.architecture import Architecture
 
 
 @dataclass(frozen=True)
 class Settings:
-    #: How often a backward jump may be taken; by default the architecture's bound.
+    #: How often a backward jump may be taken; by default, as often as can change the result.
     unroll: int | None = None
     #: Seconds for each test.
     timeout: float | None = None
@@ -24,6 +23,3 @@ class Settings:
     scheduler: str | None = None
     #: (i, n): do only the i-th of n parts of each test, for the outcomes to be merged.
     share: tuple[int, int] = (0, 1)
-
-    def unroll_for(self, architecture: Architecture) -> int:
-        return architecture.unroll if self.unroll is None else self.unroll

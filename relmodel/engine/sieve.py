@@ -1,19 +1,18 @@
-"""Evaluating the axioms on candidates, many skeletons to a query."""
+"""Gathering candidates into batches, many skeletons to a query."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from relmodel.algebra.plan import Check, Plan, Query
-from relmodel.engine.candidates import Candidates, from_words, to_words, words_for
-from relmodel.engine.inputs import evaluator_for
+from relmodel.algebra.plan import Plan
+from relmodel.base.limits import budget
+from relmodel.engine.batch import Batch, Evaluation
+from relmodel.engine.candidates import Candidates, from_words, words_for
+from relmodel.engine.goal import Job
 from relmodel.engine.space import Space
 from relmodel.query.evaluator import Evaluator
-from relmodel.query.relation import Array
 
 _WIDEST = 1024
 #: Packing the survivors and starting again pays once it saves this factor of the words.
@@ -22,39 +21,33 @@ _WORTH_PACKING = 4
 _BYTES_PER_CELL = 4096
 
 
-class Sifted(NamedTuple):
-    """What one plan says of some candidates."""
-
-    candidates: Candidates
-    allowed: int
-    #: For each flag, the allowed candidates that raise it.
-    flags: dict[str, int]
-    broken_assertion: Check | None
-
-
 class Sieve:
-    """Gathers candidates, and reports them to `sink` with the number of each plan.
+    """The plans, by model number, have the same choices, and so share candidates and terms.
 
-    The plans have the same choices, so that they share candidates and common terms.
+    Unless `rejected` ones are wanted, candidates that fail an axiom of all plans may be dropped.
     """
 
     def __init__(
         self,
         statics: Evaluator,
-        plans: Sequence[Plan],
-        sink: Callable[[int, Sifted], None],
-        memory: int,
+        jobs: Mapping[int, Job],
+        plans: Mapping[int, Plan],
+        rejected: bool,
     ) -> None:
-        self._statics, self._plans, self._sink = statics, plans, sink
-        self._cells = memory // _BYTES_PER_CELL
+        self._statics, self._jobs, self._plans = statics, jobs, plans
+        self._cells = budget().memory // _BYTES_PER_CELL
         self._waiting: dict[int, Candidates] = {}
-        self._common = [q for q in plans[0].pruning if all(q in plan.pruning for plan in plans)]
+        self._first, *others = plans.values()
+        common = [x for x in self._first.pruning if all(x in plan.pruning for plan in others)]
+        has_more = others or self._first.flags or self._first.phases[1:]
+        #: The axioms after which there is still work that packing the survivors would save.
+        self._early = [] if rejected else common if has_more else common[:-1]
 
     def capacity(self, space: Space) -> int:
         """Return how many candidates of a skeleton to evaluate at a time."""
         return 64 * max(1, min(_WIDEST, self._cells // _pairs(space)))
 
-    def add(self, candidates: Candidates) -> None:
+    def add(self, candidates: Candidates) -> Iterator[Batch]:
         feasible = candidates.feasible
         if not feasible:
             return
@@ -66,11 +59,11 @@ class Sieve:
                 candidates = waiting + candidates
             else:
                 smaller, larger = sorted((waiting, candidates), key=lambda x: x.count)
-                self._evaluate([larger])
+                yield from self._evaluate([larger])
                 candidates = smaller
         self._waiting[number] = candidates
 
-    def finish(self) -> None:
+    def finish(self) -> Iterator[Batch]:
         """Evaluate what is waiting, widest first: its survivors join narrower groups."""
         while self._waiting:
             widths = {number: _width_class(x.count) for number, x in self._waiting.items()}
@@ -82,51 +75,22 @@ class Sieve:
                 cells += _pairs(batch[-1].space) * 4**widest
                 if cells > 2 * self._cells:
                     break
-            self._evaluate(batch)
+            yield from self._evaluate(batch)
 
-    def _evaluate(self, batch: list[Candidates]) -> None:
-        evaluator, skeletons = evaluator_for(self._statics, self._plans[0].choices, batch)
-        width = words_for(max(candidates.count for candidates in batch))
-        answers: dict[Query, Array] = {}
-
-        def passing(alive: Array, query: Query) -> Array:
-            if not alive.any():
-                return alive
-            if query not in answers:
-                answers[query] = evaluator.answer(query, skeletons)
-            return alive & answers[query]
-
-        alive = to_words([candidates.feasible for candidates in batch], width)
-        for query in self._common:
-            alive = passing(alive, query)
-            if width >= _WORTH_PACKING and (query != self._common[-1] or self._has_more):
-                needed = (np.bitwise_count(alive).sum(axis=1) + 63) // 64
-                if needed.sum() * _WORTH_PACKING <= alive.size and needed.max() < width:
-                    for candidates, mask in zip(batch, from_words(alive), strict=True):
-                        if mask:
-                            self.add(candidates.select(mask))
-                    return
-        for number, plan in enumerate(self._plans):
-            allowed = alive
-            broken: dict[int, Check] = {}
-            for axioms, assertion in plan.phases:
-                allowed = reduce(passing, axioms, allowed)
-                if assertion:
-                    rows = np.flatnonzero(passing(allowed, assertion.query.negation()).any(axis=1))
-                    broken = dict.fromkeys(rows.tolist(), assertion) | broken
-            raised = [(name, passing(allowed, query)) for name, query in plan.flags]
-            flags = [(name, from_words(words)) for name, words in raised if words.any()]
-            for row, mask in enumerate(from_words(allowed)):
-                if mask or row in broken:
-                    mine: dict[str, int] = {}
-                    for name, masks in flags:
-                        mine[name] = mine.get(name, 0) | masks[row]
-                    self._sink(number, Sifted(batch[row], mask, mine, broken.get(row)))
-
-    @property
-    def _has_more(self) -> bool:
-        """Whether anything is evaluated after the axioms that all plans have."""
-        return len(self._plans) > 1 or bool(self._plans[0].flags or self._plans[0].phases[1:])
+    def _evaluate(self, members: list[Candidates]) -> Iterator[Batch]:
+        evaluation = Evaluation(self._statics, self._first.choices, members)
+        alive, width = evaluation.feasible, evaluation.width
+        for query in self._early if width >= _WORTH_PACKING else ():
+            alive = evaluation.passing(alive, query)
+            needed = (np.bitwise_count(alive).sum(axis=1) + 63) // 64
+            if needed.sum() * _WORTH_PACKING <= alive.size and needed.max() < width:
+                del evaluation
+                for candidates, mask in zip(members, from_words(alive), strict=True):
+                    if mask:
+                        yield from self.add(candidates.select(mask))
+                return
+        for model, plan in self._plans.items():
+            yield Batch(evaluation, self._jobs, model, plan)
 
 
 def _pairs(space: Space) -> int:

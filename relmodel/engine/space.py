@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from functools import lru_cache
 from math import prod
 
@@ -43,6 +44,12 @@ class Space:
         self.parts += parts
         self.keys += keys
         self.inputs += [input_] * len(keys)
+
+    def numbered(self, number: int) -> Space:
+        """Return the same space, for the skeleton's place in another table."""
+        other = copy(self)
+        other.number = number
+        return other
 
     @property
     def size(self) -> int:

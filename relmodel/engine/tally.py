@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import chain
+from operator import or_
 from typing import TypeVar
 
-from relmodel.base.errors import InputError, LimitError, RelmodelError, UnsupportedError
+from relmodel.base.errors import InputError, LimitError, UnsupportedError
 from relmodel.engine import cycles
+from relmodel.engine.batch import Sifted
 from relmodel.engine.candidates import Candidates
 from relmodel.engine.outcome import State
-from relmodel.engine.sieve import Sifted
 from relmodel.program.expressions import Invalid
 
 T = TypeVar("T")
@@ -26,19 +28,11 @@ class Tally:
         self.states: dict[State, int] = {}
         self.flags: set[str] = set()
         self.cut_loops = False
-        #: Whether some executions were passed over, so that witnesses must be sought among them.
-        self.has_gaps = False
-        self.error: RelmodelError | None = None
         self._memory = memory
 
     def add(self, sifted: Sifted) -> None:
-        try:
-            self._add(sifted)
-        except RelmodelError as error:
-            self.error = self.error or error
-
-    def _add(self, sifted: Sifted) -> None:
-        candidates, allowed, flags, assertion = sifted
+        """Raises the error of an allowed execution that has one."""
+        _, _, candidates, allowed, flags, assertion = sifted
         if assertion and assertion.implied:
             raise UnsupportedError(assertion.label, assertion.span)
         if assertion:
@@ -97,6 +91,13 @@ def split(
             ]
             depth += 1
         yield parts
+
+
+def with_values(candidates: Candidates, mask: int) -> int:
+    """Keep the candidates whose values are determined, or else have a solution."""
+    undetermined = mask & ~candidates.values.determined
+    solved = self_dependent(candidates, undetermined) if undetermined else ()
+    return reduce(or_, (same for states, same in solved if states), mask & ~undetermined)
 
 
 def self_dependent(candidates: Candidates, mask: int) -> Iterator[tuple[list[State], int]]:

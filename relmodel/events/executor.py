@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 from relmodel.base import limits
 from relmodel.base.errors import LimitError, UnsupportedError
-from relmodel.events.paths import Event, Fault, Path
+from relmodel.events.paths import Cut, Event, Fault, Path, Visit
 from relmodel.events.state import NO_EVENTS, ZERO, Flow, Scope, State
 from relmodel.program.expressions import SYMBOLIC, Address, Apply, Expr, Invalid, Slot, Value, fold
 from relmodel.program.instructions import (
@@ -21,10 +22,14 @@ from relmodel.program.instructions import (
     Link,
     Operation,
     Refuse,
+    labels_of,
 )
 
 #: Gives every value that an expression over a path's reads could have.
 Possible = Callable[[Expr, Sequence[Event]], Collection[Value]]
+
+#: What paths were measured to take. They get half of the budget, and their skeletons the rest.
+_BYTES_PER_PATH, _BYTES_PER_EDGE, _BYTES_PER_ENTRY = 2 * 1500, 2 * 70, 2 * 40
 
 
 class _Fork(Exception):
@@ -34,32 +39,72 @@ class _Fork(Exception):
         self.expr, self.values = expr, values
 
 
-class Executor:
-    def __init__(
-        self, code: Sequence[Instruction], unroll: int, detailed: bool, possible: Possible
-    ) -> None:
-        self._code, self._unroll, self._detailed = code, unroll, detailed
-        self._possible = possible
-        self._labels = {
-            operation.name: i
-            for i, instruction in enumerate(code)
-            for operation in instruction.operations
-            if type(operation) is Label
-        }
-        self._states: list[State] = []
+class _EndlessError(Exception):
+    """A loop that was being run to its end shows no sign of one."""
 
-    def paths(
-        self, registers: Sequence[tuple[str, Value]], deadline: limits.Deadline
-    ) -> list[Path]:
+    def __init__(self, loop: str) -> None:
+        self.loop = loop
+
+
+class Unrolling(NamedTuple):
+    """How often each loop of a thread may go round again."""
+
+    turns: int
+    #: Whether a turn counts even if the thread decided nothing in it, as with herd7's -unroll.
+    strict: bool = False
+    #: The loops that have a bound of their own.
+    deeper: tuple[tuple[str, int], ...] = ()
+
+    def bound(self, loop: str) -> int:
+        return dict(self.deeper).get(loop, self.turns)
+
+    def with_bound(self, loop: str, turns: int) -> Unrolling:
+        return self._replace(deeper=tuple((dict(self.deeper) | {loop: turns}).items()))
+
+
+class Executor:
+    """`watched` has instructions whose visits to record, each with the registers to record."""
+
+    def __init__(
+        self,
+        code: Sequence[Instruction],
+        unrolling: Unrolling,
+        detailed: bool,
+        possible: Possible,
+        watched: Mapping[int, Sequence[str]],
+    ) -> None:
+        self._code, self._unrolling, self._detailed = code, unrolling, detailed
+        self._possible, self._watched = possible, watched
+        self._labels = labels_of(code)
+        self._states: list[State] = []
+        self._endless: set[str] = set()
+
+    def paths(self, registers: Sequence[tuple[str, Value]]) -> list[Path]:
+        while True:
+            try:
+                return self._paths(registers)
+            except _EndlessError as error:
+                self._endless.add(error.loop)
+
+    def _paths(self, registers: Sequence[tuple[str, Value]]) -> list[Path]:
         self._states = [State({name: Flow(value) for name, value in registers}, self._detailed)]
         paths: list[Path] = []
+        allowance, size = limits.budget(), 0
         while self._states:
-            deadline.check()
-            if path := self._run(self._states.pop()):
+            allowance.check()
+            state = self._states.pop()
+            if path := self._run(state):
                 paths.append(path)
+                size += _BYTES_PER_PATH + _BYTES_PER_EDGE * len(state.edges)
+                size += _BYTES_PER_ENTRY * (len(state.events) + len(state.registers))
+                allowance.afford(size, "the paths of a thread")
             if len(paths) > limits.THREAD_PATHS:
                 raise LimitError(f"a thread has more than {limits.THREAD_PATHS} paths")
         return paths
+
+    def _visit(self, instruction: int, state: State) -> None:
+        values = tuple(state.registers.get(x, ZERO).value for x in self._watched[instruction])
+        state.visits.append(Visit(instruction, len(state.events), len(state.constraints), values))
 
     def _run(self, state: State) -> Path | None:
         """Run to the end of a path, or return None if the state dies or is replaced by others."""
@@ -71,6 +116,8 @@ class Executor:
                 if len(state.events) > limits.EVENTS:
                     raise UnsupportedError(f"a thread has more than {limits.EVENTS} events")
                 state.instruction = state.next_instruction
+                if state.instruction in self._watched:
+                    self._visit(state.instruction, state)
                 state.next_instruction += 1
                 state.step += 1
                 state.guard = NO_EVENTS
@@ -81,6 +128,7 @@ class Executor:
                 result = self._perform(operation, state)
             except _Fork as fork:
                 pending.append(operation)
+                state.forks += 1
                 for value in fork.values:
                     other = state.copy()
                     other.settled[fork.expr] = value
@@ -101,6 +149,7 @@ class Executor:
             case Emit():
                 return self._emit(operation, state)
             case Label():
+                state.forks_at[operation.name] = state.forks
                 state.control.pop(operation.name, None)
                 state.back_jumps.pop(f"until {operation.name}", None)
             case Jump():
@@ -115,6 +164,7 @@ class Executor:
                 state.guard = operation.origins
             case Either():
                 state.last_choice = state.instruction
+                state.forks += 1
                 for way in operation.ways:
                     self._states.append(other := state.copy())
                     other.pending += way[::-1]
@@ -206,20 +256,31 @@ class Executor:
         if merged:
             state.registers = merged
         if taken:
-            if target <= state.instruction:
-                chosen = target <= state.last_choice <= state.instruction
-                if jump.unrolls_known and not (condition.dependencies or chosen):
-                    count = state.known_turns = state.known_turns + 1
-                    bound = max(limits.KNOWN_TURNS, self._unroll)
-                else:
-                    loop = f"until {jump.until}" if jump.until else jump.label
-                    count = state.back_jumps[loop] = state.back_jumps.get(loop, 0) + 1
-                    bound = self._unroll
-                if count > bound:
-                    return state.finish(cut=True)
+            if target <= state.instruction and not self._may_go_round(jump, condition, state):
+                if target in self._watched:
+                    self._visit(target, state)
+                return state.finish(cut=Cut(jump.label, state.instruction))
             state.pending.clear()
             state.next_instruction = target
         return True
+
+    def _may_go_round(self, jump: Jump, condition: Flow, state: State) -> bool:
+        if jump.label not in self._endless and self._is_known(jump, condition, state):
+            state.known_turns += 1
+            # What follows the loop needs some of the events that a test may have.
+            if state.known_turns > limits.KNOWN_TURNS or len(state.events) > limits.EVENTS // 2:
+                raise _EndlessError(jump.label)
+            return True
+        loop = f"until {jump.until}" if jump.until else jump.label
+        state.back_jumps[loop] = state.back_jumps.get(loop, 0) + 1
+        return state.back_jumps[loop] <= self._unrolling.bound(jump.label)
+
+    def _is_known(self, jump: Jump, condition: Flow, state: State) -> bool:
+        """Whether a turn was bound to be taken, so that the loop bound does not count it."""
+        if not self._unrolling.strict:
+            return state.forks_at.get(jump.label) == state.forks
+        chosen = self._labels[jump.label] <= state.last_choice <= state.instruction
+        return jump.unrolls_known and not (condition.dependencies or chosen)
 
     def _without_fork(self, jump: Jump, target: int, state: State) -> dict[str, Flow] | None:
         """Return the registers after both ways of a branch, if they differ in values alone."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -33,6 +33,24 @@ class Fault(NamedTuple):
     unsupported: bool = False
 
 
+class Cut(NamedTuple):
+    """Where a path stops short: as a rule, at a backward jump that the loop bound forbids."""
+
+    #: The label that it would jump to, by which a loop is known.
+    loop: str
+    instruction: int
+
+
+class Visit(NamedTuple):
+    """How far a path has come as it starts an instruction."""
+
+    instruction: int
+    events: int
+    constraints: int
+    #: The values of the live registers.
+    registers: tuple[Expr, ...]
+
+
 @dataclass(eq=False)
 class Path:
     events: list[Event]
@@ -41,9 +59,10 @@ class Path:
     #: None of these is 0 in an execution that takes this path.
     constraints: list[Expr]
     registers: dict[str, Expr]
-    #: Whether it stops at the loop bound.
-    cut: bool = False
+    cut: Cut | None = None
     fault: Fault | None = None
+    #: Its visits to the instructions that the executor was asked to watch.
+    visits: Sequence[Visit] = ()
 
     @cached_property
     def reads(self) -> list[tuple[int, Event]]:

@@ -10,7 +10,6 @@ from itertools import product
 from relmodel.base import limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.source import Span
-from relmodel.events.exploration import explore
 from relmodel.events.paths import Event, Path
 from relmodel.events.sizes import check_sizes
 from relmodel.program.expressions import (
@@ -31,16 +30,23 @@ from relmodel.program.litmus import Observed, Test
 _INITIAL = frozenset({"W", "M", "IW"})
 
 
-def skeletons(
-    test: Test, unroll: int, detailed: bool, deadline: limits.Deadline
-) -> Iterator[Skeleton]:
+def skeletons(test: Test, threads: Sequence[Sequence[Path]]) -> Iterator[Skeleton]:
     """Yield the combinations of paths in which each read has a write that it could read."""
-    for serial, paths in enumerate(product(*explore(test, unroll, detailed, deadline))):
-        deadline.check()
+    for serial, paths in enumerate(product(*threads)):
+        limits.budget().check()
         skeleton = Skeleton(test, paths, serial)
         if skeleton.feasible:
             check_sizes(test, paths)
             yield skeleton
+
+
+def stray_access(test: Test, thread: int, path: Path) -> InputError | None:
+    """Return the error of an access that is outside its variable, if a path makes one."""
+    for (address, _), instruction in path.accesses.items():
+        if address.offset and address not in test.memory:
+            message = f"{address} is outside the variable {address.name}"
+            return InputError(message, test.position(thread, instruction))
+    return None
 
 
 @lru_cache(maxsize=1 << 12, typed=True)
@@ -170,10 +176,8 @@ class Skeleton:
             if fault := path.fault:
                 kind = UnsupportedError if fault.unsupported else InputError
                 return kind(fault.reason, self.test.position(thread, fault.instruction))
-            for (address, _), instruction in path.accesses.items():
-                if address.offset and address not in self.test.memory:
-                    message = f"{address} is outside the variable {address.name}"
-                    return InputError(message, self.test.position(thread, instruction))
+            if error := stray_access(self.test, thread, path):
+                return error
         return None
 
 

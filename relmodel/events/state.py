@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from relmodel.events.paths import Event, Fault, Path
+from relmodel.events.paths import Cut, Event, Fault, Path, Visit
 from relmodel.program.expressions import Apply, Expr, Reg, subexpressions, substitute
 from relmodel.program.instructions import Operation
 
@@ -63,6 +63,10 @@ class State:
         self.guard = NO_EVENTS
         self.back_jumps: dict[str, int] = {}
         self.known_turns = 0
+        #: How often the path has forked, in all and by the time that it last passed each label.
+        self.forks = 0
+        self.forks_at: dict[str, int] = {}
+        self.visits: list[Visit] = []
         #: The latest instruction that made a free choice.
         self.last_choice = -1
         self.named: dict[str, int] = {}
@@ -130,7 +134,7 @@ class State:
     def link(self, relation: str, sources: Iterable[int], target: int) -> None:
         self.edges += [(relation, source, target) for source in sources]
 
-    def finish(self, *, cut: bool = False, fault: Fault | None = None) -> Path:
+    def finish(self, *, cut: Cut | None = None, fault: Fault | None = None) -> Path:
         edges: dict[str, list[tuple[int, int]]] = {}
         for relation, source, target in self.edges:
             if source < 0:
@@ -138,4 +142,4 @@ class State:
             else:
                 edges.setdefault(relation, []).append((source, target))
         registers = {name: flow.value for name, flow in self.registers.items()}
-        return Path(self.events, edges, self.constraints, registers, cut, fault)
+        return Path(self.events, edges, self.constraints, registers, cut, fault, self.visits)

@@ -66,8 +66,8 @@ class Jump(NamedTuple):
     #: The label at which the control dependency ends, as in C; by default it never does.
     #: A loop's count of backward jumps starts again there.
     until: str | None = None
-    #: Whether a backward jump escapes the loop bound while its condition depends on nothing read
-    #: or chosen, so that a loop over a counter runs to its end.
+    #: Whether a backward jump escapes even the user's loop bound while its condition depends on
+    #: nothing read or chosen.
     unrolls_known: bool = False
 
 
@@ -143,6 +143,16 @@ def flattened(operations: Iterable[Operation]) -> Iterator[Operation]:
             yield from flattened(operation.then + operation.otherwise)
         elif isinstance(operation, Either):
             yield from flattened(inner for way in operation.ways for inner in way)
+
+
+def labels_of(code: Sequence[Instruction]) -> dict[str, int]:
+    """Return the instruction that each label stands at."""
+    return {
+        operation.name: i
+        for i, instruction in enumerate(code)
+        for operation in instruction.operations
+        if type(operation) is Label
+    }
 
 
 def written_from(code: Sequence[Instruction], start: int) -> set[str]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING
+
+import polars as pl
 
 from relmodel.base.errors import InputError
 from relmodel.base.files import PathLike
@@ -15,9 +16,7 @@ from relmodel.engine.outcome import Failure, Outcome, Result
 from relmodel.engine.settings import Settings
 from relmodel.running import runner
 from relmodel.running.loading import Item, TestLike, listed, load_model, read_items, shared_options
-
-if TYPE_CHECKING:
-    import polars as pl
+from relmodel.running.results import summary_rows
 
 #: A model, its text, its file, a bundled name, or None for each architecture's default.
 ModelLike = Model | Source | PathLike | None
@@ -75,8 +74,6 @@ class Results(Sequence[Result]):
 
     def frame(self) -> pl.DataFrame:
         """Return a row for each condition of each test, and one for each failure."""
-        import polars as pl
-
         schema = {
             **dict.fromkeys(("test", "file", "model", "condition", "observation"), pl.String),
             "holds": pl.Boolean,
@@ -86,29 +83,10 @@ class Results(Sequence[Result]):
             "seconds": pl.Float64,
             "error": pl.String,
         }
-        rows = [row for result in self.results for row in _summary_rows(result)]
+        rows = [row for result in self.results for row in summary_rows(result)]
+        for row in rows:
+            row["condition"] = row.get("name") or row.get("condition")
         return pl.DataFrame(rows, schema=schema)  # type: ignore[arg-type]
-
-
-def _summary_rows(result: Result) -> list[dict[str, object]]:
-    names: dict[str, object] = {"test": result.test, "file": result.file, "model": result.model}
-    if isinstance(result, Failure):
-        return [names | {"error": str(result.error)}]
-    return [
-        names
-        | {
-            "condition": verdict.condition.name or verdict.condition.text,
-            "observation": str(verdict.observation),
-            "holds": verdict.holds,
-            "positive": verdict.positive if result.exhaustive else None,
-            "negative": verdict.negative if result.exhaustive else None,
-            "states": len(result.states) if result.exhaustive else None,
-            "flags": sorted(result.flags),
-            "cut_loops": result.cut_loops,
-            "seconds": result.seconds,
-        }
-        for verdict in result.verdicts
-    ]
 
 
 def check_many(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from relmodel.base.errors import printable
 from relmodel.engine.outcome import Outcome
 from relmodel.program.litmus import Quantifier
@@ -15,7 +17,8 @@ _KINDS = {
 
 def block(outcome: Outcome) -> str:
     """Return a test's block, with the blank line that ends it."""
-    verdict, name = outcome.verdict, printable(outcome.test)
+    # The log has no other words than herd7's, so it speaks of the executions that were found.
+    verdict, name = replace(outcome.verdict, conclusive=True), printable(outcome.test)
     quantifier = verdict.condition.quantifier
     counts = verdict.positive, verdict.negative
     lines = [f"Test {name} {_KINDS[quantifier]}"]
@@ -35,4 +38,8 @@ def block(outcome: Outcome) -> str:
         f"Observation {name} {verdict.observation} {counts[0]} {counts[1]}",
         f"Time {name} {outcome.seconds:.2f}",
     ]
+    if outcome.open_loop:
+        lines.append(f"Note inconclusive: the loop at line {outcome.open_loop.line} is still open")
+    elif not outcome.states:
+        lines.append("Note no allowed execution reaches the end and passes the filter")
     return "\n".join(lines) + "\n\n"

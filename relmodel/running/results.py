@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from relmodel.base.errors import RelmodelError, printable
-from relmodel.engine.outcome import Failure, Result
+from relmodel.engine.outcome import Failure, Outcome, Result
 from relmodel.program.expressions import Value
 
 
@@ -19,6 +20,37 @@ def _plain(value: Value) -> int | str:
     return value if isinstance(value, int) else str(value)
 
 
+def condition_records(outcome: Outcome) -> list[dict[str, Any]]:
+    """Return what each condition comes to. What was not computed, or is not known, is None."""
+    return [
+        {
+            "name": verdict.condition.name,
+            "condition": verdict.condition.text,
+            "observation": str(verdict.observation),
+            "holds": verdict.holds if verdict.conclusive else None,
+            "expected": verdict.condition.expected,
+            "positive": verdict.positive if outcome.exhaustive else None,
+            "negative": verdict.negative if outcome.exhaustive else None,
+        }
+        for verdict in outcome.verdicts
+    ]
+
+
+def summary_rows(result: Result) -> list[dict[str, Any]]:
+    """Return a row for each condition, or one for a failure."""
+    names = {"test": result.test, "file": result.file, "model": result.model}
+    if isinstance(result, Failure):
+        return [names | {"error": str(result.error)}]
+    shared = {
+        "states": len(result.states) if result.exhaustive else None,
+        "flags": sorted(result.flags),
+        "cut_loops": result.cut_loops,
+        "seconds": result.seconds,
+        "error": str(result.inconclusive) if result.open_loop else None,
+    }
+    return [names | shared | condition for condition in condition_records(result)]
+
+
 def record(result: Result) -> dict[str, object]:
     names = {"test": result.test, "file": result.file, "model": result.model}
     if isinstance(result, Failure):
@@ -28,25 +60,14 @@ def record(result: Result) -> dict[str, object]:
         {"values": dict(zip(result.labels, map(_plain, x), strict=True)), "count": result.states[x]}
         for x in (result.sorted_states() if exact else ())
     ]
-    conditions = [
-        {
-            "name": verdict.condition.name,
-            "condition": verdict.condition.text,
-            "observation": verdict.observation,
-            "holds": verdict.holds,
-            "expected": verdict.condition.expected,
-            "positive": verdict.positive if exact else None,
-            "negative": verdict.negative if exact else None,
-        }
-        for verdict in result.verdicts
-    ]
     return {
         **names,
         "architecture": result.architecture,
-        "conditions": conditions,
+        "conditions": condition_records(result),
         "states": states if exact else None,
         "flags": sorted(result.flags),
         "cut_loops": result.cut_loops,
+        "inconclusive": bool(result.open_loop),
         "notes": dict(result.notes),
         "seconds": round(result.seconds, 6),
     }
@@ -64,17 +85,14 @@ def table_rows(result: Result) -> list[list[str]]:
     remarks += [f"{name} = {value}" for name, value in result.notes.items() if value]
     return [
         [
-            result.test + (f" {verdict.condition.name}" if verdict.condition.name else ""),
-            result.model,
-            verdict.observation,
-            "yes" if verdict.holds else "no",
-            *(
-                str(count) if result.exhaustive else "-"
-                for count in (len(result.states), verdict.positive, verdict.negative)
-            ),
+            " ".join(filter(None, [row["test"], row["name"]])),
+            row["model"],
+            row["observation"],
+            {True: "yes", False: "no", None: "-"}[row["holds"]],
+            *("-" if row[x] is None else str(row[x]) for x in ("states", "positive", "negative")),
             ", ".join(remarks),
         ]
-        for verdict in result.verdicts
+        for row in summary_rows(result)
     ]
 
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple, get_type_hints
+
+import polars as pl
 
 from relmodel.base.errors import InputError, LimitError, UnsupportedError
 from relmodel.engine.outcome import Failure, Outcome, Result
-
-if TYPE_CHECKING:
-    import polars as pl
 
 OK = "ok"
 _EXIT_STATUS = {OK: 0} | {x.label: x.status for x in (InputError, UnsupportedError, LimitError)}
@@ -64,6 +63,8 @@ def row_of(result: Result, position: int, model: str) -> Row:
     names = _valid(result.file), position, _valid(result.test), _valid(model)
     if isinstance(result, Failure):
         return Row(*names, result.error.label, _valid(str(result.error)))
+    if error := result.inconclusive:
+        return Row(*names, LimitError.label, _valid(str(error)), cut_loops=True)
     verdicts = result.verdicts
     counts = (verdicts[0].positive, verdicts[0].negative) if verdicts else (0, 0)
     validations = ("Undef" if result.undefined else "Ok" if x.holds else "No" for x in verdicts)
@@ -98,8 +99,6 @@ def _valid(text: str) -> str:
 
 def frame_of(kind: type[NamedTuple], records: Iterable[tuple[Any, ...]]) -> pl.DataFrame:
     """Return records as a frame with a typed column for each field, even if there are none."""
-    import polars as pl
-
     types: Mapping[object, Any] = {tuple[str, ...]: pl.List(pl.String)}
     schema = {name: types.get(hint, hint) for name, hint in get_type_hints(kind).items()}
     return pl.DataFrame(list(records), schema, orient="row")

@@ -16,7 +16,7 @@ from itertools import islice
 from relmodel import formats
 from relmodel.base.errors import LimitError, RelmodelError, TimeLimitError
 from relmodel.base.source import Source
-from relmodel.engine.batch import check_batch
+from relmodel.engine.checking import check_batch
 from relmodel.engine.model import Model, all_nodes
 from relmodel.engine.outcome import Failure, Outcome, Result
 from relmodel.engine.settings import Settings

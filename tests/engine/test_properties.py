@@ -7,8 +7,8 @@ import pytest
 import relmodel
 from relmodel.algebra.bounds import local_bound, static_bound
 from relmodel.algebra.simplify import simplify
-from relmodel.base.limits import Deadline
-from relmodel.engine import pruning, search
+from relmodel.engine import pruning, strategy
+from relmodel.events.exploration import unrolled
 from relmodel.events.skeletons import skeletons
 from relmodel.query import relation, table
 from tests import naive, random_inputs
@@ -36,7 +36,7 @@ def summary(outcomes):
 
 @pytest.fixture
 def always_prune(monkeypatch):
-    monkeypatch.setattr(search, "SMALL", 0)
+    monkeypatch.setattr(strategy, "SMALL", 0)
     monkeypatch.setattr(pruning, "SMALL", 0)
     monkeypatch.setattr(pruning, "_WORTH_PRUNING", 3)
     monkeypatch.setattr(pruning, "_MOST_ASIDE", 2)
@@ -46,7 +46,7 @@ def always_prune(monkeypatch):
 def test_simplification_keeps_values_and_bounds_are_below(seed):
     model, tests, _ = case(seed)
     plan = model.plan(tests[0].architecture, frozenset(), {})
-    skeleton = next(skeletons(tests[0], 2, False, Deadline(None)))
+    skeleton = next(skeletons(tests[0], unrolled(tests[0], 2)))
     for execution in list(naive.executions(skeleton, plan))[::7][:12]:
         for check in plan.checks:
             edges = naive.evaluate(check.term, execution)
@@ -90,7 +90,7 @@ def test_streaming_in_shares(seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_verdict_only(seed, monkeypatch):
-    monkeypatch.setattr(search, "_ONE_QUERY", 0 if seed % 4 else 8)
+    monkeypatch.setattr(strategy, "_ONE_QUERY", 0 if seed % 4 else 8)
     model, tests, _ = case(seed)
     for quick, full in zip(
         found(tests, model, verdict_only=True), found(tests, model), strict=True

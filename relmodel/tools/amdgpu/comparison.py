@@ -66,10 +66,7 @@ class Comparer:
             if variant not in VARIANTS:
                 hint = suggestion(variant, VARIANTS) or f"; there are {' and '.join(VARIANTS)}"
                 raise InputError(f"unknown variant '{variant}'{hint}")
-        given = settings or Settings()
-        unroll = given.unroll_for(gcn.ARCHITECTURE)
-        self.settings = replace(given, unroll=unroll, verdict_only=False)
-        self._unroll = unroll
+        self.settings = replace(settings or Settings(), verdict_only=False)
         self._target = load_model(gcn.ARCHITECTURE.default_model)
 
     @cached_property
@@ -79,7 +76,8 @@ class Comparer:
     def subjects(self, pairs: Sequence[tuple[Module, Listing]]) -> list[Subject]:
         tests = [llvm.lower_module(module) for module, _ in pairs]
         # The compiler may peel a loop, which lets the target go round once more.
-        settings = replace(self.settings, unroll=self._unroll + 1)
+        unroll = self.settings.unroll
+        settings = replace(self.settings, unroll=None if unroll is None else unroll + 1)
         rows = check_all(tests, [load_model(llvm.ARCHITECTURE.default_model)], settings)
         return [
             Subject(module, test, _outcome(result), listing)
@@ -109,6 +107,8 @@ class Comparer:
     ) -> Comparison | RelmodelError:
         if isinstance(outcome := row[0], Failure):
             return outcome.error
+        if outcome.inconclusive:
+            return outcome.inconclusive
         if not outcome.states:
             message = "no execution of the compiled code ends within the loop bound and the filter"
             return UnsupportedError(message, subject.test.span)
@@ -135,6 +135,8 @@ def succeeded(result: Comparison | RelmodelError) -> Comparison:
 def _outcome(result: Result) -> Outcome:
     if isinstance(result, Failure):
         raise result.error
+    if result.inconclusive:
+        raise result.inconclusive
     return result
 
 

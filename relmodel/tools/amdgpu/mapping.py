@@ -13,7 +13,7 @@ from relmodel.base.limits import Deadline
 from relmodel.base.source import Source
 from relmodel.engine.outcome import Outcome
 from relmodel.engine.settings import Settings
-from relmodel.events.exploration import explore
+from relmodel.events.exploration import unrolled
 from relmodel.events.paths import Event, Path
 from relmodel.formats.gpu.gcn.assembly import Listing, read_listing
 from relmodel.formats.gpu.gcn.targets import target
@@ -120,7 +120,7 @@ def _sketches(module: Module, test: Test) -> dict[str, str]:
     """Follow each kernel's longest way that goes round no loop."""
     paths = [
         max(found, key=lambda path: (not (path.cut or path.fault), len(path.events)))
-        for found in explore(test, 0, False)
+        for found in unrolled(test, 0)
     ]
     uses = Counter(event.location for path in paths for event in path.events)
     # A store that only hands a value to the condition is no part of the pattern.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from relmodel.events.exploration import explore
+from relmodel.events.exploration import unrolled
 from relmodel.events.paths import Event, Path
 from relmodel.formats.ssa.llvm.module import Module
 from relmodel.program.expressions import Address
@@ -30,7 +30,7 @@ class StaleSpin:
 
 
 def stale_spins(module: Module, source: Test, target: Test) -> Iterator[StaleSpin]:
-    both = zip(explore(source, _UNROLL, False), explore(target, _UNROLL, False), strict=True)
+    both = zip(unrolled(source, _UNROLL), unrolled(target, _UNROLL), strict=True)
     for thread, (before, after) in enumerate(both):
         loads = _loads(before)
         for location, events in loads.items():

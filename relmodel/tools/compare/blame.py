@@ -8,12 +8,13 @@ in force. Then only the axioms that it lacks are suspects, and a lone suspect ne
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
 
 from relmodel.algebra.plan import Check, Facts, Plan, Role
 from relmodel.base.source import Span
+from relmodel.engine.batch import stated
 from relmodel.engine.model import Model
 from relmodel.program.architecture import Architecture
 from relmodel.program.litmus import Test
@@ -43,23 +44,23 @@ class Case:
             self.states = [state for state in self.states if state not in known]
 
 
-@dataclass(eq=False, kw_only=True)
-class _Weakened(Model):
+def _weakened(
+    strict: Model,
+    lax: Model | None,
+    dropped: frozenset[Axiom],
+    architecture: Architecture,
+    variants: frozenset[str],
+    facts: Facts,
+) -> Plan:
     """`strict` without some axioms, and with those of `lax` if it has the same choices."""
-
-    strict: Model
-    lax: Model | None
-    dropped: frozenset[Axiom]
-
-    def plan(self, architecture: Architecture, variants: frozenset[str], facts: Facts) -> Plan:
-        whole = self.strict.plan(architecture, variants, facts)
-        checks = [x for x in _axioms(whole) if Axiom(x.label, x.span) not in self.dropped]
-        plan = Plan(checks, whole.choices, whole.facts, error=whole.error)
-        if self.lax:
-            other = self.lax.plan(architecture, variants, facts)
-            plan.facts = {**whole.facts, **other.facts}
-            plan.checks += _axioms(other) if other.choices == whole.choices else []
-        return plan
+    whole = strict.plan(architecture, variants, facts)
+    checks = [x for x in _axioms(whole) if Axiom(x.label, x.span) not in dropped]
+    plan = Plan(checks, whole.choices, whole.facts, error=whole.error)
+    if lax:
+        other = lax.plan(architecture, variants, facts)
+        plan.facts = {**whole.facts, **other.facts}
+        plan.checks += _axioms(other) if other.choices == whole.choices else []
+    return plan
 
 
 def _axioms(plan: Plan) -> list[Check]:
@@ -87,13 +88,12 @@ def _suspects(
         certain = not (plan.facts or other.facts)
     else:
         lax, certain = None, False
-        checks = [check for check in _axioms(plan) if not check.implied]
+        checks = [check for check in _axioms(plan) if stated(check)]
     axioms = list(dict.fromkeys(Axiom(check.label, check.span) for check in checks))
     remaining = axioms.pop(0) if certain and axioms else None
-    parts = strict.source, strict.library, strict.bell, strict.variants
-    weakened = partial(_Weakened, *parts, tolerated=strict.tolerated, strict=strict, lax=lax)
-    trials: list[tuple[Axiom, Model]] = [
-        (axiom, weakened(dropped=frozenset(axioms[i:]))) for i, axiom in enumerate(axioms)
+    trials = [
+        (axiom, replace(strict, planner=partial(_weakened, strict, lax, frozenset(axioms[i:]))))
+        for i, axiom in enumerate(axioms)
     ]
     return _Suspects(trials[::-1], remaining)
 

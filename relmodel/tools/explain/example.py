@@ -13,13 +13,10 @@ import numpy as np
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Check, Plan, Predicate
 from relmodel.algebra.terms import Op, Term
+from relmodel.engine.batch import Evaluation
 from relmodel.engine.candidates import Candidates, to_masks
-from relmodel.engine.inputs import evaluator_for
-from relmodel.engine.space import spaces
 from relmodel.engine.tally import self_dependent
 from relmodel.events.values import Spread
-from relmodel.query.evaluator import Evaluator
-from relmodel.query.table import EventTable
 from relmodel.tools.explain.edges import Deriver
 from relmodel.tools.explain.explanation import (
     Axiom,
@@ -44,20 +41,12 @@ class Example:
         # Values that depend on themselves are harder to follow.
         mask = mask & candidates.values.determined or mask
         self.bit = mask & -mask
-        self._picks = [int(bool(variable & self.bit)) for variable in candidates.masks]
-
-    @cached_property
-    def _statics(self) -> Evaluator:
-        return Evaluator(EventTable([self._skeleton]))
-
-    @cached_property
-    def _candidate(self) -> Candidates:
-        (space,) = spaces(self._statics, [0], self._plan.choices)
-        return Candidates(space, 1, self._picks)
+        picks = [int(bool(variable & self.bit)) for variable in candidates.masks]
+        self._candidate = Candidates(candidates.space, 1, picks)
 
     @cached_property
     def deriver(self) -> Deriver:
-        evaluator, _ = evaluator_for(self._statics, self._plan.choices, [self._candidate])
+        evaluator = Evaluation.apart(self._plan.choices, [self._candidate])
 
         def evaluate(term: Term) -> Graph:
             edges = evaluator.value(term)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from relmodel.base.errors import InconclusiveError
 from relmodel.base.source import Span
 
 Pair = tuple[int, int]
@@ -159,6 +160,8 @@ class Finding:
     unreachable: tuple[str, ...] = ()
     #: There are no rejections because a rule of the architecture, such as on co, comes first.
     built_in: bool = False
+    #: If not, no witness was found, but a loop was left open and so there may be one.
+    conclusive: bool = True
 
     @property
     def allowed(self) -> bool:
@@ -177,6 +180,12 @@ class Explanation:
     flags: tuple[Violation, ...] = ()
     #: If the test has no allowed execution at all, as when none passes its filter, why not.
     vacuity: Finding | None = None
+    #: A loop that still changed something at the limit, past which executions were left out.
+    open_loop: Position | None = None
+
+    @property
+    def status(self) -> int:
+        return InconclusiveError.status if self.open_loop else 0
 
     @property
     def axioms(self) -> list[str]:

@@ -18,7 +18,7 @@ from relmodel.program.expressions import Address, Expr, Slot, Value, op
 from relmodel.program.litmus import Quantifier, Test
 from relmodel.running.api import ModelLike, as_model
 from relmodel.running.loading import TestLike, listed, load_tests
-from relmodel.tools.explain.explanation import Explanation, Finding
+from relmodel.tools.explain.explanation import Explanation, Finding, Position
 from relmodel.tools.explain.search import Searcher
 
 _ADDRESS = re.compile(r"(.*?)([-+]\d{1,9})?", re.DOTALL)
@@ -55,17 +55,19 @@ def explain(
                 findings, flags = (searcher.finding(*_state_goal(test, state)),), ()
     except RelmodelError as error:
         raise error.at(test.span) from None
+    if vacuity and searcher.job.stray:
+        raise searcher.job.stray
     if vacuity:
         # No value is reached then, so naming some would mislead.
         findings = tuple(replace(finding, unreachable=()) for finding in findings)
     name, architecture = model.name(test.architecture), test.architecture.name
-    return Explanation(
-        test.name, test.span.source.name, architecture, name, findings, flags, vacuity
-    )
+    loop = next((Position.of(x) for _, x in searcher.job.loops.values() if x), None)
+    file = test.span.source.name
+    return Explanation(test.name, file, architecture, name, findings, flags, vacuity, loop)
 
 
 def _vacuity(searcher: Searcher, findings: Iterable[Finding]) -> Finding | None:
-    if not any(finding.allowed for finding in findings):
+    if all(finding.conclusive and not finding.allowed for finding in findings):
         # The verdicts stand without this remark, so it is not worth failing for.
         with suppress(LimitError):
             if not (found := searcher.finding("any final state at all", 1)).allowed:

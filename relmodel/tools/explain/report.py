@@ -28,6 +28,9 @@ _LONGEST_STATEMENT = 200
 def explanation_text(explanation: Explanation) -> str:
     """Return the whole account, ending with a newline."""
     lines = [f"Test {explanation.test} under {explanation.model}"]
+    if loop := explanation.open_loop:
+        lines += ["", f"The test is inconclusive: the loop at line {loop.line} may go on changing"]
+        lines += ["something for more turns than can be explored."]
     if explanation.vacuity:
         lines += [
             "",
@@ -51,6 +54,8 @@ def explanation_record(explanation: Explanation) -> dict[str, object]:
 
 
 def heading(finding: Finding) -> str:
+    if not finding.conclusive:
+        return f"Inconclusive: {finding.outcome}"
     return f"{'Allowed' if finding.allowed else 'Forbidden'}: {finding.outcome}"
 
 
@@ -65,6 +70,9 @@ def _finding(finding: Finding) -> Iterator[str]:
     if finding.witness:
         yield from ("This execution reaches it and passes every axiom:", "")
         yield from _execution(finding.witness, ())
+        return
+    if not finding.conclusive:
+        yield "No execution that was explored reaches it."
         return
     if finding.cut_loops:
         yield "Executions that go beyond the loop bound were left out."

@@ -8,15 +8,13 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-
 from relmodel import formats
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Check, Plan, Role
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Op, Term
 from relmodel.base.source import Source, Span
-from relmodel.query.evaluator import Evaluator
-from relmodel.query.relation import Relation
+from relmodel.engine.batch import stated
 
 _NOBODY = object()
 
@@ -62,16 +60,6 @@ class Stopwatch:
             self._settle()
             self._stopped = False
 
-    def watch(self, evaluator: Evaluator) -> None:
-        """Make each term that an evaluator computes an account."""
-        compute = evaluator.compute
-
-        def timed(term: Term) -> Relation:
-            with self.charging(term):
-                return compute(term)
-
-        evaluator.compute = timed  # type: ignore[method-assign]
-
 
 class Owner(NamedTuple):
     """A definition, or with a role a check, however often unfolding comes by it."""
@@ -97,8 +85,8 @@ class Ledger:
     def values(self, plan: Plan) -> list[tuple[Owner, Term]]:
         """Enter a plan, and return those of its owners' terms that can be evaluated alone."""
         if plan not in self._values:
-            written = [check for check in plan.checks if not check.implied]
-            parts = terms.walk(check.term for check in written)
+            written = list(filter(None, map(stated, plan.checks)))
+            parts = terms.walk(check.term for check in written if not check.implied)
             named = sorted((x for x in parts if x.op is Op.NAMED), key=lambda x: x.height)
             claims = [(Owner(*x.data), simplify(x)) for x in named]
             claims += [(Owner.of(check), check.query.term) for check in written]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from relmodel import formats
 from relmodel.base import files
 from relmodel.base.errors import RelmodelError
-from relmodel.base.limits import NO_DEADLINE
+from relmodel.events.exploration import unrolled
 from relmodel.events.paths import Path
 from relmodel.events.skeletons import Skeleton, skeletons
 from relmodel.tools.synthesis.writers.sketch import Action, Form, Sketch, Step
@@ -100,4 +100,4 @@ def skeleton_of(writer: Writer, sketch: Sketch) -> Skeleton:
     (test,) = formats.parse(files.from_text(writer.write(sketch), sketch.name), formats.Options())
     if isinstance(test, RelmodelError):
         raise test
-    return max(skeletons(test, 0, False, NO_DEADLINE), key=lambda found: len(found.events))
+    return max(skeletons(test, unrolled(test, 0)), key=lambda found: len(found.events))

@@ -7,10 +7,10 @@ from relmodel.algebra import terms
 from relmodel.algebra.plan import Role
 from relmodel.algebra.terms import Op
 from relmodel.base import files
-from relmodel.base.limits import Deadline
 from relmodel.cat.printer import written
+from relmodel.engine import strategy
+from relmodel.events.exploration import unrolled
 from relmodel.events.skeletons import skeletons
-from relmodel.tools.explain import search as explain_search
 from relmodel.tools.explain.findings import explain
 from tests import naive, random_inputs
 
@@ -60,7 +60,7 @@ def confirm(violation, test, plan):
     assert any(
         all(is_true(edge, named, execution) for edge in edges)
         and any(naive.holds(x, execution) == (x.role is Role.FLAG) for x in checks)
-        for skeleton in skeletons(test, 2, False, Deadline(None))
+        for skeleton in skeletons(test, unrolled(test, 2))
         if len(skeleton.events) == len(violation.execution.events)
         for execution in naive.executions(skeleton, plan)
         if execution.sources == sources
@@ -90,7 +90,8 @@ def confirm_all(test, model):
 @pytest.fixture(params=["enumerated", "sampled"])
 def either_way(request, monkeypatch):
     if request.param == "sampled":
-        monkeypatch.setattr(explain_search, "SMALL", 0)
+        monkeypatch.setattr(strategy, "SMALL", 0)
+        monkeypatch.setattr(strategy, "_ONE_QUERY", 0)
 
 
 @pytest.mark.usefixtures("either_way")

@@ -1,0 +1,147 @@
+"""Checking a batch of tests against models, in one process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from relmodel.algebra.plan import Plan
+from relmodel.base.errors import LimitError, RelmodelError
+from relmodel.base.limits import Budget, deep_recursion
+from relmodel.engine.batch import Batch
+from relmodel.engine.goal import Goal, HugeError, Job, Wish
+from relmodel.engine.model import Model
+from relmodel.engine.outcome import Failure, Outcome, Result, satisfies
+from relmodel.engine.search import search
+from relmodel.engine.settings import Settings
+from relmodel.engine.tally import Tally
+from relmodel.events.skeletons import Skeleton
+from relmodel.program.expressions import op
+from relmodel.program.litmus import Test
+
+#: Past this many candidates, a test whose states are optional gets its verdict alone.
+_HUGE = 1 << 30
+
+
+def check_batch(
+    tests: Sequence[Test], models: Sequence[Model], settings: Settings
+) -> list[list[Result]]:
+    """Return, for each test, its result under each model."""
+    jobs = [Job.of(test, settings) for test in tests]
+    checker = _Checker(jobs, models, settings)
+    try:
+        with deep_recursion():
+            checker.run()
+    except (RelmodelError, MemoryError) as error:
+        failed = error if isinstance(error, RelmodelError) else LimitError("out of memory")
+        for job in jobs:
+            job.errors = dict.fromkeys(range(len(models)), failed)
+            job.unlucky.update(job.errors)
+    alone = len(jobs) == len(models) == 1
+    again = _run_again([job for job in jobs if job.unlucky and not alone], models, settings)
+    for job in jobs:
+        if any(isinstance(error, HugeError) for error in job.errors.values()):
+            (again[job],) = check_batch([job.test], models, replace(settings, verdict_only=True))
+    return [again.get(job) or checker.results(job) for job in jobs]
+
+
+def _run_again(
+    jobs: Sequence[Job], models: Sequence[Model], settings: Settings
+) -> dict[Job, list[Result]]:
+    """A shared query has failed, which says nothing of most that shared it. So share less."""
+    tests = [job.test for job in jobs]
+    if len(tests) > 1:
+        halves = tests[: len(tests) // 2], tests[len(tests) // 2 :]
+        rows = [row for half in halves for row in check_batch(half, models, settings)]
+        return dict(zip(jobs, rows, strict=True))
+    return {job: [check_batch(tests, [model], settings)[0][0] for model in models] for job in jobs}
+
+
+class _Checker:
+    def __init__(self, jobs: Sequence[Job], models: Sequence[Model], settings: Settings) -> None:
+        self._jobs, self._models, self._settings = jobs, models, settings
+        #: A narrowed job has the budget of the job that it came from, and adds to its tallies.
+        self._tallies: dict[Budget, list[Tally]] = {
+            job.budget: [Tally(settings.memory) for _ in models] for job in jobs
+        }
+
+    def run(self) -> None:
+        if not self._settings.verdict_only:
+            for job in self._jobs:
+                if job.test.architecture.states_optional:
+                    job.largest = _HUGE
+            self._count(self._jobs, Goal())
+            return
+        goal = Goal(wishes=self._wishes)
+        self._count(self._jobs, goal)
+        propositions = [
+            job.narrowed(proposition)
+            for job in self._jobs
+            for condition in (job.test.conditions if job.thinned else ())
+            for proposition in (condition.proposition, op("not", condition.proposition))
+        ]
+        self._count(propositions, goal)
+
+    def _count(self, jobs: Sequence[Job], goal: Goal) -> None:
+        for batch in search(jobs, self._models, self._settings, goal):
+            with batch.budget:
+                self._add(batch)
+
+    def _add(self, batch: Batch) -> None:
+        try:
+            members = batch.sifted()
+        except RelmodelError as error:
+            batch.fail(error)
+            return
+        for sifted in members:
+            try:
+                self._tallies[sifted.job.budget][batch.model].add(sifted)
+            except RelmodelError as error:
+                sifted.job.errors.setdefault(batch.model, error)
+                if isinstance(error, LimitError) and batch.budget is not sifted.job.budget:
+                    sifted.job.unlucky.add(batch.model)
+
+    def _wishes(self, job: Job, model: int, skeleton: Skeleton, plan: Plan) -> Iterator[Wish]:
+        tally = self._tallies[job.budget][model]
+        if (goal := job.goal) is not None:
+            if skeleton.complete:
+                yield Wish(plan.axioms, lambda: any(satisfies(x, goal) for x in tally.states))
+        elif skeleton.error():
+            yield Wish(plan.axioms, lambda: False)
+        elif not skeleton.complete:
+            yield Wish(plan.axioms, lambda: tally.cut_loops)
+        else:
+            for name, query in plan.flags:
+                yield Wish([*plan.axioms, query], partial(tally.flags.__contains__, name))
+            for _, assertion in plan.phases:
+                if assertion:
+                    yield Wish([*plan.pruning, assertion.query.negation()], lambda: False)
+
+    def results(self, job: Job) -> list[Result]:
+        return [self._result(job, i, model) for i, model in enumerate(self._models)]
+
+    def _result(self, job: Job, number: int, model: Model) -> Result:
+        test, tally, settings = job.test, self._tallies[job.budget][number], self._settings
+        if error := job.errors.get(number):
+            return Failure.of(test, model, error)
+        # One share of a test may well have no execution.
+        if job.stray and not tally.states and settings.share[1] == 1:
+            return Failure.of(test, model, job.stray)
+        open_loop = job.loops[number].still_open
+        return Outcome(
+            test=test.name,
+            file=test.span.source.name,
+            architecture=test.architecture.name,
+            model=model.name(test.architecture),
+            labels=[observed.label for observed in test.observed[: test.shown]],
+            states=dict.fromkeys(tally.states, 1) if settings.verdict_only else tally.states,
+            conditions=test.conditions,
+            flags=frozenset(tally.flags),
+            cut_loops=tally.cut_loops or bool(open_loop),
+            open_loop=open_loop,
+            exhaustive=not settings.verdict_only,
+            seconds=job.budget.spent / len(self._models),
+            notes=test.notes,
+            stated_result=test.stated_result,
+        )

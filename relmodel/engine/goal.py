@@ -1,0 +1,90 @@
+"""What a caller asks the engine for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from relmodel.algebra.plan import Plan, Query
+from relmodel.base.errors import InconclusiveError, LimitError, RelmodelError
+from relmodel.base.limits import Budget
+from relmodel.base.source import Span
+from relmodel.engine.settings import Settings
+from relmodel.events.executor import Unrolling
+from relmodel.events.skeletons import Skeleton
+from relmodel.program.expressions import Expr, op
+from relmodel.program.litmus import Test
+from relmodel.query.evaluator import Watch
+
+
+class HugeError(LimitError):
+    """A skeleton has more candidates than its job would have listed."""
+
+
+class Loops(NamedTuple):
+    """How far a test's loops are run under one model."""
+
+    #: One for each thread.
+    unrollings: tuple[Unrolling, ...]
+    #: A loop that still changes something at the limit, which makes any verdict inconclusive.
+    still_open: Span | None = None
+
+
+@dataclass(eq=False)
+class Job:
+    """A test on its way through searches. What is said of a model is kept by the model's number."""
+
+    test: Test
+    budget: Budget
+    #: The search leaves a model once it has an error, which the caller may set too.
+    errors: dict[int, RelmodelError] = field(default_factory=dict)
+    #: The models whose error came from work that was shared, and so may be another's.
+    unlucky: set[int] = field(default_factory=set)
+    #: The models for which the solver passed over some candidates.
+    thinned: set[int] = field(default_factory=set)
+    loops: dict[int, Loops] = field(default_factory=dict)
+    #: What to report if there turns out to be no execution: why some were never built.
+    stray: RelmodelError | None = None
+    #: A skeleton with more candidates than this gives a `HugeError`.
+    largest: float = float("inf")
+    #: The proposition that the test's filter was narrowed to, if any.
+    goal: Expr | None = None
+
+    @classmethod
+    def of(cls, test: Test, settings: Settings) -> Job:
+        return cls(test, Budget(settings.timeout, settings.memory))
+
+    def trouble(self, model: int) -> RelmodelError | None:
+        """Return why a search that has ended did not yield all that was asked for."""
+        if model in self.errors:
+            return self.errors[model]
+        loop = self.loops[model].still_open
+        return InconclusiveError.at_loop(loop) if loop else None
+
+    def narrowed(self, goal: Expr) -> Job:
+        """Return a job for the executions that end with `goal` true. It shares the rest."""
+        old = self.test.filter
+        test = replace(self.test, filter=goal if old == 1 else op("and", old, goal))
+        return replace(self, test=test, goal=goal)
+
+
+class Wish(NamedTuple):
+    """For a few candidates that pass some queries."""
+
+    queries: Sequence[Query]
+    #: Is asked after each batch: whether the caller has seen enough of them.
+    granted: Callable[[], bool]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """By default: every allowed candidate."""
+
+    #: Whether candidates that the axioms reject are wanted too.
+    rejected: bool = False
+    #: Whether the solver may drop those all the same, where they are too many to evaluate.
+    pruned: bool = True
+    #: If given, a large skeleton yields only what this wishes for, given the model's number.
+    wishes: Callable[[Job, int, Skeleton, Plan], Iterable[Wish]] | None = None
+    watch: Watch | None = None

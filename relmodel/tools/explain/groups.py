@@ -1,0 +1,128 @@
+"""Rejected candidates, grouped by the first axiom that they fail."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import count
+from operator import or_
+
+from relmodel.algebra.plan import Check, Plan, Query, Role
+from relmodel.engine.batch import Batch, stated
+from relmodel.engine.candidates import Candidates, from_words
+from relmodel.engine.goal import Job, Wish
+from relmodel.engine.tally import with_values
+from relmodel.events.skeletons import Skeleton
+from relmodel.tools.explain.example import Example
+from relmodel.tools.explain.explanation import Rejection
+
+#: Bounds on the work of grouping. They have no bearing on the verdict.
+_MOST_CANDIDATES = 1 << 20
+_MOST_SKELETONS = 1024
+_MOST_SAMPLED_SKELETONS = 16
+_SAMPLE_BATCHES = 6
+
+
+def check_key(check: Check) -> Hashable:
+    """Return what a check keeps when the model is unfolded again for other skeletons."""
+    return check.span, check.name
+
+
+def _rules(plan: Plan) -> list[Check]:
+    return [x for x in plan.checks if x.role is Role.AXIOM and not x.query.trivial]
+
+
+def _failing_first(plan: Plan, rule: Check) -> Iterator[list[Query]]:
+    """Yield queries for candidates that one rule is the first to reject, the best first."""
+    rules, axiom = _rules(plan), stated(rule)
+    assert axiom
+    earlier, later = rules[: rules.index(rule)], rules[rules.index(rule) + 1 :]
+    first = [*(x.query for x in filter(None, map(stated, earlier))), axiom.striking]
+    implied = [x.query for x in rules if x.implied]
+    yield [*implied, *first, *(x.query for x in filter(None, map(stated, later)))]
+    yield [*implied, *first]
+    yield [*(x.query for x in earlier if x.implied), *first]
+
+
+@dataclass
+class _Group:
+    axiom: Check
+    #: Its place among the model's axioms.
+    place: int
+    example: Example
+    also: list[Check]
+    count: int = 0
+    alone: int = 0
+
+
+class Groups:
+    def __init__(self) -> None:
+        self.found: dict[Hashable, _Group] = {}
+        #: Whether every candidate was seen.
+        self.complete = False
+        #: Whether anything reaches the outcome, even by a choice outside its set.
+        self.reached = False
+        #: The skeletons that were too large to see whole.
+        self.sampled = 0
+        self._candidates = self._skeletons = 0
+
+    @property
+    def has_enough(self) -> bool:
+        many = self._candidates > _MOST_CANDIDATES or self._skeletons > _MOST_SKELETONS
+        return many and bool(self.found)
+
+    def wishes(self, _job: Job, _model: int, skeleton: Skeleton, plan: Plan) -> Iterator[Wish]:
+        """Ask for a few candidates of each axiom that has no example yet."""
+        self.sampled += skeleton.complete
+        if skeleton.complete and self.sampled <= _MOST_SAMPLED_SKELETONS:
+            for rule in filter(stated, reversed(_rules(plan))):
+                for queries in _failing_first(plan, rule):
+                    if check_key(rule) not in self.found:
+                        yield Wish(queries, partial(_has_come_to, count(), _SAMPLE_BATCHES))
+
+    def add(self, batch: Batch) -> None:
+        axioms = list(filter(None, map(stated, _rules(batch.plan))))
+        struck = {axiom: from_words(batch.struck(axiom)) for axiom in axioms}
+        for row, real in enumerate(from_words(batch.real)):
+            candidates = batch.members[row]
+            if candidates.space.skeleton.complete:
+                self._candidates += candidates.count
+                self._skeletons += 1
+                reaching = with_values(candidates, candidates.feasible)
+                self.reached |= bool(reaching)
+                failing = {axiom: masks[row] for axiom, masks in struck.items()}
+                self._add(batch.plan, candidates, real & reaching, failing)
+
+    def _add(
+        self, plan: Plan, candidates: Candidates, left: int, failing: dict[Check, int]
+    ) -> None:
+        for place, axiom in enumerate(failing):
+            if not (mine := left & failing[axiom]):
+                continue
+            left &= ~mine
+            others = [x for x in failing if check_key(x) != check_key(axiom)]
+            alone = mine & ~reduce(or_, map(failing.__getitem__, others), 0)
+            example = Example(plan, candidates, alone or mine)
+            also = [x for x in others if failing[x] & example.bit]
+            group = self.found.setdefault(check_key(axiom), _Group(axiom, place, example, also))
+            if alone and not group.alone:
+                group.axiom, group.example, group.also = axiom, example, also
+            group.count += mine.bit_count()
+            group.alone += alone.bit_count()
+
+    def rejections(self) -> tuple[Rejection, ...]:
+        """Models start with their basic axioms, so a later one tells more about a test."""
+        return tuple(
+            Rejection(
+                x.example.violation(x.axiom, chosen=not any(c.implied for c in [x.axiom, *x.also])),
+                x.count,
+                x.alone,
+                tuple(dict.fromkeys(check.label for check in x.also)),
+            )
+            for x in sorted(self.found.values(), key=lambda x: (not x.alone, -x.place))
+        )
+
+
+def _has_come_to(counter: Iterator[int], limit: int) -> bool:
+    return next(counter) >= limit
