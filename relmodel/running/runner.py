@@ -23,7 +23,7 @@ from relmodel.engine.settings import Settings
 from relmodel.program.architecture import Architecture
 from relmodel.program.litmus import Test
 from relmodel.running.loading import Item, parsed
-from relmodel.running.workers import Pending, WorkerLostError, Workers
+from relmodel.running.workers import Pending, Pool, WorkerLostError, Workers
 
 #: A test's result under each model.
 Row = list[Result]
@@ -35,6 +35,14 @@ _SECONDS_PER_UNIT = 2.0
 _WORTH_SHARING = 1.5
 _UNITS_PER_WORKER = 4
 _COLLECT_AFTER = 100_000
+
+
+class Interrupted(KeyboardInterrupt):
+    """Has the rows that were finished out of turn. To yield them would misplace them."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        super().__init__()
+        self.rows = rows
 
 
 @dataclass(frozen=True)
@@ -101,8 +109,16 @@ def run(items: Iterable[Item], task: Task) -> Generator[Row, None, None]:
     if settings.scheduler is None and (jobs == 1 or not settings.jobs):
         yield from _run_here(backlog, task, may_leave=jobs > 1)
     if backlog.known:
-        with closing(Workers(jobs, settings.scheduler)) as workers:
+        with closing(_start_workers(jobs, settings.scheduler)) as workers:
             yield from _Distributed(task, workers).run(backlog)
+
+
+def _start_workers(count: int, scheduler: str | None) -> Workers:
+    if not scheduler:
+        return Pool(count)
+    from relmodel.running.cluster import Cluster
+
+    return Cluster(scheduler)
 
 
 def _impatient(task: Task) -> Task:
@@ -178,10 +194,11 @@ class _Distributed:
                 size = min(_LARGEST_UNIT, 1 + int(_SECONDS_PER_UNIT * len(unit) / (seconds + 1e-3)))
                 yield from rows
         except KeyboardInterrupt:
+            waiting: list[Row] = []
             for _, last, pending in window:
-                if (done := pending.finished()) and not (last and _overran(done, self._task)):
-                    yield from done
-            raise
+                done = pending.finished() or []
+                waiting += [] if last and _overran(done, self._task) else done
+            raise Interrupted(waiting) from None
 
     def _rows(self, task: Task, unit: Sequence[Item], pending: Pending[list[Row]]) -> list[Row]:
         try:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
-
-from relmodel.base.errors import InputError
+from typing import Any, Generic, Protocol, TypeVar
 
 T = TypeVar("T")
 
 _ATTEMPTS = 2
-_CONNECT_SECONDS = 10
+#: ProcessPoolExecutor refuses more there.
+_MOST_ON_WINDOWS = 61
 
 
 class WorkerLostError(Exception):
@@ -34,26 +35,22 @@ class Pending(Generic[T]):
         return future.result() if arrived else None
 
 
-class Workers:
-    def __init__(self, count: int, scheduler: str | None) -> None:
-        self.count = count
-        self._client: Any = None
-        self._open: list[Pending[Any]] = []
-        self._lost: tuple[type[Exception], ...] = (BrokenExecutor,)
-        self._executor = self._connect(scheduler) if scheduler else _local_pool(count)
+class Workers(Protocol):
+    count: int
 
-    def _connect(self, address: str) -> Executor:
-        try:
-            from distributed import Client, KilledWorker
-        except ImportError:
-            raise InputError("--scheduler needs Dask: install relmodel's 'cluster' extra") from None
-        try:
-            self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot reach the scheduler at {address}: {error}") from None
-        self.count = max(1, sum(self._client.nthreads().values()))
-        self._lost = (KilledWorker,)
-        return self._client.get_executor(pure=False)  # type: ignore[no-any-return]
+    def submit(self, function: Callable[..., T], *arguments: object) -> Pending[T]: ...
+
+    def result(self, pending: Pending[T]) -> T: ...
+
+    def close(self) -> None:
+        """Stop at once, whatever is running."""
+
+
+class Pool:
+    def __init__(self, count: int) -> None:
+        self.count = min(count, _MOST_ON_WINDOWS) if sys.platform == "win32" else count
+        self._open: list[Pending[Any]] = []
+        self._executor = _local_pool(self.count)
 
     def _start(self, function: Callable[..., T], arguments: tuple[object, ...]) -> Future[T]:
         try:
@@ -69,11 +66,8 @@ class Workers:
 
     def result(self, pending: Pending[T]) -> T:
         self._open.remove(pending)
-        try:
+        with suppress(BrokenExecutor):
             return pending.future.result()
-        except self._lost:
-            if self._client:  # The scheduler has already tried other workers.
-                raise WorkerLostError from None
         try:
             return self._alone(pending)
         finally:
@@ -97,10 +91,6 @@ class Workers:
         self._executor = _local_pool(self.count)
 
     def close(self) -> None:
-        """Stop at once, whatever is running."""
-        if self._client:
-            self._client.close()
-            return
         # Before Python 3.14 a pool has no public way to stop a call that is under way.
         for process in list((self._executor._processes or {}).values()):  # type: ignore[attr-defined]
             process.kill()

@@ -5,12 +5,16 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import Future
 from contextlib import ExitStack
 from math import factorial
+from types import SimpleNamespace
 
 import pytest
 
 import relmodel
+from relmodel.running import runner, workers
 from tests import families, random_inputs
 
 psutil = pytest.importorskip("psutil")
@@ -81,41 +85,129 @@ def test_a_closed_pipe_is_no_traceback(batch):
         assert process.stderr.read() == ""
 
 
-def test_a_cluster_shares_no_files_and_survives_a_death(batch, tmp_path):
+def test_windows_allows_a_pool_61_processes(monkeypatch):
+    monkeypatch.setattr(workers, "_local_pool", lambda count: count)
+    assert workers.Pool(128).count == 128
+    monkeypatch.setattr(workers, "sys", SimpleNamespace(platform="win32"))
+    assert workers.Pool(128).count == 61
+
+
+@pytest.mark.usefixtures("here")
+def test_an_interruption_misplaces_no_stored_result(monkeypatch):
+    class FirstIsSlow:
+        count = 4
+
+        def submit(self, function, *arguments):
+            future = Future()
+            if arguments[1][0].name != "CoRR":
+                future.set_result(function(*arguments))
+            return workers.Pending(function, arguments, future)
+
+        def result(self, _):
+            raise KeyboardInterrupt
+
+        def close(self):
+            pass
+
+    monkeypatch.setattr(runner, "Pool", lambda _: FirstIsSlow())
+    with pytest.raises(KeyboardInterrupt):
+        relmodel.compare("x86", "tso", relmodel.Settings(jobs=4), out="kept")
+    resumed, fresh = (relmodel.compare("x86", "tso", out=x).rows for x in ("kept", None))
+    assert [(x.test, x.answer) for x in resumed] == [(x.test, x.answer) for x in fresh]
+
+
+class LocalCluster:
+    """A scheduler on loopback. It and its workers run in a folder of their own."""
+
+    def __init__(self, folder, stack):
+        self.folder, self._stack = folder, stack
+        self.scheduler = self._dask("scheduler", "--port", "0")
+        file = folder / "scheduler.json"
+        while not (file.exists() and file.read_text().rstrip().endswith("}")):
+            assert self.scheduler.poll() is None
+            time.sleep(0.05)
+        self.address = json.loads(file.read_text())["address"]
+
+    def _dask(self, *arguments):
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        command = [sys.executable, "-m", "dask", *arguments, *local]
+        command += ["--scheduler-file", "scheduler.json"]
+        process = subprocess.Popen(command, cwd=self.folder, stderr=subprocess.PIPE, text=True)
+        self._stack.enter_context(process)
+        self._stack.callback(process.kill)
+        return process
+
+    def worker(self):
+        worker = self._dask("worker", "--nthreads", "1", "--no-nanny")
+        assert any("Registered to" in line for line in worker.stderr)
+        return worker
+
+
+@pytest.fixture
+def cluster(tmp_path):
     pytest.importorskip("distributed")
-    folder, expected = batch
-    here, there = tmp_path / "client", tmp_path / "workers"
-    here.mkdir()
-    there.mkdir()
-    (here / "mine.cat").write_text('include "part.cat"')
-    (here / "part.cat").write_text('include "rvwmo.cat"')
-    (there / "part.cat").write_text("empty _")
-    address = tmp_path / "scheduler.json"
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    (folder := tmp_path / "workers").mkdir()
     with ExitStack() as stack:
+        yield LocalCluster(folder, stack)
 
-        def dask(*arguments):
-            command = [
-                sys.executable,
-                "-m",
-                "dask",
-                *arguments,
-                *local,
-                "--scheduler-file",
-                address,
-            ]
-            process = subprocess.Popen(command, cwd=there, stderr=subprocess.PIPE, text=True)
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            return process
 
-        dask("scheduler", "--port", "0")
-        workers = [dask("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
-        for worker in workers:
-            assert any("Registered to" in line for line in worker.stderr)
-        scheduler = json.loads(address.read_text())["address"]
-        with start("--scheduler", scheduler, "-m", "mine.cat", folder, cwd=here) as process:
-            lines = [process.stdout.readline()]
-            workers[0].kill()
-            assert summary(lines + process.stdout.readlines()) == expected
-        assert process.returncode == 0
+def test_a_cluster_shares_no_files_and_survives_a_death(batch, cluster, tmp_path):
+    folder, expected = batch
+    (tmp_path / "mine.cat").write_text('include "part.cat"')
+    (tmp_path / "part.cat").write_text('include "rvwmo.cat"')
+    (cluster.folder / "part.cat").write_text("empty _")
+    first, _ = cluster.worker(), cluster.worker()
+    with start("--scheduler", cluster.address, "-m", "mine.cat", folder, cwd=tmp_path) as process:
+        lines = [process.stdout.readline()]
+        first.kill()
+        assert summary(lines + process.stdout.readlines()) == expected
+    assert process.returncode == 0
+
+
+def test_a_scheduler_that_dies_midway(here, cluster):
+    (here / "slow.litmus").write_text(families.counter(14))
+    cluster.worker()
+    with start("--scheduler", cluster.address, "x86", "slow.litmus") as process:
+        assert process.stdout.readline()
+        cluster.scheduler.kill()
+        _, err = process.communicate()
+    assert (process.returncode, err.count("\n")) == (3, 1)
+    assert "lost the scheduler" in err
+
+
+@pytest.mark.usefixtures("here")
+def test_no_workers_and_then_no_scheduler(cli, cluster, monkeypatch):
+    monkeypatch.setattr("relmodel.running.cluster._WORKERLESS_SECONDS", 0.1)
+    monkeypatch.setattr("relmodel.running.cluster._CONNECT_SECONDS", 1)
+    done = cli("--scheduler", cluster.address, "x86")
+    assert (done.status, "has had no workers" in done.err) == (3, True)
+    cluster.scheduler.kill()
+    done = cli("--scheduler", cluster.address, "x86")
+    assert (done.status, done.err.count("\n"), "cannot reach" in done.err) == (2, 1, True)
+
+
+def test_the_last_worker_leaves(here, cluster, monkeypatch):
+    monkeypatch.setattr("relmodel.running.cluster._WORKERLESS_SECONDS", 0.1)
+    worker, settings = cluster.worker(), relmodel.Settings(scheduler=cluster.address)
+    tests = [here / "x86", relmodel.text(families.counter(14))]
+    rows = relmodel.check_all(tests, [relmodel.load_model()], settings)
+    assert next(rows)[0].test == "CoRR"
+    worker.kill()
+    with pytest.raises(relmodel.LimitError, match="has had no workers"):
+        list(rows)
+
+
+@pytest.mark.usefixtures("here")
+@pytest.mark.parametrize(
+    ("stand_in", "message"),
+    [
+        ("raise ModuleNotFoundError('No module named relmodel')", "No module named relmodel"),
+        ("__version__ = '0.0.1'", "its version of relmodel is 0.0.1"),
+    ],
+)
+def test_a_worker_without_our_relmodel(cli, cluster, stand_in, message):
+    (cluster.folder / "relmodel.py").write_text(stand_in)
+    cluster.worker()
+    done = cli("--scheduler", cluster.address, "x86")
+    assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
+    assert message in done.err
