@@ -175,6 +175,8 @@ def compare(
         )
         for tasks in matrix
     ]
+    if stores[0]:
+        stores[0].retire_gone(row for line in lines for row in line.rows.values())
     _add_differences(lines, matrix, Runner(_for_trials(settings, lines), stores[1]))
     judged = [
         expected.mismatch(row, line.tests[name])

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from relmodel import __version__
+from relmodel.base import inputs
 from relmodel.base.errors import InputError, LimitError, UnsupportedError
 from relmodel.base.files import PathLike
 from relmodel.base.writing import write_atomically
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 _PART = re.compile(r"results-(\d{6,})-[0-9a-f]{12}\.parquet")
+#: The folder with copies of the rows whose tests have gone from their files.
+_GONE = "gone"
 
 Place = tuple[str, int, str]
 
@@ -35,9 +38,11 @@ class Store:
         self._reusable: dict[tuple[str, str], Row] = {}
         self._latest: dict[Place, Row] = {}
         self._serial = 0
-        for serial, path in _parts(self.folder):
+        parts = [(serial, True, path) for serial, path in _parts(self.folder)]
+        parts += [(serial, False, path) for serial, path in _parts(self.folder / _GONE)]
+        for serial, is_results, path in sorted(parts):
             self._serial = serial
-            self._remember(_read_part(path))
+            (self._remember if is_results else self._forget)(_read_part(path))
 
     def _remember(self, rows: Iterable[Row]) -> None:
         for row in rows:
@@ -53,25 +58,49 @@ class Store:
     def latest(self) -> list[Row]:
         return [self._latest[place] for place in sorted(self._latest)]
 
+    def _forget(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self._latest.pop(_place(row), None)
+
     def add(self, rows: Iterable[Row]) -> None:
         """Write, as one new file, the rows that are not already the latest in their place."""
+        if new := [row for row in rows if self._latest.get(_place(row)) != row]:
+            self._write(self.folder, new)
+            self._remember(new)
+
+    def retire_gone(self, present: Iterable[Row]) -> None:
+        """Given rows for all the tests of some files, retire the rows of their former tests.
+
+        A test that cannot be read has no name, and may be any.
+        """
+        names: dict[str, dict[int, str]] = {}
+        for row in present:
+            names.setdefault(os.path.abspath(row.file), {})[row.position] = row.test
+
+        def is_gone(row: Row) -> bool:
+            if (tests := names.get(os.path.abspath(row.file))) is None:
+                return False
+            now = tests.get(row.position)
+            return now is None or bool(now and row.test and now != row.test)
+
+        if gone := list(filter(is_gone, self._latest.values())):
+            self._write(self.folder / _GONE, gone)
+            self._forget(gone)
+
+    def _write(self, folder: Path, rows: list[Row]) -> None:
         import polars as pl
 
-        new = [row for row in rows if self._latest.get(_place(row)) != row]
-        if not new:
-            return
-        frame = frame_of(Row, new).with_columns(
+        frame = frame_of(Row, rows).with_columns(
             format_version=pl.lit(FORMAT_VERSION, pl.Int64), relmodel_version=pl.lit(__version__)
         )
         frame.write_parquet(data := BytesIO())
         self._serial += 1
         name = f"results-{self._serial:06}-{uuid.uuid4().hex[:12]}.parquet"
-        write_atomically(self.folder / name, data.getvalue())
-        self._remember(new)
+        write_atomically(folder / name, data.getvalue())
 
 
 def read_results(folder: PathLike) -> pl.DataFrame:
-    """Return the latest stored row for each test and model."""
+    """Return the latest stored row for each model and each test that is still in its file."""
     if not _parts(Path(folder)):
         raise InputError(f"{os.fspath(folder)} holds no stored results")
     return frame_of(Row, Store(folder).latest())
@@ -95,6 +124,7 @@ def _parts(folder: Path) -> list[tuple[int, Path]]:
 def _read_part(path: Path) -> list[Row]:
     import polars as pl
 
+    inputs.note(str(path))
     try:
         # Given a path, polars would take brackets and stars in it for a pattern.
         frame = pl.read_parquet(path.read_bytes())

@@ -152,3 +152,38 @@ def test_a_killed_run_resumes(cli, here, monkeypatch):
     )
     assert len(killed) == 15
     assert killed.equals(undisturbed)
+
+
+TEMPLATE = """.global x;
+d0.b0.t0 { st [x], $0; }
+d0.b0.t1 { ld r0, [x]; }
+permit (r0 == 1) as a;
+$$
+"""
+
+
+def test_a_test_that_has_gone_from_its_file_has_no_row(here):
+    def current(rows, models):
+        (here / "t.test").write_text(TEMPLATE + "\n".join(rows))
+        reused = compare("t.test", models, out="kept").reused
+        return reused, read_results("kept").filter(file="t.test")["position"].to_list()
+
+    compare("x86", ["sc"], out="kept")
+    assert current("123", ["ptx", "sc"]) == (0, [0, 0, 1, 1, 2, 2])
+    before = contents(here / "kept")
+    assert current("12", ["ptx"]) == (0, [0, 0, 1, 1])
+    assert current("123", ["ptx", "sc"]) == (6, [0, 0, 1, 1, 2, 2])
+    assert len(read_results("kept")) == 11
+    assert before.items() <= contents(here / "kept").items()
+
+
+def test_nor_has_one_that_another_replaced():
+    compare("x86/SB.litmus", ["sc", "tso"], out="kept")
+    shutil.copy("x86/MP.litmus", "x86/SB.litmus")
+    compare("./x86/SB.litmus", ["sc"], out="kept")
+    assert read_results("kept").select("test", "model").rows() == [("MP", "sc")]
+
+
+def test_the_releases_results_are_not_reused():
+    (part,) = VERSION_1.iterdir()
+    assert matrix.__version__ not in pl.read_parquet(part)["relmodel_version"]

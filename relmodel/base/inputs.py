@@ -1,0 +1,46 @@
+"""Which files a command has read, so that none of its outputs replaces one.
+
+Files are known by device and inode, so names, suffixes and links make no difference.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+
+from relmodel.base.errors import InputError
+
+_names: ContextVar[dict[tuple[int, int], str] | None] = ContextVar("inputs", default=None)
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """Keep track of the inputs of one command."""
+    token = _names.set({})
+    try:
+        yield
+    finally:
+        _names.reset(token)
+
+
+def _identity(file: str | os.PathLike[str] | int) -> tuple[int, int] | None:
+    with suppress(OSError, ValueError):
+        # A terminal or a pipe loses nothing by being both read and written.
+        if stat.S_ISREG((status := os.stat(file)).st_mode):
+            return status.st_dev, status.st_ino
+    return None
+
+
+def note(name: str, descriptor: int | None = None) -> None:
+    """Record that a file is read, or is going to be."""
+    names = _names.get()
+    if names is not None and (identity := _identity(name if descriptor is None else descriptor)):
+        names.setdefault(identity, name)
+
+
+def refuse_to_replace(path: str | os.PathLike[str]) -> None:
+    if (identity := _identity(path)) and (name := (_names.get() or {}).get(identity)):
+        raise InputError(f"writing {os.fspath(path)} would overwrite {name}, which this run reads")
