@@ -5,10 +5,11 @@ from __future__ import annotations
 import io
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from relmodel.base import limits
+from relmodel.base import inputs, limits
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.source import Source, Span
 
@@ -33,6 +34,8 @@ def read(path: PathLike | Source, span: Span | None = None) -> Source:
 
 
 def read_stream(stream: BinaryIO, name: str) -> Source:
+    with suppress(io.UnsupportedOperation):  # a stream that is no file
+        inputs.note(name, stream.fileno())
     data = bytearray()
     while block := stream.read(2**16):
         data += block

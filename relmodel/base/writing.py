@@ -10,10 +10,12 @@ from pathlib import Path
 
 from relmodel.base.errors import InputError
 from relmodel.base.files import PathLike
+from relmodel.base.inputs import refuse_to_replace
 
 
 def write_atomically(path: PathLike, data: bytes) -> None:
     """Write a file, and make its folder if need be."""
+    refuse_to_replace(path)
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             # A pipe or a device, such as /dev/stdout, must not be replaced.

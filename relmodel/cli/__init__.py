@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from relmodel import __version__
+from relmodel.base import inputs
 from relmodel.base.errors import RelmodelError
 from relmodel.cli.parser import Parser
 
@@ -66,7 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        with inputs.guarded():
+            return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except RelmodelError as error:
         print(error, file=sys.stderr)
         return error.status

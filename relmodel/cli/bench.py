@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"--plot {args.plot}: the plot is SVG, so its name should end in .svg")
     tests, models = options.tests(args.tests), options.models(args)
     settings, macros = options.settings(args), options.macros(args)
-    output.check_paths([args.plot], [*args.tests, *tests], models)
+    output.check_paths([args.plot], tests, models)
     output.warn_of_twins(args.model, args)
     with progress() as update:
         found = benchmark(
@@ -41,5 +41,6 @@ def run(args: argparse.Namespace) -> int:
     printer.errors(row.message for row in found.failures)
     printer.result(lambda: report.text(found), lambda: report.record(found), found.status)
     if args.plot:
-        output.write(args.plot, report.benchmark_svg(found))
+        has_results = any(row.ok for rows in found.rows.values() for row in rows)
+        output.write(args.plot, report.benchmark_svg(found), has_results=has_results)
     return printer.status

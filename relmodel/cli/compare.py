@@ -47,8 +47,7 @@ def run(args: argparse.Namespace) -> int:
     from relmodel.tools.compare import report
 
     campaign = _campaign(args)
-    inputs = [*args.tests, *campaign.tests, *(x.origin for x in campaign.expect.values())]
-    output.check_paths([campaign.csv, campaign.html], inputs, campaign.models.values())
+    output.check_paths([campaign.csv, campaign.html], campaign.tests, campaign.models.values())
     output.warn_of_twins(args.model, args)
     with progress() as update:
         found = campaign.run(update)
@@ -61,14 +60,15 @@ def run(args: argparse.Namespace) -> int:
         lambda: report.record(found),
         found.status,
     )
+    has_results = any(row.ok for row in found.rows)
     if campaign.csv:
-        output.write(campaign.csv, report.comparison_csv(found))
+        output.write(campaign.csv, report.comparison_csv(found), has_results=has_results)
     if campaign.html:
         from relmodel.tools.compare.page import comparison_html
 
         with progress() as update:
             page = comparison_html(found, args.pictures, update)
-        output.write(campaign.html, page)
+        output.write(campaign.html, page, has_results=has_results)
     return printer.status
 
 

@@ -35,9 +35,9 @@ def run(args: argparse.Namespace) -> int:
     from relmodel.tools.explain.report import explanation_record, explanation_text
 
     model, settings = options.one_model(args), options.settings(args)
-    inputs = options.tests(args.tests)
-    output.check_paths([args.svg, args.dot], [*args.tests, *inputs], [model])
-    tests = list(read_tests(inputs, options_for(model, options.macros(args))))
+    inputs, macros = options.tests(args.tests), options.macros(args)
+    output.check_paths([args.svg, args.dot], inputs, [model])
+    tests = list(read_tests(inputs, options_for(model, macros)))
     if args.row is not None:
         if not 1 <= args.row <= len(tests):
             raise InputError(f"--row {args.row}: the tests are numbered 1 to {len(tests)}")

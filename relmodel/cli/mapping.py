@@ -71,7 +71,7 @@ def _tests(args: argparse.Namespace, variants: list[str], settings: Settings) ->
     inputs = options.tests(args.tests)
     if (args.asm or args.svg or args.dot) and len(inputs) != 1:
         raise InputError(f"--asm, --svg and --dot are for one test, and there are {len(inputs)}")
-    output.check_paths([args.svg, args.dot], [*args.tests, *inputs, args.asm])
+    output.check_paths([args.svg, args.dot], [*inputs, args.asm])
     # A folder may hold assembly tests too.
     inputs = [x for x in inputs if x in args.tests or not str(x).endswith(".litmus")] or inputs
     printer = output.Printer(args, between="\n")

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from relmodel.running.configuration import Configuration, Scope
     from relmodel.running.loading import TestLike
 
-_INPUT_SUFFIXES = (".litmus", ".test", ".cat", ".bell", ".def", ".cfg", ".ll")
 _NO_TIMEOUT = 0.0
 
 
@@ -245,12 +244,3 @@ def tests(names: Iterable[str]) -> list[TestLike]:
             [files.read_stream(sys.stdin.buffer, "<stdin>")] if name == "-" else find_tests(name)
         )
     return found
-
-
-def refuse_to_overwrite(output: str, inputs: Iterable[object], models: Iterable[Model]) -> None:
-    """The inputs that are strings are taken for paths."""
-    paths = [x for x in inputs if isinstance(x, str)] + [x.source.name for x in models if x.source]
-    paths += [x.removeprefix("@") for x in paths]
-    is_input = os.path.exists(output) and os.path.realpath(output) in map(os.path.realpath, paths)
-    if is_input or output.endswith(_INPUT_SUFFIXES) or os.path.basename(output).startswith("@"):
-        raise InputError(f"writing {output} would overwrite a test, a model or another input")

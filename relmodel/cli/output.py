@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from contextlib import ExitStack, redirect_stdout, suppress
+from typing import TYPE_CHECKING, TextIO
 
+from relmodel.base import inputs
 from relmodel.base.errors import InputError, RelmodelError, describe
-from relmodel.cli import options
 
 if TYPE_CHECKING:
     from relmodel.engine.model import Model
     from relmodel.tools.explain.explanation import Explanation
+
+_INPUT_SUFFIXES = (".litmus", ".test", ".cat", ".bell", ".def", ".cfg", ".ll")
 
 
 class Printer:
@@ -60,20 +63,42 @@ def warn_of_twins(specifications: Sequence[str], args: argparse.Namespace) -> No
 
 
 def check_paths(
-    outputs: Iterable[str | None], inputs: Sequence[object], models: Iterable[Model] = ()
+    outputs: Iterable[str | None], tests: Iterable[object], models: Iterable[Model] = ()
 ) -> None:
-    """Refuse, before any work is done, to write where that would fail or lose something."""
-    models, taken = list(models), set[str]()
-    for path in filter(None, outputs):
-        options.refuse_to_overwrite(path, inputs, models)
+    """Refuse, before any work is done, to write where that would fail or lose something.
+
+    Whatever is read is guarded from then on. `tests` and `models` have what is still to be read.
+    """
+    paths, taken = list(filter(None, outputs)), set[str]()
+    if any(map(os.path.isfile, paths)):
+        _note_ahead(tests, models)
+    for path in paths:
+        inputs.refuse_to_replace(path)
         if os.path.isdir(path):
             raise InputError(f"cannot write {path}: it is a folder")
-        if (real := os.path.realpath(path)) in taken:
+        real = os.path.realpath(path)
+        # `-o SB.litmus MP.litmus` is a slip, though SB.litmus is then no input.
+        if real.endswith(_INPUT_SUFFIXES) or os.path.basename(real).startswith("@"):
+            raise InputError(f"writing {path} would overwrite a test, a model or another input")
+        if real in taken:
             raise InputError(f"two outputs would be written to {path}")
         taken.add(real)
 
 
-def write(path: str, text: str) -> None:
+def _note_ahead(tests: Iterable[object], models: Iterable[Model]) -> None:
+    from relmodel.running.loading import find_tests
+    from relmodel.running.variants import read_whole
+
+    for test in tests:
+        for path in find_tests(test) if isinstance(test, str) else ():
+            if isinstance(path, str):
+                inputs.note(path)
+    for model in models:
+        read_whole(model)
+
+
+def write(path: str, text: str, *, has_results: bool = True) -> None:
+    """Without results, the text is not worth an older file."""
     from relmodel.base.writing import write_atomically
 
     data = text.encode(errors="replace")
@@ -81,8 +106,39 @@ def write(path: str, text: str) -> None:
         # It may be redirected to a file, whose replacement would lose what was printed.
         sys.stdout.flush()
         sys.stdout.buffer.write(data)
-    else:
+    elif has_results or not os.path.isfile(path):
         write_atomically(path, data)
+    else:
+        print(f"there are no results, so {path} is left as it was", file=sys.stderr)
+
+
+class Log:
+    """Sends standard output to a file as it comes, but not before there is a result to keep."""
+
+    def __init__(self, path: str | None, stack: ExitStack) -> None:
+        self._path = None if not path or _is_standard_output(path) else path
+        self._stack, self._held = stack, io.StringIO()
+        if self._path:
+            stack.push(self._finish)
+            stack.enter_context(redirect_stdout(self._held))
+
+    def start(self) -> None:
+        """Call this before printing a result."""
+        if self._path:
+            path, self._path = self._path, None
+            inputs.refuse_to_replace(path)
+            stream = self._stack.enter_context(_open(path))
+            self._stack.enter_context(redirect_stdout(stream))
+            stream.write(self._held.getvalue())
+
+    def _finish(self, failed: type[BaseException] | None, *_: object) -> None:
+        if self._path and not failed:
+            write(self._path, self._held.getvalue(), has_results=False)
+
+
+def _open(path: str) -> TextIO:
+    os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+    return open(path, "w", encoding="utf-8", errors="backslashreplace")
 
 
 def _is_standard_output(path: str) -> bool:

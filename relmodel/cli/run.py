@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, redirect_stdout
+from contextlib import ExitStack, closing
 from os.path import isdir
 from typing import TYPE_CHECKING
 
 from relmodel.base.errors import InputError, UnsupportedError, describe
 from relmodel.cli import options
-from relmodel.cli.output import Printer
+from relmodel.cli.output import Log, Printer, check_paths
 from relmodel.cli.progress import progress
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from relmodel.engine.outcome import Failure
     from relmodel.running.api import check_all
     from relmodel.running.loading import options_for
     from relmodel.running.results import HEADINGS, table, table_rows
@@ -49,25 +50,39 @@ def run(args: argparse.Namespace) -> int:
         raise UnsupportedError("herd7's option '-o FOLDER', for pictures; -o takes a file here")
     model, macros = options.one_model(args), options.macros(args)
     tests = options.tests(args.tests or ["-"])
+    settings = options.settings(args)
+    check_paths([args.output], tests, [model])
     with ExitStack() as stack:
-        if args.output:
-            options.refuse_to_overwrite(args.output, [*args.tests, *tests], [model])
-            stack.enter_context(
-                redirect_stdout(stack.enter_context(open(args.output, "w", encoding="utf-8")))
-            )
-        update = stack.enter_context(progress(len(tests)))
+        log = Log(args.output, stack)
         selected = _without_rows(tests, args.skip_rows, options_for(model, macros))
-        rows = check_all(selected, [model], options.settings(args), macros)
+        rows = check_all(selected, [model], settings, macros)
         printer, cells = Printer(args), list[list[str]]()
-        # On the stack, so that an interrupted run still shows the rows that it has.
-        stack.callback(lambda: cells and print(table(HEADINGS, cells), end=""))
-        files, last_file = 0, ""
-        for (result,) in stack.enter_context(closing(rows)):
-            _report(result, args, printer)
-            cells += table_rows(result) if args.format == "table" else []
-            files, last_file = files + (result.file != last_file), result.file
-            update(files)
+        try:
+            with progress(len(tests)) as update, closing(rows):
+                files, last_file = 0, ""
+                for (result,) in _even_out_of_turn(rows):
+                    if not isinstance(result, Failure):
+                        log.start()
+                    _report(result, args, printer)
+                    cells += table_rows(result) if args.format == "table" else []
+                    files, last_file = files + (result.file != last_file), result.file
+                    update(files)
+        finally:
+            # An interrupted run still shows the rows that it has.
+            if cells:
+                print(table(HEADINGS, cells), end="")
     return printer.status
+
+
+def _even_out_of_turn(rows: Iterable[list[Result]]) -> Iterator[list[Result]]:
+    """Yield the rows, and on an interruption also those that were waiting for a slower test."""
+    from relmodel.running.runner import Interrupted
+
+    try:
+        yield from rows
+    except Interrupted as interruption:
+        yield from interruption.rows
+        raise
 
 
 def _without_rows(tests: Iterable[TestLike], count: int, reading: Options) -> Iterator[TestLike]:

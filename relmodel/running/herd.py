@@ -19,7 +19,7 @@ _IGNORED = frozenset(
     scale xscale yscale dsiy siwidth boxscale ptscale squished showpo relabel withbox labelbox
     showfinalrf showinitrf finalrfpos initrfpos oneinit labelinit initpos threadposy showinitwrites
     showthread showlegend brackets showobserved movelabel fixedsize extrachars noid symetric classes
-    showraw edgeattr shift edgemerge""".split()  # noqa: SIM905
+    showraw edgeattr shift edgemerge showfr""".split()  # noqa: SIM905
 )
 #: These ask for other output. Many .cfg files have them, so only a command line is held to the
 #: value that we always give them; None means that there is no such value.

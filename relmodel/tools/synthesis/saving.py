@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from relmodel.base.errors import InputError
+from relmodel.base.inputs import refuse_to_replace
 
 
 class Named(Protocol):
@@ -30,6 +31,8 @@ def save_tests(
     contents = {Path(folder, f"{test.name}.litmus"): test.text.encode() for test in tests}
     due = [path for path, data in contents.items() if not _holds(path, data)]
     taken = [path for path in due if os.path.lexists(path)]
+    for path in taken:
+        refuse_to_replace(path)
     if taken and not force:
         others = f" (as do {len(taken) - 1} more files)" if taken[1:] else ""
         raise InputError(
