@@ -18,6 +18,7 @@ _EXPORTS = {
     "tools.explain.explanation": ("Explanation",),
     "tools.lint.findings": ("LintReport", "lint"),
     "tools.names": ("predefined_names",),
+    "tools.plan.program": ("plan",),
     "tools.profile.profiler": ("Profile", "profile"),
     "tools.races.finder": ("RaceReport", "find_races"),
     "tools.compare.store": ("read_results",),

@@ -43,6 +43,7 @@ from relmodel.tools.explain.report import explanation_text as explanation_text
 from relmodel.tools.lint.findings import LintReport as LintReport
 from relmodel.tools.lint.findings import lint as lint
 from relmodel.tools.names import predefined_names as predefined_names
+from relmodel.tools.plan.program import plan as plan
 from relmodel.tools.profile.profiler import Profile as Profile
 from relmodel.tools.profile.profiler import profile as profile
 from relmodel.tools.races.finder import RaceReport as RaceReport

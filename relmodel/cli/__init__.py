@@ -18,6 +18,7 @@ COMMANDS = {
     "explain": "show why an outcome is forbidden, or how it is reached",
     "compare": "find the tests on which models differ",
     "lint": "find mistakes in a model, with no test",
+    "plan": "print a model as Datalog rules, with a test's facts for clingo",
     "profile": "show what each definition and axiom of a model costs",
     "bench": "time variants of a model against each other",
     "generate": "write the tests of all critical cycles up to a size",

@@ -1,0 +1,1 @@
+"""A compiled model, and a test, as a program for clingo."""
