@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from relmodel.algebra import terms
-from relmodel.algebra.plan import Check, Facts, Plan, Predicate
+from relmodel.algebra.plan import Check, Facts, Plan, Predicate, Role
 from relmodel.algebra.terms import Kind
 from relmodel.base import limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
@@ -38,6 +39,14 @@ _INPUTS = {term.data: term for term in (terms.RF, terms.FW)}
 _PREDEFINED = "predefined "
 
 
+class Epilogue(NamedTuple):
+    """A test's `Question`, with the flags that report races."""
+
+    checks: str
+    only_axioms: frozenset[str] | None
+    race_flags: frozenset[str]
+
+
 @dataclass(frozen=True)
 class Request:
     """Everything that unfolding depends on, apart from the facts about a skeleton."""
@@ -54,6 +63,7 @@ class Request:
     defines: Sequence[syntax.Binding] = ()
     show: Sequence[str] = ()
     facts: Facts = field(default_factory=dict)
+    question: Epilogue | None = None
 
 
 def unfold(request: Request) -> Plan:
@@ -70,6 +80,23 @@ def unfold(request: Request) -> Plan:
 def is_predefined(name: terms.Name) -> bool:
     """Whether the architecture gives a definition, so that there is no file to look it up in."""
     return name.span.source.name.startswith(_PREDEFINED)
+
+
+def _races(checks: Sequence[Check], race_flags: frozenset[str]) -> terms.Term:
+    """Return the pairs that a model reports as races. One that reports nothing has none."""
+    reports = [x for x in checks if x.role in (Role.FLAG, Role.UNDEFINED)]
+    races = [
+        x.term
+        for x in reports
+        if x.name in race_flags
+        and x.predicate is Predicate.EMPTY
+        and x.negated == (x.role is Role.FLAG)
+    ]
+    if reports and not races:
+        message = "the test asks about races, so the model needs a 'flag ~empty' named "
+        raise UnsupportedError(message + " or ".join(sorted(race_flags)), reports[0].span)
+    pairs = (terms.identity(x) if x.kind is Kind.SET else x for x in races)
+    return terms.union(terms.NOTHING, *pairs)
 
 
 class Unfolder(Evaluator):
@@ -89,7 +116,22 @@ class Unfolder(Evaluator):
         for name in request.show:
             value = self.lookup(syntax.Var(Source("--show", name).at(0), name), env)
             self.plan.shown[name] = as_term(value, kind_of(value) or Kind.RELATION)
+        if request.question:
+            self._ask(request.question, env)
         self._chooser.finish()
+
+    def _ask(self, question: Epilogue, env: Environment) -> None:
+        checks, kept = self.plan.checks, question.only_axioms
+        env = env | {"data-races": Lazy(partial(_races, checks[:], question.race_flags))}
+        if kept is not None:
+            checks[:] = [
+                x for x in checks if x.role is not Role.AXIOM or x.implied or x.name in kept
+            ]
+        try:
+            self._block(parse(Source("expectation", question.checks), False).body, env)
+        except UnboundNameError as error:
+            message = f"the test asks about '{error.name}', which the model does not define"
+            raise UnsupportedError(message) from None
 
     def _predefined(self) -> Environment:
         env: Environment = dict(PRIMITIVES)

@@ -14,7 +14,7 @@ from relmodel.cat import syntax
 from relmodel.cat.library import Library
 from relmodel.cat.parser import parse, parse_define
 from relmodel.cat.primitives import PRIMITIVES
-from relmodel.cat.unfold import Request, unfold
+from relmodel.cat.unfold import Epilogue, Request, unfold
 from relmodel.program.architecture import Architecture
 
 _MOST_PLANS = 512
@@ -72,6 +72,7 @@ class Model:
             name: (Kind.SET if entry.is_set else Kind.RELATION, entry.definition)
             for name, entry in architecture.names.items()
         }
+        question = architecture.question
         return Request(
             sources=[*filter(None, [self.bell]), self._main(architecture)],
             library=self.library,
@@ -82,13 +83,14 @@ class Model:
             defines=[parse_define(text, architecture.dartagnan) for text in self.defines],
             show=self.show,
             facts=facts,
+            question=question and Epilogue(*question, architecture.race_flags),
         )
 
     def plan(self, architecture: Architecture, variants: frozenset[str], facts: Facts) -> Plan:
         """`variants` are those that the test adds."""
         if self.planner:
             return self.planner(architecture, variants, facts)
-        key = (architecture.name, variants, frozenset(facts.items()))
+        key = (architecture.name, architecture.question, variants, frozenset(facts.items()))
         if key not in self._plans:
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()

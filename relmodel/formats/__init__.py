@@ -38,9 +38,11 @@ ARCHITECTURES = {
 SUFFIXES = {".test": "gpu.nvlitmus", ".ll": "ssa.llvm.reader"}
 #: How such a file's first word starts, for text that has no suffix, such as standard input.
 OPENINGS = {r"\.(global|shared|surfref|texref)\b|d[0-9]+\.b|\$[0-9]": "gpu.nvlitmus"}
+#: Lines by which a file is known wherever they are. Khronos' files have nvlitmus' suffix.
+MARKS = {r"^[ \t]*(NEW(QF|WG|SG|THREAD)|SATISFIABLE|NOSOLUTION)(?!\S)": "gpu.khronos"}
 
 #: The variants that some format looks at, in lower case. A format sees no others.
-READING_VARIANTS = frozenset({"lkmmv1", "lkmmv2", "s128"})
+READING_VARIANTS = frozenset({"lkmmv1", "lkmmv2", "s128", "dartagnan"})
 
 #: What people also call an architecture, though no test starts so.
 _OTHER_SPELLINGS = {"risc-v": "RISCV", "c11": "C", "x86-64": "X86_64", "power": "PPC"}
@@ -125,11 +127,14 @@ def _format_of(source: Source) -> Format:
     word, span = match[1][:40], source.at(match.start(1))
     if found := _named(word):
         return found
-    if module := SUFFIXES.get(PurePath(source.name).suffix.lower()):
-        return _module(module)
     for opening, module in OPENINGS.items():
         if re.match(opening, word, re.IGNORECASE):
             return _module(module)
+    for mark, module in MARKS.items():
+        if re.search(mark, source.text, re.IGNORECASE | re.MULTILINE):
+            return _module(module)
+    if by_suffix := SUFFIXES.get(PurePath(source.name).suffix.lower()):
+        return _module(by_suffix)
     if not word:
         raise InputError("the file is empty; a test starts with its architecture and name", span)
     raise UnsupportedError(f"unknown architecture '{word}'{_alternatives(word)}", span)

@@ -81,6 +81,15 @@ REGISTER_NAMES = frozenset({"Rreg", "Wreg", "ADDR", "DATA", "rf-reg"})
 ONE_EVENT_UPDATES = {"amo": "an atomic instruction is one event, so amo is empty"}
 
 
+class Question(NamedTuple):
+    """Which executions a test is about, where it says so with the model's relations."""
+
+    #: Statements in cat that follow the model. `data-races` is what its race flags report.
+    checks: str
+    #: If given, the model's axioms are left out, apart from those with these names.
+    only_axioms: frozenset[str] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Architecture:
     name: str
@@ -105,6 +114,8 @@ class Architecture:
     race_flags: frozenset[str] = frozenset({"data-race"})
     #: For lint: standard names that no test without macros fills, and why.
     unfilled: Mapping[str, str] = field(default_factory=dict)
+    #: A format that asks questions has a copy of its architecture for each.
+    question: Question | None = None
 
     @property
     def orders_within_instructions(self) -> bool:

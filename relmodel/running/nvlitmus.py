@@ -1,4 +1,4 @@
-"""nvlitmus' result lines."""
+"""nvlitmus' result lines, which Khronos' tests get too."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def block(outcome: Outcome, quiet: bool = False) -> str:
     lines = [
         line
         for verdict in outcome.verdicts
-        if not quiet or (verdict.condition.expected and not (verdict.holds and outcome.states))
+        if not quiet or _needs_attention(outcome, verdict)
         for line in _lines(outcome, verdict)
     ]
     if not lines:
@@ -23,8 +23,14 @@ def block(outcome: Outcome, quiet: bool = False) -> str:
     return "\n".join([_heading(outcome), *lines, *flags]) + "\n\n"
 
 
+def _needs_attention(outcome: Outcome, verdict: Verdict) -> bool:
+    vacuous = verdict.condition.quantifier is Quantifier.FORALL and not outcome.states
+    return verdict.condition.expected and (vacuous or not verdict.holds)
+
+
 def _heading(outcome: Outcome) -> str:
     cells = [f"{hole} = {text}" for hole, text in outcome.notes.items() if hole[0] == "$" and text]
+    cells += filter(None, [outcome.notes.get("expectation")])
     heading = f"Test {outcome.test}" + ": " * bool(cells) + " | ".join(cells)
     return "".join(c if c.isprintable() else "?" for c in heading)
 

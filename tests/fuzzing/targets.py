@@ -112,6 +112,7 @@ TARGETS = {
         if name not in ("Bell", "LLVM")
     },
     "nvlitmus": Target(partial(litmus, "fuzzed.test"), r"^\s*d\d\.b\d", "formats/gpu/nvlitmus"),
+    "khronos": Target(partial(litmus, "fuzzed.test"), r"^NEWTHREAD", "formats/gpu/khronos"),
     "llvm": Target(partial(litmus, "fuzzed.ll"), r"^define ", "formats/ssa/llvm"),
     "listing": Target(listing, r"\A[^|]*\bs_waitcnt[^|]*\Z", "formats/gpu/gcn"),
     "nir": Target(shader, r"^\s*impl\s", "formats/ssa/shaders/nir"),

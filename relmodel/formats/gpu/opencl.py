@@ -123,5 +123,5 @@ def parse(source: Source, _: Options) -> list[Test]:
         for thread, function in zip(test.threads, functions, strict=True)
     ]
     test.location_tags = _location_tags(functions)
-    drop_hangs(test, "swg")
+    drop_hangs(test, {"CBAR": "swg"})
     return [test]

@@ -178,7 +178,7 @@ def _fence_tags(modifiers: Modifiers) -> list[str]:
     return [(modifiers.take("acq_rel", "sc") or "acq_rel").upper(), "GEN", *_scope(modifiers)]
 
 
-_DIALECT = Dialect(ARCHITECTURE, LEVELS, "scta", lower)
+_DIALECT = Dialect(ARCHITECTURE, LEVELS, {"CBAR": "scta"}, lower)
 
 
 def parse(source: Source, _: Options) -> list[Test]:

@@ -49,6 +49,14 @@ ARCHITECTURE = Architecture(
         **scope_names(LEVELS),
         **aliases.NAMES,
         **barrier_names("swg"),
+        "syncbar-in-scope": relation(
+            "syncbar for barriers that meet at their own scope, unless -variant dartagnan",
+            r"""
+            if "dartagnan" then syncbar
+            else [CBAR \ LATE] ; same-barrier & same-meeting & sr ; [CBAR]
+            """,
+        ),
+        "numbered-before": relation("a fixed total order of the events"),
         "ATOM": event_set("atomic accesses"),
         "ACQ": event_set("reads and barriers with acquire semantics"),
         "REL": event_set("writes and barriers with release semantics"),
@@ -155,15 +163,18 @@ def _update(modifiers: Modifiers, operands: list[str]) -> list[Operation]:
     )
 
 
-_DIALECT = Dialect(ARCHITECTURE, LEVELS, "swg", lower)
+_DIALECT = Dialect(ARCHITECTURE, LEVELS, {x.tag: x.relation for x in LEVELS}, lower)
+_BY_WORKGROUP = _DIALECT._replace(barrier_groups={"CBAR": "swg"})
 
 
-def parse(source: Source, _: Options) -> list[Test]:
+def parse(source: Source, options: Options) -> list[Test]:
     frame = read_frame(source)
     block = _SECOND_BLOCK.match(frame.text, frame.code.start, frame.code.stop)
     if block:
         frame = frame._replace(code=slice(block.end(), frame.code.stop))
-    test = read_test(frame, _DIALECT)
+    test = read_test(
+        frame, _BY_WORKGROUP if "dartagnan" in options.variants | frame.variants else _DIALECT
+    )
     if block:
         entries = _ENTRY.finditer(frame.text, *block.span(1))
         test.thread_relations = {"ssw": [_ssw(frame, x, len(test.threads)) for x in entries]}

@@ -50,7 +50,8 @@ def explain(
         with deep_recursion():
             if state is None:
                 findings, flags = tuple(_findings(test, searcher)), searcher.flags()
-                vacuity = _vacuity(searcher, findings)
+                # A question's own finding already says why it has no execution.
+                vacuity = None if test.architecture.question else _vacuity(searcher, findings)
             else:
                 findings, flags = (searcher.finding(*_state_goal(test, state)),), ()
     except RelmodelError as error:

@@ -24,7 +24,7 @@ from relmodel.formats.ssa.shaders import read_kernel
 from relmodel.formats.ssa.shaders.dispatch import Dispatch, Launch
 from relmodel.formats.ssa.shaders.kernel import Kind, Ordering, Scope, Storage, Triple
 from relmodel.formats.ssa.shaders.tracing import Access, Trace, traces
-from relmodel.formats.ssa.shaders.vulkan import CELL, MISFIT, Actor, CellAccess, as_test
+from relmodel.formats.ssa.shaders.vulkan import Actor, CellAccess, as_test
 from relmodel.running.api import check_many
 from relmodel.running.loading import load_model
 
@@ -208,7 +208,9 @@ class _Conflicts:
         (group, a), (other_group, b) = party, other
         fits = not a.extent or not b.extent or a.extent == b.extent
         first = CellAccess(a.kind, a.storage)
-        second = CellAccess(b.kind, b.storage, CELL if fits else MISFIT)
+        # To an atomic on other bytes, an atomic is a plain access.
+        plain = Kind.STORE if b.kind.writes else Kind.LOAD
+        second = CellAccess(b.kind if fits else plain, b.storage)
         if group != other_group:
             # No control barrier joins two workgroups.
             return Actor(0, 0, (first,)), Actor(1, 0, (second,))

@@ -10,6 +10,7 @@ from relmodel.base.errors import InputError, UnsupportedError
 
 EXAMPLES = files.bundled("litmus")
 NO_AXIOMS = text('"nothing"')
+DARTAGNAN = load_model("vulkan", variants=["dartagnan"])
 
 
 def source(architecture, places, threads, condition, init="x=0;", between=""):
@@ -24,8 +25,8 @@ def ptx(*threads, condition="", ctas=None, **rest):
     return source("PTX", places, threads, condition, **rest)
 
 
-def vulkan(*threads, condition="", **rest):
-    places = [f"sg {i}, wg 0, qf 0" for i in range(len(threads))]
+def vulkan(*threads, condition="", wgs=None, **rest):
+    places = [f"sg {i}, wg {wg}, qf 0" for i, wg in enumerate(wgs or [0] * len(threads))]
     return source("Vulkan", places, threads, condition, **rest)
 
 
@@ -147,6 +148,55 @@ def test_a_value_from_thin_air_matches_on_vulkan():
 def test_barriers(writer, reader, third, seen):
     threads = f"st.weak x, 1; {writer}", f"{reader}; ld.weak r0, x", third
     assert values(ptx(*threads, condition="exists (P1:r0 == 0)")) == seen
+
+
+@pytest.mark.parametrize(
+    ("writer", "reader", "wgs", "khronos", "dartagnan"),
+    [
+        ("dv.semsc0 1", "dv.semsc0 1", [0, 1], [1], [0, 1]),
+        ("qf.semsc0 1", "dv.semsc0 1", [0, 1], [1], [0, 1]),
+        ("wg.semsc0 1", "dv.semsc0 1", [0, 1], [0, 1], [0, 1]),
+        ("wg.semsc0 1", "wg.semsc0 1", [0, 0], [1], [1]),
+        ("dv.semsc0 1, 0, 2", "dv.semsc0 1, 0, 2", [0, 1], [1], []),
+        # The writer arrives once more than the reader, and waits if they are to meet.
+        ("dv.semsc0 1; cbar.dv 1", "dv.semsc0 1", [0, 1], [], [0, 1]),
+        ("sg.semsc0 1; cbar.sg 1", "sg.semsc0 1", [0, 0], [0, 1], []),
+    ],
+)
+def test_a_vulkan_barrier_meets_at_its_own_scope(writer, reader, wgs, khronos, dartagnan):
+    threads = (
+        f"st.av.dv.sc0 x, 1; cbar.acq_rel.{writer}",
+        f"cbar.acq_rel.{reader}; ld.vis.dv.sc0 r0, x",
+    )
+    test = vulkan(*threads, wgs=wgs, condition="exists (P1:r0 == 0)")
+    assert (values(test), values(test, DARTAGNAN)) == (khronos, dartagnan)
+    assert values(test, "sc") == khronos
+
+
+def test_from_read_goes_through_the_write_order():
+    threads = "st.sc0 x, 1; st.sc0 x, 2", "ld.sc0 r0, x; ld.sc0 r1, x"
+    test = vulkan(*threads, condition="exists (P1:r0 == 2 /\\ P1:r1 == 1)")
+    assert check(test).observation == "Never"
+    assert check(test, DARTAGNAN).observation == "Sometimes"
+
+
+def test_a_vulkan_update_is_one_event():
+    """Its write, as part of an acquire, is after what the acquire synchronises with."""
+    threads = (
+        "st.av.wg.sc1 x, 1; rmw.atom.rel.dv.sc1.semsc0.semav r0, x, 2",
+        "rmw.atom.acq.dv.sc1.semsc0.semsc1 r0, x, 3",
+    )
+    test = vulkan(*threads, condition="filter (P0:r0 == 1 /\\ P1:r0 == 2) exists (x == 3)")
+    assert (check(test).observation, check(test).flags) == ("Always", set())
+    assert check(test, DARTAGNAN).flags == {"data-race"}
+
+
+def test_the_scoped_modification_order_is_transitive():
+    threads = "st.atom.wg.sc0 x, 1; st.atom.dv.sc0 x, 2", "rmw.atom.dv.sc0 r0, x, 3"
+    test = vulkan(*threads, wgs=[0, 1], condition="exists (P1:r0 == 2)")
+    assert check(test).observation == "Never"
+    assert check(test, load_model("vulkan", skip=["scoped-order"])).observation == "Sometimes"
+    assert check(test, DARTAGNAN).observation == "Sometimes"
 
 
 def test_a_barrier_can_be_used_again():

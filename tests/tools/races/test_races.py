@@ -135,6 +135,12 @@ COUNT = "32 %30 = @ssbo_atomic (%0, %0, %1) (atomic_op=iadd)\n"
         (COUNT + "32 %31 = @load_ssbo (%0, %0) (access=coherent)", 8 * 7),
         (COUNT + barrier(modes="ssbo") + "32 %31 = @load_ssbo (%0, %0)", 2 * 4 * 4),
         (COUNT + "64 %31 = @ssbo_atomic (%0, %0, %1) (atomic_op=iadd)", 8 * 7),
+        (
+            "@store_ssbo (%1, %0, %0) (access=coherent|atomic)\n"
+            + barrier(modes="ssbo")
+            + "64 %31 = @load_ssbo (%0, %0) (access=coherent|atomic)",
+            2 * 4 * 4,
+        ),
     ],
 )
 def test_atomics(body, count):

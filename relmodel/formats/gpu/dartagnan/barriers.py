@@ -6,15 +6,16 @@ would never leave a barrier has no final state, so a filter on those registers d
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
+from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.formats.gpu.dartagnan.instructions import value
 from relmodel.formats.litmus.operands import number
 from relmodel.program.architecture import Predefined, event_set, relation
 from relmodel.program.expressions import Expr, Reg, Slot, op
-from relmodel.program.instructions import Assign, Either, Emit, Jump, Label, Operation
+from relmodel.program.instructions import Assign, Either, Emit, Jump, Label, Operation, flattened
 from relmodel.program.litmus import Observed, Test, Thread
 
 _PLAIN, _NAMED = "arrivals at barrier ", "resource of barrier "
@@ -56,14 +57,44 @@ def barrier(operands: list[str], tags: Iterable[str]) -> list[Operation]:
     return [Assign(name, meeting), quorum, Either((on_time, late))]
 
 
-def drop_hangs(test: Test, group: str) -> None:
-    """Add to a test's filter that every thread gets past its barriers."""
-    meetings: dict[tuple[object, str], list[tuple[int, int]]] = {}
+class _Meeting(NamedTuple):
+    """Barrier instructions, each given by its thread and its place there."""
+
+    name: str
+    members: list[tuple[int, int]]
+    #: The members that meet exactly these. That is all of them, unless their scopes differ.
+    hosts: list[tuple[int, int]]
+
+
+def _meetings(test: Test, groups: Mapping[str, str]) -> Iterator[_Meeting]:
+    scopes = [dict(thread.scopes) for thread in test.threads]
+    # For each name, the barriers of each thread and scope.
+    barriers: dict[str, dict[tuple[int, str], list[tuple[int, int]]]] = {}
     for t, thread in enumerate(test.threads):
         for i, instruction in enumerate(thread.code):
             first = instruction.operations[0]
             if type(first) is Assign and first.register.startswith((_PLAIN, _NAMED)):
-                meetings.setdefault((dict(thread.scopes)[group], first.register), []).append((t, i))
+                tags = next(x.tags for x in flattened(instruction.operations) if type(x) is Emit)
+                group = next(groups[tag] for tag in groups if tag in tags)
+                barriers.setdefault(first.register, {}).setdefault((t, group), []).append((t, i))
+    for name, parties in barriers.items():
+        hosts: dict[tuple[tuple[int, str], ...], list[tuple[int, int]]] = {}
+        for (t, group), own in parties.items():
+            met = tuple(
+                (u, other)
+                for u, other in parties
+                if scopes[t][group] == scopes[u][group] and scopes[t][other] == scopes[u][other]
+            )
+            hosts.setdefault(met, []).extend(own)
+        for met, own in hosts.items():
+            yield _Meeting(name, [member for party in met for member in parties[party]], own)
+
+
+def drop_hangs(test: Test, groups: Mapping[str, str]) -> None:
+    """Add to a test's filter that every thread gets past its barriers.
+
+    `groups` gives, by a barrier's tag, the relation between the threads that it can meet.
+    """
     slots: dict[Observed, Slot] = {}
 
     def final(thread: int, register: str) -> Slot:
@@ -72,12 +103,12 @@ def drop_hangs(test: Test, group: str) -> None:
         )
 
     needed: list[Expr] = []
-    for (_, name), members in meetings.items():
-        threads = list(dict(members))
+    for meeting in _meetings(test, groups):
+        name, threads = meeting.name, list(dict(meeting.members))
         if name.startswith(_PLAIN):
             needed += (op("==", final(threads[0], name), final(t, name)) for t in threads[1:])
             continue
-        for waiting in _with_quorum(test, members):
+        for waiting in _with_quorum(test, meeting):
             present = (
                 op(
                     "and",
@@ -93,9 +124,10 @@ def drop_hangs(test: Test, group: str) -> None:
         test.filter = op("and", test.filter, *needed)
 
 
-def _with_quorum(test: Test, members: list[tuple[int, int]]) -> Iterator[int]:
+def _with_quorum(test: Test, meeting: _Meeting) -> Iterator[int]:
     """Yield the threads that wait for a quorum, having checked that each member arrives once."""
-    for thread, i in members:
+    members = meeting.members
+    for thread, i in meeting.hosts:
         if _is_jumped_over(test.threads[thread], i):
             message = "a named barrier that a jump may skip or repeat"
             raise UnsupportedError(message, test.position(thread, i))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError
@@ -32,8 +32,8 @@ class Dialect(NamedTuple):
     architecture: Architecture
     #: Outermost first. A heading numbers all but the first, by their tags in lower case.
     levels: Sequence[Level]
-    #: The relation between threads that can meet at a control barrier.
-    barrier_group: str
+    #: By a control barrier's tag, the relation between the threads that can meet at it.
+    barrier_groups: Mapping[str, str]
     lower: Lower
 
 
@@ -60,7 +60,7 @@ def read_test(frame: Frame, dialect: Dialect) -> Test:
     test = assemble(frame, dialect.architecture, _SYNTAX, initial, threads)
     test.memory = memory
     test.observed = [x._replace(place=physical.get(x.place, x.place)) for x in test.observed]
-    drop_hangs(test, dialect.barrier_group)
+    drop_hangs(test, dialect.barrier_groups)
     return test
 
 

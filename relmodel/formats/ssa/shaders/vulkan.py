@@ -9,7 +9,6 @@ from typing import NamedTuple
 from relmodel.base.source import Span
 from relmodel.formats.gpu import vulkan
 from relmodel.formats.gpu.dartagnan import thread_scopes
-from relmodel.formats.gpu.dartagnan.aliases import Place, resolve
 from relmodel.formats.ssa.shaders.kernel import Kind, Ordering, Scope, Storage
 from relmodel.program.instructions import Instruction
 from relmodel.program.litmus import Test, Thread
@@ -24,15 +23,12 @@ _ACCESSES = {
     Kind.ATOMIC_STORE: "st.atom.dv.{} {}, 1",
     Kind.UPDATE: "rmw.atom.dv.{} r0, {}, 1",
 }
-#: Atomics of different extents are not atomic to each other, like those on different references.
-MISFIT = "misfit"
-CELL = "cell"
 
 
 class CellAccess(NamedTuple):
     kind: Kind
     storage: Storage
-    cell: str = CELL
+    cell: str = "cell"
 
 
 class Actor(NamedTuple):
@@ -54,7 +50,7 @@ def as_test(actors: Sequence[Actor], span: Span) -> Test:
 
 @lru_cache(maxsize=1024)
 def _instruction(text: str) -> Instruction:
-    return resolve(Instruction(text, tuple(vulkan.lower(text))), {MISFIT: Place(CELL, MISFIT)})
+    return Instruction(text, tuple(vulkan.lower(text)))
 
 
 def _texts(step: CellAccess | Ordering) -> Iterator[str]:
