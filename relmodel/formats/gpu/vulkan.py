@@ -172,9 +172,8 @@ def parse(source: Source, options: Options) -> list[Test]:
     block = _SECOND_BLOCK.match(frame.text, frame.code.start, frame.code.stop)
     if block:
         frame = frame._replace(code=slice(block.end(), frame.code.stop))
-    test = read_test(
-        frame, _BY_WORKGROUP if "dartagnan" in options.variants | frame.variants else _DIALECT
-    )
+    variants = {*options.variants, *map(str.lower, frame.variants)}
+    test = read_test(frame, _BY_WORKGROUP if "dartagnan" in variants else _DIALECT)
     if block:
         entries = _ENTRY.finditer(frame.text, *block.span(1))
         test.thread_relations = {"ssw": [_ssw(frame, x, len(test.threads)) for x in entries]}

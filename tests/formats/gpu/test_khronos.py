@@ -166,6 +166,8 @@ def test_other_models():
         satisfiable(RACE, RACE_FREE, text('"m"\nflag ~empty W * R as conflict'))
     with pytest.raises(UnsupportedError, match="asks about 'rs'"):
         satisfiable(RACE, "#rs=0", "sc")
+    with pytest.raises(InputError, match="knows the variant 'nochains'"):
+        satisfiable(RACE, f"NOCHAINS {RACE_FREE}", "sc")
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ _COMMENTS = re.compile(r"//|/\*")
 _LINE = re.compile(r"(?=\S)(\w*)[^\n]*")
 
 
-def parse(source: Source, _: Options) -> list[Test | RelmodelError]:
+def parse(source: Source, options: Options) -> list[Test | RelmodelError]:
     """Return a test for each expectation, as each is about other executions."""
     text, program, expectations = blank_comments(source, _COMMENTS), Program(), []
     for line in _LINE.finditer(text):
@@ -34,7 +34,11 @@ def parse(source: Source, _: Options) -> list[Test | RelmodelError]:
     for number, line in enumerate(expectations, 1):
         numbered = replace(test, name=f"{test.name}.{number}", span=source.at(line.start()))
         try:
-            found.append(expecting(numbered, line[0], Tokens(source, TOKEN, text, *line.span())))
+            asked = expecting(numbered, line[0], Tokens(source, TOKEN, text, *line.span()))
+            if options.check_variant:
+                for variant in asked.variants:
+                    options.check_variant(variant, asked.span)
+            found.append(asked)
         except RelmodelError as error:
             found.append(error)
     return found or [test]
