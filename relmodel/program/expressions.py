@@ -66,7 +66,9 @@ class Apply:
 
 Expr = Value | Reg | Slot | Apply
 SYMBOLIC = frozenset({Reg, Slot, Apply})
-_LONGEST_SHIFT = 256
+LONGEST_SHIFT = 256
+#: The offset of an address is a signed integer of this width.
+OFFSET_BITS = 64
 
 
 def _signed(value: int, bits: int) -> int:
@@ -79,7 +81,7 @@ def _divide(a: int, b: int) -> int:
 
 
 def _shift_left(value: int, count: int) -> int:
-    if count > _LONGEST_SHIFT:
+    if count > LONGEST_SHIFT:
         raise ValueError
     return value << count
 
@@ -112,7 +114,7 @@ _ON_ANY_VALUE: dict[str, Callable[..., Value]] = {
 }
 _ON_NUMBERS: dict[str, Callable[..., Any]] = {**_ON_ANY_VALUE, **_ON_INTEGERS}
 _SAME_OPERANDS = {"-": 0, "^": 0, "!=": 0, "<": 0, "==": 1, "<=": 1}
-_CASTS = ("signed", "unsigned")
+CASTS = ("signed", "unsigned")
 
 
 def compute(name: str, args: tuple[Value, ...]) -> Value:
@@ -137,12 +139,12 @@ def _compute_with_addresses(name: str, args: tuple[Value, ...]) -> Value:
         result = _ON_ANY_VALUE[name](*args)
         return int(result) if isinstance(result, bool) else result
     a, b = args
-    if name in _CASTS:
+    if name in CASTS:
         return a  # Tests keep pointers in 32-bit locations, and herd7 lets them.
     if name == "+" and isinstance(b, Address):
         a, b = b, a
     if isinstance(a, Address) and isinstance(b, int) and name in ("+", "-"):
-        return Address(a.name, _signed(_ON_INTEGERS[name](a.offset, b), 64))
+        return Address(a.name, _signed(_ON_INTEGERS[name](a.offset, b), OFFSET_BITS))
     if isinstance(a, Address) and isinstance(b, Address) and a.name == b.name:
         if name in ("-", "<", "<="):
             return compute(name, (a.offset, b.offset))
@@ -184,8 +186,8 @@ def fold(name: str, *args: Expr) -> Expr:
     if name == "if":
         if type(first) is int or args[1] == args[2]:
             return args[1] if first != 0 else args[2]
-    elif name in _CASTS:
-        while type(first) is Apply and first.name in _CASTS and first.args[1] >= args[1]:  # type: ignore[operator]
+    elif name in CASTS:
+        while type(first) is Apply and first.name in CASTS and first.args[1] >= args[1]:  # type: ignore[operator]
             first = first.args[0]
         if type(first) is Apply and first.name == name:
             return first
