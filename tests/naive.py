@@ -189,7 +189,7 @@ def outcome(test, model):
         for execution in executions(skeleton, plan) if skeleton.complete else ():
             if all(holds(x, execution) for x in plan.checks if x.role is Role.AXIOM):
                 found = cycles.final_states(skeleton, execution.sources, execution.finals)
-                states.update(state[: test.shown] for state in found)
+                states.update(found)
                 for check in plan.checks if found else ():
                     if check.role is Role.FLAG and holds(check, execution):
                         flags.add(check.name)

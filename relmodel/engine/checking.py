@@ -10,6 +10,7 @@ from relmodel.algebra.plan import Plan
 from relmodel.base.errors import LimitError, RelmodelError
 from relmodel.base.limits import Budget, deep_recursion
 from relmodel.engine.batch import Batch
+from relmodel.engine.equations import UnlistedError
 from relmodel.engine.goal import Goal, HugeError, Job, Wish
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure, Outcome, Result, satisfies
@@ -41,9 +42,17 @@ def check_batch(
     alone = len(jobs) == len(models) == 1
     again = _run_again([job for job in jobs if job.unlucky and not alone], models, settings)
     for job in jobs:
-        if any(isinstance(error, HugeError) for error in job.errors.values()):
+        if _settles_for_a_verdict(job):
             (again[job],) = check_batch([job.test], models, replace(settings, verdict_only=True))
     return [again.get(job) or checker.results(job) for job in jobs]
+
+
+def _settles_for_a_verdict(job: Job) -> bool:
+    """Whether the states proved too many, in a test written for tools that give verdicts alone."""
+    kinds = set(map(type, job.errors.values()))
+    return HugeError in kinds or (
+        UnlistedError in kinds and job.test.architecture.free_values_match
+    )
 
 
 def _run_again(
@@ -63,7 +72,8 @@ class _Checker:
         self._jobs, self._models, self._settings = jobs, models, settings
         #: A narrowed job has the budget of the job that it came from, and adds to its tallies.
         self._tallies: dict[Budget, list[Tally]] = {
-            job.budget: [Tally(settings.memory) for _ in models] for job in jobs
+            job.budget: [Tally(settings.memory, not settings.verdict_only) for _ in models]
+            for job in jobs
         }
 
     def run(self) -> None:

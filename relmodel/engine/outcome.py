@@ -137,6 +137,7 @@ class Outcome:
             states=dict(Counter(self.states) + Counter(other.states)),
             flags=self.flags | other.flags,
             cut_loops=self.cut_loops or other.cut_loops,
+            exhaustive=self.exhaustive and other.exhaustive,
             seconds=self.seconds + other.seconds,
         )
 

@@ -13,7 +13,7 @@ from relmodel.engine import cycles
 from relmodel.engine.batch import Sifted
 from relmodel.engine.candidates import Candidates
 from relmodel.engine.outcome import State
-from relmodel.program.expressions import Invalid
+from relmodel.program.expressions import Address, Invalid
 
 T = TypeVar("T")
 
@@ -24,11 +24,11 @@ _BYTES_PER_STATE = 600
 class Tally:
     """What one model has allowed of one test so far."""
 
-    def __init__(self, memory: int) -> None:
+    def __init__(self, memory: int, exhaustive: bool) -> None:
         self.states: dict[State, int] = {}
         self.flags: set[str] = set()
         self.cut_loops = False
-        self._memory = memory
+        self._memory, self._exhaustive = memory, exhaustive
 
     def add(self, sifted: Sifted) -> None:
         """Raises the error of an allowed execution that has one."""
@@ -43,7 +43,8 @@ class Tally:
         counted = allowed & values.determined
         found: list[tuple[State, int]] = []
         if counted != allowed:
-            for solutions, mask in self_dependent(candidates, allowed & ~counted):
+            for sources, finals, mask in _by_sources(candidates, allowed & ~counted):
+                solutions = cycles.final_states(skeleton, sources, finals, self._exhaustive)
                 found += [(state, mask) for state in solutions]
         real = counted
         for _, mask in found:
@@ -97,15 +98,23 @@ def with_values(candidates: Candidates, mask: int) -> int:
     """Keep the candidates whose values are determined, or else have a solution."""
     undetermined = mask & ~candidates.values.determined
     solved = self_dependent(candidates, undetermined) if undetermined else ()
-    return reduce(or_, (same for states, same in solved if states), mask & ~undetermined)
+    return reduce(or_, (same for _, same in solved), mask & ~undetermined)
 
 
-def self_dependent(candidates: Candidates, mask: int) -> Iterator[tuple[list[State], int]]:
-    """Yield the final states of candidates whose values depend on themselves."""
-    skeleton, values = candidates.space.skeleton, candidates.values
-    reads, shown = len(values.sources), skeleton.test.shown
+def self_dependent(candidates: Candidates, mask: int) -> Iterator[tuple[State, int]]:
+    """Yield a final state of those candidates whose values depend on themselves and have one."""
+    for sources, finals, same in _by_sources(candidates, mask):
+        if (state := cycles.some_state(candidates.space.skeleton, sources, finals)) is not None:
+            yield state, same
+
+
+def _by_sources(
+    candidates: Candidates, mask: int
+) -> Iterator[tuple[dict[int, int], dict[Address, int], int]]:
+    """Split candidates by the write that each read takes, and by their final writes."""
+    values = candidates.values
+    reads = len(values.sources)
     for parts in split(mask, [*values.sources.values(), *values.finals.values()]):
         for writes, same in parts:
             sources = dict(zip(values.sources, writes[:reads], strict=True))
-            finals = dict(zip(values.finals, writes[reads:], strict=True))
-            yield [x[:shown] for x in cycles.final_states(skeleton, sources, finals)], same
+            yield sources, dict(zip(values.finals, writes[reads:], strict=True)), same

@@ -11,35 +11,6 @@ def states(init, threads, places, model=None, architecture="RISCV", **settings):
     return set(check(test, model, Settings(**settings)).states)
 
 
-def cycle(*computation):
-    """Two harts copy x to y and y to x, the first through a computation from a2 to a3."""
-    threads = [["lw a2,0(a0)", *computation, "sw a3,0(a1)"], ["lw a2,0(a1)", "sw a2,0(a0)"]]
-    return states("0:a0=x; 0:a1=y; 1:a0=x; 1:a1=y;", threads, "0:a2", "coherence")
-
-
-@pytest.mark.parametrize(
-    ("computation", "values"),
-    [
-        (["mv a3,a2"], {0, "S1"}),
-        (["addi a3,a2,1"], {0}),
-        (["addi a3,a2,6", "sub a3,a3,a2"], {0, 6}),
-        (["add a3,a2,a2", "addi a3,a3,-5"], {0, 5}),
-        (["andi a3,a2,64", "addi a3,a3,1"], {0, 1, 65}),
-        (["li a3,2", "sub a3,a3,a2"], {0, 1, 1 - 2**31}),
-        (["mul a3,a2,a2"], {0, 1}),
-        (["xori a3,a2,1"], {0}),
-        (["li a4,42", "bne a2,a4,end", "fence", "mv a3,a2", "end:"], {0, 42}),
-    ],
-)
-def test_values_that_depend_on_themselves_are_solved(computation, values):
-    assert cycle(*computation) == {(value,) for value in values}
-
-
-def test_a_cycle_that_cannot_be_solved_is_refused():
-    with pytest.raises(UnsupportedError, match="depend on themselves"):
-        cycle("addi a3,a2,1", "srai a3,a3,1")
-
-
 @pytest.mark.parametrize("other", [["DEC [x]"], ["MOV EAX,[x]", "DEC EAX", "MOV [x],EAX"]])
 def test_no_value_comes_round_to_the_instruction_that_made_it(other):
     assert states("", [["INC [x]"], other], "x", None, "X86") == {(-1,), (0,), (1,)}

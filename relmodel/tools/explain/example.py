@@ -92,7 +92,7 @@ class Example:
         if values.determined:
             state = [_only(values.observed(i)) for i in range(test.shown)]
         else:
-            state = [str(value) for value in next(self_dependent(self._candidate, 1))[0][0]]
+            state = [str(value) for value in next(self_dependent(self._candidate, 1))[0]]
         return tuple((x.label, value) for x, value in zip(test.observed, state, strict=False))
 
     def _events(self) -> tuple[Event, ...]:

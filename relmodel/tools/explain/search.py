@@ -56,7 +56,7 @@ class Searcher:
 
     def finding(self, outcome: str, goal: Expr) -> Finding:
         """Explain the final states in which `goal` is true."""
-        tally = Tally(self._settings.memory)
+        tally = Tally(self._settings.memory, exhaustive=False)
 
         def wishes(_job: Job, _model: int, skeleton: Skeleton, plan: Plan) -> list[Wish]:
             cut = not (skeleton.complete or skeleton.error())
@@ -118,7 +118,7 @@ class Searcher:
                     [*plan.axioms, flag.striking], partial(found.__contains__, check_key(flag))
                 )
 
-        tally = Tally(self._settings.memory)
+        tally = Tally(self._settings.memory, exhaustive=False)
         with self.job.budget:
             for batch, sifted in self._allowed(self.job, Goal(wishes=wishes), tally):
                 for flag in (x for x in _flags(batch.plan) if check_key(x) not in found):

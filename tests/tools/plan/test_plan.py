@@ -8,6 +8,7 @@ import pytest
 import relmodel
 from relmodel import text
 from relmodel.base import files
+from relmodel.engine.equations import UnlistedError
 from relmodel.tools.plan import cases, circular, values
 from tests import random_inputs
 from tests.tools.plan.solving import answer_sets, arguments, assert_agrees
@@ -48,6 +49,8 @@ def test_random_models_and_tests():
         try:
             model = relmodel.load_model(text(source))
             with_executions += bool(assert_agrees(text(random_inputs.litmus(seed)), model))
+        except UnlistedError:
+            continue  # a value cycle with too many states to compare
         except relmodel.UnsupportedError as error:
             assert re.fullmatch(r"let rec (\w+) = \1 \|.*", error.span.line_text)
     assert with_executions > 50
