@@ -51,7 +51,7 @@ class TimeLimitError(LimitError):
 
 
 class InconclusiveError(LimitError):
-    """The limit was the one on loops."""
+    """The limit was one on loops, or on how much of a kernel is run."""
 
     label = "inconclusive"
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from relmodel.base import files
 from relmodel.base.errors import InputError, LimitError, RelmodelError
-from relmodel.base.limits import NO_DEADLINE, Deadline
+from relmodel.base.limits import budget
 from relmodel.base.source import Source
 from relmodel.formats.gpu.gcn.targets import Target, agreed, target
 
@@ -38,16 +38,14 @@ def _program(given: str | None) -> str:
     )
 
 
-def _run(
-    command: Sequence[str], text: str = "", deadline: Deadline = NO_DEADLINE
-) -> tuple[int, str, str]:
-    seconds = deadline.left() or _SECONDS
+def _run(command: Sequence[str], text: str = "") -> tuple[int, str, str]:
+    seconds = budget().left() or _SECONDS
     try:
         done = subprocess.run(command, input=text.encode(), capture_output=True, timeout=seconds)
     except OSError as error:
         raise InputError(f"cannot run {command[0]}: {error.strerror}") from None
     except subprocess.TimeoutExpired:
-        deadline.check()
+        budget().check()
         raise LimitError(f"{command[0]} did not finish in {seconds:g} s") from None
     output, messages = (x.decode(errors="replace") for x in (done.stdout, done.stderr))
     return done.returncode, output, messages
@@ -71,20 +69,14 @@ def module_target(source: Source, mcpu: str | None) -> Target | None:
     return known
 
 
-def run_llc(
-    source: Source,
-    mcpu: str,
-    llc: str | None,
-    flags: Sequence[str] = (),
-    deadline: Deadline = NO_DEADLINE,
-) -> Source:
+def run_llc(source: Source, mcpu: str, llc: str | None, flags: Sequence[str] = ()) -> Source:
     """Return the assembly for a module."""
     module_target(source, mcpu)
     program = _program(llc)
     command = [program, "-mtriple=amdgcn-amd-amdhsa", f"-mcpu={mcpu}", *flags, "-o", "-", "-"]
-    status, output, messages = _run(command, source.text, deadline)
+    status, output, messages = _run(command, source.text)
     if status and "-opaque-pointers" in messages:  # Before LLVM 15, `ptr` has to be asked for.
-        status, output, messages = _run([*command, "-opaque-pointers"], source.text, deadline)
+        status, output, messages = _run([*command, "-opaque-pointers"], source.text)
     if "not a recognized processor" in messages:
         raise InputError(f"{program} does not know the processor {mcpu}; name one such as gfx900")
     if status:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from relmodel.base import files
 from relmodel.base.errors import InputError
 from relmodel.base.files import PathLike
-from relmodel.base.limits import Deadline
+from relmodel.base.limits import Budget
 from relmodel.base.source import Source
 from relmodel.engine.outcome import Outcome
 from relmodel.engine.settings import Settings
@@ -82,9 +82,8 @@ def check_mapping(
         origin = assembly.name
     elif mcpu:
         lower_module(module)  # Our messages about a test are more to the point than llc's.
-        deadline = Deadline(comparer.settings.timeout)
-        with deadline:
-            assembly = run_llc(source, target(mcpu).name, llc, (), deadline)
+        with Budget(comparer.settings.timeout, comparer.settings.memory):
+            assembly = run_llc(source, target(mcpu).name, llc)
         origin = llc_name(llc)
     else:
         raise InputError("give --mcpu, such as gfx803 or gfx900, for llc to compile the test")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from relmodel.base import files
 from relmodel.base.errors import InputError, LimitError, UnsupportedError
 from relmodel.base.files import PathLike
-from relmodel.base.limits import Deadline
+from relmodel.base.limits import MEMORY, Budget, budget
 from relmodel.base.source import Source
 from relmodel.formats.gpu.gcn.assembly import Listing, read_listing
 from relmodel.formats.gpu.gcn.counters import NOTHING, Counter, Outstanding, merge, wait_text
@@ -74,14 +74,14 @@ def check_waits(
     """
     if image_dim not in (None, *IMAGE_DIMENSIONS):
         raise InputError("an image has 1, 2 or 3 dimensions")
-    source, deadline = files.read(listing), Deadline(timeout)
+    source = files.read(listing)
     assumed = Assumptions(Flat.GLOBAL if flat_is_global else Flat.ANY, image_dim)
     try:
-        with deadline:
-            code = read_listing(_assembly(source, mcpu, llc, deadline), mcpu, deadline)
-            hazards = _hazards(code, assumed, deadline)
+        with Budget(timeout, MEMORY):
+            code = read_listing(_assembly(source, mcpu, llc), mcpu)
+            hazards = _hazards(code, assumed)
             further = _further(code, assumed) if hazards else ()
-            others = {x: _hazards(code, x, deadline) for x in further}
+            others = {x: _hazards(code, x) for x in further}
     except LimitError as error:
         raise error.at(source.at(0)) from None
     # A hazard that may not be one must not hide a certain one behind it.
@@ -95,14 +95,14 @@ def check_waits(
     return WaitReport(source.name, code.target.name, len(code.statements), waits, found)
 
 
-def _assembly(source: Source, mcpu: str | None, llc: str | None, deadline: Deadline) -> Source:
+def _assembly(source: Source, mcpu: str | None, llc: str | None) -> Source:
     suffix = source.name.lower().rpartition(".")[2]
     if suffix not in ("mir", "ll"):
         return source
     if not (processor := module_target(source, mcpu)):
         raise InputError(f"give --mcpu, for llc to compile {source.name}")
     flags = ["-x=mir", "-start-before=machine-scheduler"] if suffix == "mir" else []
-    return run_llc(source, processor.name, llc, flags, deadline)
+    return run_llc(source, processor.name, llc, flags)
 
 
 def _further(listing: Listing, given: Assumptions) -> Iterator[Assumptions]:
@@ -116,17 +116,15 @@ def _further(listing: Listing, given: Assumptions) -> Iterator[Assumptions]:
                 yield Assumptions(flat, dimensions)
 
 
-def _hazards(
-    listing: Listing, assumed: Assumptions, deadline: Deadline
-) -> dict[tuple[int, int], Hazard]:
+def _hazards(listing: Listing, assumed: Assumptions) -> dict[tuple[int, int], Hazard]:
     """Return the hazards by the statements of their use and their access."""
     all_effects = []
     for index in range(len(listing.statements)):
-        deadline.check()
+        budget().check()
         all_effects.append(effects_at(listing, index, assumed))
     hazards: dict[tuple[int, int], Hazard] = {}
-    for index, outstanding in _fixed_point(listing, all_effects, deadline).items():
-        deadline.check()
+    for index, outstanding in _fixed_point(listing, all_effects).items():
+        budget().check()
         done = all_effects[index]
         for pending in outstanding:
             request = pending.request
@@ -146,9 +144,7 @@ def _hazards(
     return hazards
 
 
-def _fixed_point(
-    listing: Listing, all_effects: list[Effects], deadline: Deadline
-) -> dict[int, Outstanding]:
+def _fixed_point(listing: Listing, all_effects: list[Effects]) -> dict[int, Outstanding]:
     """Return what may be outstanding before each statement, over all paths to it."""
     before: dict[int, Outstanding] = {}
     # Code that nothing leads to is taken as a function's entry.
@@ -156,7 +152,7 @@ def _fixed_point(
         work = [] if entry in before else [entry]
         before.setdefault(entry, NOTHING)
         while work:
-            deadline.check()
+            budget().check()
             index = heapq.heappop(work)
             done, after = all_effects[index], before[index]
             # Later uses of a result would only repeat the hazard of the first.

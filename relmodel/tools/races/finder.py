@@ -15,9 +15,9 @@ from itertools import combinations, islice, pairwise, product
 from typing import NamedTuple
 
 from relmodel.base import files
-from relmodel.base.errors import LimitError
+from relmodel.base.errors import InconclusiveError, LimitError
 from relmodel.base.files import PathLike
-from relmodel.base.limits import Deadline
+from relmodel.base.limits import MEMORY, Budget, budget
 from relmodel.base.source import Source, Span
 from relmodel.engine.settings import Settings
 from relmodel.formats.ssa.shaders import read_kernel
@@ -69,22 +69,22 @@ def find_races(
     kernel: PathLike | Source, dispatch: Dispatch, *, timeout: float | None = None
 ) -> RaceReport:
     """Check a NIR print or a DXIL dump. After `timeout` seconds there is a `LimitError`."""
-    source, deadline = files.read(kernel), Deadline(timeout)
+    source = files.read(kernel)
     try:
-        with deadline:
-            return _report(source, dispatch, deadline)
+        with Budget(timeout, MEMORY):
+            return _report(source, dispatch)
     except LimitError as error:
         raise error.at(source.at(0)) from None
 
 
-def _report(source: Source, dispatch: Dispatch, deadline: Deadline) -> RaceReport:
-    code = read_kernel(source, deadline)
+def _report(source: Source, dispatch: Dispatch) -> RaceReport:
+    code = read_kernel(source)
     launch = Launch(code, dispatch)
-    runs = traces(code, launch, deadline)
-    conflicts = _Conflicts(runs, launch, code.span, deadline)
+    runs = traces(code, launch)
+    conflicts = _Conflicts(runs, launch, code.span)
     situations = list(dict.fromkeys(situation for situation, _, _ in conflicts))
-    racy = set(_racy(situations, code.span, deadline))
-    found = list(islice(_pairs(conflicts, racy, deadline), MOST_RACES + 1)) if racy else []
+    racy = set(_racy(situations, code.span))
+    found = list(islice(_pairs(conflicts, racy), MOST_RACES + 1)) if racy else []
     return RaceReport(
         file=source.name,
         language=code.language,
@@ -100,25 +100,25 @@ def _rank(access: Access) -> tuple[object, ...]:
     return access.invocation[::-1], access.span.offset, access.start
 
 
-def _racy(situations: Sequence[_Situation], span: Span, deadline: Deadline) -> Iterator[_Situation]:
+def _racy(situations: Sequence[_Situation], span: Span) -> Iterator[_Situation]:
     model = load_model()
     # The engine allows each test of a batch the whole time, so under a limit they go one by one.
-    for batch in [[x] for x in situations] if deadline.left() else [situations]:
+    for batch in [[x] for x in situations] if budget().left() else [situations]:
         tests = [as_test(situation, span) for situation in batch]
-        results = check_many(tests, model, Settings(timeout=deadline.left()))
+        results = check_many(tests, model, Settings(timeout=budget().left()))
         for failure in results.failures:
-            deadline.check()  # Its message has the limit that the user gave.
+            budget().check()  # Its message has the limit that the user gave.
             raise failure.error
         outcomes = zip(batch, results.outcomes, strict=True)
         yield from (situation for situation, outcome in outcomes if _FLAG in outcome.flags)
 
 
-def _pairs(conflicts: _Conflicts, racy: set[_Situation], deadline: Deadline) -> Iterator[Race]:
+def _pairs(conflicts: _Conflicts, racy: set[_Situation]) -> Iterator[Race]:
     seen: set[Race] = set()
     for situation, some, others in conflicts:
         if situation in racy:
             for a, b in combinations(some, 2) if some is others else product(some, others):
-                deadline.check()
+                budget().check()
                 race = Race(a, b) if _rank(a) < _rank(b) else Race(b, a)
                 if a.invocation != b.invocation and race not in seen:
                     seen.add(race)
@@ -161,10 +161,8 @@ _Party = tuple[Triple, _Standing]
 class _Conflicts:
     """Yields the groups of accesses that meet in a cell, one of them writing, with their test."""
 
-    def __init__(
-        self, runs: Sequence[Trace], launch: Launch, span: Span, deadline: Deadline
-    ) -> None:
-        self._span, self._deadline = span, deadline
+    def __init__(self, runs: Sequence[Trace], launch: Launch, span: Span) -> None:
+        self._span = span
         self._memories: dict[object, list[tuple[Access, _Party]]] = {}
         self._situations: dict[object, _Situation] = {}
         routes: dict[tuple[Ordering, ...], _Route] = {}
@@ -173,7 +171,7 @@ class _Conflicts:
         has_subgroups = any(Scope.SUBGROUP in (x.execution, x.memory) for x in orderings)
         width = launch.subgroup_size if has_subgroups else None
         for invocation, accesses, barriers in runs:
-            deadline.check()
+            budget().check()
             passed = tuple(x.ordering for x in barriers)
             route = routes.get(passed) or routes.setdefault(passed, _Route(passed))
             group = launch.workgroup(invocation)
@@ -189,17 +187,17 @@ class _Conflicts:
     def __iter__(self) -> Iterator[tuple[_Situation, list[Access], list[Access]]]:
         comparisons = 0
         for entries in self._memories.values():
-            for cell in _contested_cells(entries, self._deadline):
+            for cell in _contested_cells(entries):
                 parties = sorted(cell, key=lambda party: not party[1].kind.writes)
                 for i, party in enumerate(parties):
                     if not party[1].kind.writes:
                         break
                     comparisons += len(parties) - i
                     if comparisons > MOST_COMPARISONS:
-                        message = f"inconclusive: more than {MOST_COMPARISONS:,} kinds of overlap"
-                        raise LimitError(f"{message}; use fewer invocations", self._span)
+                        message = f"more than {MOST_COMPARISONS:,} kinds of overlap"
+                        raise InconclusiveError(f"{message}; use fewer invocations", self._span)
                     for other in parties[i:]:
-                        self._deadline.check()
+                        budget().check()
                         some, others = cell[party], cell[other]
                         if _has_two_invocations(some, others):
                             yield self._situation(party, other), some, others
@@ -227,7 +225,7 @@ def _within(
     first, last = sorted(x.route.phase(x.position) for x, _ in (one, other))
     if last - first > MOST_BARRIERS_BETWEEN:
         message = f"more than {MOST_BARRIERS_BETWEEN} barriers between two accesses to one place"
-        raise LimitError(f"inconclusive: {message}", span)
+        raise InconclusiveError(message, span)
     # An invocation with other fences than these two may pass a write on from one to the other.
     others = dict.fromkeys(Actor(0, i, x.barriers[x.window(first, last)]) for i, x in crew)
     actors = []
@@ -248,7 +246,7 @@ def _has_two_invocations(some: Sequence[Access], others: Sequence[Access]) -> bo
 
 
 def _contested_cells(
-    entries: Sequence[tuple[Access, _Party]], deadline: Deadline
+    entries: Sequence[tuple[Access, _Party]],
 ) -> Iterator[dict[_Party, list[Access]]]:
     """Cut memory at the ends of all accesses, and yield the cells that two invocations touch."""
     if not any(access.kind.writes for access, _ in entries):
@@ -257,13 +255,13 @@ def _contested_cells(
     following = dict(pairwise(cuts))
     cells: dict[int, list[tuple[Access, _Party]]] = {cut: [] for cut in cuts}
     for entry in entries:
-        deadline.check()
+        budget().check()
         cut = entry[0].start
         while cut < entry[0].end:
             cells[cut].append(entry)
             cut = following[cut]
     for members in cells.values():
-        deadline.check()
+        budget().check()
         if members and members[0][0].invocation != members[-1][0].invocation:
             parties: dict[_Party, list[Access]] = {}
             for access, party in members:

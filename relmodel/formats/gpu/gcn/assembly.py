@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
-from relmodel.base.limits import NO_DEADLINE, Deadline
+from relmodel.base.limits import budget
 from relmodel.base.source import Source, Span
 from relmodel.base.tokens import blank_comments, integer, single_spaced
 from relmodel.formats.gpu.gcn.targets import Target, agreed, stated_target, target, version_name
@@ -136,13 +136,11 @@ def registers(operand: str) -> tuple[str, ...]:
     return tuple(names)
 
 
-def read_listing(
-    source: Source, mcpu: str | None = None, deadline: Deadline = NO_DEADLINE
-) -> Listing:
+def read_listing(source: Source, mcpu: str | None = None) -> Listing:
     """`mcpu` is needed if the listing does not name its target, and must agree if it does."""
     reader, offset = _Reader(target(mcpu) if mcpu else None), 0
     for line in blank_comments(source, _COMMENTS).split("\n"):
-        deadline.check()
+        budget().check()
         try:
             reader.read(line, offset)
         except RelmodelError as error:

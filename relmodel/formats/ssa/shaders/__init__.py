@@ -5,17 +5,16 @@ from __future__ import annotations
 import re
 
 from relmodel.base.errors import InputError
-from relmodel.base.limits import NO_DEADLINE, Deadline
 from relmodel.base.source import Source
 from relmodel.formats.ssa.shaders import dxil, nir
 from relmodel.formats.ssa.shaders.kernel import Kernel
 
 
-def read_kernel(source: Source, deadline: Deadline = NO_DEADLINE) -> Kernel:
+def read_kernel(source: Source) -> Kernel:
     """Tell the format by the text, as dumps are saved under any name."""
     if re.search(r"^[ \t]*DXIL\s+MODULE:", source.text, re.MULTILINE):
-        return dxil.read(source, deadline)
+        return dxil.read(source)
     if re.search(r"^[ \t]*impl\s", source.text, re.MULTILINE):
-        return nir.read(source, deadline)
+        return nir.read(source)
     message = "expected a NIR print, with an 'impl', or Mesa's dump that starts 'DXIL MODULE:'"
     raise InputError(message, source.at(0))

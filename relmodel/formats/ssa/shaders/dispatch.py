@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from math import prod
 
-from relmodel.base.errors import InputError, LimitError
+from relmodel.base.errors import InconclusiveError, InputError
 from relmodel.formats.ssa.shaders.kernel import Datum, Kernel, Opaque, Pointer, Triple
 
 MOST_INVOCATIONS = 65_536
@@ -40,9 +40,7 @@ class Launch:
     def __init__(self, kernel: Kernel, dispatch: Dispatch) -> None:
         self.size = _triple(dispatch.invocations, "--invocations")
         if prod(self.size) > MOST_INVOCATIONS:
-            raise LimitError(
-                f"inconclusive: more than {MOST_INVOCATIONS:,} invocations", kernel.span
-            )
+            raise InconclusiveError(f"more than {MOST_INVOCATIONS:,} invocations", kernel.span)
         local_size = kernel.local_size if dispatch.local_size is None else dispatch.local_size
         if local_size is None:
             message = "the kernel does not state its workgroup size; give --local-size"

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
-from relmodel.base.limits import Deadline
+from relmodel.base.limits import budget
 from relmodel.base.source import Source, Span
 from relmodel.formats.ssa.shaders.arithmetic import copy, operation, pointer
 from relmodel.formats.ssa.shaders.dxil_module import Module, Value, bits_of, values_in
@@ -68,9 +68,9 @@ _DEFINITION = re.compile(r"(%[^=]*?) ?= ?(.*)")
 _CALL = re.compile(r"dx\.op\.(\w+)(?:\.[if](16|32|64))?[\w.]* ?\((.*)\)")
 
 
-def read(source: Source, deadline: Deadline) -> Kernel:
-    module = Module(source, deadline)
-    return Kernel(module.start, "DXIL", _Reader(module).blocks(deadline), module.local_size())
+def read(source: Source) -> Kernel:
+    module = Module(source)
+    return Kernel(module.start, "DXIL", _Reader(module).blocks(), module.local_size())
 
 
 class _Reader:
@@ -90,7 +90,7 @@ class _Reader:
             if match := re.search(r"extractvalue [^%]*(%\d+).*, ?(\d{1,9})$", line):
                 self._taken.setdefault(match[1], set()).add(int(match[2]))
 
-    def blocks(self, deadline: Deadline) -> list[Block]:
+    def blocks(self) -> list[Block]:
         """Blocks have no headings: each ends at a branch or a return, and they count from 0."""
         blocks, start = [Block("0")], self._module.start
         blocks[0].steps += [copy(start, *entry) for entry in self._module.constants.items()]
@@ -98,7 +98,7 @@ class _Reader:
         blocks[0].steps += [pointer(start, x, f"shared{x}", 0, 0, 0) for x in self._shared]
         targets: dict[Block, list[str]] = {}
         for line, span in self._module.body:
-            deadline.check()
+            budget().check()
             block = blocks[-1]
             if line.split()[0] in ("branch", "ret", "unreachable"):
                 if line.startswith("branch"):

@@ -6,7 +6,6 @@ import re
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError
-from relmodel.base.limits import Deadline
 from relmodel.base.source import Source, Span
 from relmodel.base.tokens import single_spaced
 from relmodel.formats.ssa.shaders.kernel import Triple, lines
@@ -39,11 +38,11 @@ def bits_of(type_: str) -> int:
 
 
 class Module:
-    def __init__(self, source: Source, deadline: Deadline) -> None:
+    def __init__(self, source: Source) -> None:
         self._sections: dict[str, list[tuple[str, Span]]] = {}
         self.start = source.at(0)
         section: list[tuple[str, Span]] = []
-        for line, span in lines(source, deadline):
+        for line, span in lines(source):
             if line.startswith("Shader:") and not line.endswith("COMPUTE"):
                 raise UnsupportedError("only compute shaders are checked", span)
             if (heading := _HEADING.fullmatch(line)) and line != "S:":

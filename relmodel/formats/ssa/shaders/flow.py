@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError
-from relmodel.base.limits import Deadline
+from relmodel.base.limits import budget
 from relmodel.base.source import Span
 from relmodel.formats.ssa.shaders.kernel import Barrier, Block, Operand, Touch
 
@@ -51,12 +51,12 @@ def _reached(branch: Block, stop: Block | None) -> list[Block]:
     return found[1:]
 
 
-def region(branch: Block, deadline: Deadline) -> Region:
+def region(branch: Block) -> Region:
     """Of the blocks that lie on every way to the end, the join is the nearest."""
     following = _reached(branch, None)
     if not all(block.successors for block in following):
         for join in following:
-            deadline.check()
+            budget().check()
             inside = _reached(branch, join)
             if join is not branch and all(block.successors for block in inside):
                 return Region(inside, join)

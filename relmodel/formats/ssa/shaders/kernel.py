@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from relmodel.base.limits import Deadline
+from relmodel.base.limits import budget
 from relmodel.base.source import Source, Span
 
 Triple = tuple[int, int, int]
@@ -164,10 +164,10 @@ class Kernel(NamedTuple):
     local_size: Triple | None
 
 
-def lines(source: Source, deadline: Deadline) -> Iterator[tuple[str, Span]]:
+def lines(source: Source) -> Iterator[tuple[str, Span]]:
     """Yield the lines that are not blank, with single spaces between their words."""
     for match in re.finditer(r"\S.*", source.text):
-        deadline.check()
+        budget().check()
         yield " ".join(match[0].split()), source.at(match.start())
 
 

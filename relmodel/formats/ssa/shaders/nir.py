@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
-from relmodel.base.limits import Deadline
+from relmodel.base.limits import budget
 from relmodel.base.source import Source, Span
 from relmodel.base.tokens import single_spaced
 from relmodel.formats.ssa.shaders import nir_intrinsics
@@ -53,8 +53,8 @@ class _Loop(NamedTuple):
     after: Block
 
 
-def read(source: Source, deadline: Deadline) -> Kernel:
-    text = list(lines(source, deadline))
+def read(source: Source) -> Kernel:
+    text = list(lines(source))
     stages = [(line, span) for line, span in text if line.startswith("shader:")]
     if stages[1:]:
         raise UnsupportedError("a second shader; keep one print in the file", stages[1][1])
@@ -62,7 +62,7 @@ def read(source: Source, deadline: Deadline) -> Kernel:
         if not line.endswith(("COMPUTE", "KERNEL")):
             raise UnsupportedError("only compute shaders and kernels are checked", span)
     start = _entry_point(text)
-    blocks = _Reader(text[start + 1 :]).blocks(text[start][1], deadline)
+    blocks = _Reader(text[start + 1 :]).blocks(text[start][1])
     return Kernel(text[start][1], "NIR", blocks, _local_size(text))
 
 
@@ -92,9 +92,9 @@ class _Reader:
         self._open: list[_If | _Loop] = []
         self._vectors: dict[str, Vector] = {}
 
-    def blocks(self, start: Span, deadline: Deadline) -> list[Block]:
+    def blocks(self, start: Span) -> list[Block]:
         for line, span in self._text:
-            deadline.check()
+            budget().check()
             code = " ".join(_COMMENT.sub(" ", single_spaced(line, span)).split())
             if code == "}" and not self._open:
                 return self._blocks

@@ -7,8 +7,13 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
-from relmodel.base.errors import InputError, LimitError, RelmodelError, UnsupportedError
-from relmodel.base.limits import NO_DEADLINE, Deadline
+from relmodel.base.errors import (
+    InconclusiveError,
+    InputError,
+    RelmodelError,
+    UnsupportedError,
+)
+from relmodel.base.limits import budget
 from relmodel.base.source import Span
 from relmodel.formats.ssa.shaders import flow
 from relmodel.formats.ssa.shaders.dispatch import Launch
@@ -55,8 +60,8 @@ class Trace(NamedTuple):
     barriers: list[Barrier]
 
 
-def traces(kernel: Kernel, launch: Launch, deadline: Deadline = NO_DEADLINE) -> list[Trace]:
-    machine = _Machine(kernel, launch, deadline)
+def traces(kernel: Kernel, launch: Launch) -> list[Trace]:
+    machine = _Machine(kernel, launch)
     found = [machine.run(invocation) for invocation in launch.invocations()]
     for name in sorted({*launch.aliases, *(x.buffer for x in launch.aliases.values())}):
         if name not in machine.buffers:
@@ -114,8 +119,8 @@ def _unknown(what: str, value: Datum, span: Span | None) -> RelmodelError:
 
 
 class _Machine:
-    def __init__(self, kernel: Kernel, launch: Launch, deadline: Deadline) -> None:
-        self._kernel, self._launch, self._deadline = kernel, launch, deadline
+    def __init__(self, kernel: Kernel, launch: Launch) -> None:
+        self._kernel, self._launch = kernel, launch
         needed = flow.needed_values(kernel.blocks)
         self._phis = {b: [x for x in b.phis if x.result in needed] for b in kernel.blocks}
         self._steps = {
@@ -135,12 +140,12 @@ class _Machine:
         last = min(MOST_STEPS, self._step_count + MOST_STEPS_EACH)
         span = self._kernel.span
         while block:
-            self._deadline.check()
+            budget().check()
             span = block.span or span
             self._step_count += 1 + len(self._steps[block])
             if self._step_count > last or self._access_count > MOST_ACCESSES:
-                raise LimitError(
-                    f"inconclusive: more than {MOST_STEPS_EACH:,} steps in one invocation, or "
+                raise InconclusiveError(
+                    f"more than {MOST_STEPS_EACH:,} steps in one invocation, or "
                     f"{MOST_STEPS:,} steps or {MOST_ACCESSES:,} accesses in all",
                     span,
                 )
@@ -219,7 +224,7 @@ class _Machine:
 
     def _skip(self, branch: Block, condition: Datum) -> Block | None:
         """Pass over a branch that only computes: whatever it may have changed is opaque."""
-        blocks, join = self._region(branch, self._deadline)
+        blocks, join = self._region(branch)
         opaque = condition if isinstance(condition, Opaque) else Opaque(branch.span)
         for block in blocks:
             self._step_count += 1 + len(self._steps[block])
