@@ -1,5 +1,7 @@
 """Tests of any size, with results known in closed form."""
 
+import random
+from collections import deque
 from itertools import zip_longest
 from math import comb, factorial
 
@@ -49,3 +51,21 @@ def padded(n):
     writer = ["MOV [data],$1", *(f"MOV [a{i}],$1" for i in range(n)), "MOV [flag],$1"]
     reader = ["MOV EAX,[flag]", *(f"MOV [b{i}],$1" for i in range(n)), "MOV EBX,[data]"]
     return columns(f"X86 padded-{n}", "", [writer, reader], "exists (1:EAX=1 /\\ 1:EBX=0)")
+
+
+def buffered_run(events, threads=4, locations=16, values=None, seed=0):
+    """A recorded run that TSO allows. It ends in store buffering on x and y, which SC forbids."""
+    rng, memory, lines = random.Random(seed), {}, ["thread,kind,location,value"]
+    buffers = [deque() for _ in range(threads)]
+    while len(lines) <= events - 4:
+        thread, place = rng.randrange(threads), f"0x{8 * rng.randrange(locations):x}"
+        buffer, action = buffers[thread], rng.choice(["load", "store", "drain"])
+        if action == "load":
+            seen = [memory.get(place, 0), *(value for at, value in buffer if at == place)]
+            lines.append(f"{thread},load,{place},{seen[-1]}")
+        elif action == "store":
+            buffer.append((place, rng.randrange(values) if values else len(lines)))
+            lines.append(f"{thread},store,{place},{buffer[-1][1]}")
+        else:
+            memory.update(buffer.popleft() for _ in range(min(2, len(buffer))))
+    return "\n".join([*lines, "0,store,x,1", "1,store,y,1", "0,load,y,0", "1,load,x,0\n"])

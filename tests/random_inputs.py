@@ -1,4 +1,4 @@
-"""Random RISC-V tests and cat models, from a seed."""
+"""Random RISC-V tests, recorded runs and cat models, from a seed."""
 
 import random
 from itertools import zip_longest
@@ -126,3 +126,19 @@ def model(seed):
     return (
         "\n".join(lines + [maker.check(f"a{i}") for i in range(maker.rng.randrange(1, 4))]) + "\n"
     )
+
+
+def recorded(seed, events=7):
+    """A run whose reads see any value that is written, so that about half are forbidden."""
+    rng = random.Random(seed)
+    rows = [
+        [rng.randrange(3), rng.choice("RRRWWWWUF"), rng.choice("xy"), rng.randrange(1, 3)]
+        for _ in range(events)
+    ]
+    lines = ["thread,kind,location,value,old"]
+    for row in rows:
+        others = [x[3] for x in rows if x is not row and x[1] in "WU" and x[2] == row[2]]
+        seen = rng.choice([0, *others])
+        cells = [*row[:3], seen, ""] if row[1] == "R" else [*row, seen]
+        lines.append(",".join(map(str, cells)))
+    return "\n".join(lines)

@@ -36,6 +36,15 @@ def static_bound(term: Term) -> Term:
     return _lower(term, lambda part: part if part.static else None, lambda part: part.static)
 
 
+def rising_bound(term: Term) -> Term:
+    """Return edges of the term that it cannot lose when rf gains some."""
+
+    def is_free(part: Term) -> bool:
+        return not part.free and {terms.RF, terms.SAME_VALUE}.isdisjoint(terms.walk([part]))
+
+    return _lower(term, lambda part: part if part is terms.RF or is_free(part) else None, is_free)
+
+
 def local_bound(term: Term) -> Term:
     """Return edges inside one location that the choices made for that location imply."""
 

@@ -22,8 +22,12 @@ _LARGEST_CACHED = 4096
 class Candidates:
     """Some candidates of one skeleton. Bit k of a variable's mask is its value in candidate k."""
 
-    def __init__(self, space: Space, count: int, masks: list[int]) -> None:
+    def __init__(
+        self, space: Space, count: int, masks: list[int], cycle: Sequence[int] = ()
+    ) -> None:
         self.space, self.count, self.masks = space, count, masks
+        #: For a lone candidate that was asked to have a cycle, the events of an unavoidable one.
+        self.cycle = cycle
 
     @cached_property
     def values(self) -> Valuation:
@@ -70,6 +74,8 @@ def from_words(words: Array) -> list[int]:
 def to_masks(bits: Array) -> list[int]:
     """Return a mask for each row of a table."""
     packed = np.packbits(bits, axis=1, bitorder="little")
+    if packed.shape[1] == 1:
+        return packed[:, 0].tolist()  # type: ignore[no-any-return]
     return [int.from_bytes(row.tobytes(), "little") for row in packed]
 
 

@@ -81,6 +81,8 @@ class _Checker:
             for job in self._jobs:
                 if job.test.architecture.states_optional:
                     job.largest = _HUGE
+                if job.test.architecture.verdict_only:
+                    job.errors |= dict.fromkeys(range(len(self._models)), HugeError("no states"))
             self._count(self._jobs, Goal())
             return
         goal = Goal(wishes=self._wishes)
@@ -90,6 +92,7 @@ class _Checker:
             for job in self._jobs
             for condition in (job.test.conditions if job.thinned else ())
             for proposition in (condition.proposition, op("not", condition.proposition))
+            if proposition != 0
         ]
         self._count(propositions, goal)
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from relmodel.algebra.plan import Query
-from relmodel.algebra.terms import SAME_VALUE, Term, walk
+from relmodel.algebra.terms import SAME_VALUE, Shape, Term, walk
 from relmodel.base.limits import Deadline
 from relmodel.engine.inputs import Choices
-from relmodel.engine.space import Space
+from relmodel.engine.space import Space, refuse_long_orders
 from relmodel.events.values import Logic, Valuation
 from relmodel.query.evaluator import CandidateEvaluator, Evaluator
 from relmodel.query.relation import Relation, notes_of
@@ -28,9 +29,9 @@ class Encoding:
     ) -> None:
         self._space = space
         self.circuit = Circuit(deadline)
-        encoded = [part.encode(self.circuit) for part in space.parts]
+        encoded = self._encode_parts()
         #: A literal for each variable of the space.
-        self.literals = [literal for literals, _ in encoded for literal in literals]
+        self.literals = list(chain.from_iterable(literals for literals, _ in encoded))
         #: For each part, the clauses that keep it in its domain.
         self.domains = [clauses for _, clauses in encoded]
         inputs = Choices(
@@ -41,9 +42,14 @@ class Encoding:
             self.literals,
             lambda literals: np.array(literals, np.int64),
             lambda _: self._values,
+            TRUE,
         )
         self._skeletons = inputs.skeletons
         self._evaluator = CandidateEvaluator(statics, inputs.skeletons, self.circuit, inputs)
+
+    def _encode_parts(self) -> list[tuple[list[int], list[Clause]]]:
+        refuse_long_orders(self._space, (Shape.ORDER, Shape.PARTIAL_ORDER))
+        return [part.encode(self.circuit) for part in self._space.parts]
 
     @cached_property
     def _values(self) -> Valuation:
@@ -63,14 +69,16 @@ class Encoding:
         roots = []
         try:
             for query in queries:
-                # Spreads are cut short here, so equality of values would not be exact.
-                if SAME_VALUE not in walk([query.term]) or self._has_no_edges(query):
+                if self._is_exact(query):
                     roots.append(int(self._evaluator.answer(query, self._skeletons)[0]))
         except TooLargeError:
             return roots, False
         return roots, True
 
-    def _has_no_edges(self, query: Query) -> bool:
+    def _is_exact(self, query: Query) -> bool:
+        """Spreads are cut short here, so equality of values is exact only where none is asked."""
+        if SAME_VALUE not in walk([query.term]):
+            return True
         parts = (x for x in walk([query.term]) if SAME_VALUE in x.args)
         others = (arg for part in parts for arg in part.args if arg is not SAME_VALUE)
         return query.term is not SAME_VALUE and not any(

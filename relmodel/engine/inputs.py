@@ -29,8 +29,13 @@ class Choices:
         variables: Sequence[int],
         to_notes: Callable[[Sequence[int]], Array],
         values: Callable[[int], Valuation],
+        certain: int,
     ) -> None:
-        """`values` gives the valuation of the space at a position in `spaces`."""
+        """`values` gives the valuation of the space at a position in `spaces`.
+
+        A variable that is `certain` holds in every candidate.
+        """
+        self._certain = to_notes([certain])
         self._table, self._terms = statics.table, input_terms(choices)
         self._algebra, self._to_notes, self._values = algebra, to_notes, values
         self.skeletons = np.array([space.number for space in spaces])
@@ -40,9 +45,11 @@ class Choices:
         self._inputs = np.fromiter(chain.from_iterable(x.inputs for x in spaces), np.int64)
 
     def _relation(self, keys: Array, rows: Array) -> Relation:
-        order = keys.argsort()
+        order = keys.argsort(kind="stable")
         notes = self._notes.take(rows[order], 0)
-        return Relation(keys[order], notes).where(self._algebra.possible(notes))
+        edges = Relation(keys[order], notes).where(self._algebra.possible(notes))
+        # Edges without notes have quicker joins, closures and cycles.
+        return Relation(edges.keys) if np.all(edges.notes == self._certain) else edges
 
     def chosen(self, term: Term) -> Relation:
         rows = (self._inputs == self._terms.index(term)).nonzero()[0]
@@ -71,7 +78,8 @@ def evaluator_for(
     statics: Evaluator, choices: Sequence[Term], batch: Sequence[Candidates]
 ) -> tuple[CandidateEvaluator, Array]:
     """Return an evaluator on candidates, and their skeletons' numbers, which must ascend."""
-    words = Words(words_for(max(candidates.count for candidates in batch)))
+    count = max(candidates.count for candidates in batch)
+    words = Words(words_for(count))
     inputs = Choices(
         statics,
         choices,
@@ -80,5 +88,6 @@ def evaluator_for(
         list(chain.from_iterable(candidates.masks for candidates in batch)),
         lambda masks: to_words(masks, words.width),
         lambda place: batch[place].values,
+        (1 << count) - 1,
     )
     return CandidateEvaluator(statics, inputs.skeletons, words, inputs), inputs.skeletons

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from functools import lru_cache
-from math import prod
+from itertools import compress
 
 import numpy as np
 
@@ -15,11 +15,14 @@ from relmodel.base import limits
 from relmodel.base.errors import UnsupportedError
 from relmodel.events.skeletons import Skeleton
 from relmodel.query.evaluator import Evaluator
-from relmodel.query.relation import Relation
-from relmodel.query.table import EventTable
-from relmodel.sat.domains import Domain, Edge, domain, one_of
+from relmodel.query.relation import Array, Relation, renumber, run_starts
+from relmodel.query.words import connected
+from relmodel.sat.domains import Domain, LongOrder, domain, one_of
 
 RF, FW, FIRST_CHOICE = range(3)
+_SHORT_ORDER = 24
+_MOST_CACHED = 4096
+_COUNTLESS = 1 << 256
 
 
 class Space:
@@ -53,14 +56,18 @@ class Space:
 
     @property
     def size(self) -> int:
-        """An upper bound on the number of candidates."""
-        return prod([part.size for part in self.parts])
+        """An upper bound on the number of candidates, or else more than could ever be listed."""
+        size = 1
+        for part in self.parts:
+            if (size := size * part.size) > _COUNTLESS:
+                break
+        return size
 
     def variables(self) -> list[range]:
         """Return each part's variables."""
         spans, end = [], 0
         for part in self.parts:
-            spans.append(range(end, end := end + len(part.edges)))
+            spans.append(range(end, end := end + part.variables))
         return spans
 
 
@@ -77,58 +84,52 @@ def spaces(statics: Evaluator, numbers: Sequence[int], choices: Sequence[Term]) 
             for space in found:
                 space.add(input_, [one_of(len(choice.args))], range(len(choice.args)))
         elif len(among := statics.value(choice.args[0])):
-            if choice.data.shape is not Shape.SUBSET:
-                _refuse_long_orders(table, among)
             pairs, forced = table.split(among), table.split(statics.value(choice.args[1]))
             for space in found:
-                edges = pairs[space.number].tobytes(), forced[space.number].tobytes()
-                space.add(input_, *_parts(choice.data.shape, *edges))
+                shape, edges, needed = choice.data.shape, pairs[space.number], forced[space.number]
+                if len(edges) > _MOST_CACHED:
+                    space.add(input_, *_parts(shape, edges, needed))
+                else:
+                    space.add(input_, *_few_parts(shape, edges.tobytes(), needed.tobytes()))
     return found
 
 
-def _refuse_long_orders(table: EventTable, pairs: Relation) -> None:
-    """An order takes a clause for every three of its events."""
-    partners = np.bincount(pairs.src)
-    if partners.max() > limits.ORDERED_EVENTS:
-        event = int(np.flatnonzero(partners > limits.ORDERED_EVENTS)[-1])
-        number = int(table.owners[event])
-        span = table.skeletons[number].position(event - table.starts[number])
-        raise UnsupportedError(f"an order of more than {limits.ORDERED_EVENTS} events", span)
-
-
-def _edges(keys: bytes) -> list[Edge]:
-    return [divmod(key, 1 << 32) for key in np.frombuffer(keys, np.int64).tolist()]
+def refuse_long_orders(space: Space, shapes: Collection[Shape]) -> None:
+    """Encoding an order takes a clause for every three of its events."""
+    for part, variables in zip(space.parts, space.variables(), strict=True):
+        if part.shape in shapes and part.nodes > limits.ORDERED_EVENTS + 1:
+            span = space.skeleton.position(space.keys[variables[-1]] >> 32)
+            hint = "; try --verdict-only" * (part.shape is Shape.ORDER)
+            raise UnsupportedError(
+                f"an order of more than {limits.ORDERED_EVENTS} events{hint}", span
+            )
 
 
 @lru_cache(maxsize=2048)
-def _parts(shape: Shape, pairs: bytes, forced: bytes) -> tuple[list[Domain], list[int]]:
+def _few_parts(shape: Shape, pairs: bytes, forced: bytes) -> tuple[list[Domain], list[int]]:
+    return _parts(shape, np.frombuffer(pairs, np.int64), np.frombuffer(forced, np.int64))
+
+
+def _parts(shape: Shape, pairs: Array, forced: Array) -> tuple[list[Domain], list[int]]:
     """Split a choice into independent parts, and return them with their edges' keys."""
-    must = set(_edges(forced))
-    if shape is Shape.SUBSET:
-        groups = [[edge] for edge in _edges(pairs)]
-    else:
-        groups = _components([(a, b) for a, b in _edges(pairs) if a != b])
-    parts = []
-    for edges in groups:
-        node = {event: i for i, event in enumerate(sorted({x for edge in edges for x in edge}))}
-        local = [(node[a], node[b]) for a, b in edges]
-        needed = frozenset([mine for mine, edge in zip(local, edges, strict=True) if edge in must])
-        parts.append(domain(shape, tuple(local), needed))
-    return parts, [a << 32 | b for edges in groups for a, b in edges]
-
-
-def _components(edges: list[Edge]) -> list[list[Edge]]:
-    parent: dict[int, int] = {}
-
-    def root(node: int) -> int:
-        while node in parent:
-            node = parent[node]
-        return node
-
-    for a, b in edges:
-        if (first := root(a)) != (second := root(b)):
-            parent[second] = first
-    groups: dict[int, list[Edge]] = {}
-    for edge in edges:
-        groups.setdefault(root(edge[0]), []).append(edge)
-    return list(groups.values())
+    edges = Relation(pairs)
+    if shape is not Shape.SUBSET:
+        edges = edges.where(edges.src != edges.dst)
+    if not len(edges):
+        return [], []
+    size = int(max(edges.src[-1], edges.dst.max())) + 1
+    is_forced = Relation(forced).find(edges.keys)[0] if len(forced) else edges.keys < 0
+    labels = np.arange(len(edges))
+    if shape is not Shape.SUBSET:
+        labels = connected(size, edges.src, edges.dst)[edges.src]
+    order, parts = labels.argsort(kind="stable"), list[Domain]()
+    for rows in np.split(order, run_starts(labels[order])[1:]):
+        ends = np.stack([edges.src[rows], edges.dst[rows]], axis=1)
+        events, place = renumber(ends)
+        local, needed = place[ends], is_forced[rows]
+        if shape is Shape.ORDER and len(events) > _SHORT_ORDER:
+            parts.append(LongOrder(local, needed))
+        else:
+            listed = tuple(map(tuple, local.tolist()))
+            parts.append(domain(shape, listed, frozenset(compress(listed, needed))))
+    return parts, edges.keys[order].tolist()

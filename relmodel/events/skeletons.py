@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import product
+from itertools import count, product
+from operator import attrgetter
 
 from relmodel.base import limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
@@ -15,6 +16,7 @@ from relmodel.events.sizes import check_sizes
 from relmodel.program.expressions import (
     SYMBOLIC,
     Address,
+    Apply,
     Expr,
     Slot,
     Value,
@@ -25,7 +27,7 @@ from relmodel.program.expressions import (
     substitute,
 )
 from relmodel.program.instructions import written_from
-from relmodel.program.litmus import Observed, Test
+from relmodel.program.litmus import Observed, Site, Test
 
 _INITIAL = frozenset({"W", "M", "IW"})
 
@@ -101,6 +103,9 @@ class Skeleton:
                     # No read sees a later write of its own instruction.
                     if not (read <= write < end and self.events[write].step == event.step)
                 ]
+        for site, source in test.sources.items():
+            read = self.event_at(site)
+            self.sources[read] = [self.event_at(source) if source else self.sources[read][0]]
         #: For each observed location, the writes that may be its last.
         self.finals = {x: writes[x][1:] or writes[x] for x in finals} if self.complete else {}
         self.feasible = not self.constrained or self._narrow()
@@ -133,6 +138,12 @@ class Skeleton:
         """Return an event's thread, or -1 for an initial write."""
         return bisect_right(self.starts, event) - 1
 
+    def event_at(self, site: Site) -> int:
+        thread, instruction = site
+        events = self.paths[thread].events
+        first = bisect_left(events, instruction, key=attrgetter("instruction"))
+        return self.starts[thread] + next(i for i in count(first) if "M" in events[i].tags)
+
     def position(self, event: int) -> Span:
         thread = self.thread_of(event)
         if thread < 0:
@@ -149,17 +160,14 @@ class Skeleton:
         constraints = [(t, c) for t, path in enumerate(self.paths) for c in path.constraints]
         if self.filter != 1:
             constraints += filter(None, map(self._on_one_thread, conjuncts(self.filter)))
+        values = [event.value for event in self.events]
         for thread, constraint in constraints:
             slots = _slots(constraint)
             if constraint == 0:
                 return False
             if len(slots) == 1:
                 read = self.starts[thread] + slots[0].number
-                self.sources[read] = [
-                    write
-                    for write in self.sources[read]
-                    if not _breaks(constraint, slots[0], self.events[write].value)
-                ]
+                self.sources[read] = _meeting(constraint, slots[0], self.sources[read], values)
         return all(self.sources.values())
 
     def _on_one_thread(self, proposition: Expr) -> tuple[int, Expr] | None:
@@ -184,6 +192,16 @@ class Skeleton:
 @lru_cache(maxsize=1 << 14)
 def _slots(expr: Expr) -> list[Slot]:
     return [part for part in subexpressions(expr) if type(part) is Slot]
+
+
+def _meeting(
+    constraint: Expr, slot: Slot, writes: list[int], values: Sequence[Expr | None]
+) -> list[int]:
+    match constraint:
+        case Apply(name="==", args=(Slot(), int(wanted))):
+            # The usual case, which a long test has a million times.
+            writes = [x for x in writes if type(values[x]) is not int or values[x] == wanted]
+    return [x for x in writes if not _breaks(constraint, slot, values[x])]
 
 
 @lru_cache(maxsize=1 << 14)

@@ -13,6 +13,7 @@ from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, su
 from relmodel.base.limits import deep_recursion
 from relmodel.base.source import Source, Span
 from relmodel.cat.library import Library
+from relmodel.formats import tables
 from relmodel.program.architecture import Architecture
 from relmodel.program.litmus import Test
 
@@ -35,7 +36,11 @@ ARCHITECTURES = {
     "LLVM": "ssa.llvm.reader",
 }
 #: The module for each kind of file that does not start with an architecture.
-SUFFIXES = {".test": "gpu.nvlitmus", ".ll": "ssa.llvm.reader"}
+SUFFIXES = {
+    ".test": "gpu.nvlitmus",
+    ".ll": "ssa.llvm.reader",
+    **dict.fromkeys(tables.SUFFIXES, "recorded"),
+}
 #: How such a file's first word starts, for text that has no suffix, such as standard input.
 OPENINGS = {r"\.(global|shared|surfref|texref)\b|d[0-9]+\.b|\$[0-9]": "gpu.nvlitmus"}
 #: Lines by which a file is known wherever they are. Khronos' files have nvlitmus' suffix.
@@ -125,6 +130,8 @@ def _format_of(source: Source) -> Format:
     match = _FIRST_WORD.match(source.text)
     assert match
     word, span = match[1][:40], source.at(match.start(1))
+    if source.name.lower().endswith(tables.SUFFIXES):
+        return _module("recorded")
     if found := _named(word):
         return found
     for opening, module in OPENINGS.items():
@@ -135,6 +142,8 @@ def _format_of(source: Source) -> Format:
             return _module(module)
     if by_suffix := SUFFIXES.get(PurePath(source.name).suffix.lower()):
         return _module(by_suffix)
+    if source.name == tables.FRAME or any(map(tables.is_header, tables.top(source.text))):
+        return _module("recorded")
     if not word:
         raise InputError("the file is empty; a test starts with its architecture and name", span)
     raise UnsupportedError(f"unknown architecture '{word}'{_alternatives(word)}", span)

@@ -110,6 +110,8 @@ class Architecture:
     free_values_match: bool = False
     #: Whether its tests are written for tools that give verdicts alone. Some have 2^30 states.
     states_optional: bool = False
+    #: Whether its tests have no final state, so that one witness is all that there is to find.
+    verdict_only: bool = False
     #: The flags by which its models report a data race.
     race_flags: frozenset[str] = frozenset({"data-race"})
     #: For lint: standard names that no test without macros fills, and why.

@@ -21,6 +21,12 @@ class Thread(NamedTuple):
     registers: tuple[tuple[str, Value], ...] = ()
     #: Outermost first: a relation's name, and a key that the threads it relates have in common.
     scopes: tuple[tuple[str, Hashable], ...] = ()
+    #: What reports call it, if not P and its number.
+    name: str = ""
+
+
+#: A thread's number and an index into its code.
+Site = tuple[int, int]
 
 
 class Observed(NamedTuple):
@@ -74,6 +80,10 @@ class Test:
     regions: Mapping[str, frozenset[str]] = field(default_factory=dict)
     #: Relations from every event of one thread to every event of another.
     thread_relations: Mapping[str, Sequence[tuple[int, int]]] = field(default_factory=dict)
+    #: Relations between the events of instructions that each have one event, and run once.
+    site_relations: Mapping[str, Sequence[tuple[Site, Site]]] = field(default_factory=dict)
+    #: For some such instructions, the one whose write they read; None is the initial write.
+    sources: Mapping[Site, Site | None] = field(default_factory=dict)
     #: Facts for reports, such as a template row's substitutions.
     notes: Mapping[str, str] = field(default_factory=dict)
     #: The words of a `Result:` comment, as the kernel's tests have.

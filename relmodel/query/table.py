@@ -200,6 +200,9 @@ class EventTable:
                 ends = [*skeleton.starts, len(skeleton.events)]
                 first, second = (range(base + ends[t], base + ends[t + 1]) for t in pair)
                 keys += [a << 32 | b for a in first for b in second]
+            for sites in skeleton.test.site_relations.get(name, ()):
+                a, b = (base + skeleton.event_at(site) for site in sites)
+                keys.append(a << 32 | b)
         return Relation(distinct(np.array(keys, np.int64)))
 
     def split(self, relation: Relation) -> list[Array]:

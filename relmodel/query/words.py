@@ -8,6 +8,7 @@ import numpy as np
 
 from relmodel.base import limits
 from relmodel.base.errors import UnsupportedError
+from relmodel.query import graphs
 from relmodel.query.relation import (
     NO_EDGES,
     Array,
@@ -25,6 +26,10 @@ ONES = np.uint64(2**64 - 1)
 #: NumPy's reduceat is quick for single words, and for few rows of any width.
 _FEW_WORDS = 4096
 _MANY_SUCCESSORS = 16
+#: Peeling takes a pass for each event of a chain. After so many, finding components is quicker.
+_MOST_PASSES = 24
+#: From this many events in one piece, a closure without notes is quicker by components too.
+_LONG = 256
 
 
 class Words:
@@ -67,7 +72,11 @@ class Words:
     def closure(self, relation: Relation) -> Relation:
         """Warshall's algorithm, on all connected components of about one size at a time."""
         events, place = renumber(np.concatenate([relation.src, relation.dst]))
-        labels = _components(len(events), place[relation.src], place[relation.dst])
+        if relation.notes is None and _LONG <= len(events) <= limits.EVENTS:
+            after = graphs.to_rows(len(events), place[relation.src], place[relation.dst])
+            i, j = graphs.to_matrix(graphs.closure(after, graphs.components(after))).nonzero()
+            return Relation(edge_keys(events[i], events[j]))
+        labels = connected(len(events), place[relation.src], place[relation.dst])
         order = labels.argsort(kind="stable")
         events, firsts = events[order], run_starts(labels[order])
         place[events] = np.arange(len(events))
@@ -98,8 +107,13 @@ class Words:
 
     def on_cycles(self, relation: Relation) -> Relation:
         """Peel off edges into events without successors, until only those to a cycle remain."""
-        relation = self._without_shortcuts(relation)
+        if relation.notes is None and _is_dense(relation):
+            relation = _within_components(relation)
+        relation, passes = self._without_shortcuts(relation), 0
         while len(relation):
+            if (passes := passes + 1) == _MOST_PASSES:
+                relation = _within_components(relation)
+                continue
             starts = run_starts(relation.src)
             place = np.full(int(max(relation.src[-1], relation.dst.max())) + 1, -1)
             place[relation.src[starts]] = np.arange(len(starts))
@@ -118,9 +132,7 @@ class Words:
 
     def _without_shortcuts(self, relation: Relation) -> Relation:
         """Drop a->c where a->b->c always holds, which turns a long po into a chain."""
-        if len(relation) < _FEW_WORDS or len(relation) < _MANY_SUCCESSORS * len(
-            run_starts(relation.src)
-        ):
+        if not _is_dense(relation):
             return relation
         always = relation.src < relation.dst
         if relation.notes is not None:
@@ -161,7 +173,24 @@ class Words:
         raise UnsupportedError(f"a 'let rec' still changes after {limits.FIXPOINT_ROUNDS} rounds")
 
 
-def _components(count: int, src: Array, dst: Array) -> Array:
+def _is_dense(relation: Relation) -> bool:
+    edges = len(relation)
+    return edges >= _FEW_WORDS and edges >= _MANY_SUCCESSORS * len(run_starts(relation.src))
+
+
+def _within_components(relation: Relation) -> Relation:
+    """Drop the edges that are on no cycle even if all edges hold."""
+    events, place = renumber(np.concatenate([relation.src, relation.dst]))
+    if len(events) > limits.EVENTS:
+        return relation
+    src, dst = place[relation.src], place[relation.dst]
+    labels = np.zeros(len(events), np.int64)
+    for label, part in enumerate(graphs.components(graphs.to_rows(len(events), src, dst))):
+        labels[list(graphs.members(part))] = label
+    return relation.where(labels[src] == labels[dst])
+
+
+def connected(count: int, src: Array, dst: Array) -> Array:
     """Label each node with the least node that it is connected to."""
     labels = np.arange(count)
     while len(src):

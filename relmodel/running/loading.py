@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
 
 from relmodel import formats
 from relmodel.base import files, limits
@@ -16,21 +17,28 @@ from relmodel.base.source import Source, Span
 from relmodel.cat.library import Library
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure
-from relmodel.formats import Options
+from relmodel.formats import Options, tables
 from relmodel.formats.litmus.variants import refuse_unsupported
 from relmodel.program.litmus import Test
 from relmodel.running.variants import check_variants
 
+if TYPE_CHECKING:
+    import polars as pl
+
 #: A file's text, a test, or the reason why a file could not be read.
 Item = Source | Test | Failure
-#: Any of those, or the path of a file, a folder or an @index.
-TestLike = Item | PathLike
+#: Any of those, the path of a file, a folder or an @index, or a recorded execution as a frame.
+TestLike: TypeAlias = Union[Item, PathLike, "pl.DataFrame", "pl.LazyFrame"]
 Tests = TestLike | Iterable[TestLike]
 
 
 def listed(given: object) -> list[Any]:
     """Take one thing for a list of one, so that a string is never read letter by letter."""
-    if isinstance(given, Iterable) and not isinstance(given, str | Source):
+    if (
+        isinstance(given, Iterable)
+        and not isinstance(given, str | Source)
+        and not tables.is_frame(given)
+    ):
         return list(given)
     return [given]
 
@@ -128,7 +136,9 @@ def _find_tests(
             suffixes = {".litmus", *formats.SUFFIXES}
             # Hidden files are editors' and archivers' litter, such as ._MP.litmus.
             paths = (x for x in Path(name).rglob("[!.]*") if x.suffix.lower() in suffixes)
-            if not (tests := sorted(str(x) for x in paths if x.is_file())):
+            if not (
+                tests := sorted(str(x) for x in paths if x.is_file() and tables.may_be_test(x))
+            ):
                 raise InputError(f"the folder {name} holds no tests", span)
             yield from tests
         elif span and not os.path.exists(name):
@@ -153,11 +163,18 @@ def read_items(inputs: Iterable[TestLike]) -> Iterator[Item]:
         if isinstance(given, Item):
             yield given
             continue
-        for found in find_tests(given):
-            try:
-                yield files.read(found) if isinstance(found, str) else found
-            except RelmodelError as error:
-                yield Failure("", str(found), "", error)
+        if tables.is_frame(given):
+            yield _read(tables.FRAME, partial(tables.from_frame, given))
+            continue
+        for found in find_tests(cast(PathLike, given)):
+            yield _read(found, partial(tables.read, found)) if isinstance(found, str) else found
+
+
+def _read(name: str, read: Callable[[], Source]) -> Item:
+    try:
+        return read()
+    except RelmodelError as error:
+        return Failure("", name, "", error)
 
 
 def read_once(tests: Tests) -> list[Item]:

@@ -38,6 +38,12 @@ class Circuit:
         self._rows: list[tuple[int, int, int]] = []
         self._conjunctions: dict[tuple[int, int], int] = {}
 
+    @classmethod
+    def of(cls, table: Array, variables: int) -> Circuit:
+        circuit = cls()
+        circuit.variables, circuit._blocks = variables, [table]
+        return circuit
+
     def fresh(self, count: int) -> Array:
         self.variables += count
         return np.arange(self.variables - count + 1, self.variables + 1)
@@ -56,6 +62,12 @@ class Circuit:
 
     def or_(self, a: int, b: int) -> int:
         return -self.and_(-a, -b)
+
+    def any(self, literals: Clause) -> int:
+        count = len(literals)
+        return int(
+            self._gates(1, np.zeros(count, np.int64), np.array(literals), self.true(count))[0]
+        )
 
     def _define(self, gates: Array, a: Array, b: Array) -> None:
         self.deadline.check()
@@ -177,29 +189,40 @@ class Circuit:
                 self._define(notes_of(value, self), defined, self.true(len(value)))
         return values
 
-    def clauses(self, roots: Iterable[int], sent: set[int] | None = None) -> list[Clause]:
-        """Return clauses under which a root is true only if its gates make it so.
-
-        Only the gates that the roots depend on get clauses, and only in the direction needed.
-        `sent` keeps the literals whose clauses one solver already has, to leave those out.
-        """
+    def _needed(self, frontier: Array, earlier: list[int]) -> tuple[Array, Array]:
+        """Return all rows by gate, and mark the literals that some rest on, short of `earlier`."""
         table = np.concatenate([*self._blocks, np.array(self._rows, np.int64).reshape(-1, 3)])
         table = table[table[:, 0].argsort(kind="stable")]
         counts = np.bincount(table[:, 0], minlength=self.variables + 1)
         firsts = counts.cumsum() - counts
         # Negative literals index from the end.
         needed = np.zeros(2 * self.variables + 1, np.bool_)
-        earlier = list(sent or ())
         needed[earlier] = True
-        frontier = np.array(list(roots), np.int64)
-        while len(frontier := distinct(frontier[~needed[frontier]])):
+        while len(frontier := frontier[~needed[frontier]]):
             needed[frontier] = True
-            if sent is not None:
-                sent.update(frontier.tolist())
+            frontier = distinct(frontier[counts[np.abs(frontier)] > 0])
             gates = np.abs(frontier)
             signs = np.sign(frontier).repeat(counts[gates])
             frontier = (table[ranges(firsts[gates], counts[gates]), 1:] * signs[:, None]).ravel()
         needed[earlier] = False
+        return table, needed
+
+    def table(self, roots: Array) -> Array:
+        """Return the rows of the gates that some literals rest on, in the order of the gates."""
+        table, needed = self._needed(roots, [])
+        return table[needed[table[:, 0]] | needed[-table[:, 0]]]
+
+    def clauses(self, roots: Iterable[int], sent: set[int] | None = None) -> list[Clause]:
+        """Return clauses under which a root is true only if its gates make it so.
+
+        Only the gates that the roots depend on get clauses, and only in the direction needed.
+        `sent` keeps the literals whose clauses one solver already has, to leave those out.
+        """
+        table, needed = self._needed(np.array(list(roots), np.int64), list(sent or ()))
+        if sent is not None:
+            sent.update(
+                ((needed.nonzero()[0] + self.variables) % len(needed) - self.variables).tolist()
+            )
         clauses: list[Clause] = [[TRUE]]
         rows = table[needed[-table[:, 0]]] * (1, -1, -1)
         single = rows[:, 2] == FALSE

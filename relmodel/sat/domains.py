@@ -23,7 +23,8 @@ class Domain:
 
     def __init__(self, shape: Shape, edges: tuple[Edge, ...], forced: frozenset[Edge]) -> None:
         self.shape, self.edges, self._forced = shape, edges, forced
-        self._nodes = 1 + max(map(max, edges))
+        self.nodes = 1 + max(map(max, edges))
+        self.variables = len(edges)
 
     def encode(self, circuit: Circuit) -> tuple[list[int], list[Clause]]:
         """Return a literal for each edge, and the clauses that keep them in the domain."""
@@ -33,7 +34,7 @@ class Domain:
             return options, [options, *([-a, -b] for a, b in combinations(options, 2))]
         holds: dict[Edge, int] = {}
         ordered = self.shape is Shape.ORDER
-        pairs = combinations(range(self._nodes), 2) if ordered else self.edges
+        pairs = combinations(range(self.nodes), 2) if ordered else self.edges
         for a, b in pairs:
             holds[a, b] = int(circuit.fresh(1)[0])
             if (a, b) in self._forced or (ordered and (b, a) in self._forced):
@@ -42,7 +43,7 @@ class Domain:
                 holds[b, a] = -holds[a, b]
         clauses = [[holds.get(edge, FALSE)] for edge in self._forced]
         if ordered:
-            for a, b, c in combinations(range(self._nodes), 3):
+            for a, b, c in combinations(range(self.nodes), 3):
                 circuit.deadline.check()
                 cycle = [holds[a, b], holds[b, c], holds[c, a]]
                 clauses += (cycle, [-literal for literal in cycle])
@@ -50,7 +51,7 @@ class Domain:
             clauses += [[-holds[a, b], -holds[b, a]] for a, b in holds if (b, a) in holds]
             clauses += [
                 [-holds[a, b], -holds[b, c], holds.get((a, c), FALSE)]
-                for a, b, c in permutations(range(self._nodes), 3)
+                for a, b, c in permutations(range(self.nodes), 3)
                 if (a, b) in holds and (b, c) in holds
             ]
         return [holds[edge] for edge in self.edges], [x for x in clauses if TRUE not in x]
@@ -68,7 +69,7 @@ class Domain:
         return 1 << len(self.edges) - len(self._forced)
 
     def _linear_extensions(self) -> int:
-        before = [0] * self._nodes
+        before = [0] * self.nodes
         for a, b in self._forced:
             before[b] |= 1 << a
         ways = {0: 1}
@@ -80,7 +81,7 @@ class Domain:
                         longer[placed | 1 << node] = longer.get(placed | 1 << node, 0) + count
             ways = longer
             if len(ways) > _MOST_PREFIXES:
-                return factorial(self._nodes)
+                return factorial(self.nodes)
         return sum(ways.values())
 
     @cached_property
@@ -93,6 +94,29 @@ class Domain:
         literals, clauses = self.encode(Circuit(deadline))
         none = np.empty((len(literals), 0), np.bool_)
         return np.hstack([none, *solutions(clauses, literals, deadline)])
+
+
+class LongOrder(Domain):
+    """An order whose edges, up to a million, stay in an array unless it has to be encoded."""
+
+    def __init__(self, edges: Array, is_forced: Array) -> None:
+        self.shape, self.nodes, self.variables = Shape.ORDER, int(edges.max()) + 1, len(edges)
+        self._array, self._is_forced = edges, is_forced
+
+    def encode(self, circuit: Circuit) -> tuple[list[int], list[Clause]]:
+        edges, forced = (
+            map(tuple, x.tolist()) for x in (self._array, self._array[self._is_forced])
+        )
+        return Domain(self.shape, tuple(edges), frozenset(forced)).encode(circuit)
+
+    @cached_property
+    def size(self) -> int:
+        free = np.zeros((self.nodes, self.nodes), np.bool_)
+        free[tuple(self._array.T)] = True
+        free |= free.T
+        a, b = self._array[self._is_forced].T
+        free[a, b] = free[b, a] = False
+        return min(factorial(self.nodes), 1 << int(free.sum()) // 2)
 
 
 @lru_cache(maxsize=4096)

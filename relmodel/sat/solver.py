@@ -44,7 +44,7 @@ class Solver:
         """Return the true literals of a solution. Only those of variables can be trusted."""
         self._define(assumptions)
         try:
-            if not _satisfiable(self._solver, assumptions, self._deadline):
+            if not satisfiable(self._solver, assumptions, self._deadline):
                 return None
         except self._interrupted:
             raise KeyboardInterrupt from None
@@ -52,7 +52,7 @@ class Solver:
         return {*model, *range(-self._circuit.variables, -len(model))}
 
 
-def _satisfiable(solver: Any, assumptions: Sequence[int], deadline: Deadline) -> bool:
+def satisfiable(solver: Any, assumptions: Sequence[int], deadline: Deadline) -> bool:
     answer: bool | None = None
     while answer is None:
         deadline.check()
@@ -96,7 +96,7 @@ def _models(clauses: list[Clause], count: int, deadline: Deadline) -> Generator[
             active += 1
             solver.append_formula([-active, *map(neg, model)] for model in found)
             while len(found) < _MOST_BLOCKED:
-                if not _satisfiable(solver, [active, *cube], deadline):
+                if not satisfiable(solver, [active, *cube], deadline):
                     break
                 found.append(model := solver.get_model()[:count])
                 solver.add_clause([-active, *map(neg, model)])

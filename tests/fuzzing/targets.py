@@ -114,6 +114,7 @@ TARGETS = {
     "nvlitmus": Target(partial(litmus, "fuzzed.test"), r"^\s*d\d\.b\d", "formats/gpu/nvlitmus"),
     "khronos": Target(partial(litmus, "fuzzed.test"), r"^NEWTHREAD", "formats/gpu/khronos"),
     "llvm": Target(partial(litmus, "fuzzed.ll"), r"^define ", "formats/ssa/llvm"),
+    "recorded": Target(partial(litmus, "fuzzed.csv"), r"^(\w+,)*thread,kind", "formats/recorded"),
     "listing": Target(listing, r"\A[^|]*\bs_waitcnt[^|]*\Z", "formats/gpu/gcn"),
     "nir": Target(shader, r"^\s*impl\s", "formats/ssa/shaders/nir"),
     "dxil": Target(shader, r"^\s*DXIL MODULE:", "formats/ssa/shaders/dxil"),

@@ -45,8 +45,13 @@ class Deriver:
             self._values[term] = self._evaluate(term)
         return self._values[term]
 
-    def counterexample(self, predicate: Predicate, term: Term) -> tuple[Edges, tuple[int, ...]]:
-        """Return why a predicate is false, if it is, and for `empty` the member's events."""
+    def counterexample(
+        self, predicate: Predicate, term: Term, preferred: Sequence[int] = ()
+    ) -> tuple[Edges, tuple[int, ...]]:
+        """Return why a predicate is false, if it is, and for `empty` the member's events.
+
+        A cycle keeps to the `preferred` events if it can.
+        """
         # An error is left only beside an empty operand, where any value gives the same result.
         term = terms.substitute(term, lambda x: terms.NOTHING if x.op is Op.ERROR else None)
         graph = self.pairs(term)
@@ -57,7 +62,8 @@ class Deriver:
             return self.derive(term, a, b), (a,) if term.kind is Kind.SET else (a, b)
         loops = [[a, a] for a in graph.loops]
         if predicate is Predicate.ACYCLIC:
-            loops = graph.shortest_cycles()
+            among = graph.within(sum(1 << event for event in set(preferred)))
+            loops = among.shortest_cycles() or graph.shortest_cycles()
         cycles = [self._along(term, events) for events in loops[:_COMPARED]]
         return min(cycles, key=lambda x: (len(path(x)), _size(x)), default=()), ()
 

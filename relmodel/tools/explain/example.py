@@ -19,13 +19,14 @@ from relmodel.engine.tally import self_dependent
 from relmodel.events.values import Spread
 from relmodel.tools.explain.edges import Deriver
 from relmodel.tools.explain.explanation import (
+    MOST_LISTED,
     Axiom,
     Event,
     Execution,
-    Pair,
     Position,
     Thread,
     Violation,
+    touched,
 )
 from relmodel.tools.explain.routes import Graph
 
@@ -42,7 +43,7 @@ class Example:
         mask = mask & candidates.values.determined or mask
         self.bit = mask & -mask
         picks = [int(bool(variable & self.bit)) for variable in candidates.masks]
-        self._candidate = Candidates(candidates.space, 1, picks)
+        self._candidate = Candidates(candidates.space, 1, picks, candidates.cycle)
 
     @cached_property
     def deriver(self) -> Deriver:
@@ -61,30 +62,52 @@ class Example:
 
     def violation(self, check: Check, *, chosen: bool = True) -> Violation:
         """Without `chosen`, some `with` had nothing to choose from, so co may mean nothing."""
-        edges, member = self.deriver.counterexample(check.predicate, check.term)
+        edges, member = self.deriver.counterexample(
+            check.predicate, check.term, self._candidate.cycle
+        )
         if check.implied and check.predicate is Predicate.ACYCLIC:
             # These only say that the events are among those to be ordered.
             edges = tuple(edge for edge in edges if not edge.aside)
-        execution = self.execution if chosen else replace(self.execution, co=())
+        execution = self.execution if self._is_short else self._excerpt(touched(edges) | {*member})
+        execution = execution if chosen else replace(execution, co=())
         return Violation(_axiom(check), execution, edges, member)
 
     @cached_property
+    def _is_short(self) -> bool:
+        events = self._skeleton.events[self._skeleton.starts[0] :]
+        return sum(not event.tags & _MINOR_TAGS for event in events) <= MOST_LISTED
+
+    @cached_property
     def execution(self) -> Execution:
-        def listed(term: Term) -> tuple[Pair, ...]:
-            return tuple(self.deriver.pairs(term))
+        return self._execution(None)
+
+    def _excerpt(self, events: set[int]) -> Execution:
+        """Keep to some events, and the writes that they read."""
+        sources = {write for write, read in self.deriver.pairs(terms.RF) if read in events}
+        return self._execution(events | sources)
+
+    def _execution(self, kept: set[int] | None) -> Execution:
+        def graph(term: Term) -> Graph:
+            whole = self.deriver.pairs(term)
+            return whole if kept is None else whole.within(sum(1 << event for event in kept))
 
         parts = terms.walk(check.term for check in self._plan.checks)
         co = (x for x in parts if x.op is Op.NAMED and x.data.text == "co" and not x.free)
+        order = graph(next(co, terms.NOTHING))
         return Execution(
             threads=tuple(
-                Thread(f"P{i}", tuple((name, _instance(key)) for name, key in thread.scopes))
+                Thread(
+                    thread.name or f"P{i}",
+                    tuple((name, _instance(key)) for name, key in thread.scopes),
+                )
                 for i, thread in enumerate(self._skeleton.test.threads)
             ),
-            events=self._events(),
+            events=self._events(kept),
             state=self._state(),
-            rf=listed(terms.RF),
-            co=listed(next(co, terms.NOTHING)),
-            shown={name: listed(term) for name, term in self._plan.shown.items()},
+            rf=tuple(graph(terms.RF)),
+            co=tuple(order if self._is_short else order.covering()),
+            shown={name: tuple(graph(term)) for name, term in self._plan.shown.items()},
+            is_excerpt=kept is not None,
         )
 
     def _state(self) -> tuple[tuple[str, str], ...]:
@@ -95,11 +118,12 @@ class Example:
             state = [str(value) for value in next(self_dependent(self._candidate, 1))[0]]
         return tuple((x.label, value) for x, value in zip(test.observed, state, strict=False))
 
-    def _events(self) -> tuple[Event, ...]:
+    def _events(self, kept: set[int] | None) -> tuple[Event, ...]:
         skeleton, found = self._skeleton, []
         letters, numbered = map(_letters, count()), (f"e{i}" for i in count(1))
         for number, event in enumerate(skeleton.events):
             thread, minor = skeleton.thread_of(number), bool(event.tags & _MINOR_TAGS)
+            minor |= kept is not None and number not in kept
             if thread < 0:
                 name, instruction = f"init.{event.location}", ""
             else:

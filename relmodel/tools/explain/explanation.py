@@ -9,6 +9,8 @@ from relmodel.base.errors import InconclusiveError
 from relmodel.base.source import Span
 
 Pair = tuple[int, int]
+#: An execution with more events than this is not listed whole.
+MOST_LISTED = 100
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Event:
     #: Such as `R x=1`, `W y=2`, `RMW x=0->1` or `F`.
     action: str
     tags: tuple[str, ...]
-    #: A register access or a branch, which is worth showing only if an edge touches it.
+    #: A register access, a branch or what an excerpt leaves out: shown only if an edge touches it.
     minor: bool
 
 
@@ -54,10 +56,13 @@ class Execution:
     #: The label and value of each part of the final state.
     state: tuple[tuple[str, str], ...]
     rf: tuple[Pair, ...]
-    #: The model's own co, which is empty if its checks use none.
+    #: The model's own co, which is empty if its checks use none. Past `MOST_LISTED` events, it
+    #: has only the edges from each write to the next.
     co: tuple[Pair, ...]
     #: The definitions that the caller asked for. A set is given by its diagonal.
     shown: Mapping[str, tuple[Pair, ...]]
+    #: Whether the relations keep to the few events that a violation in a long execution involves.
+    is_excerpt: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,11 @@ def path(edges: Iterable[Edge]) -> list[Edge]:
         if not (edge.is_set or edge.absent or edge.aside):
             found += [edge] if edge.source != edge.target else path(edge.steps)
     return found
+
+
+def touched(edges: Iterable[Edge]) -> set[int]:
+    """Return the events that a derivation mentions."""
+    return {x for edge in edges for x in (edge.source, edge.target, *touched(edge.steps))}
 
 
 def leaves(edges: Iterable[Edge]) -> list[Edge]:

@@ -68,6 +68,8 @@ def explain(
 
 
 def _vacuity(searcher: Searcher, findings: Iterable[Finding]) -> Finding | None:
+    if any(condition.proposition == 1 for condition in searcher.job.test.conditions):
+        return None  # Its finding is about any final state already.
     if all(finding.conclusive and not finding.allowed for finding in findings):
         # The verdicts stand without this remark, so it is not worth failing for.
         with suppress(LimitError):

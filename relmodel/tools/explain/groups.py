@@ -13,6 +13,7 @@ from relmodel.engine.batch import Batch, stated
 from relmodel.engine.candidates import Candidates, from_words
 from relmodel.engine.goal import Job, Wish
 from relmodel.engine.tally import with_values
+from relmodel.engine.witnesses import is_long
 from relmodel.events.skeletons import Skeleton
 from relmodel.tools.explain.example import Example
 from relmodel.tools.explain.explanation import Rejection
@@ -75,7 +76,14 @@ class Groups:
     def wishes(self, _job: Job, _model: int, skeleton: Skeleton, plan: Plan) -> Iterator[Wish]:
         """Ask for a few candidates of each axiom that has no example yet."""
         self.sampled += skeleton.complete
-        if skeleton.complete and self.sampled <= _MOST_SAMPLED_SKELETONS:
+        if skeleton.complete and is_long(skeleton):
+            # Nearly all its candidates fail some early axiom needlessly. The last axiom that any
+            # candidate gets to is the one that none can pass.
+            for rule in filter(stated, reversed(_rules(plan))):
+                _, *attempts = _failing_first(plan, rule)
+                for attempt in dict.fromkeys(map(tuple, attempts)):
+                    yield Wish(attempt, lambda: bool(self.found))
+        elif skeleton.complete and self.sampled <= _MOST_SAMPLED_SKELETONS:
             for rule in filter(stated, reversed(_rules(plan))):
                 for queries in _failing_first(plan, rule):
                     if check_key(rule) not in self.found:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import groupby
 from pathlib import PurePath
 
 from relmodel.running.wording import as_text, counted, state_text
 from relmodel.tools.explain.explanation import (
+    MOST_LISTED,
     Edge,
     Execution,
     Explanation,
@@ -17,6 +18,7 @@ from relmodel.tools.explain.explanation import (
     Position,
     Rejection,
     Violation,
+    touched,
 )
 
 #: Where the model's lines are given, unless the text before them is longer.
@@ -130,11 +132,6 @@ def _violation(violation: Violation) -> Iterator[str]:
     yield from _tree(violation.edges, names, "    ", set())
 
 
-def touched(edges: Iterable[Edge]) -> set[int]:
-    """Return the events that a derivation mentions."""
-    return {x for edge in edges for x in (edge.source, edge.target, *touched(edge.steps))}
-
-
 def covering(order: Sequence[Pair]) -> list[Pair]:
     """Return the edges of an order that have no event between their ends."""
     after: dict[int, set[int]] = {}
@@ -158,10 +155,16 @@ def _execution(execution: Execution, edges: Iterable[Edge]) -> Iterator[str]:
         for number, event in enumerate(execution.events)
         if event.thread is not None and (number in wanted or not event.minor)
     ]
+    if len(rows) > MOST_LISTED and not execution.is_excerpt:
+        yield f"  It has {len(rows):,} events. --format json gives them all, with rf and co."
+        rows, execution = [], replace(execution, co=(), shown={})
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for _, group in groupby(rows, lambda row: row[0]):
         for i, (thread, *cells) in enumerate(group):
             yield "  " + "  ".join(map(str.ljust, ["" if i else thread, *cells], widths))
+    if execution.is_excerpt:
+        others = sum(event.thread is not None for event in execution.events) - len(rows)
+        yield f"  and {others:,} other events"
     if execution.co:
         yield from _wrapped("  co: ", _runs(covering(execution.co), names))
     for name, pairs in execution.shown.items():

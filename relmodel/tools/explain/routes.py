@@ -6,14 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from operator import or_
 
+from relmodel.query import graphs
+from relmodel.query.graphs import members
 from relmodel.tools.explain.explanation import Pair
-
-
-def _members(mask: int) -> Iterator[int]:
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
 
 
 class Graph:
@@ -26,7 +21,7 @@ class Graph:
         return bool(self._rows.get(edge[0], 0) >> edge[1] & 1)
 
     def __iter__(self) -> Iterator[Pair]:
-        return ((a, b) for a in sorted(self._rows) for b in _members(self._rows[a]))
+        return ((a, b) for a in sorted(self._rows) for b in members(self._rows[a]))
 
     def __le__(self, other: Graph) -> bool:
         return not any(row & ~other._rows.get(a, 0) for a, row in self._rows.items())
@@ -35,11 +30,18 @@ class Graph:
     def loops(self) -> list[int]:
         return [a for a in sorted(self._rows) if (a, a) in self]
 
+    def within(self, events: int) -> Graph:
+        return Graph({a: self._rows.get(a, 0) & events for a in members(events)})
+
+    def covering(self) -> Graph:
+        """Return the edges of an order that have no event between their ends."""
+        return Graph({a: row & ~self.after(row & ~(1 << a)) for a, row in self._rows.items()})
+
     def after(self, events: int) -> int:
-        return reduce(or_, (self._rows.get(a, 0) for a in _members(events)), 0)
+        return reduce(or_, (self._rows.get(a, 0) for a in members(events)), 0)
 
     def one_before(self, event: int, among: int) -> int:
-        return next(a for a in _members(among) if (a, event) in self)
+        return next(a for a in members(among) if (a, event) in self)
 
     def shortest(self, start: int, end: int, most: float = float("inf")) -> list[int]:
         """Return the events of a shortest path of 1 to `most` edges, or nothing."""
@@ -58,11 +60,15 @@ class Graph:
         """Return cycles with the fewest edges, each through another set of events."""
         found: dict[frozenset[int], list[int]] = {}
         fewest = len(self._rows)
-        for start in sorted(self._rows):
-            if cycle := self.shortest(start, start, fewest):
-                if len(cycle) - 1 < fewest:
-                    found, fewest = {}, len(cycle) - 1
-                found.setdefault(frozenset(cycle), cycle)
+        size = max((max(a + 1, row.bit_length()) for a, row in self._rows.items()), default=0)
+        rows = [self._rows.get(a, 0) for a in range(size)]
+        for part in sorted(graphs.cyclic(rows, graphs.components(rows)), key=lambda x: x & -x):
+            inside = self.within(part)
+            for start in members(part):
+                if cycle := inside.shortest(start, start, fewest):
+                    if len(cycle) - 1 < fewest:
+                        found, fewest = {}, len(cycle) - 1
+                    found.setdefault(frozenset(cycle), cycle)
         return list(found.values())
 
 

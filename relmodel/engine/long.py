@@ -1,0 +1,281 @@
+"""Witnesses for a skeleton of up to thousands of events. Cycles are left to `sat.lazy`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
+from itertools import islice, pairwise
+
+import numpy as np
+
+from relmodel.algebra.bounds import rising_bound
+from relmodel.algebra.plan import Query
+from relmodel.algebra.terms import Op, Shape, Term
+from relmodel.base.errors import LimitError
+from relmodel.base.limits import Deadline
+from relmodel.engine.encoding import Encoding
+from relmodel.engine.space import FIRST_CHOICE, Space, refuse_long_orders
+from relmodel.events.skeletons import Skeleton
+from relmodel.query.evaluator import Evaluator
+from relmodel.query.relation import Array, Relation, notes_of
+from relmodel.sat.circuit import FALSE, TRUE, Clause, TooLargeError
+from relmodel.sat.domains import one_of
+from relmodel.sat.lazy import Problem, rounds
+from relmodel.sat.saturation import ContradictionError, Graph, Saturated, no_values
+
+#: The latter take about a gigabyte.
+_FEWEST_GATES, _MOST_GATES = 20_000, 12_000_000
+_ROUNDS_FOR_A_GUESS = 400
+
+
+def likely_times(skeleton: Skeleton) -> Array:
+    """Number the events in an order in which they may well have happened.
+
+    Where the text mixes its threads, as a log does, that is the text's order. Otherwise the threads
+    keep pace with each other. Only speed depends on this.
+    """
+    threads = skeleton.test.threads
+    times = [
+        [thread.offsets[event.instruction] for event in path.events]
+        for thread, path in zip(threads, skeleton.paths, strict=True)
+    ]
+    spans = sorted((min(x), max(x)) for x in times if x)
+    in_turn = all(a[1] < b[0] for a, b in pairwise(spans))
+    each = [
+        np.linspace(0, 1, len(x)) if in_turn else np.maximum.accumulate([0, *x])[1:] for x in times
+    ]
+    initial = np.full(skeleton.starts[0], -1)
+    return np.concatenate([initial, *each]).argsort(kind="stable").argsort()
+
+
+class LongEncoding(Encoding):
+    """Orders have no clauses here: each is one more graph that must have no cycle.
+
+    A read may take only its `nearest` likeliest sources. With 0, a read that has a choice takes
+    none, and the axioms are weakened to match, which serves to refute them.
+    """
+
+    def __init__(
+        self, statics: Evaluator, choices: Sequence[Term], space: Space, deadline: Deadline,
+        nearest: int,
+    ) -> None:  # fmt: skip
+        self._statics, self._choices, self._nearest = statics, choices, nearest
+        self._start = statics.table.starts[space.number]
+        self._times = likely_times(space.skeleton)
+        self._likely: list[int] = []
+        self._orders: list[Graph] = []
+        super().__init__(statics, choices, space, deadline)
+        self.array = np.array(self.literals, np.int64)
+        #: Whether the latest problem has all its queries.
+        self.is_whole = False
+
+    def _encode_parts(self) -> list[tuple[list[int], list[Clause]]]:
+        space = self._space
+        refuse_long_orders(space, (Shape.PARTIAL_ORDER,))
+        encoded = [self._source(read, writes) for read, writes in space.skeleton.sources.items()]
+        for writes in space.skeleton.finals.values():
+            encoded.append(self._one_of((-self._times[writes]).argsort(), len(writes)))
+        ordered = {
+            input_: self._order(choice, input_)
+            for input_, choice in enumerate(self._choices, FIRST_CHOICE)
+            if choice.data.shape is Shape.ORDER
+        }
+        for part, variables in [*zip(space.parts, space.variables(), strict=True)][len(encoded) :]:
+            if part.shape is Shape.ORDER:
+                encoded.append(
+                    (
+                        ordered[space.inputs[variables[0]]][variables[0] : variables.stop].tolist(),
+                        [],
+                    )
+                )
+            else:
+                encoded.append(part.encode(self.circuit))
+                self._likely += (-x for x in encoded[-1][0] if abs(x) != TRUE)
+        return encoded
+
+    def _source(self, read: int, writes: list[int]) -> tuple[list[int], list[Clause]]:
+        if len(writes) == 1:
+            return [TRUE], []
+        if not self._nearest:
+            return [FALSE] * len(writes), []
+        # A read seldom takes a later write, and often one that is not the latest.
+        ages = self._times[read] - self._times[writes]
+        return self._one_of(
+            np.where(ages > 0, ages, -8 * ages).argsort()[: self._nearest], len(writes)
+        )
+
+    def _one_of(self, options: Array, count: int) -> tuple[list[int], list[Clause]]:
+        """Choose among some of `count` options, given with the likeliest first."""
+        literals = np.full(count, FALSE)
+        literals[options], clauses = one_of(len(options)).encode(self.circuit)
+        first, *others = literals[options].tolist()
+        self._likely += [first, *(-x for x in others)]
+        return literals.tolist(), clauses
+
+    def _order(self, choice: Term, input_: int) -> Array:
+        """Return literals for the space's variables, of which this order's count."""
+        size = len(self._times)
+        variables = (np.array(self._space.inputs) == input_).nonzero()[0]
+        edges = Relation(self._keys[variables])
+        holds = np.zeros((size, size), np.int32)
+        holds[edges.src, edges.dst] = holds[edges.dst, edges.src] = TRUE
+        forced = Relation(
+            self._statics.table.split(self._statics.value(choice.args[1]))[self._space.number]
+        )
+        is_forced = np.zeros((size, size), np.bool_)
+        is_forced[forced.src, forced.dst] = True
+        a, b = np.triu(holds).nonzero()
+        literals = np.where(is_forced[a, b], TRUE, FALSE)
+        free = ~(is_forced[a, b] | is_forced[b, a])
+        literals[free] = self.circuit.fresh(int(free.sum()))
+        holds[a, b], holds[b, a] = literals, -literals
+        self._orders.append(
+            self._graph(np.append(a, b), np.append(b, a), np.append(literals, -literals))
+        )
+        found = np.zeros(len(self._keys), np.int64)
+        found[variables] = holds[edges.src, edges.dst]
+        return found
+
+    @cached_property
+    def _keys(self) -> Array:
+        return np.array(self._space.keys, np.int64)
+
+    def _graph(self, src: Array, dst: Array, literals: Array) -> Graph:
+        return Graph.of(len(self._times), self._times[src], self._times[dst], literals)
+
+    def graph(self, term: Term) -> Graph:
+        """The operands of a union stay side by side: merging them would take gates and time."""
+        term = self._weakened(term)
+        parts = [self._evaluator.value(x) for x in (term.args if term.op is Op.UNION else [term])]
+        edges = Relation(
+            np.concatenate([x.keys for x in parts]) - (self._start << 32 | self._start)
+        )
+        return self._graph(
+            edges.src, edges.dst, np.concatenate([notes_of(x, self.circuit) for x in parts])
+        )
+
+    def problem(
+        self, queries: Sequence[Query], budget: float, assumed: Array, further: Sequence[Graph] = ()
+    ) -> Problem:
+        """Return, saturated, the queries that fit in `budget` more gates.
+
+        `assumed` has 1, -1 or 0 for each variable of the space. `further` graphs get gates only.
+        """
+        graphs, roots = [], []
+        if self._nearest and self._space.skeleton.constrained:
+            roots.append(-self._values.excluded())
+        self.circuit.budget, self.is_whole = self.circuit.size + budget, False
+        with suppress(TooLargeError):
+            for query in filter(self._is_exact, queries):
+                if query.acyclic and not query.negated:
+                    graphs.append(self.graph(query.term))
+                elif self._nearest or not query.negated:
+                    weaker = query._replace(term=self._weakened(query.term))
+                    roots.append(int(self._evaluator.answer(weaker, self._skeletons)[0]))
+            self.is_whole = True
+        if FALSE in roots:
+            raise ContradictionError
+        self.circuit.budget = float("inf")
+        clauses = [clause for domain in self.domains for clause in domain]
+        # As gates, the clauses that say "one of these" take part in saturation.
+        roots += (self.circuit.any(x) for x in clauses if x and min(x) > 0)
+        required = np.append(np.array(roots, np.int64), (self.array * assumed)[assumed != 0])
+        gates = self.circuit.table(
+            np.concatenate([required, *(x.literals for x in [*graphs, *further])])
+        )
+        start = Saturated(
+            no_values(self.circuit.variables), gates, graphs + self._orders, self.circuit.deadline
+        )
+        return Problem(
+            start.assuming(required), len(graphs), clauses, np.array(self._likely, np.int64)
+        )
+
+    def _weakened(self, term: Term) -> Term:
+        return term if self._nearest else rising_bound(term)
+
+    def events(self, nodes: Sequence[int]) -> list[int]:
+        return self._times.argsort()[list(nodes)].tolist()  # type: ignore[no-any-return]
+
+
+class LongSearch:
+    """Tries each read's likeliest sources first: the gates for all can be far too many."""
+
+    def __init__(
+        self, statics: Evaluator, choices: Sequence[Term], space: Space, deadline: Deadline
+    ) -> None:
+        self._encoding = lru_cache(2)(partial(LongEncoding, statics, choices, space, deadline))
+        self._sources = max(map(len, space.skeleton.sources.values()), default=1)
+        self._pairs = len(space.skeleton.events) ** 2
+        self._nothing = np.zeros(len(space.keys), np.int8)
+        #: The events of a cycle that the latest proposal has, and that no choice of its own avoids.
+        self.cycle: list[int] = []
+
+    def rounds(self, queries: Sequence[Query]) -> Iterator[Array | None]:
+        """Yield the variables' values, for all candidates that pass, and None for idle rounds."""
+        if cyclic := next((x for x in queries if x.acyclic and x.negated), None):
+            others = [x for x in queries if x is not cyclic]
+            try:
+                assumed, self.cycle = self._unavoidable_cycle(others, cyclic.term)
+            except ContradictionError:
+                return
+            except TooLargeError:
+                assumed = self._nothing
+            for found in self._widening(others, assumed):
+                yield found
+                if found is not None:
+                    break
+            self.cycle = []
+        yield from self._widening(queries, self._nothing)
+
+    def _unavoidable_cycle(self, others: Sequence[Query], term: Term) -> tuple[Array, list[int]]:
+        encoding = self._encoding(int(self._sources == 1))
+        budget = self._budget(1)
+        encoding.circuit.budget = encoding.circuit.size + budget
+        graph = encoding.graph(term)
+        problem = encoding.problem(others, budget, self._nothing, [graph])
+        # With writes in their likely order, the cycle goes through the read that contradicts it.
+        forwards = (x.literals[x.src < x.dst] for x in problem.orders)
+        likely = np.concatenate([problem.likely, *forwards])
+        state, nodes = problem.state.unavoidable_cycle(graph, likely)
+        return state.truth[encoding.array] * (np.abs(encoding.array) != TRUE), encoding.events(
+            nodes
+        )
+
+    def _budget(self, nearest: int) -> int:
+        return min(_FEWEST_GATES + self._pairs * nearest, _MOST_GATES)
+
+    def _widening(self, queries: Sequence[Query], assumed: Array) -> Iterator[Array | None]:
+        nearest = 1
+        while nearest < self._sources:
+            yield from islice(self._solutions(queries, nearest, assumed), _ROUNDS_FOR_A_GUESS)
+            if nearest == 1 and self._is_refuted(queries):
+                return
+            nearest *= 2
+        yield from self._solutions(queries, self._sources, assumed)
+
+    def _is_refuted(self, queries: Sequence[Query]) -> bool:
+        """Whether the reads that have one source are enough to break an axiom."""
+        return all(x is None for x in self._solutions(queries, 0, self._nothing))
+
+    def _solutions(
+        self, queries: Sequence[Query], nearest: int, assumed: Array
+    ) -> Iterator[Array | None]:
+        encoding, budget = self._encoding(nearest), self._budget(nearest)
+        while True:
+            try:
+                problem = encoding.problem(queries, budget, assumed)
+            except ContradictionError:
+                return
+            is_whole = encoding.is_whole
+            for found in rounds(problem, encoding.array):
+                yield found
+                if found is not None and not is_whole:
+                    break
+            else:
+                return
+            if budget == _MOST_GATES:
+                raise LimitError(
+                    f"the model's axioms take more than {_MOST_GATES:,} gates on this test"
+                )
+            budget = min(8 * budget, _MOST_GATES)
