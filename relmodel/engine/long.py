@@ -27,6 +27,8 @@ from relmodel.sat.saturation import ContradictionError, Graph, Saturated, no_val
 #: The latter take about a gigabyte.
 _FEWEST_GATES, _MOST_GATES = 20_000, 12_000_000
 _ROUNDS_FOR_A_GUESS = 400
+#: A read takes a later write about as seldom as one that is this many times as far back.
+_LATER = 8
 
 
 def likely_times(skeleton: Skeleton) -> Array:
@@ -63,7 +65,8 @@ class LongEncoding(Encoding):
         self._statics, self._choices, self._nearest = statics, choices, nearest
         self._start = statics.table.starts[space.number]
         self._times = likely_times(space.skeleton)
-        self._likely: list[int] = []
+        #: The likely values of the variables outside orders, with the trust in each.
+        self._likely: dict[int, int] = {}
         self._orders: list[Graph] = []
         super().__init__(statics, choices, space, deadline)
         self.array = np.array(self.literals, np.int64)
@@ -75,7 +78,7 @@ class LongEncoding(Encoding):
         refuse_long_orders(space, (Shape.PARTIAL_ORDER,))
         encoded = [self._source(read, writes) for read, writes in space.skeleton.sources.items()]
         for writes in space.skeleton.finals.values():
-            encoded.append(self._one_of((-self._times[writes]).argsort(), len(writes)))
+            encoded.append(self._one_of(len(self._times) - self._times[writes], len(writes)))
         ordered = {
             input_: self._order(choice, input_)
             for input_, choice in enumerate(self._choices, FIRST_CHOICE)
@@ -91,7 +94,7 @@ class LongEncoding(Encoding):
                 )
             else:
                 encoded.append(part.encode(self.circuit))
-                self._likely += (-x for x in encoded[-1][0] if abs(x) != TRUE)
+                self._likely |= {-x: 0 for x in encoded[-1][0] if abs(x) != TRUE}
         return encoded
 
     def _source(self, read: int, writes: list[int]) -> tuple[list[int], list[Clause]]:
@@ -99,18 +102,15 @@ class LongEncoding(Encoding):
             return [TRUE], []
         if not self._nearest:
             return [FALSE] * len(writes), []
-        # A read seldom takes a later write, and often one that is not the latest.
         ages = self._times[read] - self._times[writes]
-        return self._one_of(
-            np.where(ages > 0, ages, -8 * ages).argsort()[: self._nearest], len(writes)
-        )
+        return self._one_of(np.where(ages > 0, ages, -_LATER * ages), self._nearest)
 
-    def _one_of(self, options: Array, count: int) -> tuple[list[int], list[Clause]]:
-        """Choose among some of `count` options, given with the likeliest first."""
-        literals = np.full(count, FALSE)
+    def _one_of(self, costs: Array, most: int) -> tuple[list[int], list[Clause]]:
+        """Choose among the cheapest few options."""
+        literals, options = np.full(len(costs), FALSE), costs.argsort()[:most]
         literals[options], clauses = one_of(len(options)).encode(self.circuit)
-        first, *others = literals[options].tolist()
-        self._likely += [first, *(-x for x in others)]
+        first, *others = options.tolist()
+        self._likely |= {literals[first]: 0, **{-literals[x]: costs[x] for x in others}}
         return literals.tolist(), clauses
 
     def _order(self, choice: Term, input_: int) -> Array:
@@ -187,9 +187,8 @@ class LongEncoding(Encoding):
         start = Saturated(
             no_values(self.circuit.variables), gates, graphs + self._orders, self.circuit.deadline
         )
-        return Problem(
-            start.assuming(required), len(graphs), clauses, np.array(self._likely, np.int64)
-        )
+        likely, trust = np.array(list(self._likely.items()), np.int64).reshape(-1, 2).T
+        return Problem(start.assuming(required), len(graphs), clauses, likely, trust)
 
     def _weakened(self, term: Term) -> Term:
         return term if self._nearest else rising_bound(term)
@@ -247,11 +246,11 @@ class LongSearch:
 
     def _widening(self, queries: Sequence[Query], assumed: Array) -> Iterator[Array | None]:
         nearest = 1
-        while nearest < self._sources:
+        while nearest * 2 <= self._sources:
             yield from islice(self._solutions(queries, nearest, assumed), _ROUNDS_FOR_A_GUESS)
             if nearest == 1 and self._is_refuted(queries):
                 return
-            nearest *= 2
+            nearest *= 4
         yield from self._solutions(queries, self._sources, assumed)
 
     def _is_refuted(self, queries: Sequence[Query]) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from relmodel.query import graphs
 from relmodel.query.relation import Array, distinct
 from relmodel.sat.circuit import FALSE, TRUE, Circuit, Clause
-from relmodel.sat.saturation import Graph, Saturated, assign, no_values, propagate
+from relmodel.sat.saturation import Graph, Saturated, assign, propagate
 from relmodel.sat.solver import satisfiable
 
 
@@ -27,6 +27,8 @@ class Problem(NamedTuple):
     clauses: list[Clause]
     #: A likely value for each variable that is neither a gate nor in an order.
     likely: Array
+    #: How far each of those is to be trusted, in steps from node to node.
+    trust: Array
 
     @property
     def orders(self) -> Sequence[Graph]:
@@ -43,7 +45,7 @@ def rounds(problem: Problem, literals: Array) -> Iterator[Array | None]:
     state = problem.state
     with Minisat22() as solver:
         search = _Search(problem, solver)
-        while satisfiable(solver, [], state.deadline):
+        while search.solve():
             truth = search.completed_model()
             lemmas = search.lemmas(truth)
             if lemmas:
@@ -53,7 +55,7 @@ def rounds(problem: Problem, literals: Array) -> Iterator[Array | None]:
                 lemmas = [
                     distinct((-literals * truth[literals])[state.truth[literals] == 0]).tolist()
                 ]
-            search.add(lemmas, truth)
+            search.add(lemmas)
 
 
 class _Search:
@@ -73,13 +75,16 @@ class _Search:
         self._numbers = {TRUE: 1}
         self._sent: set[int] = set()
         self._order = list(range(len(problem.state.graphs[0].sure))) if problem.state.graphs else []
-        truth = no_values(self._count)
-        assign(truth, problem.likely)
+        self._trust = np.zeros(len(self._fixed), np.int32)
+        for graph in problem.orders:
+            self._trust[graph.literals] = np.maximum(graph.dst - graph.src, 0)
+        self._trust[problem.likely] = problem.trust
+        self._trust[~self._is_open] = 0
         flat = iter(
             self._folded(np.fromiter(chain.from_iterable(problem.clauses), np.int64)).tolist()
         )
         clauses = (list(islice(flat, len(clause))) for clause in problem.clauses)
-        self._send([[TRUE], *(x for x in clauses if TRUE not in x)], truth)
+        self._send([[TRUE], *(x for x in clauses if TRUE not in x)])
 
     def _folded(self, literals: Array) -> Array:
         values = self._fixed[literals]
@@ -88,23 +93,35 @@ class _Search:
     def _known(self) -> Array:
         return np.fromiter(self._numbers, np.int64)
 
-    def add(self, lemmas: list[Clause], truth: Array) -> None:
+    def add(self, lemmas: list[Clause]) -> None:
         roots = {literal for lemma in lemmas for literal in lemma}
-        self._send([*lemmas, *self._circuit.clauses(roots, self._sent)], truth)
+        self._send([*lemmas, *self._circuit.clauses(roots, self._sent)])
 
-    def _send(self, clauses: Sequence[Clause], truth: Array) -> None:
-        """Add clauses, and have the next model keep close to these values."""
+    def _send(self, clauses: Sequence[Clause]) -> None:
         numbers = self._numbers
         for clause in clauses:
             own = [
                 numbers.setdefault(abs(x), len(numbers) + 1) * (1 if x > 0 else -1) for x in clause
             ]
             self._solver.add_clause(own or [FALSE])
+
+    def solve(self) -> bool:
+        """Assume the likely values, and give up the least trusted of each set that cannot hold.
+
+        A solver left to itself mends a cycle by changes far away, which make several new ones.
+        """
         known = self._known()
-        values = np.where(known <= self._count, truth[np.minimum(known, self._count)], 0)
-        self._solver.set_phases(
-            (np.arange(1, len(known) + 1) * np.where(values > 0, 1, -1)).tolist()
-        )
+        own = (known <= self._count).nonzero()[0]
+        literals, own = np.append(known[own], -known[own]), np.append(own + 1, -own - 1)
+        trust = self._trust[literals]
+        rows = (-trust).argsort(kind="stable")[: np.count_nonzero(trust)]
+        assumed = dict(zip(own[rows].tolist(), literals[rows].tolist(), strict=True))
+        while not satisfiable(self._solver, list(assumed), self._problem.state.deadline):
+            if not (core := self._solver.get_core()):
+                return False
+            weakest = min(core, key=lambda x: self._trust[assumed[x]])
+            self._trust[assumed.pop(weakest)] = 0
+        return True
 
     def completed_model(self) -> Array:
         problem, truth = self._problem, self._fixed.copy()
