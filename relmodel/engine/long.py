@@ -12,6 +12,7 @@ import numpy as np
 from relmodel.algebra.bounds import rising_bound
 from relmodel.algebra.plan import Query
 from relmodel.algebra.terms import Op, Shape, Term
+from relmodel.base import limits
 from relmodel.base.errors import LimitError
 from relmodel.base.limits import Deadline
 from relmodel.engine.encoding import Encoding
@@ -24,9 +25,11 @@ from relmodel.sat.domains import one_of
 from relmodel.sat.lazy import Problem, rounds
 from relmodel.sat.saturation import ContradictionError, Graph, Saturated, no_values
 
-#: The latter take about a gigabyte.
-_FEWEST_GATES, _MOST_GATES = 20_000, 12_000_000
+_FEWEST_GATES = 20_000
+_BYTES_PER_GATE = 160
 _ROUNDS_FOR_A_GUESS = 400
+#: Past this, it is not worth encoding every source of a read only to find a better example.
+_FEW_SOURCES = 32
 #: A read takes a later write about as seldom as one that is this many times as far back.
 _LATER = 8
 
@@ -48,7 +51,7 @@ def likely_times(skeleton: Skeleton) -> Array:
         np.linspace(0, 1, len(x)) if in_turn else np.maximum.accumulate([0, *x])[1:] for x in times
     ]
     initial = np.full(skeleton.starts[0], -1)
-    return np.concatenate([initial, *each]).argsort(kind="stable").argsort()
+    return np.concatenate([initial, *each]).argsort(kind="stable").argsort().astype(np.int16)
 
 
 class LongEncoding(Encoding):
@@ -102,7 +105,7 @@ class LongEncoding(Encoding):
             return [TRUE], []
         if not self._nearest:
             return [FALSE] * len(writes), []
-        ages = self._times[read] - self._times[writes]
+        ages = (self._times[read] - self._times[writes]).astype(np.int64)
         return self._one_of(np.where(ages > 0, ages, -_LATER * ages), self._nearest)
 
     def _one_of(self, costs: Array, most: int) -> tuple[list[int], list[Clause]]:
@@ -142,7 +145,9 @@ class LongEncoding(Encoding):
         return np.array(self._space.keys, np.int64)
 
     def _graph(self, src: Array, dst: Array, literals: Array) -> Graph:
-        return Graph.of(len(self._times), self._times[src], self._times[dst], literals)
+        return Graph.of(
+            len(self._times), self._times[src], self._times[dst], literals.astype(np.int32)
+        )
 
     def graph(self, term: Term) -> Graph:
         """The operands of a union stay side by side: merging them would take gates and time."""
@@ -206,6 +211,7 @@ class LongSearch:
         self._encoding = lru_cache(2)(partial(LongEncoding, statics, choices, space, deadline))
         self._sources = max(map(len, space.skeleton.sources.values()), default=1)
         self._pairs = len(space.skeleton.events) ** 2
+        self._most_gates = limits.budget().memory // _BYTES_PER_GATE
         self._nothing = np.zeros(len(space.keys), np.int8)
         #: The events of a cycle that the latest proposal has, and that no choice of its own avoids.
         self.cycle: list[int] = []
@@ -214,12 +220,17 @@ class LongSearch:
         """Yield the variables' values, for all candidates that pass, and None for idle rounds."""
         if cyclic := next((x for x in queries if x.acyclic and x.negated), None):
             others = [x for x in queries if x is not cyclic]
+            assumed = self._nothing
             try:
-                assumed, self.cycle = self._unavoidable_cycle(others, cyclic.term)
+                with suppress(TooLargeError):
+                    if self._sources > 1:
+                        assumed, self.cycle = self._unavoidable_cycle(others, cyclic.term, 0)
+                    if not self.cycle and self._sources <= _FEW_SOURCES:
+                        assumed, self.cycle = self._unavoidable_cycle(
+                            others, cyclic.term, self._sources
+                        )
             except ContradictionError:
                 return
-            except TooLargeError:
-                assumed = self._nothing
             for found in self._widening(others, assumed):
                 yield found
                 if found is not None:
@@ -227,9 +238,10 @@ class LongSearch:
             self.cycle = []
         yield from self._widening(queries, self._nothing)
 
-    def _unavoidable_cycle(self, others: Sequence[Query], term: Term) -> tuple[Array, list[int]]:
-        encoding = self._encoding(int(self._sources == 1))
-        budget = self._budget(1)
+    def _unavoidable_cycle(
+        self, others: Sequence[Query], term: Term, nearest: int
+    ) -> tuple[Array, list[int]]:
+        encoding, budget = self._encoding(nearest), self._budget(nearest)
         encoding.circuit.budget = encoding.circuit.size + budget
         graph = encoding.graph(term)
         problem = encoding.problem(others, budget, self._nothing, [graph])
@@ -242,7 +254,7 @@ class LongSearch:
         )
 
     def _budget(self, nearest: int) -> int:
-        return min(_FEWEST_GATES + self._pairs * nearest, _MOST_GATES)
+        return min(_FEWEST_GATES + self._pairs * max(nearest, 1), self._most_gates)
 
     def _widening(self, queries: Sequence[Query], assumed: Array) -> Iterator[Array | None]:
         nearest = 1
@@ -273,8 +285,8 @@ class LongSearch:
                     break
             else:
                 return
-            if budget == _MOST_GATES:
+            if budget == self._most_gates:
                 raise LimitError(
-                    f"the model's axioms take more than {_MOST_GATES:,} gates on this test"
+                    f"the axioms take more than {self._most_gates:,} gates: past the memory limit"
                 )
-            budget = min(8 * budget, _MOST_GATES)
+            budget = min(8 * budget, self._most_gates)

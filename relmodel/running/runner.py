@@ -106,6 +106,8 @@ def run(items: Iterable[Item], task: Task) -> Generator[Row, None, None]:
     settings = task.settings
     jobs = settings.jobs or cores()
     backlog = _Backlog(items, _LARGEST_UNIT * (1 if jobs == 1 else 2 * jobs))
+    if not settings.jobs and len(backlog.known) == 1 and _is_one_search(backlog.known[0]):
+        jobs = 1
     if settings.scheduler is None and (jobs == 1 or not settings.jobs):
         yield from _run_here(backlog, task, may_leave=jobs > 1)
     if backlog.known:
@@ -119,6 +121,12 @@ def _start_workers(count: int, scheduler: str | None) -> Workers:
     from relmodel.running.cluster import Cluster
 
     return Cluster(scheduler)
+
+
+def _is_one_search(item: Item) -> bool:
+    """Whether a test is a search for one witness, which more processes would not speed up."""
+    found = formats.peek(item) if isinstance(item, Source) else getattr(item, "architecture", None)
+    return found is not None and found.verdict_only
 
 
 def _impatient(task: Task) -> Task:

@@ -37,6 +37,7 @@ class Circuit:
         self._blocks: list[Array] = []
         self._rows: list[tuple[int, int, int]] = []
         self._conjunctions: dict[tuple[int, int], int] = {}
+        self._indexed: tuple[tuple[int, int], tuple[Array, Array, Array]] | None = None
 
     @classmethod
     def of(cls, table: Array, variables: int) -> Circuit:
@@ -189,18 +190,26 @@ class Circuit:
                 self._define(notes_of(value, self), defined, self.true(len(value)))
         return values
 
+    def _index(self) -> tuple[Array, Array, Array]:
+        """Return all rows by gate, with each variable's first row and number of rows."""
+        state = len(self._blocks), len(self._rows)
+        if self._indexed is None or self._indexed[0] != state:
+            table = np.concatenate([*self._blocks, np.array(self._rows, np.int64).reshape(-1, 3)])
+            table = table[table[:, 0].argsort(kind="stable")]
+            # The last entry stands for the variables that come later.
+            counts = np.bincount(table[:, 0], minlength=self.variables + 2)
+            self._indexed = state, (table, counts.cumsum() - counts, counts)
+        return self._indexed[1]
+
     def _needed(self, frontier: Array, earlier: list[int]) -> tuple[Array, Array]:
         """Return all rows by gate, and mark the literals that some rest on, short of `earlier`."""
-        table = np.concatenate([*self._blocks, np.array(self._rows, np.int64).reshape(-1, 3)])
-        table = table[table[:, 0].argsort(kind="stable")]
-        counts = np.bincount(table[:, 0], minlength=self.variables + 1)
-        firsts = counts.cumsum() - counts
+        table, firsts, counts = self._index()
         # Negative literals index from the end.
         needed = np.zeros(2 * self.variables + 1, np.bool_)
         needed[earlier] = True
         while len(frontier := frontier[~needed[frontier]]):
             needed[frontier] = True
-            frontier = distinct(frontier[counts[np.abs(frontier)] > 0])
+            frontier = distinct(frontier[counts.take(np.abs(frontier), mode="clip") > 0])
             gates = np.abs(frontier)
             signs = np.sign(frontier).repeat(counts[gates])
             frontier = (table[ranges(firsts[gates], counts[gates]), 1:] * signs[:, None]).ravel()

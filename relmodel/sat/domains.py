@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property, lru_cache
-from itertools import combinations, permutations
+from itertools import combinations, pairwise, permutations
 from math import factorial
 
 import numpy as np
@@ -16,6 +16,7 @@ from relmodel.sat.solver import solutions
 
 Edge = tuple[int, int]
 _MOST_PREFIXES = 2_000
+_FEW_OPTIONS = 32
 
 
 class Domain:
@@ -31,7 +32,7 @@ class Domain:
         circuit.deadline.check()
         if self.shape is Shape.OPTION:
             options = circuit.fresh(len(self.edges)).tolist() if len(self.edges) > 1 else [TRUE]
-            return options, [options, *([-a, -b] for a, b in combinations(options, 2))]
+            return options, [options, *_at_most_one(options, circuit)]
         holds: dict[Edge, int] = {}
         ordered = self.shape is Shape.ORDER
         pairs = combinations(range(self.nodes), 2) if ordered else self.edges
@@ -94,6 +95,18 @@ class Domain:
         literals, clauses = self.encode(Circuit(deadline))
         none = np.empty((len(literals), 0), np.bool_)
         return np.hstack([none, *solutions(clauses, literals, deadline)])
+
+
+def _at_most_one(options: list[int], circuit: Circuit) -> list[Clause]:
+    if len(options) <= _FEW_OPTIONS:
+        return [[-a, -b] for a, b in combinations(options, 2)]
+    # A further variable for each option says that it, or an earlier one, is taken.
+    taken = circuit.fresh(len(options)).tolist()
+    return [
+        *([-option, so_far] for option, so_far in zip(options, taken, strict=True)),
+        *([-before, after] for before, after in pairwise(taken)),
+        *([-before, -option] for before, option in zip(taken, options[1:], strict=False)),
+    ]
 
 
 class LongOrder(Domain):

@@ -111,7 +111,10 @@ class Graph(NamedTuple):
         cycles = _short_cycles(holding, self.closed, self.with_sure(holding))
         if not cycles:
             return []
-        keys, wanted = self.src << 32 | self.dst, [a << 32 | b for x in cycles for a, b in x]
+        keys, wanted = (
+            self.src.astype(np.int64) << 32 | self.dst,
+            [a << 32 | b for x in cycles for a, b in x],
+        )
         rows = np.isin(keys, wanted) & (truth[self.literals] > 0)
         literal = dict(zip(keys[rows].tolist(), self.literals[rows].tolist(), strict=True))
         return [[literal[a << 32 | b] for a, b in cycle] for cycle in cycles]

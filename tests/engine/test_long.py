@@ -10,6 +10,7 @@ import relmodel
 from relmodel.engine import long, space, strategy, witnesses
 from relmodel.query import graphs, words
 from relmodel.query.relation import Relation
+from relmodel.sat import domains
 from tests import families, naive, random_inputs
 from tests.engine.test_properties import case, found
 
@@ -21,6 +22,7 @@ def always_long(monkeypatch):
     monkeypatch.setattr(witnesses, "_LAZY_ROUNDS", float("inf"))
     monkeypatch.setattr(space, "_SHORT_ORDER", 0)
     monkeypatch.setattr(space, "_MOST_CACHED", 0)
+    monkeypatch.setattr(domains, "_FEW_OPTIONS", 1)
     monkeypatch.setattr(words, "_LONG", 0)
     monkeypatch.setattr(words, "_MOST_PASSES", 1)
 
@@ -46,6 +48,30 @@ def test_recorded_runs(seed):
         states, flags = naive.outcome(test, model)
         outcome = relmodel.check(test, model)
         assert (outcome.verdict.holds, outcome.flags) == (bool(states), flags)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_longer_runs_against_the_full_encoding(seed, monkeypatch):
+    """These take many rounds, and are too long for the naive evaluator."""
+    rows = families.buffered_run(40, 4, 3, values=2 + seed % 5, seed=seed).splitlines()[:-4]
+    run = relmodel.text("\n".join(rows[:1] + sorted(rows[1:], key=lambda x: x[0])), "run.csv")
+    expected = [relmodel.check(run, model).observation for model in ("sc", "tso")]
+    monkeypatch.setattr(witnesses, "_LONG", 0)
+    monkeypatch.setattr(witnesses, "_LAZY_ROUNDS", float("inf"))
+    assert [relmodel.check(run, model).observation for model in ("sc", "tso")] == expected
+    assert expected[1] == "Always"
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_axiom_blamed_is_the_first_that_none_passes(seed, monkeypatch):
+    (test,) = relmodel.load_tests(relmodel.text(random_inputs.recorded(seed, 8), "run.csv"))
+    coherent, sequential = (
+        naive.outcome(test, relmodel.load_model(x))[0] for x in ("coherence", "sc")
+    )
+    monkeypatch.setattr(strategy, "SMALL", 0)
+    monkeypatch.setattr(witnesses, "_LONG", 0)
+    expected = [] if sequential else ["sc"] if coherent else ["coherence"]
+    assert relmodel.explain(test, "sc").axioms == expected
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -88,7 +114,7 @@ def test_the_time_limit():
 
 
 def test_too_many_gates(monkeypatch):
-    monkeypatch.setattr(long, "_MOST_GATES", 0)
+    monkeypatch.setattr(long, "_BYTES_PER_GATE", 2**40)
     run = relmodel.text(families.buffered_run(300), "run.csv")
     model = relmodel.text('include "cos.cat"\nempty co ; co ; po')
     with pytest.raises(relmodel.LimitError, match="gates"):
