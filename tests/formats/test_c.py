@@ -217,3 +217,20 @@ def test_a_consume_fence_acquires(order, races):
           if (seen) r = *x;
         }}"""
     assert api.check(loading.text(text)).undefined == races
+
+
+@pytest.mark.parametrize("model", ["sc", "coherence", "rc11"])
+def test_two_updates_in_one_statement_are_two(model):
+    add = "atomic_fetch_add_explicit(x, 1, memory_order_relaxed)"
+    test = f"C t\n{{}}\nP0(atomic_int *x) {{ int r = {add} + {add}; }}\nexists (0:r=1 /\\ x=2)"
+    assert api.check(loading.text(test), model).observation == "Always"
+
+
+@pytest.mark.parametrize("other", ["add_return(1, x)", "cmpxchg(x, 7, 8)", "xchg(x, 2)"])
+def test_rmw_joins_the_halves_of_one_update_only(run, other):
+    checks = """
+        flag ~empty rmw \\ po as crossed
+        flag ~empty (W & RMW) \\ range(rmw) as unpaired
+    """
+    outcome = run(f"r = xchg(x, 1) + {other};", final="exists (x=1)", checks=checks)
+    assert outcome.states and not outcome.flags

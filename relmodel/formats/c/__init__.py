@@ -15,7 +15,7 @@ from relmodel.formats.c.kernel import Kernel, lock_event
 from relmodel.formats.c.macros import read_macros
 from relmodel.formats.c.reader import read_outline, read_test
 from relmodel.formats.c.types import Arithmetic
-from relmodel.program.architecture import Architecture, event_set
+from relmodel.program.architecture import Architecture, event_set, relation
 from relmodel.program.litmus import Test
 
 ARCHITECTURE = Architecture(
@@ -26,6 +26,10 @@ ARCHITECTURE = Architecture(
         **ORDER_NAMES,
         "RMW": event_set("the accesses of atomic updates, and of the kernel's failed ones"),
         "X": event_set("another name for RMW", "RMW"),
+        "same-update": relation(
+            "from an update's read to its write, which in C11 is the same event",
+            "[RMW] ; iico_ctrl? ; [RMW]",
+        ),
         "NA": event_set("all events but those in A", "~A"),
         "annot": event_set("events with a bell annotation"),
         "LK": event_set("events that take a lock: LS, LKR and LKW"),
