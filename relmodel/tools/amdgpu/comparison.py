@@ -16,7 +16,7 @@ from relmodel.formats.gpu.gcn import reader as gcn
 from relmodel.formats.gpu.gcn.assembly import Listing
 from relmodel.formats.ssa.llvm import reader as llvm
 from relmodel.formats.ssa.llvm.module import Module
-from relmodel.program.expressions import Free
+from relmodel.program.expressions import Free, Value
 from relmodel.program.litmus import Test
 from relmodel.running.api import check_all
 from relmodel.running.loading import listed, load_model
@@ -66,6 +66,7 @@ class Comparer:
             if variant not in VARIANTS:
                 hint = suggestion(variant, VARIANTS) or f"; there are {' and '.join(VARIANTS)}"
                 raise InputError(f"unknown variant '{variant}'{hint}")
+        # States are compared, so witnesses alone would hide violations.
         self.settings = replace(settings or Settings(), verdict_only=False)
         self._target = load_model(gcn.ARCHITECTURE.default_model)
 
@@ -141,7 +142,13 @@ def _outcome(result: Result) -> Outcome:
 
 
 def _permits(source: Outcome, state: State) -> bool:
-    return state in source.states or any(
-        all(a == b or isinstance(a, Free) for a, b in zip(other, state, strict=True))
-        for other in source.states
+    return state in source.states or any(_is_instance(state, x) for x in source.states)
+
+
+def _is_instance(state: State, pattern: State) -> bool:
+    """A free value stands for any, but for the same one wherever it appears."""
+    chosen: dict[Free, Value] = {}
+    return all(
+        value == (chosen.setdefault(wanted, value) if isinstance(wanted, Free) else wanted)
+        for wanted, value in zip(pattern, state, strict=True)
     )

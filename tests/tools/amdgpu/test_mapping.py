@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from relmodel import InputError, UnsupportedError, text
+from relmodel import InputError, Settings, UnsupportedError, text
 from relmodel.base import files
 from relmodel.cli import main
 from relmodel.tools.amdgpu.mapping import check_mapping
@@ -227,3 +227,21 @@ def test_updates_compute_the_same_at_both_levels(mcpu, pointer):
     report = check_mapping(test, mcpu, llc=LLC)
     assert list(report.target.states) == [(6, 8, 12, 12, -6, -9, -2, 18, -6, 12, -6, -10)]
     assert report.status == 0
+
+
+def test_copies_of_a_free_value_permit_only_equal_values():
+    """The source's load buffering gives r0 = r1 = S1, which is no excuse for r0=1 and r1=0."""
+    relaxed = "<agent> monotonic"
+    test = module(
+        STALE,
+        f"%a = load atomic i32, G %x {relaxed}; store atomic i32 %a, G %y {relaxed}",
+        f"%a = load atomic i32, G %y {relaxed}; store atomic i32 %a, G %x {relaxed}; "
+        "store i32 %a, G %r0; store i32 %a, G %r1",
+    )
+    report = check_mapping(test, "gfx803", asm=listing(f"{FLAG} glc; {WAIT}"))
+    assert (1, 0) in [x.state for x in report.violations]
+
+
+def test_all_states_are_compared_even_if_only_a_verdict_is_asked_for():
+    report = given(f"{FLAG} glc; {WAIT}", settings=Settings(verdict_only=True))
+    assert report.source.exhaustive and report.target.exhaustive and len(report.violations) == 1
