@@ -47,8 +47,12 @@ class UnboundNameError(InputError):
         super().__init__(f"unbound name '{variable.name}'", variable.span)
         self.name, self._known = variable.name, known
 
+    @property
+    def needs_cos(self) -> bool:
+        return self.name in _FROM_COS
+
     def explained(self) -> InputError:
-        if self.name in _FROM_COS:
+        if self.needs_cos:
             return InputError(f'{self.message}; include "cos.cat" to define it', self.span)
         return InputError(self.message + suggestion(self.name, self._known), self.span)
 

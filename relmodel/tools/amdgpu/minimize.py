@@ -8,11 +8,10 @@ from enum import StrEnum
 from itertools import count
 from typing import NamedTuple
 
-from relmodel.base.errors import RelmodelError
+from relmodel.base.errors import UnsupportedError
 from relmodel.formats.gpu.gcn.assembly import Listing, statement
 from relmodel.formats.gpu.gcn.counters import Counter, wait_counts, wait_text
 from relmodel.formats.gpu.gcn.effects import INVALIDATIONS
-from relmodel.formats.gpu.gcn.waves import is_hazard
 from relmodel.tools.amdgpu.comparison import (
     VARIANT_SETS,
     Comparer,
@@ -100,7 +99,8 @@ def _without(listing: Listing, part: _Part) -> Listing:
 def _try(comparer: Comparer, trials: Mapping[int, Subject]) -> dict[int, tuple[Comparison, bool]]:
     """Also return whether a register is touched too early, which must not hide what is ordered."""
     results = dict(zip(trials, comparer.compare(list(trials.values())), strict=True))
-    hazards = [i for i, x in results.items() if isinstance(x, RelmodelError) and is_hazard(x)]
+    # A repair mends nothing else, so any other refusal comes again.
+    hazards = [i for i, x in results.items() if isinstance(x, UnsupportedError)]
     results |= zip(hazards, comparer.compare([trials[i] for i in hazards], True), strict=True)
     return {i: (succeeded(result), i in hazards) for i, result in results.items()}
 

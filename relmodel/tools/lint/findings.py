@@ -18,7 +18,7 @@ from relmodel.base.files import PathLike
 from relmodel.base.limits import Deadline, deep_recursion
 from relmodel.base.source import Source, Span
 from relmodel.cat import syntax
-from relmodel.cat.evaluator import UnboundNameError
+from relmodel.cat.evaluator import ReplacementError, UnboundNameError
 from relmodel.cat.parser import parse
 from relmodel.cat.unfold import Request
 from relmodel.engine.model import Model, all_nodes, misspelt_option
@@ -155,7 +155,8 @@ def _nearest(requests: Mapping[Architecture, Request]) -> Architecture:
 
 def _error(error: RelmodelError, main: Source) -> Diagnostic:
     code = "unsupported" if isinstance(error, UnsupportedError) else "invalid"
-    code = "unbound" if error.message.startswith("unbound name") else code
+    code = "unbound" if isinstance(error, UnboundNameError | ReplacementError) else code
+    error = error.explained() if isinstance(error, UnboundNameError) else error
     return Diagnostic("error", code, error.message, error.span or main.at(0))
 
 
@@ -290,9 +291,10 @@ class _Review:
             yield Diagnostic("warning", "repeated", message, here)
 
     def _coherence(self) -> Iterator[Diagnostic]:
-        plan, mistakes = self._given.plan, self._given.mistakes()
+        errors = (x.error for x in self._given.mistakes())
+        lacks_cos = any(isinstance(x, UnboundNameError) and x.needs_cos for x in errors)
         axioms = [x for x in self._written_checks() if x.role is Role.AXIOM]
-        may_be_co = bool(plan.choices) or any("cos.cat" in x.error.message for x in mistakes)
+        may_be_co = bool(self._given.plan.choices) or lacks_cos
         checks = (x for trial in self._trials.values() for x in trial.plan.checks)
         if self._given.interrupted or constrains_coherence(checks, unknown_may_be_co=may_be_co):
             return

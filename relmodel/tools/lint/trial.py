@@ -93,10 +93,8 @@ class Trial(TimedUnfolder):
     def _note(self, error: RelmodelError, excuse: str = "") -> None:
         # The time limit is the one error not to go on past.
         self._deadline.check()
-        if isinstance(error, UnboundNameError):
-            if self.incomplete:
-                return
-            error = error.explained()
+        if isinstance(error, UnboundNameError) and self.incomplete:
+            return
         if not isinstance(error, FollowOnError):
             self._met.append(Mistake(error, self._owners, excuse))
 

@@ -33,7 +33,6 @@ __all__ = ["Access", "Dispatch", "Race", "RaceReport", "find_races"]
 MOST_RACES = 100_000
 MOST_COMPARISONS = 5_000_000
 MOST_BARRIERS_BETWEEN = 256
-_FLAG = "data-race"
 
 _Situation = tuple[Actor, ...]
 
@@ -109,8 +108,9 @@ def _racy(situations: Sequence[_Situation], span: Span) -> Iterator[_Situation]:
         for failure in results.failures:
             budget().check()  # Its message has the limit that the user gave.
             raise failure.error
-        outcomes = zip(batch, results.outcomes, strict=True)
-        yield from (situation for situation, outcome in outcomes if _FLAG in outcome.flags)
+        for situation, test, outcome in zip(batch, tests, results.outcomes, strict=True):
+            if outcome.flags & test.architecture.race_flags:
+                yield situation
 
 
 def _pairs(conflicts: _Conflicts, racy: set[_Situation]) -> Iterator[Race]:

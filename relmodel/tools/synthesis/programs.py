@@ -13,6 +13,7 @@ from itertools import combinations, pairwise, permutations, product
 from relmodel.algebra import terms
 from relmodel.algebra.terms import Kind, Op, Term
 from relmodel.base.errors import UnsupportedError
+from relmodel.query.base import BASE_RELATIONS, Base
 from relmodel.sat.circuit import FALSE, TRUE, Clause
 from relmodel.tools.synthesis.formula import Edges, Gates, Symbols
 from relmodel.tools.synthesis.vocabulary import Part, Vocabulary
@@ -40,6 +41,7 @@ class Programs:
             (i, j): gates.every(-x for x in self._starts[min(i, j) + 1 : max(i, j) + 1])
             for i, j in product(slots, slots)
         }
+        self._instance = self._same_instance()
         self._location = self._equivalence(self._where(lambda part: part.located))
         self._groups = {x: self._equivalence([TRUE] * size) for x in vocabulary.writer.levels}
         self._shape_threads()
@@ -112,7 +114,7 @@ class Programs:
 
     def _reads_from(self) -> Pairs:
         size, same, rf = self._size, self._location, {}
-        writes, instance = self._where(lambda part: part.writes), self._same_instance()
+        writes, instance = self._where(lambda part: part.writes), self._instance
         for j, reads in enumerate(self._where(lambda part: part.reads)):
             for i in self._slots:
                 rf[i, size + j] = self._new(
@@ -161,31 +163,45 @@ class Programs:
         return self.symbols.leaf(Kind.RELATION, edges)
 
     def _edges(self, name: str) -> Edges:
-        """Return a base relation, as `EventTable` defines it, but for events that do not exist."""
+        """Return a base relation, also between events that do not exist."""
         size, events = self._size, self.symbols.events
-        pairs, same = list(product(events, events)), self._location
-        match name:
-            case "loc":
-                return {(a, b): same[a % size, b % size] for a, b in pairs}
-            case "same-low-order-bits":
-                located = [same[a % size, a % size] for a in events]
-                return {(a, b): self._gates.and_(located[a], located[b]) for a, b in pairs}
-            case "numbered-before":
-                return {(a, b): TRUE for a, b in pairs if a < b}
-            case "ext":
-                together = {(a, b): self._thread.get((a - size, b - size), FALSE) for a, b in pairs}
-                return {pair: -x for pair, x in together.items() if max(pair) >= size}
+        if base := BASE_RELATIONS.get(name):
+            pairs = product(events, events)
+            return {pair: self._gates.every(self._tests(base, *pair)) for pair in pairs}
         return {(size + i, size + j): x for (i, j), x in self._between_slots(name).items()}
+
+    def _tests(self, base: Base, a: int, b: int) -> Iterator[int]:
+        yield from (self._same(column, a, b) for column in base.same)
+        if base.rising:
+            # No column that a relation orders by falls from one event to the next.
+            yield -self._same(base.rising, a, b) if a < b else FALSE
+        if base.different:
+            yield self._gates.or_(
+                self._same(base.different, a, a), self._same(base.different, b, b)
+            )
+            yield -self._same(base.different, a, b)
+
+    def _same(self, column: str, a: int, b: int) -> int:
+        """Whether two events both have a value in a column of `EventTable`, and the same one."""
+        size, location = self._size, self._location
+        i, j, slots = a % size, b % size, (a - size, b - size)
+        match column:
+            case "skeleton":
+                return TRUE
+            case "event":
+                return TRUE if a == b else FALSE
+            case "thread":
+                return self._thread.get(slots, FALSE)
+            case "step":
+                return self._instance.get(slots, FALSE)
+            case "location":
+                return location[i, j]
+            case "offset":
+                return self._gates.and_(location[i, i], location[j, j])
+        raise UnsupportedError(f"distinguish cannot search with a model that compares {column}")
 
     def _between_slots(self, name: str) -> Pairs:
         gates, vocabulary = self._gates, self._vocabulary
-        if name == "int":
-            return self._thread
-        if name == "same-instance":
-            return self._same_instance()
-        if name == "po":
-            instance, forward = self._same_instance(), combinations(self._slots, 2)
-            return {pair: gates.and_(self._thread[pair], -instance[pair]) for pair in forward}
         if name in vocabulary.scopes:
             level = vocabulary.scopes[name]
             return self._groups[level] if level else dict.fromkeys(self._thread, TRUE)

@@ -42,7 +42,6 @@ from relmodel.program.instructions import (
 
 _STATE, _BEFORE = Reg("%outstanding"), Reg("%before")
 _END = "%end"
-_HAZARD = "a wait is missing"
 _MOST_CASES = 20_000
 _MOST_INSTANCES = 8
 _CONDITIONS = {
@@ -58,11 +57,6 @@ class Wave(NamedTuple):
     code: tuple[Instruction, ...]
     #: For each instruction, its statement in the listing.
     statements: tuple[int, ...]
-
-
-def is_hazard(error: RelmodelError) -> bool:
-    """Whether a test was refused because a register is touched too early."""
-    return error.message.startswith(_HAZARD)
 
 
 def lower_wave(listing: Listing, entry: int, layout: Layout, repair: bool = False) -> Wave:
@@ -151,8 +145,8 @@ class _Lowering:
                 counts = {pending.request.counter: pending.younger}
                 if not self._repair:
                     holder = listing.statements[pending.statement].text
-                    advice = f"{wait_text(counts)} would do"
-                    yield Refuse(f"{_HAZARD}: '{holder}' still holds {min(touched)}; {advice}")
+                    fault = f"'{holder}' still holds {min(touched)}"
+                    yield Refuse(f"a wait is missing: {fault}; {wait_text(counts)} would do")
                     return
                 yield from self._wait(ready, ready := wait(ready, counts))
         after = advance(ready, done, index, instance, listing.target.generation)
