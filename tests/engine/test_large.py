@@ -64,3 +64,17 @@ def test_an_order_too_long_to_encode_is_refused():
 def test_the_memory_limit_is_reported():
     with pytest.raises(LimitError, match="memory"):
         check(text(families.store_ring(14)), settings=Settings(memory=2**20))
+
+
+def test_the_time_limit_holds_on_one_long_thread():
+    code = ["MOV [x],$1", *["MFENCE"] * 5000, "MOV EAX,[x]"]
+    test = families.columns("X86 long", "", [code], "exists (0:EAX=0)")
+    with pytest.raises(LimitError, match="time limit"):
+        check(text(test), settings=Settings(timeout=0.01))
+
+
+def test_the_memory_limit_holds_on_many_paths():
+    body = "if (atomic_load(x)) atomic_store(y, 1);\n" * 16
+    threads = f"P0(int *x, int *y) {{ {body} }}\nP1(int *x) {{ atomic_store(x, 1); }}"
+    with pytest.raises(LimitError, match="memory limit"):
+        check(text(f"C paths\n{{}}\n{threads}\nexists (y=1)"), settings=Settings(memory=2**25))

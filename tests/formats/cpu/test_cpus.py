@@ -91,6 +91,14 @@ def test_bpf_access_is_cut_to_its_variable(cli):
     assert "Observation t Always" in cli("-", stdin=test.text).out
 
 
+@pytest.mark.parametrize("verdict_only", [False, True])
+def test_bpf_that_loses_every_execution_to_a_stray_read_is_an_error(verdict_only):
+    test = litmus("BPF", "r2 = 1;r1 = *(u32 *)(r8 + 4)", "exists (0:r1=0)", "int x=1;")
+    with pytest.raises(InputError, match="outside") as caught:
+        relmodel.check(test, settings=relmodel.Settings(verdict_only=verdict_only))
+    assert caught.value.span.line == 5
+
+
 def test_armv7_says_that_it_ignores_acquire(cli):
     out = cli("-", stdin=litmus("ARM", "LDA R1,[R8]", "exists (x=0)").text).out
     assert "Flag acquire-release-ignored" in out

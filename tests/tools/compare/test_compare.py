@@ -156,3 +156,11 @@ def test_an_input_is_not_overwritten(cli, here):
         before = (here / output).read_text()
         assert cli("compare", "x86", "--expect", "kinds.txt", "--csv", output).status == 2
         assert (here / output).read_text() == before
+
+
+@pytest.mark.parametrize("lax", ['include "cos.cat"', ""])
+@pytest.mark.parametrize(("skip", "axiom"), [([], "ConsCo"), (["ConsCo"], "with-co")])
+def test_an_axiom_is_named_where_no_coherence_order_is_left_to_choose(here, lax, skip, axiom):
+    strict = load_model(text('include "cos-opt.cat"\nacyclic po-loc | rf | co | fr'), skip=skip)
+    comparison = compare(here / "x86/CoRR.litmus", {"strict": strict, "lax": text(lax)})
+    assert blamed(comparison) == {("CoRR", "strict", "lax", axiom)}

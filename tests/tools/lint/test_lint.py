@@ -195,9 +195,9 @@ def test_the_time_limit_holds_while_unfolding(tmp_path, capsys):
 
 def test_names_depend_on_the_architecture():
     text = SOUND + "acyclic fencerel(MFENCE) | rf"
-    assert lint(relmodel.text(text)).architectures == ("X86", "X86_64")
+    assert lint(relmodel.text(text)).architectures == ("X86", "X86_64", "Recorded")
     assert [code for _, code, _ in found(text, "RISCV")] == ["unbound"]
-    assert [code for _, code, _ in found(text + " | fencerel(LWSYNC)", None)] == ["names"]
+    assert [code for _, code, _ in found(text + " | fencerel(ACQ_REL)", None)] == ["names"]
 
 
 def test_a_syntax_error_or_a_missing_include_is_the_only_error():

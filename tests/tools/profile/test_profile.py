@@ -72,3 +72,10 @@ def test_a_parser_is_imported_before_the_clock_starts(monkeypatch):
     monkeypatch.setattr("relmodel.formats.peek", peeked.append)
     profile("x86/SB.litmus", "sc")
     assert [source.name for source in peeked] == ["x86/SB.litmus"]
+
+
+def test_axioms_count_a_candidate_that_has_no_coherence_order(here):
+    model = text('include "cos-opt.cat"\nacyclic po-loc | rf | co | fr as uniproc\n')
+    found = profile(here / "x86/CoRR.litmus", model)
+    assert (found.candidates, found.allowed) == (4, 3)
+    assert {x.name: x.rejects for x in found.checks} == {"ConsCo": 1, "with-co": 1, "uniproc": 1}
