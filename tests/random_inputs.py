@@ -116,11 +116,13 @@ class _Model:
         ]) + f" as {name}"  # fmt: skip
 
 
-def model(seed):
+def model(seed, prelude=""):
+    """`prelude` defines the names in SETS that an architecture lacks."""
     maker = _Model(seed)
     lines = [
         f'"random {seed}"',
         f'include "{maker.rng.choice(["cos", "cos-opt", "coherence"])}.cat"',
+        *prelude.splitlines(),
     ]
     lines += [maker.definition(f"r{i}") for i in range(maker.rng.randrange(3))]
     return (

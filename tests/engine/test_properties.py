@@ -1,32 +1,128 @@
-"""Every fast path against the naive evaluator, on seeded random models and tests."""
+"""Every fast path against the oracle, on seeded random models and tests.
 
-from functools import cache, reduce
+To try other seeds: RELMODEL_SEEDS=100:400 pytest tests/engine/test_properties.py -k programs
+"""
+
+import os
+from functools import cache, lru_cache, reduce
+from itertools import count, islice
+from math import factorial, prod
+from typing import NamedTuple
 
 import pytest
 
 import relmodel
 from relmodel.algebra.bounds import local_bound, static_bound
 from relmodel.algebra.simplify import simplify
-from relmodel.engine import pruning, strategy
-from relmodel.events.exploration import unrolled
-from relmodel.events.skeletons import skeletons
-from relmodel.query import relation, table
-from tests import naive, random_inputs
+from tests import naive, random_inputs, random_programs
 
 SEEDS = range(24)
+PROGRAM_SEEDS = range(*map(int, os.environ.get("RELMODEL_SEEDS", "0:6").split(":")))
+
+_PRUNED = {
+    "engine.strategy.SMALL": 0,
+    "engine.pruning.SMALL": 0,
+    "engine.pruning._WORTH_PRUNING": 3,
+    "engine.pruning._MOST_ASIDE": 2,
+}
+#: The constants of relmodel that force each path on small tests.
+PATHS = {
+    "default": {},
+    "pruned": _PRUNED | {"engine.strategy._ONE_QUERY": 0},
+    "streamed": _PRUNED | {"engine.pruning._MOST_LISTED": -1, "engine.strategy._ONE_QUERY": 8},
+    "in-pieces": {
+        "query.relation._LONG": 0,
+        "query.relation._WORTH_STREAMING": 40,
+        "query.relation.MOST_JOINED": 200,
+        "query.table.MOST_JOINED": 100,
+    },
+}
+
+#: Makes any model comparable, and assumes no coherence.
+NO_THIN_AIR = "acyclic data | rf as no-thin-air\n"
+INCOHERENT = [
+    f'"any order of writes"\ninclude "cos.cat"\n{NO_THIN_AIR}',
+    '"no order of writes"\nacyclic po | rf as causality\nflag ~empty ctrl ; rfe as guarded\n',
+]
+
+
+class Language(NamedTuple):
+    program: object
+    models: list
+    #: Defines the names that random models use, which are RISC-V's.
+    prelude: str = ""
+    #: The most writes to one location, which the oracle orders in every way.
+    writes: int = 4
+
+
+_FROM_C = "let X = RMW\nlet EX = SC\nlet Acq = ACQ\nlet Rel = REL\nlet Fence.rw.rw = F & SC\n"
+LANGUAGES = {
+    "c": Language(random_programs.c, ["rc11", "sc", "rc11", "tso"], _FROM_C),
+    "riscv": Language(random_programs.riscv, ["rvwmo", "sc", "rvwmo", "tso"]),
+    "ptx": Language(random_programs.ptx, ["ptx", "sc"], _FROM_C, writes=2),
+}
+#: The sizes of the programs that are kept: the runs of a thread, and the oracle's candidates.
+MOST_RUNS, CANDIDATES = 100, range(8, 1500)
+
+
+class Program(NamedTuple):
+    test: relmodel.Test
+    skeletons: list
+
+
+def _program(text, unroll=2, **limit):
+    (test,) = relmodel.load_tests(relmodel.text(text))
+    return Program(test, list(naive.skeletons(test, unroll, **limit)))
+
+
+def _small_programs(language, seed, unroll):
+    for attempt in count(1000 * seed):
+        try:
+            program = _program(language.program(attempt), unroll, most=MOST_RUNS)
+        except naive.TooLarge:
+            continue
+        candidates = writes = 0
+        for skeleton in program.skeletons:
+            lengths = [len(x) for x in skeleton.writes.values()]
+            picks = map(len, [*skeleton.sources.values(), *skeleton.finals.values()])
+            candidates += prod(picks) * prod(map(factorial, lengths))
+            writes = max(writes, max(lengths) - 1)
+        if candidates in CANDIDATES and writes <= language.writes:
+            yield program
+
+
+def _judged(source, programs):
+    """Load a model by name or from text, and return it with what the oracle expects."""
+    model = relmodel.load_model(relmodel.text(source) if "\n" in source else source)
+    try:
+        return model, [naive.result(x.test, model, x.skeletons) for x in programs]
+    except naive.NotComparable:
+        assert NO_THIN_AIR not in source
+        text = source if "\n" in source else f'"{source}"\ninclude "{source}.cat"\n'
+        return _judged(text + NO_THIN_AIR, programs)
 
 
 @cache
 def case(seed):
-    model = relmodel.load_model(relmodel.text(random_inputs.model(seed)))
-    texts = (random_inputs.litmus(3 * seed + i, 4) for i in range(3))
-    tests = relmodel.load_tests(*map(relmodel.text, texts))
-    return model, tests, [naive.outcome(test, model) for test in tests]
+    """Three tests without loops, under a random model."""
+    programs = [_program(random_inputs.litmus(3 * seed + i, 4)) for i in range(3)]
+    model, expected = _judged(random_inputs.model(seed), programs)
+    return model, [x.test for x in programs], [x[:2] for x in expected]
+
+
+@lru_cache(maxsize=1)
+def programs_case(name, seed):
+    """Four programs under a bundled model, and under a random or an incoherent one."""
+    language, unroll = LANGUAGES[name], (1, 1, 2, 1, 0)[seed % 5]
+    programs = list(islice(_small_programs(language, seed, unroll), 4))
+    bundled = language.models[seed % len(language.models)]
+    other = random_inputs.model(seed, language.prelude) if seed % 3 else INCOHERENT[seed % 2]
+    return programs, unroll, [_judged(source, programs) for source in (bundled, other)]
 
 
 def found(tests, model, **settings):
     results = relmodel.check_many(tests, model, relmodel.Settings(**settings))
-    assert not results.failures
+    assert not results.failures, [x.span.source.text for x in tests]
     return results.outcomes
 
 
@@ -34,20 +130,38 @@ def summary(outcomes):
     return [(outcome.states, outcome.flags) for outcome in outcomes]
 
 
-@pytest.fixture
-def always_prune(monkeypatch):
-    monkeypatch.setattr(strategy, "SMALL", 0)
-    monkeypatch.setattr(pruning, "SMALL", 0)
-    monkeypatch.setattr(pruning, "_WORTH_PRUNING", 3)
-    monkeypatch.setattr(pruning, "_MOST_ASIDE", 2)
+def force(path, monkeypatch):
+    for name, value in PATHS[path].items():
+        monkeypatch.setattr(f"relmodel.{name}", value)
+
+
+def assert_agree(tests, model, expected, **settings):
+    full = found(tests, model, **settings)
+    quick = found(tests, model, verdict_only=True, **settings)
+    for test, outcome, witnesses, oracle in zip(tests, full, quick, expected, strict=True):
+        text = f"\n{test.span.source.text}\n\nwith {settings} under\n{model.source.text}"
+        assert (outcome.states, outcome.flags) == oracle[:2], text
+        assert oracle.cut_loops in (None, outcome.cut_loops), text
+        assert (witnesses.observation, witnesses.flags) == (outcome.observation, oracle.flags), text
+        assert set(witnesses.states) <= set(oracle.states), text
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize("seed", PROGRAM_SEEDS)
+def test_programs(seed, language, path, monkeypatch):
+    programs, unroll, models = programs_case(language, seed)
+    force(path, monkeypatch)
+    for model, expected in models:
+        assert_agree([x.test for x in programs], model, expected, unroll=unroll)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_simplification_keeps_values_and_bounds_are_below(seed):
     model, tests, _ = case(seed)
     plan = model.plan(tests[0].architecture, frozenset(), {})
-    skeleton = next(skeletons(tests[0], unrolled(tests[0], 2)))
-    for execution in list(naive.executions(skeleton, plan))[::7][:12]:
+    executions = [x for part in naive.skeletons(tests[0]) for x in naive.executions(part, plan)]
+    for execution in executions[:: len(executions) // 12 + 1]:
         for check in plan.checks:
             edges = naive.evaluate(check.term, execution)
             assert naive.evaluate(simplify(check.term), execution) == edges
@@ -55,48 +169,29 @@ def test_simplification_keeps_values_and_bounds_are_below(seed):
             assert naive.evaluate(local_bound(check.term), execution) <= edges
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_queries(seed):
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("seed", SEEDS[:16])
+def test_random_models(seed, path, monkeypatch):
     model, tests, expected = case(seed)
-    assert summary(found(tests, model)) == expected
+    force(path, monkeypatch)
+    oracle = [naive.Result(states, flags, cut_loops=False) for states, flags in expected]
+    assert_agree(tests, model, oracle)
 
 
 @pytest.mark.parametrize("seed", SEEDS[:8])
-def test_queries_in_pieces_and_narrow_slices(seed, monkeypatch):
-    monkeypatch.setattr(relation, "_LONG", 0)
-    monkeypatch.setattr(relation, "_WORTH_STREAMING", 20 * seed)
-    monkeypatch.setattr(relation, "MOST_JOINED", 200)
-    monkeypatch.setattr(table, "MOST_JOINED", 100)
+def test_narrow_slices(seed, monkeypatch):
     model, tests, expected = case(seed)
+    force("in-pieces", monkeypatch)
     assert summary(found(tests, model, memory=2**18)) == expected
 
 
-@pytest.mark.usefixtures("always_prune")
-@pytest.mark.parametrize("seed", SEEDS)
-def test_pruning(seed):
-    model, tests, expected = case(seed)
-    assert summary(found(tests, model)) == expected
-
-
-@pytest.mark.usefixtures("always_prune")
 @pytest.mark.parametrize("seed", SEEDS[:12])
-def test_streaming_in_shares(seed, monkeypatch):
-    monkeypatch.setattr(pruning, "_MOST_LISTED", -1)
+def test_shares(seed, monkeypatch):
     model, tests, expected = case(seed)
+    force("streamed", monkeypatch)
     shares = [found(tests, model, share=(i, 3)) for i in range(3)]
     merged = [reduce(relmodel.Outcome.merge, parts) for parts in zip(*shares, strict=True)]
     assert summary(merged) == expected
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_verdict_only(seed, monkeypatch):
-    monkeypatch.setattr(strategy, "_ONE_QUERY", 0 if seed % 4 else 8)
-    model, tests, _ = case(seed)
-    for quick, full in zip(
-        found(tests, model, verdict_only=True), found(tests, model), strict=True
-    ):
-        assert (quick.observation, quick.flags) == (full.observation, full.flags)
-        assert set(quick.states) <= set(full.states)
 
 
 @pytest.mark.parametrize("seed", SEEDS[:8])

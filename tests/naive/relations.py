@@ -1,24 +1,21 @@
-"""The oracle: Python sets, one candidate at a time, no simplification, no SAT and no pruning."""
+"""A model's terms on Python sets, one candidate at a time, with no simplification or pruning."""
 
-from collections import Counter
+from functools import cache
 from itertools import permutations, product
 
-from relmodel.algebra.plan import UNDEFINED_FLAG, Predicate, Role
+from relmodel.algebra.plan import Predicate
 from relmodel.algebra.terms import Kind, Op, Shape
-from relmodel.engine import cycles
-from relmodel.events.exploration import unrolled
-from relmodel.events.skeletons import skeletons
 
 
 class Execution:
     """`sources` maps each read to its write, `finals` each observed address to its last write,
     and `choices` each CHOICE term to its edges and each SELECT's Choice to its option."""
 
-    def __init__(self, skeleton, sources=(), finals=(), choices=()):
+    def __init__(self, skeleton, sources=(), finals=(), choices=(), known=()):
         self.skeleton = skeleton
         self.sources, self.finals, self.choices = dict(sources), dict(finals), dict(choices)
         self.events = range(len(skeleton.events))
-        self.known = {}
+        self.known = dict(known)
 
     def base_set(self, name):
         events = self.skeleton.events
@@ -55,12 +52,16 @@ class Execution:
         return (
             first == dict(test.threads[t].scopes + y.keys).get(name) is not None
             or (s, t) in test.thread_relations.get(name, ())
+            or ((s, x.instruction), (t, y.instruction)) in test.site_relations.get(name, ())
             or (internal and (a - start, b - start) in skeleton.paths[s].edges.get(name, ()))
         )
 
 
 def compose(left, right):
-    return {(a, d) for a, b in left for c, d in right if b == c}
+    successors = {}
+    for b, c in right:
+        successors.setdefault(b, []).append(c)
+    return {(a, c) for a, b in left for c in successors.get(b, ())}
 
 
 def close(edges):
@@ -153,7 +154,7 @@ def holds(check, execution):
 
 
 def _values(choice, skeleton):
-    """List a choice's values, heedless of the edges that the engine takes to be forced."""
+    """List a choice's values. An order's forced edges are left to the axiom that repeats them."""
     if choice.op is Op.SELECT:
         return [(choice.data, i) for i in range(len(choice.args))]
     pairs = evaluate(choice.args[0], Execution(skeleton))
@@ -166,33 +167,26 @@ def _values(choice, skeleton):
     else:
         picks = product(*([(), (pair,)] for pair in pairs))
         values = {frozenset(pair for pick in picked for pair in pick) for picked in picks}
+        given = evaluate(choice.args[1], Execution(skeleton))
+        values = {x for x in values if given <= x}
         if choice.data.shape is Shape.PARTIAL_ORDER:
             values = {x for x in values if close(x) == x and all(a != b for a, b in x)}
     return [(choice, set(value)) for value in values]
 
 
 def executions(skeleton, plan):
+    fixed = {}
     for sources, finals, choices in product(
         product(*([(r, w) for w in ws] for r, ws in skeleton.sources.items())),
         product(*([(a, w) for w in ws] for a, ws in skeleton.finals.items())),
         product(*(_values(choice, skeleton) for choice in plan.choices)),
     ):
-        yield Execution(skeleton, sources, finals, choices)
+        execution = Execution(skeleton, sources, finals, choices, fixed)
+        yield execution
+        fixed = {term: edges for term, edges in execution.known.items() if _is_fixed(term)}
 
 
-def outcome(test, model):
-    """Return the final states with their counts, and the flags."""
-    plan = model.plan(test.architecture, test.variants, {})
-    assert not plan.error and not plan.facts
-    states, flags = Counter(), set()
-    for skeleton in skeletons(test, unrolled(test, 2, model.is_detailed(test.architecture))):
-        for execution in executions(skeleton, plan) if skeleton.complete else ():
-            if all(holds(x, execution) for x in plan.checks if x.role is Role.AXIOM):
-                found = cycles.final_states(skeleton, execution.sources, execution.finals)
-                states.update(found)
-                for check in plan.checks if found else ():
-                    if check.role is Role.FLAG and holds(check, execution):
-                        flags.add(check.name)
-                    if check.role is Role.UNDEFINED and not holds(check, execution):
-                        flags.add(UNDEFINED_FLAG)
-    return dict(states), flags
+@cache
+def _is_fixed(term):
+    """Whether a term is the same in all the executions of a skeleton."""
+    return term.op not in (Op.INPUT, Op.CHOICE, Op.SELECT) and all(map(_is_fixed, term.args))
