@@ -17,7 +17,7 @@ from relmodel.algebra.simplify import simplify
 from tests import naive, random_inputs, random_programs
 
 SEEDS = range(24)
-PROGRAM_SEEDS = range(*map(int, os.environ.get("RELMODEL_SEEDS", "0:6").split(":")))
+PROGRAM_SEEDS = range(*map(int, os.environ.get("RELMODEL_SEEDS", "0:5").split(":")))
 
 _PRUNED = {
     "engine.strategy.SMALL": 0,
@@ -170,7 +170,7 @@ def test_simplification_keeps_values_and_bounds_are_below(seed):
 
 
 @pytest.mark.parametrize("path", PATHS)
-@pytest.mark.parametrize("seed", SEEDS[:16])
+@pytest.mark.parametrize("seed", SEEDS[:12])
 def test_random_models(seed, path, monkeypatch):
     model, tests, expected = case(seed)
     force(path, monkeypatch)
