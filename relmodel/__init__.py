@@ -14,6 +14,7 @@ _EXPORTS = {
     "tools.bench.timing": ("Benchmark", "benchmark"),
     "tools.compare.campaign": ("Campaign", "read_campaign"),
     "tools.compare.comparison": ("Comparison", "compare"),
+    "tools.executions.api": ("Executions", "executions", "stream_executions"),
     "tools.explain.findings": ("explain",),
     "tools.explain.explanation": ("Explanation",),
     "tools.lint.findings": ("LintReport", "lint"),

@@ -25,7 +25,7 @@ def shows(expected, actual):
 
 
 @pytest.mark.skipif(not (shutil.which("bash") and shutil.which("dot")), reason="needs bash and dot")
-@pytest.mark.parametrize("page", ["tutorial", "compare", "plan", "profile"])
+@pytest.mark.parametrize("page", ["tutorial", "compare", "executions", "plan", "profile"])
 def test_commands(page, here):
     blocks = BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text("utf-8"))
     assert blocks

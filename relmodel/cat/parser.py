@@ -33,6 +33,15 @@ def parse_define(text: str, dartagnan: bool = False) -> syntax.Binding:
     return binding
 
 
+def parse_expression(source: Source, dartagnan: bool = False) -> syntax.Expr:
+    parser = ExpressionParser(source, dartagnan)
+    with deep_recursion():
+        expr = parser.expression()
+    if parser.tokens.next:
+        raise parser.tokens.expected("the end of the expression")
+    return expr
+
+
 class _Parser(ExpressionParser):
     def file(self) -> syntax.File:
         tokens = self.tokens
@@ -78,9 +87,7 @@ class _Parser(ExpressionParser):
             case "include":
                 return syntax.Include(span, self.string())
             case "show" | "unshow" | "debug":
-                values = self.separated(self.operators)
-                self._label()
-                return syntax.Show(span, values)
+                return syntax.Show(span, self.separated(self.operators), word, self._label())
             case "procedure":
                 recursive = tokens.accept("rec")
                 name, parameter = self.name(), self.pattern()

@@ -151,6 +151,9 @@ class Show(NamedTuple):
 
     span: Span
     values: tuple[Expr, ...]
+    keyword: str
+    #: The name after `as`.
+    label: str | None
 
 
 Statement = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -18,10 +19,11 @@ from relmodel.cat.choices import Chooser
 from relmodel.cat.evaluator import Evaluator, UnboundNameError, bind, named
 from relmodel.cat.expression_parser import ExpressionParser
 from relmodel.cat.library import Library
-from relmodel.cat.parser import parse
+from relmodel.cat.parser import parse, parse_expression
 from relmodel.cat.primitives import PRIMITIVES, annotated
 from relmodel.cat.values import (
     EMPTY,
+    UNIVERSE,
     Closure,
     Environment,
     Lazy,
@@ -61,7 +63,11 @@ class Request:
     skip: frozenset[str] = frozenset()
     #: Replacements for every definition of their names.
     defines: Sequence[syntax.Binding] = ()
-    show: Sequence[str] = ()
+    #: Expressions for `Plan.shown`, in the scope at the model's end. A string is from `--show`.
+    show: Sequence[str | Source] = ()
+    #: If given, `Plan.shown` has what the model's `show` statements ask pictures for, and then each
+    #: of these names is shown or not. What is not to be drawn is there too, but empty.
+    drawn: Mapping[str, bool] | None = None
     facts: Facts = field(default_factory=dict)
     question: Epilogue | None = None
 
@@ -108,17 +114,51 @@ class Unfolder(Evaluator):
         self._includes = self._definitions = 0
         #: The name of the innermost named `call`, which its unnamed checks go by.
         self._caller: str | None = None
+        #: By label, what to draw and its scope; None after an `unshow`.
+        self._drawn: dict[str, tuple[syntax.Expr, Environment] | None] = {}
 
     def run(self) -> None:
         request, env = self._request, self._predefined()
         for source in (request.library.find("stdlib.cat"), *request.sources):
             env = self._block(parse(source, request.dartagnan).body, env)
-        for name in request.show:
-            value = self.lookup(syntax.Var(Source("--show", name).at(0), name), env)
-            self.plan.shown[name] = as_term(value, kind_of(value) or Kind.RELATION)
         if request.question:
             self._ask(request.question, env)
+        for shown in request.show:
+            source = Source("--show", shown) if isinstance(shown, str) else shown
+            expr = parse_expression(source, request.dartagnan)
+            self.plan.shown[source.text] = self._shown(expr, env)
+        if request.drawn is not None:
+            self._draw(request.drawn, env)
         self._chooser.finish()
+
+    def _shown(self, expr: syntax.Expr, env: Environment) -> terms.Term:
+        value = self.evaluate(expr, env)
+        kind = Kind.SET if value is UNIVERSE else kind_of(value) or Kind.RELATION
+        try:
+            term = as_term(value, kind)
+        except InputError as error:
+            raise error.at(expr.span) from None
+        if failure := unfinished(term):
+            raise failure
+        return term
+
+    def _show(self, show: syntax.Show, env: Environment) -> None:
+        for value in show.values:
+            name = value.name if isinstance(value, syntax.Var) else f"show@{show.span.line}"
+            self._drawn[show.label or name] = (value, env) if show.keyword == "show" else None
+
+    def _draw(self, names: Mapping[str, bool], env: Environment) -> None:
+        """This comes last, so that drawing cannot change the order in which choices are made."""
+        for name, is_shown in names.items():
+            variable = syntax.Var(Source("-doshow", name).at(0), name)
+            if not is_shown:
+                self._drawn[name] = None
+            elif name in env:
+                self._drawn[name] = variable, env
+        for label, scoped in self._drawn.items():
+            # herd7 leaves out of its pictures what it cannot evaluate.
+            with suppress(InputError, UnsupportedError):
+                self.plan.shown[label] = self._shown(*scoped) if scoped else terms.NOTHING
 
     def _ask(self, question: Epilogue, env: Environment) -> None:
         checks, kept = self.plan.checks, question.only_axioms
@@ -188,6 +228,8 @@ class Unfolder(Evaluator):
                 return self._block(then if self.evaluate(condition, env) else otherwise, env)
             case syntax.Match(_, subject, cases):
                 return self._block(cases[self.case(subject, cases, env)], env)
+            case syntax.Show() if statement.keyword != "debug":
+                self._show(statement, env)
             case syntax.Enum():
                 return env | self._enum(statement)
             case syntax.Instructions(_, _, annotations, default) if not default:

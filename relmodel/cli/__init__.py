@@ -16,6 +16,7 @@ from relmodel.cli.parser import Parser
 COMMANDS = {
     "run": "check tests against a model (the default command)",
     "explain": "show why an outcome is forbidden, or how it is reached",
+    "query": "print a relation of the model in every candidate execution",
     "compare": "find the tests on which models differ",
     "lint": "find mistakes in a model, with no test",
     "plan": "print a model as Datalog rules, with a test's facts for clingo",

@@ -8,17 +8,19 @@ import shlex
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from relmodel.base.errors import InputError, RelmodelError
 from relmodel.base.source import words as words
 from relmodel.cli.parser import Parser
+from relmodel.running import herd
 
 if TYPE_CHECKING:
     from relmodel.base.source import Source
     from relmodel.engine.model import Model
     from relmodel.engine.settings import Settings
-    from relmodel.running.configuration import Configuration, Scope
+    from relmodel.running.configuration import Configuration, Drawing, Scope
     from relmodel.running.loading import TestLike
 
 _NO_TIMEOUT = 0.0
@@ -44,6 +46,10 @@ def positive(text: str) -> float:
 
 def _seconds(text: str) -> float:
     return _NO_TIMEOUT if text == "none" else positive(text)
+
+
+def _count(text: str) -> int | None:
+    return None if text == "none" else natural(text)
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -95,6 +101,23 @@ def add_workers(parser: argparse.ArgumentParser) -> None:
         "--verdict-only", action="store_true", help="decide with SAT; compute no states or counts"
     )
     _flag(parser, "speedcheck", choices=("false", "true", "fast"), help="herd7's --verdict-only")
+
+
+def add_drawing(parser: argparse.ArgumentParser) -> None:
+    """Add herd7's options for pictures of executions."""
+    _flag(
+        parser, "show", type=str.lower, choices=herd.SHOW,
+        help="draw these allowed executions of each test, into the folder of -o",
+    )  # fmt: skip
+    _flag(parser, "nshow", type=_count, metavar="N", help="draw at most N for each test")
+    # One list keeps their order, as the last word on a name counts.
+    names = {"dest": "drawn", "action": "extend", "default": [], "metavar": "A,B"}
+    _flag(parser, "doshow", **names, type=partial(_drawn, True), help="draw these relations too")
+    _flag(parser, "unshow", **names, type=partial(_drawn, False), help="leave these out")
+
+
+def _drawn(is_drawn: bool, text: str) -> list[tuple[str, bool]]:
+    return [(name, is_drawn) for name in words([text])]
 
 
 def add_format(parser: argparse.ArgumentParser, *choices: str) -> None:
@@ -206,6 +229,11 @@ def one_model(args: argparse.Namespace) -> Model:
 
 def macros(args: argparse.Namespace) -> Source | None:
     return _configuration(args).macros(_models_configurations(args))
+
+
+def drawing(args: argparse.Namespace) -> Drawing:
+    configuration = _configuration(args, next(iter(args.model), None))
+    return configuration.drawing(args.show, args.nshow, dict(args.drawn))
 
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:

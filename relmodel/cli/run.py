@@ -6,11 +6,11 @@ import argparse
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
-from os.path import isdir
+from functools import partial
 from typing import TYPE_CHECKING
 
-from relmodel.base.errors import InputError, UnsupportedError, describe
-from relmodel.cli import options
+from relmodel.base.errors import InputError, describe
+from relmodel.cli import options, pictures
 from relmodel.cli.output import Log, Printer, check_paths
 from relmodel.cli.progress import progress
 
@@ -28,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_workers(parser)
     options.add_format(parser, "log", "json", "table")
     add("--judge", action="store_true", help="fail if a test's 'Result:' comment is not met")
-    add("-o", "--output", metavar="FILE", help="write the results here")
+    add("-o", "--output", metavar="PATH", help="a file for the results, or a folder for pictures")
+    options.add_drawing(parser)
     add(
         "-q", "--quiet", action="store_true", help="for .test files, print only broken expectations"
     )
@@ -41,21 +42,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from relmodel.engine.outcome import Failure
     from relmodel.running.api import check_all
-    from relmodel.running.loading import options_for
+    from relmodel.running.loading import options_for, read_items
     from relmodel.running.results import HEADINGS, table, table_rows
 
     if not args.tests and sys.stdin.isatty():
         raise InputError("name some tests, or - for standard input")
-    if args.output and (args.output == "-" or args.output.endswith("/") or isdir(args.output)):
-        raise UnsupportedError("herd7's option '-o FOLDER', for pictures; -o takes a file here")
+    folder = pictures.folder(args)
+    output = None if folder else args.output
     model, macros = options.one_model(args), options.macros(args)
     tests = options.tests(args.tests or ["-"])
     settings = options.settings(args)
-    check_paths([args.output], tests, [model])
+    drawing = pictures.drawing(args, folder)
+    if drawing:
+        # They are gone through twice, and a pipe can be read only once.
+        tests = list(read_items(tests))
+    check_paths([output], tests, [model])
     with ExitStack() as stack:
-        log = Log(args.output, stack)
-        selected = _without_rows(tests, args.skip_rows, options_for(model, macros))
-        rows = check_all(selected, [model], settings, macros)
+        log = Log(output, stack)
+        selected = partial(_without_rows, tests, args.skip_rows, options_for(model, macros))
+        rows = check_all(selected(), [model], settings, macros)
         printer, cells = Printer(args), list[list[str]]()
         try:
             with progress(len(tests)) as update, closing(rows):
@@ -71,6 +76,8 @@ def run(args: argparse.Namespace) -> int:
             # An interrupted run still shows the rows that it has.
             if cells:
                 print(table(HEADINGS, cells), end="")
+    if folder and drawing:
+        pictures.write(folder, drawing, selected(), model, settings, macros, printer)
     return printer.status
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ from relmodel.running.variants import KnownVariants
 _LINE = re.compile(r"^[ \t]*([^\s#%][^\s=]*)[ \t]*=?[ \t]*(.*)", re.MULTILINE)
 _KEYS = (
     "model", "cat", "bell", "macros", "conf", "local-conf", "include", "variant", "skipchecks",
-    "unroll", "timeout", "speedcheck",
+    "unroll", "timeout", "speedcheck", "show", "doshow", "unshow", "nshow",
 )  # fmt: skip
 
 
@@ -48,6 +48,17 @@ class Scope(NamedTuple):
     defines: Sequence[Given] = ()
 
 
+class Drawing(NamedTuple):
+    """Which allowed executions are drawn, and with what."""
+
+    #: One of `herd.SHOW`.
+    show: str
+    #: For each test.
+    most: int | None
+    #: True for a name of `-doshow`, and False for one of `-unshow`.
+    drawn: Mapping[str, bool]
+
+
 @dataclass
 class Configuration:
     """The options so far. Files are looked for last, when all folders to search are known."""
@@ -61,12 +72,16 @@ class Configuration:
     configured: dict[str, Given] = field(default_factory=dict)
     #: Fields of `Settings`.
     limits: dict[str, Any] = field(default_factory=dict)
+    #: What .cfg files say of pictures: `show` and `nshow`, and which names are drawn or not.
+    display: dict[str, Given] = field(default_factory=dict)
+    drawn: dict[str, bool] = field(default_factory=dict)
     _files_read: int = field(default=0, repr=False)
 
     def within(self, scope: Scope) -> Configuration:
         """Return these options with those of a scope added, and its .cfg files read."""
         inner = copy(self)
         inner.configured, inner.limits = {**self.configured}, {**self.limits}
+        inner.display, inner.drawn = {**self.display}, {**self.drawn}
         for folder, span in scope.include:
             if not os.path.isdir(folder):
                 raise InputError(f"there is no folder {folder} to search", span)
@@ -121,6 +136,18 @@ class Configuration:
                     )
         return Settings(**limits, **given)
 
+    def drawing(self, show: str | None, most: int | None, drawn: Mapping[str, bool]) -> Drawing:
+        """Return what to draw. The arguments come before any .cfg file's keys."""
+        which, span = Given(show) if show else self.display.get("show", Given("none"))
+        if which.lower() not in herd.SHOW:
+            raise InputError(f"expected one of {', '.join(herd.SHOW)} for show", span)
+        count, span = self.display.get("nshow", Given("none"))
+        if most is None and count != "none":
+            if not re.fullmatch("[0-9]{1,9}", count):
+                raise InputError("expected a number for nshow", span)
+            most = int(count)
+        return Drawing(which.lower(), most, {**self.drawn, **drawn})
+
     def _add_variants(self, given: Given) -> None:
         for variant in words([given.text]):
             refuse_unsupported(variant, given.span)
@@ -155,6 +182,10 @@ class Configuration:
             self._add_variants(given)
         elif key == "skipchecks":
             self.skip += tuple(words([value]))
+        elif key in ("show", "nshow"):
+            self.display[key] = given
+        elif key in ("doshow", "unshow"):
+            self.drawn |= dict.fromkeys(words([value]), key == "doshow")
         elif key == "speedcheck":
             if value.lower() not in ("false", "true", "fast"):
                 raise InputError("expected false, true or fast for speedcheck", span)

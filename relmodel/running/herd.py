@@ -22,7 +22,8 @@ _IGNORED = frozenset(
     showraw edgeattr shift edgemerge showfr""".split()  # noqa: SIM905
 )
 #: These ask for other output. Many .cfg files have them, so only a command line is held to the
-#: value that we always give them; None means that there is no such value.
+#: value that we always give them; None means that there is no such value. `run` acts on show,
+#: doshow and unshow, and on nshow above.
 _DISPLAY = {
     "show": "none", "doshow": None, "unshow": None, "showflag": None, "view": None, "gv": None,
     "evince": None, "preview": None, "hexa": "false", "restrict": "none",
@@ -35,6 +36,9 @@ _FIXED = {
     "cycles": None, "kinds": None, "conds": None, "names": None, "oknames": None, "excl": None,
     "nonames": None, "rename": None, "libdir": None,
 }  # fmt: skip
+
+#: The values of `-show`.
+SHOW = ("prop", "neg", "all", "wit", "cond", "none")
 
 OPTIONS = frozenset({*_IGNORED, *_DISPLAY, *_FIXED})
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from relmodel.base.errors import InputError, LimitError, UnsupportedError
 from relmodel.engine.outcome import Failure, Outcome, Result
+from relmodel.running.wording import valid
 
 OK = "ok"
 _EXIT_STATUS = {OK: 0} | {x.label: x.status for x in (InputError, UnsupportedError, LimitError)}
@@ -56,15 +57,15 @@ class Row(NamedTuple):
 
     def moved(self, file: str, model: str) -> Row:
         """Return the row for a copy of its test, under a copy of its model."""
-        return self._replace(file=_valid(file), model=_valid(model))
+        return self._replace(file=valid(file), model=valid(model))
 
 
 def row_of(result: Result, position: int, model: str) -> Row:
-    names = _valid(result.file), position, _valid(result.test), _valid(model)
+    names = valid(result.file), position, valid(result.test), valid(model)
     if isinstance(result, Failure):
-        return Row(*names, result.error.label, _valid(str(result.error)))
+        return Row(*names, result.error.label, valid(str(result.error)))
     if error := result.inconclusive:
-        return Row(*names, LimitError.label, _valid(str(error)), cut_loops=True)
+        return Row(*names, LimitError.label, valid(str(error)), cut_loops=True)
     verdicts = result.verdicts
     counts = (verdicts[0].positive, verdicts[0].negative) if verdicts else (0, 0)
     validations = ("Undef" if result.undefined else "Ok" if x.holds else "No" for x in verdicts)
@@ -90,11 +91,6 @@ def _witnessed(outcome: Outcome) -> list[str]:
         for truth, count in (("true", verdict.positive), ("false", verdict.negative))
         if count
     ]
-
-
-def _valid(text: str) -> str:
-    """Escape the bytes of a file name that are not UTF-8, which Parquet cannot hold."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 def frame_of(kind: type[NamedTuple], records: Iterable[tuple[Any, ...]]) -> pl.DataFrame:

@@ -19,3 +19,15 @@ def state_text(values: Iterable[tuple[str, object]]) -> str:
 def as_text(lines: Iterable[str]) -> str:
     """End each line. What comes from users' files must not drive the terminal."""
     return "".join(printable(line).rstrip() + "\n" for line in lines)
+
+
+def inert(value: object) -> object:
+    """Keep a spreadsheet from taking text for a formula."""
+    if not isinstance(value, str):
+        return value
+    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+
+
+def valid(text: str) -> str:
+    """Escape the bytes of a file name that are not UTF-8, which a frame cannot hold."""
+    return text.encode(errors="backslashreplace").decode()

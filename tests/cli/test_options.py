@@ -66,7 +66,7 @@ def test_accepted_options_swallow_no_test_and_write_no_file(cli, option):
 
 @pytest.mark.parametrize(
     "option",
-    ["-through all", "-strictskip true", "-hexa true", "-show prop", "-doshow", "-unshow", "-gv",
+    ["-through all", "-strictskip true", "-hexa true", "-showflag", "-gv",
      "-kinds", "-names", "-cycles", "-endian big", "-checkfilter false", "-libdir"],
 )  # fmt: skip
 @pytest.mark.parametrize("command", ["run", "explain", "compare"])
@@ -76,10 +76,10 @@ def test_other_options_of_herd7_are_refused_by_name(cli, command, option):
     assert f"unsupported: herd7's option '{option}'" in done.err
 
 
-@pytest.mark.parametrize("folder", ["x86", "new/", "-"])
-def test_a_folder_for_pictures_is_refused(cli, folder):
-    assert "'-o FOLDER'" in cli("-o", folder, SB).err
-    assert os.listdir() == ["x86"]
+@pytest.mark.parametrize("option", ["-show prop", "-doshow", "-unshow"])
+@pytest.mark.parametrize("command", ["explain", "compare"])
+def test_only_run_draws_executions(cli, command, option):
+    assert f"unsupported: herd7's option '{option}'" in cli(command, *option.split(), SB, MP).err
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,9 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 
-from relmodel.base.errors import printable
 from relmodel.running.results import table
 from relmodel.running.rows import Row
-from relmodel.running.wording import as_text, counted
+from relmodel.running.wording import as_text, counted, inert
 from relmodel.tools.compare.comparison import Comparison, Line, Rank
 
 _VERBS = {
@@ -135,7 +134,7 @@ def comparison_csv(comparison: Comparison) -> str:
     """Return a row for each test and model."""
     writer = csv.writer(buffer := io.StringIO())
     writer.writerow(_CSV_COLUMNS)
-    writer.writerows(map(_inert, row) for row in _csv_rows(comparison))
+    writer.writerows(map(inert, row) for row in _csv_rows(comparison))
     return buffer.getvalue()
 
 
@@ -153,10 +152,3 @@ def _csv_rows(comparison: Comparison) -> Iterator[list[object]]:
             if not (row.ok and row.exhaustive):
                 values |= dict.fromkeys(("positive", "negative", "states"), "")
             yield [values[column] for column in _CSV_COLUMNS]
-
-
-def _inert(value: object) -> object:
-    """Keep a spreadsheet from taking text for a formula."""
-    if not isinstance(value, str):
-        return value
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
-from itertools import count, takewhile
-from string import ascii_lowercase
+from itertools import takewhile
 
 import numpy as np
 
@@ -18,10 +17,10 @@ from relmodel.engine.candidates import Candidates, to_masks
 from relmodel.engine.tally import self_dependent
 from relmodel.events.values import Spread
 from relmodel.tools.explain.edges import Deriver
+from relmodel.tools.explain.events import MINOR_TAGS, UNKNOWN, accessed, described
 from relmodel.tools.explain.explanation import (
     MOST_LISTED,
     Axiom,
-    Event,
     Execution,
     Position,
     Thread,
@@ -29,9 +28,6 @@ from relmodel.tools.explain.explanation import (
     touched,
 )
 from relmodel.tools.explain.routes import Graph
-
-_MINOR_TAGS = frozenset({"B", "PRED", "Rreg", "Wreg"})
-_UNKNOWN = "?"
 
 
 class Example:
@@ -75,7 +71,7 @@ class Example:
     @cached_property
     def _is_short(self) -> bool:
         events = self._skeleton.events[self._skeleton.starts[0] :]
-        return sum(not event.tags & _MINOR_TAGS for event in events) <= MOST_LISTED
+        return sum(not event.tags & MINOR_TAGS for event in events) <= MOST_LISTED
 
     @cached_property
     def execution(self) -> Execution:
@@ -102,7 +98,7 @@ class Example:
                 )
                 for i, thread in enumerate(self._skeleton.test.threads)
             ),
-            events=self._events(kept),
+            events=described(self._skeleton, self._value, kept),
             state=self._state(),
             rf=tuple(graph(terms.RF)),
             co=tuple(order if self._is_short else order.covering()),
@@ -118,55 +114,18 @@ class Example:
             state = [str(value) for value in next(self_dependent(self._candidate, 1))[0]]
         return tuple((x.label, value) for x, value in zip(test.observed, state, strict=False))
 
-    def _events(self, kept: set[int] | None) -> tuple[Event, ...]:
-        skeleton, found = self._skeleton, []
-        letters, numbered = map(_letters, count()), (f"e{i}" for i in count(1))
-        for number, event in enumerate(skeleton.events):
-            thread, minor = skeleton.thread_of(number), bool(event.tags & _MINOR_TAGS)
-            minor |= kept is not None and number not in kept
-            if thread < 0:
-                name, instruction = f"init.{event.location}", ""
-            else:
-                name = next(numbered if minor else letters)
-                instruction = skeleton.test.threads[thread].code[event.instruction].text
-            found.append(
-                Event(
-                    name=name,
-                    thread=None if thread < 0 else thread,
-                    step=event.step,
-                    instruction=" ".join(instruction.split()),
-                    line=skeleton.position(number).line,
-                    action=self._action(number),
-                    tags=tuple(sorted(event.tags)),
-                    minor=minor,
-                )
-            )
-        return tuple(found)
-
-    def _action(self, number: int) -> str:
-        event, values = self._skeleton.events[number], self._candidate.values
-        writes = [write for write, picked in values.sources.get(number, ()) if picked]
-        writes += [number] * (event.value is not None)
-        if not writes:
-            kind = "F" if "F" in event.tags else ",".join(sorted(event.tags))
-            return f"{kind} {event.location or ''}".strip()
-        kind = "RMW" if len(writes) > 1 else "R" if event.reads else "W"
-        return f"{kind} {event.location}=" + "->".join(_only(values.written(x)) for x in writes)
+    def _value(self, number: int) -> str:
+        spreads = accessed(self._skeleton, self._candidate.values, number)
+        return "->".join(map(_only, spreads))
 
 
 def _only(spread: Spread) -> str:
-    return next((str(value) for value, holds in spread.items() if holds), _UNKNOWN)
+    return next((str(value) for value, holds in spread.items() if holds), UNKNOWN)
 
 
 def _instance(key: Hashable) -> str:
     """A key may be a path from the outermost scope, which the enclosing scopes already give."""
     return "".join(map(str, key[-1:])) if isinstance(key, tuple) else str(key)
-
-
-def _letters(number: int) -> str:
-    """Count a, b, ..., z, aa, ab, ..."""
-    before, last = divmod(number, len(ascii_lowercase))
-    return (_letters(before - 1) if before else "") + ascii_lowercase[last]
 
 
 def _axiom(check: Check) -> Axiom:

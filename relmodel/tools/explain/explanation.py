@@ -202,3 +202,8 @@ class Explanation:
         """The names of the axioms that reject candidates, the most telling first."""
         names = (x.example.axiom.name for found in self.findings for x in found.rejections)
         return list(dict.fromkeys(names))
+
+    def _repr_html_(self) -> str:
+        from relmodel.tools.explain.notebook import explanation_html
+
+        return explanation_html(self)

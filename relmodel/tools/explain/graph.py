@@ -38,22 +38,34 @@ def explanation_dot(explanation: Explanation, index: int = 0) -> str:
     found = pictures(explanation)
     if not 0 <= index < max(1, len(found)):
         raise InputError(f"there is no picture {index + 1}: this explanation has {len(found)}")
-    title = found[index].title if found else "No candidate execution reaches the outcome"
-    name = _escaped(f"{explanation.test} under {explanation.model}", _LONGEST_TITLE)
-    lines = [f"<b>{name}</b>", *(_escaped(line, _LONGEST_TITLE) for line in title.split("\n"))]
     architecture = formats.architecture(explanation.architecture)
+    heading = f"{explanation.test} under {explanation.model}"
+    return picture_dot("explanation", heading, found[index] if found else None, architecture)
+
+
+def picture_dot(
+    identifier: str, heading: str, picture: Picture | None, architecture: Architecture
+) -> str:
+    title = picture.title if picture else "No candidate execution reaches the outcome"
+    name = _escaped(heading, _LONGEST_TITLE)
+    lines = [f"<b>{name}</b>", *(_escaped(line, _LONGEST_TITLE) for line in title.split("\n"))]
     statements = [
         'graph [layout=nop2, splines=true, fontname="Helvetica", fontsize=13, pad=0.15]',
         'node [shape=box, style="rounded,filled", fillcolor=white, fontname=Courier, fontsize=11]',
         'edge [fontname="Helvetica", fontsize=11]',
-        *(_Drawing(found[index], architecture).statements(lines) if found else [_title(lines, 0j)]),
+        *(_Drawing(picture, architecture).statements(lines) if picture else [_title(lines, 0j)]),
     ]
-    return "digraph explanation {\n" + "".join(f"  {line}\n" for line in statements) + "}\n"
+    return f"digraph {identifier} {{\n" + "".join(f"  {line}\n" for line in statements) + "}\n"
 
 
 def explanation_svg(explanation: Explanation, index: int = 0) -> str:
     """Return a picture as an `<svg>` element, which is also a whole file. It needs Graphviz."""
-    source = explanation_dot(explanation, index).encode(errors="replace")
+    return rendered(explanation_dot(explanation, index))
+
+
+def rendered(dot: str) -> str:
+    """Return one graph as SVG."""
+    source = dot.encode(errors="replace")
     try:
         done = subprocess.run(["dot", "-Tsvg"], input=source, capture_output=True, timeout=_SECONDS)
     except FileNotFoundError:
@@ -154,7 +166,7 @@ class _Drawing:
         yield from self._boxes(list(enumerate(self._columns)), 0)
         drawn = {arrow[:2] for arrow in self._arrows if arrow.colour == HIGHLIGHT}
         events, order = self._execution.events, []
-        for column in self._columns:
+        for column in () if "po" in self._execution.shown else self._columns:
             for a, b in zip(column.events, column.events[1:], strict=False):
                 if events[a].step < events[b].step and (a, b) not in drawn:
                     order.append(Arrow(a, b, "", _PLAIN))

@@ -86,7 +86,7 @@ def arrows_of(picture: Picture) -> list[Arrow]:
     arrows = _highlighted(picture.violation) if picture.violation else []
     covered = {arrow[:2] for arrow in arrows}
     for i, (name, pairs) in enumerate(execution.shown.items()):
-        colour = _SHOWN_COLOURS[i % len(_SHOWN_COLOURS)]
+        colour = _COLOURS.get(name) or _SHOWN_COLOURS[i % len(_SHOWN_COLOURS)]
         arrows += [Arrow(a, b, name, colour) for a, b in pairs if a != b]
     # Initial writes are drawn only where the point of the picture needs them.
     wanted = {end for arrow in arrows for end in arrow[:2]}

@@ -1,0 +1,1 @@
+"""The candidate executions of tests, as polars frames and as pictures."""
