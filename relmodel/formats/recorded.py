@@ -54,6 +54,7 @@ ARCHITECTURE = Architecture(
     name="Recorded",
     default_model="sc",
     verdict_only=True,
+    borrows_names=True,
     unfilled=ONE_EVENT_UPDATES
     | dict.fromkeys(("addr", "data", "ctrl"), "a recorded run has no dependencies"),
     own_names={

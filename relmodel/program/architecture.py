@@ -116,6 +116,8 @@ class Architecture:
     race_flags: frozenset[str] = frozenset({"data-race"})
     #: For lint: standard names that no test without macros fills, and why.
     unfilled: Mapping[str, str] = field(default_factory=dict)
+    #: For lint: whether it has other architectures' names, so that it runs models meant for them.
+    borrows_names: bool = False
     #: A format that asks questions has a copy of its architecture for each.
     question: Question | None = None
 

@@ -105,7 +105,7 @@ def _report(
             found.append(Diagnostic("warning", "names", message, error.span or main.at(0)))
     # A model for several architectures may have an axiom that only some of them need.
     unfilled: dict[str, str] = {}
-    meant = fitting or tried
+    meant = [x for x in fitting if not x.borrows_names] or tried
     if len(meant) == 1 and not _is_bundled(main):
         review = review if architecture else _Review(readable[meant[0]], deadline)
         unfilled = _unfilled(model, meant[0], has_macros)

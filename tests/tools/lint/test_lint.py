@@ -235,3 +235,8 @@ def test_the_command_fails_on_errors_only(tmp_path, capsys):
 def test_lint_needs_no_numpy():
     code = "import sys, relmodel.cli as c; c.main(['lint', 'sc']); exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+def test_a_processors_model_is_judged_for_it_though_recorded_runs_take_it_too():
+    text = SOUND + "acyclic fencerel(Fence.rw.rw) | rf\nempty amo & (fre ; coe)"
+    assert [code for _, code, _ in found(text, None)] == ["vacuous"]
