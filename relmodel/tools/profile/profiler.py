@@ -22,6 +22,7 @@ from relmodel.engine.outcome import Failure
 from relmodel.engine.search import search
 from relmodel.engine.settings import Settings
 from relmodel.engine.tables import Stage
+from relmodel.engine.tally import with_values
 from relmodel.program.litmus import Test
 from relmodel.query.relation import Array
 from relmodel.running.api import ModelLike, as_model
@@ -125,6 +126,8 @@ class _Profiler:
         self._candidates = self._allowed = 0
         #: The `with`s, which are listed only if they had nothing to choose from at times.
         self._implied: set[Owner] = set()
+        #: The tests that have an allowed candidate which runs to its end.
+        self._ending: set[Job] = set()
 
     def run(self, jobs: Sequence[Job]) -> None:
         goal = Goal(rejected=True, watch=self.clock.charging)
@@ -135,6 +138,9 @@ class _Profiler:
                         self._evaluate(batch)
                 except RelmodelError as error:
                     batch.fail(error)
+        for job in jobs:
+            if job.stray and job not in self._ending:
+                job.errors.setdefault(0, job.stray)
 
     def _evaluate(self, batch: Batch) -> None:
         struck: dict[Owner, Array] = {}
@@ -147,9 +153,19 @@ class _Profiler:
             real = batch.real
         with self.clock.stopped():
             self._count(real, struck)
+            self._note_faults(batch)
             # A run never builds some of these, having merged them into what uses them.
             for owner, term in self._ledger.values(batch.plan):
                 self._rows[owner] += len(batch.evaluation.value(term))
+
+    def _note_faults(self, batch: Batch) -> None:
+        """A test that `run` rejects for what an allowed execution does is an error here too."""
+        for sifted in batch.sifted():
+            skeleton = sifted.candidates.space.skeleton
+            if (error := skeleton.error()) and with_values(sifted.candidates, sifted.allowed):
+                sifted.job.errors.setdefault(batch.model, error)
+            elif skeleton.complete:
+                self._ending.add(sifted.job)
 
     def _count(self, real: Array, struck: dict[Owner, Array]) -> None:
         once, twice = np.zeros_like(real), np.zeros_like(real)

@@ -79,3 +79,12 @@ def test_axioms_count_a_candidate_that_has_no_coherence_order(here):
     found = profile(here / "x86/CoRR.litmus", model)
     assert (found.candidates, found.allowed) == (4, 3)
     assert {x.name: x.rejects for x in found.checks} == {"ConsCo": 1, "with-co": 1, "uniproc": 1}
+
+
+@pytest.mark.parametrize(
+    ("address", "message"), [("r8 + 4", "outside the variable"), ("r7 + 0", "used as an address")]
+)
+def test_a_faulty_test_is_an_error_as_in_run(address, message):
+    test = f"BPF t\n{{ int x; 0:r8=x; }}\nP0;\nr1 = *(u32 *)({address});\nexists (0:r1=0)"
+    found = profile(text(test))
+    assert found.status == 2 and message in found.failures[0].error.message
