@@ -69,3 +69,9 @@ def buffered_run(events, threads=4, locations=16, values=None, seed=0):
         else:
             memory.update(buffer.popleft() for _ in range(min(2, len(buffer))))
     return "\n".join([*lines, "0,store,x,1", "1,store,y,1", "0,load,y,0", "1,load,x,0\n"])
+
+
+def adders(n):
+    """A counter to which each thread adds a number of its own, so that no two are twins."""
+    threads = [f"P{i}(atomic_int *x) {{ atomic_fetch_add(x, {i + 1}); }}" for i in range(n)]
+    return "\n".join([f"C adders-{n}", "{}", *threads, f"forall (x={n * (n + 1) // 2})"])

@@ -58,7 +58,7 @@ TESTS = {
         "PTX t\n{x=3;}\nP0@cta 0,gpu 0;\nld.weak r0, x;\n"
         + "mul r0, r0, r0;\n" * 60
         + "exists (P0:r0 == 0)",
-        "1:1",
+        "16:1",
         "past 4096 bits",
     ),
     "rows": (template(10_001), "10006:1", "more than 10000 rows"),

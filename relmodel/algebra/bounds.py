@@ -45,12 +45,25 @@ def rising_bound(term: Term) -> Term:
     return _lower(term, lambda part: part if part is terms.RF or is_free(part) else None, is_free)
 
 
+def without_closures(term: Term) -> Term:
+    """Return edges of the term that take each closure only one step."""
+
+    def leaf(part: Term) -> Term | None:
+        if part.op is Op.CLOSURE and not part.static:
+            return without_closures(part.args[0])
+        return part if part.static or part.op in (Op.INPUT, Op.CHOICE) else None
+
+    return _lower(term, leaf, lambda part: part.static)
+
+
 def local_bound(term: Term) -> Term:
     """Return edges inside one location that the choices made for that location imply."""
 
     def leaf(part: Term) -> Term | None:
         if part.static:
             return part if part.kind is Kind.SET else terms.intersection(part, LOC)
+        if part is terms.EXISTS:
+            return part
         if part.op is Op.PRODUCT:
             return terms.intersection(part.with_args(map(local_bound, part.args)), LOC)
         return part if is_local(part) else None

@@ -212,6 +212,8 @@ ID = identity(EVENTS)
 LOC = base("loc", Kind.RELATION)
 RF = make(Op.INPUT, Kind.RELATION, data="rf")
 FW = make(Op.INPUT, Kind.SET, data="FW")
+#: The events that a candidate has, in a skeleton with guards.
+EXISTS = make(Op.INPUT, Kind.SET, data="exists")
 SAME_VALUE = make(Op.INPUT, Kind.RELATION, data="same-value")
 
 

@@ -31,6 +31,8 @@ EVENTS = 10_000
 ORDERED_EVENTS = 200
 #: Turns of a loop in which the thread decides nothing by what it reads.
 KNOWN_TURNS = 10_000
+#: Turns of a loop whose count is known, but which branches on what it reads.
+COUNTED_TURNS = 1_000
 #: Turns of any other loop, and the combinations of paths that they may lead to.
 LOOP_TURNS = 64
 LOOP_SKELETONS = 10_000

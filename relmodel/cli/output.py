@@ -29,9 +29,14 @@ class Printer:
         self._said: set[str] = set()
         self.status = 0
 
-    def result(self, text: Callable[[], str], record: Callable[[], object], status: int) -> None:
-        shown = json.dumps(record()) + "\n" if self._json else self._before + text()
-        print(shown, end="", flush=True)
+    def result(
+        self, text: Callable[[], Iterable[str]], record: Callable[[], object], status: int
+    ) -> None:
+        """`text` gives a string, or else its pieces."""
+        shown = json.dumps(record()) + "\n" if self._json else text()
+        print("" if self._json else self._before, end="")
+        sys.stdout.writelines([shown] if isinstance(shown, str) else shown)
+        sys.stdout.flush()
         self._before, self.status = self._between, max(self.status, status)
 
     def failure(self, error: RelmodelError, **names: str) -> None:

@@ -117,7 +117,7 @@ def _report(result: Result, args: argparse.Namespace, printer: Printer) -> None:
         print(describe(result.file, mismatch, None), file=sys.stderr)
 
 
-def _block(outcome: Outcome, args: argparse.Namespace) -> str:
+def _block(outcome: Outcome, args: argparse.Namespace) -> Iterable[str]:
     from relmodel.running import log, nvlitmus
 
     if args.format != "log":

@@ -53,6 +53,11 @@ class Evaluation:
     def feasible(self) -> Array:
         return to_words([candidates.feasible for candidates in self.members], self.width)
 
+    @property
+    def bytes(self) -> int:
+        """What the terms evaluated so far take."""
+        return self._evaluator[0].bytes
+
     def value(self, term: Term) -> Relation:
         """Return a simplified term's edges, between the table's events."""
         return self._evaluator[0].value(term)

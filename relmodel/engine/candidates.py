@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from itertools import islice, product
-from math import prod
+from math import ceil, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -31,16 +31,15 @@ class Candidates:
 
     @cached_property
     def values(self) -> Valuation:
-        logic = Logic((1 << self.count) - 1, 0, operator.and_, operator.or_)
+        everything = (1 << self.count) - 1
+        logic = Logic(everything, 0, operator.and_, operator.or_, everything.__xor__)
         return Valuation(self.space.skeleton, self.masks, logic)
 
     @cached_property
     def feasible(self) -> int:
         """The candidates whose values agree with their paths and with the filter."""
-        everything = (1 << self.count) - 1
-        return (
-            everything & ~self.values.excluded() if self.space.skeleton.constrained else everything
-        )
+        breaches = self.values.breaches() if self.space.skeleton.constrained else []
+        return (1 << self.count) - 1 & ~reduce(operator.or_, breaches, 0)
 
     def select(self, mask: int) -> Candidates:
         """Return the candidates in a mask, packed together."""
@@ -48,6 +47,11 @@ class Candidates:
         kept = np.unpackbits(rows[0], bitorder="little").nonzero()[0]
         bits = rows[1:].take(kept >> 3, axis=1) & (1 << (kept & 7)).astype(np.uint8)
         return Candidates(self.space, len(kept), to_masks(bits))
+
+    def pieces(self, most: int) -> Iterator[Candidates]:
+        for start in range(0, self.count, most):
+            count = min(most, self.count - start)
+            yield Candidates(self.space, count, [x >> start & (1 << count) - 1 for x in self.masks])
 
     def __add__(self, other: Candidates) -> Candidates:
         masks = [a | b << self.count for a, b in zip(self.masks, other.masks, strict=True)]
@@ -90,7 +94,7 @@ def _expand(table: Array, stride: int, total: int) -> list[int]:
     """Return the masks of a factor that takes its next value every `stride` candidates."""
     if table.shape[1] == 1:
         return [(1 << total) - 1 if bit else 0 for bit in table[:, 0].tolist()]
-    period = table.repeat(stride, axis=1)
+    period = table.repeat(stride, axis=1) if stride > 1 else table
     return to_masks(np.tile(period, total // period.shape[1]))
 
 
@@ -124,7 +128,7 @@ def slices(
     pieces, room = [], most
     for _, table in factors:
         size = table.shape[1]
-        step = -(-size // -(-size // room))
+        step = ceil(size / ceil(size / room))
         pieces.append([table[:, i : i + step] for i in range(0, size, step)])
         room //= step
     expanded: dict[int, tuple[tuple[int, int, int], list[int]]] = {}

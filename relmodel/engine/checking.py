@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from relmodel.algebra.plan import Plan
 from relmodel.base.errors import LimitError, RelmodelError
-from relmodel.base.limits import Budget, deep_recursion
+from relmodel.base.limits import deep_recursion
 from relmodel.engine.batch import Batch
 from relmodel.engine.equations import UnlistedError
 from relmodel.engine.goal import Goal, HugeError, Job, Wish
 from relmodel.engine.model import Model
-from relmodel.engine.outcome import Failure, Outcome, Result, satisfies
+from relmodel.engine.outcome import Failure, Outcome, Result
 from relmodel.engine.search import search
 from relmodel.engine.settings import Settings
 from relmodel.engine.tally import Tally
@@ -21,8 +21,8 @@ from relmodel.events.skeletons import Skeleton
 from relmodel.program.expressions import op
 from relmodel.program.litmus import Test
 
-#: Past this many candidates, a test whose states are optional gets its verdict alone.
-_HUGE = 1 << 30
+#: So many candidates, after pruning, take minutes at best. Such a test gets its verdict alone.
+_HUGE = 1 << 32
 
 
 def check_batch(
@@ -48,7 +48,7 @@ def check_batch(
 
 
 def _settles_for_a_verdict(job: Job) -> bool:
-    """Whether the states proved too many, in a test written for tools that give verdicts alone."""
+    """Whether the executions proved too many, or the states where any of a free value counts."""
     kinds = set(map(type, job.errors.values()))
     return HugeError in kinds or (
         UnlistedError in kinds and job.test.architecture.free_values_match
@@ -70,34 +70,17 @@ def _run_again(
 class _Checker:
     def __init__(self, jobs: Sequence[Job], models: Sequence[Model], settings: Settings) -> None:
         self._jobs, self._models, self._settings = jobs, models, settings
-        #: A narrowed job has the budget of the job that it came from, and adds to its tallies.
-        self._tallies: dict[Budget, list[Tally]] = {
-            job.budget: [Tally(settings.memory, not settings.verdict_only) for _ in models]
-            for job in jobs
+        self._tallies = {
+            job: [Tally(settings.memory, not settings.verdict_only) for _ in models] for job in jobs
         }
 
     def run(self) -> None:
-        if not self._settings.verdict_only:
-            for job in self._jobs:
-                if job.test.architecture.states_optional:
-                    job.largest = _HUGE
-                if job.test.architecture.verdict_only:
-                    job.errors |= dict.fromkeys(range(len(self._models)), HugeError("no states"))
-            self._count(self._jobs, Goal())
-            return
-        goal = Goal(wishes=self._wishes)
-        self._count(self._jobs, goal)
-        propositions = [
-            job.narrowed(proposition)
-            for job in self._jobs
-            for condition in (job.test.conditions if job.thinned else ())
-            for proposition in (condition.proposition, op("not", condition.proposition))
-            if proposition != 0
-        ]
-        self._count(propositions, goal)
-
-    def _count(self, jobs: Sequence[Job], goal: Goal) -> None:
-        for batch in search(jobs, self._models, self._settings, goal):
+        for job in self._jobs:
+            job.largest = _HUGE
+            if job.test.architecture.verdict_only and not self._settings.verdict_only:
+                job.errors |= dict.fromkeys(range(len(self._models)), HugeError())
+        goal = Goal(wishes=self._wishes, summary=True)
+        for batch in search(self._jobs, self._models, self._settings, goal):
             with batch.budget:
                 self._add(batch)
 
@@ -109,33 +92,34 @@ class _Checker:
             return
         for sifted in members:
             try:
-                self._tallies[sifted.job.budget][batch.model].add(sifted)
+                self._tallies[sifted.job][batch.model].add(sifted)
             except RelmodelError as error:
                 sifted.job.errors.setdefault(batch.model, error)
                 if isinstance(error, LimitError) and batch.budget is not sifted.job.budget:
                     sifted.job.unlucky.add(batch.model)
 
-    def _wishes(self, job: Job, model: int, skeleton: Skeleton, plan: Plan) -> Iterator[Wish]:
-        tally = self._tallies[job.budget][model]
-        if (goal := job.goal) is not None:
-            if skeleton.complete:
-                yield Wish(plan.axioms, lambda: any(satisfies(x, goal) for x in tally.states))
-        elif skeleton.error():
-            yield Wish(plan.axioms, lambda: False)
-        elif not skeleton.complete:
-            yield Wish(plan.axioms, lambda: tally.cut_loops)
-        else:
-            for name, query in plan.flags:
-                yield Wish([*plan.axioms, query], partial(tally.flags.__contains__, name))
-            for _, assertion in plan.phases:
-                if assertion:
-                    yield Wish([*plan.pruning, assertion.query.negation()], lambda: False)
+    def _wishes(self, job: Job, model: int, skeleton: Skeleton, plan: Plan) -> list[Wish] | None:
+        tally = self._tallies[job][model]
+        assertions = (check.query.negation() for _, check in plan.phases if check)
+        wishes = [Wish([*plan.pruning, failing], lambda: False) for failing in assertions]
+        if skeleton.error():
+            return [Wish(plan.axioms, lambda: False), *wishes]
+        if not skeleton.complete:
+            return [Wish(plan.axioms, lambda: tally.cut_loops), *wishes]
+        if not self._settings.verdict_only:
+            return None
+        for _, proposition, *_ in job.test.conditions:
+            for goal in (proposition, op("not", proposition)):
+                wishes += [Wish(plan.axioms, partial(tally.has, goal), goal)] if goal != 0 else []
+        for name, query in plan.flags:
+            wishes.append(Wish([*plan.axioms, query], partial(tally.flags.__contains__, name)))
+        return wishes
 
     def results(self, job: Job) -> list[Result]:
         return [self._result(job, i, model) for i, model in enumerate(self._models)]
 
     def _result(self, job: Job, number: int, model: Model) -> Result:
-        test, tally, settings = job.test, self._tallies[job.budget][number], self._settings
+        test, tally, settings = job.test, self._tallies[job][number], self._settings
         if error := job.errors.get(number):
             return Failure.of(test, model, error)
         # One share of a test may well have no execution.

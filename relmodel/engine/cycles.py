@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import compress
+from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.limits import budget
 from relmodel.engine.equations import Equation, Problem, Solutions, origin, slots, with_names
-from relmodel.engine.outcome import State
+from relmodel.engine.states import State
 from relmodel.events.skeletons import Skeleton, shown_as
 from relmodel.program.expressions import (
     Address,
@@ -29,20 +30,25 @@ _INT_BITS = 32
 _ON_FREE_VALUES = ("==", "!=", "not", "and", "or")
 
 
-def final_states(
-    skeleton: Skeleton,
-    sources: Mapping[int, int],
-    finals: Mapping[Address, int],
-    exhaustive: bool = True,
-) -> Sequence[State]:
+class Choice(NamedTuple):
+    """What a candidate's values follow from."""
+
+    #: The write that each read takes, if it exists.
+    sources: Mapping[int, int]
+    finals: Mapping[Address, int]
+    #: 1 or 0 for each guard.
+    guards: Sequence[int] = ()
+
+
+def final_states(skeleton: Skeleton, choice: Choice, exhaustive: bool = True) -> Sequence[State]:
     """Return the state of each solution that passes the filter.
 
     If not `exhaustive`, return only enough of them to settle each condition.
     """
-    written, constraints, observed = _expressions(skeleton, sources, finals)
+    written, constraints, observed = _expressions(skeleton, choice)
     test = skeleton.test
     if not test.architecture.orders_within_instructions:
-        if _feeds_its_own_read(skeleton, sources, written):
+        if _feeds_its_own_read(skeleton, choice.sources, written):
             return []
     known, cyclic = _eliminated(written)
     # Numbered afresh, the same problem comes up in many candidates.
@@ -79,15 +85,13 @@ def final_states(
         raise error.at(skeleton.position(reads[0].number) if reads else test.span) from None
 
 
-def some_state(
-    skeleton: Skeleton, sources: Mapping[int, int], finals: Mapping[Address, int]
-) -> State | None:
+def some_state(skeleton: Skeleton, choice: Choice) -> State | None:
     """Return a state of a candidate that may be forbidden, and so must not stop its test.
 
     The state is empty if it is undefined or too hard to find.
     """
     try:
-        return next(iter(final_states(skeleton, sources, finals, exhaustive=False)), None)
+        return next(iter(final_states(skeleton, choice, exhaustive=False)), None)
     except (InputError, UnsupportedError):
         return ()
 
@@ -167,13 +171,19 @@ def _feeds_its_own_read(
 
 
 def _expressions(
-    skeleton: Skeleton, sources: Mapping[int, int], finals: Mapping[Address, int]
+    skeleton: Skeleton, choice: Choice
 ) -> tuple[list[tuple[Slot, Expr]], list[Expr], list[Expr]]:
     """Return the reads' values, the constraints and the observed values, with slots renumbered."""
+    sources, finals, guards = choice
+
+    def meaning(slot: Slot, thread: int) -> Expr:
+        if slot.number < 0:
+            return guards[skeleton.guard_starts[thread] + ~slot.number]
+        return Slot(read) if (read := skeleton.starts[thread] + slot.number) in sources else 0
 
     def renumber(expr: Expr | None, thread: int) -> Expr:
         assert expr is not None
-        return substitute(expr, {x: Slot(skeleton.starts[thread] + x.number) for x in slots(expr)})
+        return substitute(expr, {x: meaning(x, thread) for x in slots(expr)})
 
     def written(write: int) -> Expr:
         return renumber(skeleton.events[write].value, skeleton.thread_of(write))

@@ -11,23 +11,36 @@ import numpy as np
 from relmodel.algebra.plan import Query
 from relmodel.algebra.terms import SAME_VALUE, Shape, Term, walk
 from relmodel.base.limits import Deadline
+from relmodel.engine.blasting import BitValuation
 from relmodel.engine.inputs import Choices
-from relmodel.engine.space import Space, refuse_long_orders
-from relmodel.events.values import Logic, Valuation
+from relmodel.engine.space import FW, GUARD, RF, Space, refuse_long_orders
+from relmodel.engine.spreads import LiteralValuation
+from relmodel.program.expressions import Expr
 from relmodel.query.evaluator import CandidateEvaluator, Evaluator
-from relmodel.query.relation import Relation, notes_of
+from relmodel.query.relation import Array, Relation, notes_of
 from relmodel.sat.circuit import FALSE, TRUE, Circuit, Clause, TooLargeError
-
-_MOST_VALUES = 64
+from relmodel.sat.domains import Domain, Given, one_just_if, some_just_if
+from relmodel.sat.enumeration import Formula
 
 
 class Encoding:
-    """Every formula here is satisfied by all allowed candidates, and maybe by others."""
+    """Every formula here is satisfied by all allowed candidates, and maybe by others.
+
+    `known` has TRUE, FALSE or 0 for each variable: what holds in all allowed candidates.
+    """
 
     def __init__(
-        self, statics: Evaluator, choices: Sequence[Term], space: Space, deadline: Deadline
+        self,
+        statics: Evaluator,
+        choices: Sequence[Term],
+        space: Space,
+        deadline: Deadline,
+        known: Array | None = None,
+        transitive: bool = True,
     ) -> None:
-        self._space = space
+        self._statics, self._choices, self._space = statics, choices, space
+        self._transitive = transitive
+        self._known = np.zeros(len(space.keys), np.int64) if known is None else known
         self.circuit = Circuit(deadline)
         encoded = self._encode_parts()
         #: A literal for each variable of the space.
@@ -47,14 +60,71 @@ class Encoding:
         self._skeletons = inputs.skeletons
         self._evaluator = CandidateEvaluator(statics, inputs.skeletons, self.circuit, inputs)
 
+    def knowing(self, known: Array) -> Encoding:
+        return Encoding(self._statics, self._choices, self._space, self.circuit.deadline, known)
+
     def _encode_parts(self) -> list[tuple[list[int], list[Clause]]]:
         refuse_long_orders(self._space, (Shape.ORDER, Shape.PARTIAL_ORDER))
-        return [part.encode(self.circuit) for part in self._space.parts]
+        return list(map(self._encode_part, self._space.parts, self._space.variables()))
 
     @cached_property
-    def _values(self) -> Valuation:
-        logic = Logic(TRUE, FALSE, self.circuit.and_, self.circuit.or_, _MOST_VALUES)
-        return Valuation(self._space.skeleton, self.literals, logic)
+    def _guards(self) -> list[int]:
+        known = self._known[np.array(self._space.inputs) == GUARD].tolist()
+        return [TRUE, *(value or int(self.circuit.fresh(1)[0]) for value in known)]
+
+    def _exists(self, event: int) -> int:
+        return self._guards[self._space.skeleton.guard(event)]
+
+    def _encode_part(self, part: Domain, variables: range) -> tuple[list[int], list[Clause]]:
+        space, own = self._space, slice(variables.start, variables.stop)
+        input_, barred = space.inputs[variables[0]], (self._known[own] == FALSE).tolist()
+        if input_ == GUARD:
+            return self._guards[1:], self._splits()
+        if not space.skeleton.guards or (part.shape is Shape.OPTION and input_ not in (RF, FW)):
+            return part.encode(
+                self.circuit, Given([TRUE] * len(barred), barred, TRUE, self._transitive)
+            )
+        ends = [[*map(self._exists, divmod(key, 1 << 32))] for key in space.keys[own]]
+        if input_ == RF:
+            return part.encode(self.circuit, Given([x for x, _ in ends], barred, ends[0][1]))
+        present = [self.circuit.and_(*both) for both in ends]
+        literals, clauses = part.encode(
+            self.circuit, Given(present, barred, TRUE, self._transitive)
+        )
+        if input_ == FW and space.skeleton.thread_of(space.keys[own][0] >> 32) < 0:
+            # The initial write is final only where there is no other.
+            clauses += ([-literals[0], -other] for other in present[1:])
+        return literals, clauses
+
+    def _splits(self) -> list[Clause]:
+        clauses: list[Clause] = []
+        for whole, parts, exclusive in self._space.skeleton.splits:
+            ways, needed = [self._guards[part] for part in parts], self._guards[whole]
+            clauses += (
+                one_just_if(ways, needed, self.circuit) if exclusive else some_just_if(ways, needed)
+            )
+        return clauses
+
+    @cached_property
+    def _values(self) -> LiteralValuation:
+        return LiteralValuation(self._space.skeleton, self.literals, self.circuit)
+
+    @cached_property
+    def _bits(self) -> BitValuation:
+        return BitValuation(self._space.skeleton, self._values, self.circuit)
+
+    @cached_property
+    def constraints(self) -> list[int]:
+        """Literals that say that the values agree with the paths and with the filter."""
+        constraints = self._space.skeleton.constraints()
+        return [x for thread, expr in constraints for x in self.meeting(expr, thread)]
+
+    def meeting(self, constraint: Expr, thread: int = -1) -> list[int]:
+        """Return literals that say that a thread's constraint, or else a proposition, holds."""
+        if constraint == 1:
+            return []
+        roots = [-self._values.breach(thread, constraint)]
+        return roots + self._bits.meeting(thread, constraint) if self._values.is_cut else roots
 
     def violations(self, query: Query) -> Relation:
         """Return edges, each noted with a literal under which a plain query fails there."""
@@ -64,15 +134,19 @@ class Encoding:
         return Relation(edges.keys, notes_of(edges, self.circuit))
 
     def require(self, queries: Iterable[Query], budget: float) -> tuple[list[int], bool]:
-        """Return a literal for each query that fits in `budget` gates, and whether all did."""
+        """Return literals for the queries that fit in `budget` gates, and whether all did."""
         self.circuit.budget = budget
-        roots = []
+        roots: list[int] = []
         try:
-            for query in queries:
-                if self._is_exact(query):
+            for query in filter(self._is_exact, queries):
+                if query.negated:
                     roots.append(int(self._evaluator.answer(query, self._skeletons)[0]))
+                else:
+                    roots += (-notes_of(self.violations(query), self.circuit)).tolist()
         except TooLargeError:
             return roots, False
+        finally:
+            self.circuit.budget = float("inf")
         return roots, True
 
     def _is_exact(self, query: Query) -> bool:
@@ -85,12 +159,32 @@ class Encoding:
             x.free or len(self._evaluator.value(x)) for x in others
         )
 
-    def formula(self, roots: Sequence[int]) -> list[Clause]:
-        """Return clauses for the whole space, its paths, its filter, and the roots."""
-        if self._space.skeleton.constrained:
-            roots = [*roots, -self._values.excluded()]
-        return self.part_formula(range(len(self.domains)), roots)
+    def formula(self, roots: Sequence[int], parts: Sequence[int] | None = None) -> Formula:
+        """Return a formula for some parts of the space, or for all, in which the roots hold."""
+        spans = self._space.variables()
+        chosen = range(len(spans)) if parts is None else parts
+        variables = [x for part in chosen for x in spans[part]]
+        literals = [self.literals[x] for x in variables]
+        domains = [clause for part in chosen for clause in self.domains[part]]
+        clauses = self.circuit.with_gates(domains + [[x] for x in dict.fromkeys(roots)], literals)
+        place = {variable: i for i, variable in enumerate(variables)}
+        orders = [
+            [place[x] for part in order for x in spans[part]] for order in self._sequences(chosen)
+        ]
+        return Formula(clauses, self.circuit.with_gates(domains, literals), literals, orders)
 
-    def part_formula(self, parts: Iterable[int], roots: Sequence[int]) -> list[Clause]:
-        clauses = [clause for part in parts for clause in self.domains[part]]
-        return clauses + [[root] for root in roots] + self.circuit.clauses(roots)
+    def _sequences(self, parts: Sequence[int]) -> list[list[int]]:
+        """Return orders in which to decide the parts: each input first, or the reads in step."""
+        space, spans = self._space, self._space.variables()
+
+        def undecided(part: int) -> int:
+            return sum(abs(self.literals[x]) != TRUE for x in spans[part])
+
+        def step(part: int) -> int:
+            return space.skeleton.events[space.keys[spans[part][0]] & 0xFFFFFFFF].step
+
+        by_input: dict[int, list[int]] = {}
+        for part in sorted(filter(undecided, parts), key=undecided, reverse=True):
+            by_input.setdefault(space.inputs[spans[part][0]], []).append(part)
+        by_input.pop(FW, None)
+        return [*by_input.values(), sorted(by_input.get(RF, []), key=step)]

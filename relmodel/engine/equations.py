@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.limits import Deadline
-from relmodel.engine.outcome import State, satisfies
+from relmodel.engine.states import State, satisfies
 from relmodel.program.expressions import (
     CASTS,
     SYMBOLIC,

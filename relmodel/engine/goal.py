@@ -13,13 +13,16 @@ from relmodel.base.source import Span
 from relmodel.engine.settings import Settings
 from relmodel.events.executor import Unrolling
 from relmodel.events.skeletons import Skeleton
-from relmodel.program.expressions import Expr, op
+from relmodel.program.expressions import Expr
 from relmodel.program.litmus import Test
 from relmodel.query.evaluator import Watch
 
 
 class HugeError(LimitError):
     """A skeleton has more candidates than its job would have listed."""
+
+    def __init__(self, message: str = "too many candidates") -> None:
+        super().__init__(message)
 
 
 class Loops(NamedTuple):
@@ -41,12 +44,12 @@ class Job:
     errors: dict[int, RelmodelError] = field(default_factory=dict)
     #: The models whose error came from work that was shared, and so may be another's.
     unlucky: set[int] = field(default_factory=set)
-    #: The models for which the solver passed over some candidates.
+    #: The models for which a search passed over some candidates.
     thinned: set[int] = field(default_factory=set)
     loops: dict[int, Loops] = field(default_factory=dict)
     #: What to report if there turns out to be no execution: why some were never built.
     stray: RelmodelError | None = None
-    #: A skeleton with more candidates than this gives a `HugeError`.
+    #: A skeleton that would yield more candidates than this gives a `HugeError`.
     largest: float = float("inf")
     #: The proposition that the test's filter was narrowed to, if any.
     goal: Expr | None = None
@@ -64,9 +67,7 @@ class Job:
 
     def narrowed(self, goal: Expr) -> Job:
         """Return a job for the executions that end with `goal` true. It shares the rest."""
-        old = self.test.filter
-        test = replace(self.test, filter=goal if old == 1 else op("and", old, goal))
-        return replace(self, test=test, goal=goal)
+        return replace(self, test=self.test.narrowed(goal), goal=goal)
 
 
 class Wish(NamedTuple):
@@ -75,6 +76,8 @@ class Wish(NamedTuple):
     queries: Sequence[Query]
     #: Is asked after each batch: whether the caller has seen enough of them.
     granted: Callable[[], bool]
+    #: What their final states must meet.
+    proposition: Expr = 1
 
 
 @dataclass(frozen=True)
@@ -86,5 +89,13 @@ class Goal:
     #: Whether the solver may drop those all the same, where they are too many to evaluate.
     pruned: bool = True
     #: If given, a large skeleton yields only what this wishes for, given the model's number.
-    wishes: Callable[[Job, int, Skeleton, Plan], Iterable[Wish]] | None = None
+    #: It may answer None, for all its candidates.
+    wishes: Callable[[Job, int, Skeleton, Plan], Iterable[Wish] | None] | None = None
+    #: Whether the caller only tallies. Then skeletons may have guards, and spaces twins.
+    summary: bool = False
     watch: Watch | None = None
+
+    @property
+    def may_merge(self) -> bool:
+        """Whether merged paths serve: a witness can be taken back to the paths that it takes."""
+        return self.summary or (self.wishes is not None and not self.rejected)

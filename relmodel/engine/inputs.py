@@ -8,12 +8,12 @@ from itertools import chain
 
 import numpy as np
 
-from relmodel.algebra.terms import Op, Term
+from relmodel.algebra.terms import EXISTS, Op, Term
 from relmodel.engine.candidates import Candidates, to_words, words_for
 from relmodel.engine.space import Space, input_terms
 from relmodel.events.values import Valuation
 from relmodel.query.evaluator import CandidateEvaluator, Evaluator
-from relmodel.query.relation import Array, Notes, Relation, edge_keys
+from relmodel.query.relation import Array, Notes, Relation, edge_keys, notes_of
 from relmodel.query.words import Words
 
 
@@ -46,13 +46,24 @@ class Choices:
 
     def _relation(self, keys: Array, rows: Array) -> Relation:
         order = keys.argsort(kind="stable")
-        notes = self._notes.take(rows[order], 0)
-        edges = Relation(keys[order], notes).where(self._algebra.possible(notes))
+        return self._plainest(Relation(keys[order], self._notes.take(rows[order], 0)))
+
+    def _plainest(self, edges: Relation) -> Relation:
+        edges = edges.where(self._algebra.possible(notes_of(edges, self._algebra)))
         # Edges without notes have quicker joins, closures and cycles.
         return Relation(edges.keys) if np.all(edges.notes == self._certain) else edges
 
+    def _existing(self, guards: Array) -> Relation:
+        (number,) = self.skeletons
+        own = np.array(self._table.skeletons[number].guards)
+        events = np.arange(len(own)) + self._table.starts[number]
+        notes = np.concatenate([self._certain, self._notes.take(guards, 0)]).take(own, 0)
+        return self._plainest(Relation(edge_keys(events, events), notes))
+
     def chosen(self, term: Term) -> Relation:
         rows = (self._inputs == self._terms.index(term)).nonzero()[0]
+        if term is EXISTS:
+            return self._existing(rows)
         starts = np.array(self._table.starts)[self._owners[rows]]
         return self._relation(self._keys[rows] + edge_keys(starts, starts), rows)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
 import numpy as np
 
@@ -65,7 +65,7 @@ class LongEncoding(Encoding):
         self, statics: Evaluator, choices: Sequence[Term], space: Space, deadline: Deadline,
         nearest: int,
     ) -> None:  # fmt: skip
-        self._statics, self._choices, self._nearest = statics, choices, nearest
+        self._nearest = nearest
         self._start = statics.table.starts[space.number]
         self._times = likely_times(space.skeleton)
         #: The likely values of the variables outside orders, with the trust in each.
@@ -169,7 +169,7 @@ class LongEncoding(Encoding):
         """
         graphs, roots = [], []
         if self._nearest and self._space.skeleton.constrained:
-            roots.append(-self._values.excluded())
+            roots += self.constraints
         self.circuit.budget, self.is_whole = self.circuit.size + budget, False
         with suppress(TooLargeError):
             for query in filter(self._is_exact, queries):
@@ -186,9 +186,9 @@ class LongEncoding(Encoding):
         # As gates, the clauses that say "one of these" take part in saturation.
         roots += (self.circuit.any(x) for x in clauses if x and min(x) > 0)
         required = np.append(np.array(roots, np.int64), (self.array * assumed)[assumed != 0])
-        gates = self.circuit.table(
-            np.concatenate([required, *(x.literals for x in [*graphs, *further])])
-        )
+        mentioned = np.fromiter(chain.from_iterable(clauses), np.int64)
+        edges = (x.literals for x in [*graphs, *further])
+        gates = self.circuit.table(np.concatenate([required, mentioned, *edges]))
         start = Saturated(
             no_values(self.circuit.variables), gates, graphs + self._orders, self.circuit.deadline
         )

@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
-from math import prod
 
 from relmodel.algebra.plan import Plan
 from relmodel.base import limits
 from relmodel.base.errors import LimitError, TimeLimitError, UnsupportedError
 from relmodel.engine.goal import Goal, Job, Loops, Wish
+from relmodel.engine.layout import laid_out
 from relmodel.engine.model import Model
 from relmodel.engine.settings import Settings
 from relmodel.engine.tables import Tables
 from relmodel.engine.tally import with_values
 from relmodel.events.executor import Unrolling
-from relmodel.events.paths import Path
-from relmodel.events.skeletons import Skeleton, skeletons
-from relmodel.events.turns import prefixes
+from relmodel.events.exploration import counted_turns, requests
+from relmodel.events.paths import Cut
+from relmodel.events.skeletons import Skeleton
+from relmodel.events.turns import IdleWatcher
 from relmodel.program.litmus import Test
 
 
@@ -41,56 +42,74 @@ class Deepening:
     def loops(self) -> Loops:
         unrollings = first_bounds(self._test, self._settings).unrollings
         with self._budget:
-            while overrun := next(self._overruns(unrollings), None):
-                thread, path = overrun
-                assert path.cut
-                if not (deeper := self._deepened(unrollings, thread, path.cut.loop)):
-                    return Loops(unrollings, self._test.position(thread, path.cut.instruction))
-                unrollings = deeper
+            overrun = self._overrun(unrollings, None)
+            # An open loop is left at the bound that it had, as its log would only get longer.
+            shown = unrollings
+            while overrun:
+                thread, cut = overrun
+                is_open = Loops(shown, self._test.position(thread, cut.instruction))
+                if not (deeper := self._deepened(unrollings, thread, cut.loop)):
+                    return is_open
+                try:
+                    unrollings, overrun = deeper, self._overrun(deeper, (thread, cut.loop))
+                except TimeLimitError:
+                    raise
+                except (LimitError, UnsupportedError):
+                    return is_open
+                if overrun and (overrun[0], overrun[1].loop) != (thread, cut.loop):
+                    shown = unrollings
         return Loops(unrollings)
 
     def _deepened(
         self, unrollings: tuple[Unrolling, ...], thread: int, loop: str
     ) -> tuple[Unrolling, ...] | None:
-        """Return bounds that one loop stays within, unless the limits come first."""
+        """Raise the bound of a loop, and of its copies in other threads, up to the limit."""
         turns = unrollings[thread].bound(loop)
-        while turns < limits.LOOP_TURNS:
-            # Each further turn may multiply the paths, so the steps are short.
-            turns = min(turns + 1 + turns // 3, limits.LOOP_TURNS)
-            own = unrollings[thread].with_bound(loop, turns)
-            deeper = (*unrollings[:thread], own, *unrollings[thread + 1 :])
-            try:
-                if not any(self._overruns(deeper, (thread, loop))):
-                    return deeper
-            except TimeLimitError:
-                raise
-            except (LimitError, UnsupportedError):
-                break
+        request = requests(self._test, unrollings, self._detailed)[thread]
+        # Each further turn may multiply the work, so the steps are short.
+        step = min(turns + 1 + turns // 4, limits.LOOP_TURNS)
+        if (further := max(step, counted_turns(self._test, request, loop))) <= turns:
+            return None
+        texts = [([x.operations for x in own.code], own.registers) for own in self._test.threads]
+        return tuple(
+            own.with_bound(loop, further) if text == texts[thread] else own
+            for own, text in zip(unrollings, texts, strict=True)
+        )
+
+    def _overrun(
+        self, unrollings: Sequence[Unrolling], likeliest: tuple[int, str] | None
+    ) -> tuple[int, Cut] | None:
+        """Find a thread that can reach a loop's bound by turns that all change something."""
+        test, asked = self._test, requests(self._test, unrollings, self._detailed)
+        paths = laid_out(test, asked, [self._model]).paths
+        watched = [
+            request._replace(watcher=IdleWatcher(test, i, [*chain(*paths[:i], *paths[i + 1 :])]))
+            for i, request in enumerate(asked)
+        ]
+        threads = laid_out(test, watched, [self._model])
+        cuts = {(thread, cut.loop): cut for thread, cut in threads.cuts() if cut.loop}
+        for thread, loop in sorted(cuts, key=lambda x: x != likeliest):
+            skeletons = threads.reaching(thread, loop)
+            if self._is_allowed(_limited(skeletons) if likeliest else skeletons):
+                return thread, cuts[thread, loop]
         return None
 
-    def _overruns(
-        self, unrollings: Sequence[Unrolling], only: tuple[int, str] | None = None
-    ) -> Iterator[tuple[int, Path]]:
-        """Yield each thread that can reach a loop's bound by turns that all change something."""
-        threads = prefixes(self._test, unrollings, self._detailed)
-        beside = [thread.beside for thread in threads]
-        if only and prod(map(len, beside)) > limits.LOOP_SKELETONS:
-            raise LimitError("too many paths")
-        for thread, (overrunning, _) in enumerate(threads):
-            for loop, paths in overrunning.items():
-                if only in (None, (thread, loop)):
-                    if self._is_allowed([*beside[:thread], paths, *beside[thread + 1 :]]):
-                        yield thread, paths[0]
-
-    def _is_allowed(self, threads: Sequence[Sequence[Path]]) -> bool:
+    def _is_allowed(self, skeletons: Iterator[Skeleton]) -> bool:
         job = Job(self._test, self._budget)
-        tables = Tables({0: self._model}, self._settings, Goal(wishes=_any_allowed))
-        for batch in chain(tables.add(job, skeletons(job.test, threads)), tables.finish()):
+        tables = Tables({0: self._model}, self._settings, Goal(wishes=_any_allowed, summary=True))
+        for batch in chain(tables.add(job, skeletons), tables.finish()):
             if any(with_values(x.candidates, x.allowed) for x in batch.sifted()):
                 return True
         if job.errors:
             raise job.errors[0]
         return False
+
+
+def _limited(skeletons: Iterator[Skeleton]) -> Iterator[Skeleton]:
+    for count, skeleton in enumerate(skeletons):
+        if count == limits.LOOP_SKELETONS:
+            raise LimitError("too many paths")
+        yield skeleton
 
 
 def _any_allowed(_job: Job, _model: int, _skeleton: Skeleton, plan: Plan) -> list[Wish]:

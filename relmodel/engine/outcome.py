@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from relmodel.algebra.plan import UNDEFINED_FLAG
 from relmodel.base.errors import InconclusiveError, RelmodelError
 from relmodel.base.source import Span
 from relmodel.engine.model import Model
-from relmodel.program.expressions import Apply, Expr, Slot, Value, compute
+from relmodel.engine.states import State, Tabulated, counts_by, rank
 from relmodel.program.litmus import Condition, Quantifier, Test
 
-State = tuple[Value, ...]
 #: The elements of an array that is shown whole.
 _ARRAY = re.compile(r"(\S+)\{0\}=%s;(?: \1\{[0-9]+\}=%s;)*")
 
@@ -82,11 +80,10 @@ class Outcome:
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        total, verdicts = sum(self.states.values()), []
-        for condition in self.conditions:
-            positive = sum(n for x, n in self.states.items() if satisfies(x, condition.proposition))
-            verdicts.append(Verdict(condition, positive, total - positive, not self.open_loop))
-        return verdicts
+        return [
+            Verdict(condition, *counts_by(self.states, condition.proposition), not self.open_loop)
+            for condition in self.conditions
+        ]
 
     @property
     def verdict(self) -> Verdict:
@@ -117,33 +114,37 @@ class Outcome:
         try:
             return sorted(self.states)
         except TypeError:
-            return sorted(
-                self.states, key=lambda x: [(type(v).__name__ != "int", _rank(v)) for v in x]
-            )
+            return sorted(self.states, key=lambda state: list(map(rank, state)))
 
     def state_lines(self) -> list[str]:
         """Return the states in order, as herd7 prints them."""
+        return list(self.each_state_line())
+
+    def each_state_line(self) -> Iterator[str]:
         template = " ".join(label.replace("%", "%%") + "=%s;" for label in self.labels)
         if "{" in template:
             template = _ARRAY.sub(
                 lambda x: f"{x[1]}={{{','.join(['%s'] * x[0].count('='))}}};", template
             )
-        return [template % state for state in self.sorted_states()]
+        if isinstance(self.states, Tabulated):
+            return self.states.lines(template)
+        return (template % state for state in self.sorted_states())
 
     def merge(self, other: Outcome) -> Outcome:
         """Join the outcomes of two shares of one test."""
+        from relmodel.engine.counting import StateCounter  # lint needs no NumPy
+
+        both = StateCounter()
+        both.update(self.states)
+        both.update(other.states)
         return replace(
             self,
-            states=dict(Counter(self.states) + Counter(other.states)),
+            states=both.counted(),
             flags=self.flags | other.flags,
             cut_loops=self.cut_loops or other.cut_loops,
             exhaustive=self.exhaustive and other.exhaustive,
             seconds=self.seconds + other.seconds,
         )
-
-
-def _rank(value: Value) -> tuple[int, str]:
-    return (value, "") if isinstance(value, int) else (0, str(value))
 
 
 @dataclass(frozen=True)
@@ -166,22 +167,3 @@ class Failure:
 
 
 Result = Outcome | Failure
-
-
-@lru_cache(maxsize=1 << 13)
-def satisfies(state: State, proposition: Expr) -> bool:
-    return _value(state, proposition) != 0
-
-
-def _value(state: State, expr: Expr) -> Value:
-    if type(expr) is not Apply:
-        return state[expr.number] if type(expr) is Slot else expr  # type: ignore[return-value]
-    name, args = expr.name, expr.args
-    if name == "==" and type(args[0]) is Slot and type(args[1]) is int:
-        return state[args[0].number] == args[1]
-    if name in ("and", "or"):
-        for arg in args:
-            if (_value(state, arg) != 0) == (name == "or"):
-                return name == "or"
-        return name == "and"
-    return compute(name, tuple(_value(state, arg) for arg in args))

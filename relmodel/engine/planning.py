@@ -37,6 +37,10 @@ def planned(
         skeletons, facts = pending.pop()
         plans = [model.plan(test.architecture, test.variants, facts) for model in models]
         statics = Evaluator(EventTable(skeletons), watch=watch)
+        if skeletons[0].guards:
+            # It was given guards only because the plans hold on it as they are.
+            yield Planned(statics, [0], plans)
+            return
         presumed = list({term: None for plan in plans for term in plan.facts if term not in facts})
         actual = [statics.table.split(statics.value(term)) for term in presumed]
         numbers: list[int] = []

@@ -1,156 +1,154 @@
-"""The candidates of a large space, less those that SAT shows the model to reject.
+"""The candidates of a large space, less those that the encoding shows the model to reject.
 
-A candidate costs about a thousand times more from the solver than from a product of words. So the
-solver gets a chance on each location, then on the whole, and gives way if solutions are dense.
+A candidate costs far less from a product of words than from any search. So a search gets a chance
+on each location, then on the whole, and the product is taken wherever that is cheaper.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import accumulate, product
+from contextlib import suppress
+from functools import cached_property
 from math import prod
-from operator import mul
 
 import numpy as np
 
-from relmodel.algebra.bounds import is_local, local_bound
-from relmodel.algebra.plan import Plan, Query
-from relmodel.algebra.simplify import generators
-from relmodel.base.limits import Deadline
+from relmodel.algebra.bounds import is_local
+from relmodel.algebra.plan import Plan
+from relmodel.base.limits import Budget
 from relmodel.engine.candidates import Candidates, Factor, slices
 from relmodel.engine.encoding import Encoding
+from relmodel.engine.goal import HugeError
+from relmodel.engine.locality import LOCAL_GATES, bounded, first_encoding, local
 from relmodel.engine.space import Space, input_terms
-from relmodel.program.expressions import Address
 from relmodel.query.evaluator import Evaluator
-from relmodel.query.relation import Array
-from relmodel.sat.circuit import TRUE, Clause, TooLargeError
-from relmodel.sat.solver import solutions
+from relmodel.query.relation import notes_of
+from relmodel.sat.circuit import BYTES_PER_GATE, TooLargeError
+from relmodel.sat.enumeration import Search
 
 #: Up to this many candidates, evaluating them all is quicker than encoding the model.
 SMALL = 1 << 16
-_SOLVER_COST = 1024
-_FEWEST_TRIED = 128
-_MOST_FOR_A_LOCATION = 8192
-_MOST_LISTED = 1 << 20
+#: Nanoseconds to evaluate a candidate, for each pair of events.
+_PAIR_COST = 0.1
+#: A factor is kept whole, with a byte for each variable of each value.
+_MOST_LISTED = 1 << 19
+#: A location with fewer values than this has too few to lose.
 _WORTH_PRUNING = 8
-_MOST_ASIDE = 64
-_LEAST_GATES, _MOST_GATES = 30_000, 1_000_000
-_CUBES_PER_SHARE = 16
+#: No product could take in a location with this many values.
+_VAST = 1 << 32
+#: Nanoseconds: about what it takes to start a search of the whole.
+_MOST_FOR_A_LOCATION = 1e8
+#: The axioms are encoded up to this many gates, or more if the product costs more than they do.
+_LEAST_GATES, _GATE_COST = 30_000, 3000
 
 
 class Pruner:
-    def __init__(self, statics: Evaluator, plan: Plan, space: Space, deadline: Deadline) -> None:
-        self._statics, self._plan, self._space, self._deadline = statics, plan, space, deadline
-        self._encoding = Encoding(statics, plan.choices, space, deadline)
+    def __init__(self, statics: Evaluator, plan: Plan, space: Space, budget: Budget) -> None:
+        self._statics, self._plan, self._space, self._budget = statics, plan, space, budget
         self._variables = space.variables()
+        self._each = _PAIR_COST * len(space.skeleton.events) ** 2
 
-    def candidates(self, most: int, share: tuple[int, int]) -> Iterator[Candidates]:
-        space, encoding = self._space, self._encoding
+    def candidates(self, most: int, share: tuple[int, int], largest: float) -> Iterator[Candidates]:
+        """Raises HugeError, before it yields any, if there would be more than `largest`."""
+        space = self._space
         factors, rest = self._by_location()
-        total = prod(x.table.shape[1] for x in factors) * prod(space.parts[i].size for i in rest)
-        if total > SMALL:
-            budget = min(max(total // 16, _LEAST_GATES), _MOST_GATES)
-            formula = encoding.formula(encoding.require(self._plan.pruning, budget)[0])
-            aside = _smallest(factors)
-            left_out = {variable for factor in aside for variable in factor.variables}
-            variables = [x for x in range(len(space.keys)) if x not in left_out]
-            limit = total // _SOLVER_COST
-            if limit > _MOST_LISTED or any(space.parts[i].size > _MOST_LISTED for i in rest):
-                for factor in self._stream(variables, formula, most, share):
-                    yield from slices(space, [factor, *aside], most)
+        sizes = [space.parts[part].size for part in rest]
+        total = min(prod(x.table.shape[1] for x in factors) * prod(sizes), space.size)
+        # Guards tie the parts together, so that their product has what are not even candidates.
+        is_product = not space.skeleton.guards and max(sizes, default=0) <= _MOST_LISTED
+        alternative = total * self._each if is_product else float("inf")
+        if total > SMALL or not is_product:
+            if not (search := self._whole(alternative)):
                 return
-            if whole := self._factor(variables, formula, limit):
-                factors, rest = [whole, *aside], []
-        yield from slices(space, factors + self._unpruned(rest), most, share)
+            everything = range(len(space.keys))
+            if (table := search.few(alternative)) is not None:
+                factors, rest, total = [Factor(everything, table)], [], 0
+            elif search.cost + search.count * self._each < alternative or not is_product:
+                _refuse_huge(search.count, largest)
+                for table in search.tables(most, share):
+                    yield from slices(space, [Factor(everything, table)], most)
+                return
+        _refuse_huge(total, largest)
+        if total or not rest:
+            yield from slices(space, factors + self._unpruned(rest), most, share)
+
+    def _whole(self, alternative: float) -> Search | None:
+        plan, budget = self._plan, self._budget
+        encoding = bounded(self._encoding, plan.pruning)
+        if not encoding:
+            return None
+        gates = max(min(alternative / _GATE_COST, budget.memory / BYTES_PER_GATE), _LEAST_GATES)
+        roots, _ = encoding.require(plan.pruning, gates)
+        return Search(encoding.formula([*roots, *encoding.constraints]), budget)
 
     def _unpruned(self, parts: list[int]) -> list[Factor]:
         domains = self._space.parts
-        tables = {x: x.values(self._deadline) for x in {domains[part] for part in parts}}
+        tables = {x: x.values(self._budget) for x in {domains[part] for part in parts}}
         return [Factor(self._variables[part], tables[domains[part]]) for part in parts]
 
     def _by_location(self) -> tuple[list[Factor], list[int]]:
         """Return a factor for each location that pruning settles, and the other parts."""
         space, events = self._space, self._space.skeleton.events
-        local = [is_local(term) for term in input_terms(self._plan.choices)]
-        groups: dict[Address | str | None, list[int]] = {}
+        if space.skeleton.guards or space.size <= SMALL:
+            return [], list(range(len(space.parts)))
+        is_own = [is_local(term) for term in input_terms(self._plan.choices)]
+        groups: dict[object, list[int]] = {}
         for part, (first, *_) in enumerate(self._variables):
-            location = (
-                events[space.keys[first] >> 32].location if local[space.inputs[first]] else None
+            own = is_own[space.inputs[first]]
+            groups.setdefault(events[space.keys[first] >> 32].location if own else None, []).append(
+                part
             )
-            groups.setdefault(location, []).append(part)
-        factors, rest, small = [], groups.pop(None, []), []
-        roots: dict[object, list[int]] | None = None
-        limit = min(space.size // _SOLVER_COST, _MOST_FOR_A_LOCATION)
-        for location, parts in groups.items():
-            if prod(space.parts[part].size for part in parts) < _WORTH_PRUNING:
-                small += parts
-                continue
-            roots = self._local_axioms() if roots is None else roots
-            formula = self._encoding.part_formula(parts, roots.get(location, []))
-            variables = [x for part in parts for x in self._variables[part]]
-            if factor := self._factor(variables, formula, limit):
+        factors, rest = [], groups.pop(None, [])
+        sizes = {x: prod(space.parts[part].size for part in parts) for x, parts in groups.items()}
+        is_hopeless = False
+        for location in sorted(groups, key=sizes.__getitem__, reverse=True):
+            size, parts = sizes[location], groups[location]
+            is_tried = size >= _WORTH_PRUNING and not is_hopeless
+            if is_tried and (factor := self._factor(location, parts, size)):
                 factors.append(factor)
             else:
                 rest += parts
-        return factors + self._unpruned(small), rest
+                is_hopeless |= size > _VAST
+        return factors, rest
 
+    def _factor(self, location: object, parts: list[int], size: int) -> Factor | None:
+        """Return the solutions for one location, unless listing them costs more than it saves."""
+        if not self._encoding:
+            return Factor([], np.empty((0, 0), np.bool_))
+        formula = self._encoding.formula(self._local_axioms.get(location, []), parts)
+        search = Search(formula, self._budget)
+        # Unless the solver is soon done with a vast location, the whole is searched anyway.
+        most = search.survey_cost / 2 if size > _VAST else _MOST_FOR_A_LOCATION
+        alternative = min(self._space.size * self._each / 4, most)
+        if (table := search.few(alternative)) is None:
+            if search.cost > alternative or search.count > _MOST_LISTED:
+                return None
+            table = search.joined(search.tables())
+        return Factor([x for part in parts for x in self._variables[part]], table)
+
+    @cached_property
+    def _encoding(self) -> Encoding | None:
+        plan = self._plan
+        return first_encoding(self._statics, plan.choices, self._space, plan.pruning, self._budget)
+
+    @cached_property
     def _local_axioms(self) -> dict[object, list[int]]:
-        """Return, for each location, literals that hold in every allowed candidate."""
+        """For each location, literals that hold in every allowed candidate."""
         events, start = self._space.skeleton.events, self._statics.table.starts[self._space.number]
         roots: dict[object, list[int]] = {}
-        self._encoding.circuit.budget = _MOST_GATES
-        for query in self._plan.pruning:
-            if not query.negated:
-                try:
-                    edges = self._encoding.violations(_local(query))
-                except TooLargeError:
-                    break
-                assert edges.notes is not None
-                for event, literal in zip(edges.src.tolist(), edges.notes.tolist(), strict=True):
+        assert self._encoding
+        circuit = self._encoding.circuit
+        circuit.budget = LOCAL_GATES
+        with suppress(TooLargeError):
+            for query in (x for x in self._plan.pruning if not x.negated):
+                edges = self._encoding.violations(local(query))
+                for event, literal in zip(
+                    edges.src, notes_of(edges, circuit).tolist(), strict=True
+                ):
                     roots.setdefault(events[event - start].location, []).append(-literal)
         return roots
 
-    def _factor(self, variables: list[int], formula: list[Clause], limit: int) -> Factor | None:
-        """Return the solutions of a formula, unless they are more than about `limit`."""
-        literals = [self._encoding.literals[variable] for variable in variables]
-        tables: list[Array] = [np.empty((len(variables), 0), np.bool_)]
-        room = max(limit, _FEWEST_TRIED)
-        for table in solutions(formula, literals, self._deadline, batch=_FEWEST_TRIED):
-            tables.append(table)
-            room -= table.shape[1]
-            if room < 0:
-                return None
-        return Factor(variables, np.hstack(tables))
 
-    def _stream(
-        self, variables: list[int], formula: list[Clause], most: int, share: tuple[int, int]
-    ) -> Iterator[Factor]:
-        literals = [self._encoding.literals[variable] for variable in variables]
-        for table in solutions(formula + _cubes(literals, share), literals, self._deadline, most):
-            yield Factor(variables, table)
-
-
-def _smallest(factors: list[Factor]) -> list[Factor]:
-    """Return factors that cost less to multiply each solution by than one more solution does."""
-    ordered = sorted(factors, key=lambda factor: factor.table.shape[1])
-    sizes = accumulate((factor.table.shape[1] for factor in ordered), mul)
-    return [factor for factor, size in zip(ordered, sizes, strict=True) if size <= _MOST_ASIDE]
-
-
-def _cubes(literals: list[int], share: tuple[int, int]) -> list[Clause]:
-    """Return clauses that leave one of n shares: by turns, the values of a few variables."""
-    mine, shares = share
-    if shares == 1:
-        return []
-    free = list(dict.fromkeys(abs(x) for x in literals[::-1] if abs(x) != TRUE))
-    count = (shares * _CUBES_PER_SHARE - 1).bit_length()
-    split = free[:: max(1, len(free) // (2 * count))][:count]
-    cubes = enumerate(product(*((x, -x) for x in split)))
-    return [[-x for x in cube] for i, cube in cubes if hash((i,)) % shares != mine]
-
-
-@lru_cache(maxsize=1024)
-def _local(query: Query) -> Query:
-    bound = local_bound(query.term)
-    return query._replace(term=generators(bound) if query.acyclic else bound)
+def _refuse_huge(count: float, largest: float) -> None:
+    if count > largest:
+        raise HugeError

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 
 from relmodel.base.errors import RelmodelError
 from relmodel.engine.batch import Batch
 from relmodel.engine.goal import Goal, Job, Loops
+from relmodel.engine.layout import laid_out
 from relmodel.engine.loops import Deepening, first_bounds
 from relmodel.engine.model import Model
 from relmodel.engine.settings import Settings
 from relmodel.engine.tables import Stage, Tables
-from relmodel.events.exploration import explore
-from relmodel.events.paths import Path
-from relmodel.events.skeletons import Skeleton, skeletons, stray_access
+from relmodel.events.exploration import explore, requests
+from relmodel.events.skeletons import Skeleton
+from relmodel.events.threads import Separate, Threads
 
 
 def search(
@@ -65,33 +66,36 @@ class _Search:
             first = first_bounds(job.test, self._settings)
             try:
                 with job.budget, self._watch(Stage.EVENTS):
-                    threads = self._paths(job, first)
+                    threads = self._threads(job, first, self._models.values())
                     self._settle_loops(job, first, threads)
             except RelmodelError as error:
                 job.errors |= dict.fromkeys(self._models.keys() - job.errors.keys(), error)
                 continue
             if all(job.loops[i].unrollings == first.unrollings for i in self._models):
-                yield from shared.add(job, skeletons(job.test, threads))
+                yield from shared.add(job, threads.skeletons())
                 continue
             # How far a loop goes depends on the model, and so then do the skeletons.
             for i, model in self._models.items():
                 own = Tables({i: model}, self._settings, self._goal)
-                yield from own.add(job, self._skeletons(job, job.loops[i]))
+                yield from own.add(job, self._skeletons(job, i))
                 yield from own.finish()
         yield from shared.finish()
 
-    def _paths(self, job: Job, loops: Loops) -> list[list[Path]]:
-        threads = explore(job.test, loops.unrollings, self._detailed)
-        if job.test.architecture.confined_accesses:
-            strays = (stray_access(job.test, i, x) for i, own in enumerate(threads) for x in own)
-            job.stray = next(filter(None, strays), None)
+    def _threads(self, job: Job, loops: Loops, models: Collection[Model]) -> Threads:
+        test, asked = job.test, requests(job.test, loops.unrollings, self._detailed)
+        if self._goal.may_merge:
+            threads = laid_out(test, asked, models)
+        else:
+            threads = Separate(test, explore(test, asked))
+        if test.architecture.confined_accesses:
+            job.stray = threads.stray()
         return threads
 
-    def _skeletons(self, job: Job, loops: Loops) -> Iterator[Skeleton]:
-        yield from skeletons(job.test, self._paths(job, loops))
+    def _skeletons(self, job: Job, model: int) -> Iterator[Skeleton]:
+        yield from self._threads(job, job.loops[model], [self._models[model]]).skeletons()
 
-    def _settle_loops(self, job: Job, first: Loops, threads: Sequence[Sequence[Path]]) -> None:
-        cut = self._settings.unroll is None and any(x.cut for paths in threads for x in paths)
+    def _settle_loops(self, job: Job, first: Loops, threads: Threads) -> None:
+        cut = self._settings.unroll is None and any(threads.cuts())
         for i, model in self._models.items():
             if i not in job.loops:
                 job.loops[i] = first

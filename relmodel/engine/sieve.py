@@ -9,16 +9,21 @@ import numpy as np
 from relmodel.algebra.plan import Plan
 from relmodel.base.limits import budget
 from relmodel.engine.batch import Batch, Evaluation
-from relmodel.engine.candidates import Candidates, from_words, words_for
+from relmodel.engine.candidates import Candidates, from_words, to_masks, words_for
 from relmodel.engine.goal import Job
 from relmodel.engine.space import Space
 from relmodel.query.evaluator import Evaluator
 
+#: Words. Wider rows would leave the processor's cache.
 _WIDEST = 1024
+#: The candidates to take at a time where nearly each has a value of its own.
+_NARROW = 2048
 #: Packing the survivors and starting again pays once it saves this factor of the words.
 _WORTH_PACKING = 4
 #: Bytes that one word on every pair of events may come to, over all terms of a large model.
 _BYTES_PER_CELL = 4096
+#: Slices grow until their terms take this much. The next may well need more.
+_PART_OF_MEMORY = 1 / 16
 
 
 class Sieve:
@@ -35,8 +40,12 @@ class Sieve:
         rejected: bool,
     ) -> None:
         self._statics, self._jobs, self._plans = statics, jobs, plans
-        self._cells = budget().memory // _BYTES_PER_CELL
+        self._memory = budget().memory
+        self._cells = self._memory // _BYTES_PER_CELL
         self._waiting: dict[int, Candidates] = {}
+        #: For a skeleton, the words that its last full slice has shown there to be room for.
+        self._proven: dict[int, int] = {}
+        self._is_varied: dict[int, bool] = {}
         self._first, *others = plans.values()
         common = [x for x in self._first.pruning if all(x in plan.pruning for plan in others)]
         has_more = others or self._first.flags or self._first.phases[1:]
@@ -45,9 +54,16 @@ class Sieve:
 
     def capacity(self, space: Space) -> int:
         """Return how many candidates of a skeleton to evaluate at a time."""
-        return 64 * max(1, min(_WIDEST, self._cells // _pairs(space)))
+        if self._is_varied.get(space.number):
+            return _NARROW
+        guess = self._cells // _pairs(space)
+        return 64 * max(1, min(_WIDEST, max(guess, self._proven.get(space.number, 0))))
 
     def add(self, candidates: Candidates) -> Iterator[Batch]:
+        if candidates.count > _NARROW and self._has_many_values(candidates):
+            for piece in candidates.pieces(_NARROW):
+                yield from self.add(piece)
+            return
         feasible = candidates.feasible
         if not feasible:
             return
@@ -62,6 +78,18 @@ class Sieve:
                 yield from self._evaluate([larger])
                 candidates = smaller
         self._waiting[number] = candidates
+
+    def _has_many_values(self, candidates: Candidates) -> bool:
+        """Each value has a mask, so a wide slice in which most differ takes its width squared."""
+        number = candidates.space.number
+        if number not in self._is_varied:
+            # Only computed values can outnumber the writes.
+            paths = candidates.space.skeleton.paths
+            self._is_varied[number] = any(path.computed for path in paths)
+            if self._is_varied[number]:
+                sample = candidates.select(_scattered(candidates.count))
+                self._is_varied[number] = sample.values.most_values() > sample.count // 4
+        return self._is_varied[number]
 
     def finish(self) -> Iterator[Batch]:
         """Evaluate what is waiting, widest first: its survivors join narrower groups."""
@@ -91,6 +119,15 @@ class Sieve:
                 return
         for model, plan in self._plans.items():
             yield Batch(evaluation, self._jobs, model, plan)
+        if len(members) == 1:
+            room = _PART_OF_MEMORY * self._memory / max(1, evaluation.bytes)
+            self._proven[members[0].space.number] = int(width * min(room, 4))
+
+
+def _scattered(count: int) -> int:
+    """Return a mask of about 512 of the first `count` candidates."""
+    (mask,) = to_masks(np.random.default_rng(0).random((1, count)) < 512 / count)
+    return mask
 
 
 def _pairs(space: Space) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from functools import lru_cache
 from itertools import compress
@@ -19,14 +19,14 @@ from relmodel.query.relation import Array, Relation, renumber, run_starts
 from relmodel.query.words import connected
 from relmodel.sat.domains import Domain, LongOrder, domain, one_of
 
-RF, FW, FIRST_CHOICE = range(3)
+RF, FW, GUARD, FIRST_CHOICE = range(4)
 _SHORT_ORDER = 24
 _MOST_CACHED = 4096
 _COUNTLESS = 1 << 256
 
 
 class Space:
-    """A variable for each edge that a choice may pick: first rf's, then FW's, then the model's.
+    """A variable for each edge that a choice may pick: rf's, FW's, the guards, then the model's.
 
     Consecutive variables make up independent parts, each with its `Domain`.
     """
@@ -35,13 +35,18 @@ class Space:
         self.skeleton = skeleton
         #: The skeleton's number in its table.
         self.number = number
-        #: Each variable's edge, in the skeleton's event numbers; for a SELECT, its option.
+        #: Each variable's edge, in the skeleton's event numbers. Options and guards have a number.
         self.keys = [w << 32 | r for r, writes in skeleton.sources.items() for w in writes]
-        #: Which input each variable belongs to: RF, FW, or FIRST_CHOICE and up.
+        #: Which input each variable belongs to: RF, FW, GUARD, or FIRST_CHOICE and up.
         self.inputs = [RF] * len(self.keys)
         self.parts = [one_of(len(writes)) for writes in skeleton.sources.values()]
         for writes in skeleton.finals.values():
             self.add(FW, [one_of(len(writes))], [w << 32 | w for w in writes])
+        if guards := skeleton.guard_starts[-1]:
+            free = domain(Shape.SUBSET, tuple((i, i) for i in range(guards)))
+            self.add(GUARD, [free], range(1, guards + 1))
+        #: Groups of threads that its candidates have in one order only, to stand for all orders.
+        self.twins: Sequence[Sequence[int]] = ()
 
     def add(self, input_: int, parts: Sequence[Domain], keys: Sequence[int]) -> None:
         self.parts += parts
@@ -72,13 +77,24 @@ class Space:
 
 
 def input_terms(choices: Sequence[Term]) -> list[Term]:
-    return [terms.RF, terms.FW, *choices]
+    return [terms.RF, terms.FW, terms.EXISTS, *choices]
 
 
 def spaces(statics: Evaluator, numbers: Sequence[int], choices: Sequence[Term]) -> list[Space]:
     """Return the spaces of some of a table's skeletons."""
+    found = [Space(statics.table.skeletons[number], number) for number in numbers]
+    add_choices(statics, found, choices)
+    return found
+
+
+def add_choices(
+    statics: Evaluator,
+    found: Sequence[Space],
+    choices: Sequence[Term],
+    imposed: Mapping[int, Sequence[int]] = {},
+) -> None:
+    """Give new spaces the model's choices. Some inputs may have further edges `imposed`."""
     table = statics.table
-    found = [Space(table.skeletons[number], number) for number in numbers]
     for input_, choice in enumerate(choices, FIRST_CHOICE):
         if choice.op is Op.SELECT:
             for space in found:
@@ -87,11 +103,12 @@ def spaces(statics: Evaluator, numbers: Sequence[int], choices: Sequence[Term]) 
             pairs, forced = table.split(among), table.split(statics.value(choice.args[1]))
             for space in found:
                 shape, edges, needed = choice.data.shape, pairs[space.number], forced[space.number]
+                if input_ in imposed:
+                    needed = np.union1d(needed, imposed[input_])
                 if len(edges) > _MOST_CACHED:
                     space.add(input_, *_parts(shape, edges, needed))
                 else:
                     space.add(input_, *_few_parts(shape, edges.tobytes(), needed.tobytes()))
-    return found
 
 
 def refuse_long_orders(space: Space, shapes: Collection[Shape]) -> None:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+from relmodel.algebra.guards import guarded
 from relmodel.algebra.plan import Plan
 from relmodel.base.errors import RelmodelError
 from relmodel.engine.batch import Batch
 from relmodel.engine.candidates import every_candidate
-from relmodel.engine.goal import Goal, HugeError, Job
+from relmodel.engine.goal import Goal, HugeError, Job, Wish
 from relmodel.engine.pruning import SMALL, Pruner
 from relmodel.engine.sieve import Sieve
 from relmodel.engine.space import Space, spaces
+from relmodel.engine.symmetry import with_twins_ordered
+from relmodel.engine.tally import with_values
+from relmodel.engine.unmerging import unmerged
 from relmodel.engine.witnesses import Proposer
 from relmodel.query.evaluator import Evaluator
-
-#: Evaluating this many candidates along with a batch is quicker than encoding one SAT query.
-_ONE_QUERY = 4096
 
 
 class Strategy:
@@ -30,8 +31,10 @@ class Strategy:
         goal: Goal,
         share: tuple[int, int],
     ) -> None:
-        self._statics, self._jobs, self._plans = statics, jobs, plans
+        self._statics, self._jobs, self._unguarded = statics, jobs, plans
         self._goal, self._share = goal, share
+        has_guards = statics.table.skeletons[0].guards
+        self._plans = {i: guarded(plan) for i, plan in plans.items()} if has_guards else plans
         self._large: list[Space] = []
 
     def _is_mine(self, space: Space) -> bool:
@@ -42,12 +45,11 @@ class Strategy:
         """Yield every candidate of the small skeletons, which share their queries."""
         goal, choices = self._goal, next(iter(self._plans.values())).choices
         sieve = Sieve(self._statics, self._jobs, self._plans, goal.rejected)
-        most = _ONE_QUERY if goal.wishes and not goal.rejected else SMALL
         for space in spaces(self._statics, list(self._jobs), choices):
             job, size = self._jobs[space.number], space.size
-            if size > job.largest:
-                job.errors |= dict.fromkeys(self._plans, HugeError("too many candidates"))
-            elif size > most:
+            if size > job.largest and not goal.pruned:
+                job.errors |= dict.fromkeys(self._plans, HugeError())
+            elif size > SMALL or space.skeleton.guards:
                 self._large.append(space)
             elif self._is_mine(space):
                 for candidates in every_candidate(space, sieve.capacity(space)):
@@ -56,47 +58,64 @@ class Strategy:
 
     def apart(self) -> Iterator[Batch]:
         """Then search the large ones. That uses a model's axioms, and so is the model's alone."""
-        search = self._witnesses if self._goal.wishes else self._enumerate
         for space in self._large:
             job = self._jobs[space.number]
-            for model, plan in self._plans.items():
+            for model in self._plans:
                 try:
                     if model not in job.errors:
-                        for batch in job.budget.over(search(space, model, plan)):
+                        for batch in job.budget.over(self._search(space, model)):
                             yield batch
                             if model in job.errors:
                                 break
                 except RelmodelError as error:
                     job.errors[model] = error
 
-    def _sieve(self, model: int, plan: Plan) -> Sieve:
-        return Sieve(self._statics, self._jobs, {model: plan}, self._goal.rejected)
-
-    def _enumerate(self, space: Space, model: int, plan: Plan) -> Iterator[Batch]:
-        job, sieve = self._jobs[space.number], self._sieve(model, plan)
-        if self._goal.pruned:
+    def _search(self, space: Space, model: int) -> Iterator[Batch]:
+        goal, job, plan = self._goal, self._jobs[space.number], self._plans[model]
+        sieve = Sieve(self._statics, self._jobs, {model: plan}, goal.rejected)
+        wishes = goal.wishes(job, model, space.skeleton, plan) if goal.wishes else None
+        if goal.pruned:
             job.thinned.add(model)
-        else:
-            plan = Plan([], plan.choices)
-        pruner = Pruner(self._statics, plan, space, job.budget)
-        for candidates in pruner.candidates(sieve.capacity(space), self._share):
+        if wishes is None:
+            yield from self._enumerated(space, plan, sieve)
+        elif self._is_mine(space):
+            batches = self._witnesses(space, plan, sieve, wishes)
+            is_merged = space.skeleton.guards and space.skeleton.complete
+            yield from self._unmerged(batches, model) if is_merged and not goal.summary else batches
+
+    def _enumerated(self, space: Space, plan: Plan, sieve: Sieve) -> Iterator[Batch]:
+        job = self._jobs[space.number]
+        if self._goal.summary:
+            space = with_twins_ordered(self._statics, plan, space)
+        pruning = plan if self._goal.pruned else Plan([], plan.choices)
+        pruner = Pruner(self._statics, pruning, space, job.budget)
+        for candidates in pruner.candidates(sieve.capacity(space), self._share, job.largest):
             job.budget.check()
             yield from sieve.add(candidates)
         yield from sieve.finish()
 
-    def _witnesses(self, space: Space, model: int, plan: Plan) -> Iterator[Batch]:
-        if not self._is_mine(space):
-            return
-        assert self._goal.wishes
-        job, sieve = self._jobs[space.number], self._sieve(model, plan)
-        job.thinned.add(model)
-        proposer = None
-        for queries, granted in self._goal.wishes(job, model, space.skeleton, plan):
+    def _witnesses(
+        self, space: Space, plan: Plan, sieve: Sieve, wishes: Iterable[Wish]
+    ) -> Iterator[Batch]:
+        budget = self._jobs[space.number].budget
+        proposer = Proposer(self._statics, plan, space, budget, self._goal.may_merge)
+        for queries, granted, proposition in wishes:
             if granted():
                 continue
-            proposer = proposer or Proposer(self._statics, plan, space, job.budget)
-            for candidates in proposer.proposals(queries, sieve.capacity(space)):
+            for candidates in proposer.proposals(queries, proposition, sieve.capacity(space)):
                 yield from sieve.add(candidates)
                 yield from sieve.finish()
                 if granted():
                     break
+
+    def _unmerged(self, batches: Iterable[Batch], model: int) -> Iterator[Batch]:
+        """Yield on its own paths one allowed candidate of each batch, and one for each flag."""
+        plan = self._unguarded[model]
+        for batch in batches:
+            for job, _, candidates, allowed, flags, assertion in batch.sifted():
+                if assertion:
+                    yield batch
+                real = with_values(candidates, allowed)
+                masks = (real & mask for mask in (allowed, *flags.values()))
+                for bit in dict.fromkeys(mask & -mask for mask in masks if mask):
+                    yield Batch(unmerged(candidates, bit, plan.choices), {0: job}, model, plan)

@@ -53,11 +53,14 @@ class Tables:
             if skeleton is None:
                 return
             size = len(skeleton.events)
-            if size > _MANY_EVENTS and next(iter(self._pending.values()), job) is not job:
+            is_apart = size > _MANY_EVENTS and next(iter(self._pending.values()), job) is not job
+            # Guards need plans of their own.
+            if is_apart or skeleton.guards:
                 yield from self.finish()
             self._pending[skeleton] = job
             self._pairs += size**2
-            if self._pairs * _BYTES_PER_PAIR > self._settings.memory or size > _MANY_EVENTS:
+            is_full = self._pairs * _BYTES_PER_PAIR > self._settings.memory
+            if is_full or size > _MANY_EVENTS or skeleton.guards:
                 yield from self.finish()
 
     def finish(self) -> Iterator[Batch]:

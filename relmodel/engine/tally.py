@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from functools import reduce
-from itertools import chain
 from operator import or_
-from typing import TypeVar
 
 from relmodel.base.errors import InputError, LimitError, UnsupportedError
 from relmodel.engine import cycles
 from relmodel.engine.batch import Sifted
 from relmodel.engine.candidates import Candidates
-from relmodel.engine.outcome import State
-from relmodel.program.expressions import Address, Invalid
+from relmodel.engine.counting import StateCounter, split
+from relmodel.engine.cycles import Choice
+from relmodel.engine.states import State, counts_by
+from relmodel.engine.symmetry import in_every_order
+from relmodel.program.expressions import Expr
 
-T = TypeVar("T")
-
-_MASKS_AT_A_TIME = 256
-_BYTES_PER_STATE = 600
+#: What a state takes until it has been printed.
+_BYTES_PER_STATE, _BYTES_PER_PLACE = 200, 32
 
 
 class Tally:
     """What one model has allowed of one test so far."""
 
     def __init__(self, memory: int, exhaustive: bool) -> None:
-        self.states: dict[State, int] = {}
+        self._counter = StateCounter()
         self.flags: set[str] = set()
         self.cut_loops = False
         self._memory, self._exhaustive = memory, exhaustive
@@ -43,8 +42,8 @@ class Tally:
         counted = allowed & values.determined
         found: list[tuple[State, int]] = []
         if counted != allowed:
-            for sources, finals, mask in _by_sources(candidates, allowed & ~counted):
-                solutions = cycles.final_states(skeleton, sources, finals, self._exhaustive)
+            for choice, mask in _by_sources(candidates, allowed & ~counted):
+                solutions = cycles.final_states(skeleton, choice, self._exhaustive)
                 found += [(state, mask) for state in solutions]
         real = counted
         for _, mask in found:
@@ -53,45 +52,36 @@ class Tally:
             return
         if error := skeleton.error():
             raise error
-        if skeleton.constrained:
-            for reason, mask in values.undefined():
-                if mask & real:
-                    raise InputError(reason, skeleton.test.span)
+        shown = skeleton.test.shown if skeleton.complete else 0
+        if error := values.undefined(real, 0) or values.undefined(counted, shown):
+            raise error
         if not skeleton.complete:
             self.cut_loops = True
             return
         self.flags.update(name for name, mask in flags.items() if mask & real)
-        spreads = [list(values.observed(i).items()) for i in range(skeleton.test.shown)]
-        for value, mask in (entry for spread in spreads for entry in spread):
-            if type(value) is Invalid and mask & counted:
-                raise InputError(value, skeleton.test.span)
-        states = self.states
-        for part in chain([found], split(counted, spreads) if counted else ()):
-            for state, mask in part:
-                states[state] = states.get(state, 0) + mask.bit_count()
-        if len(states) * (_BYTES_PER_STATE + 16 * len(spreads)) > self._memory:
+        twins = candidates.space.twins if self._exhaustive else ()
+        counter = StateCounter() if twins else self._counter
+        for state, mask in found:
+            counter.add(state, mask.bit_count())
+        if counted:
+            counter.add_spreads(counted, [values.observed(i) for i in range(shown)])
+        for state, count in (
+            in_every_order(skeleton.test, twins, counter.counted()) if twins else ()
+        ):
+            self._counter.add(state, count)
+            self._afford(shown)
+        self._afford(shown)
+
+    @property
+    def states(self) -> Mapping[State, int]:
+        return self._counter.counted()
+
+    def has(self, proposition: Expr) -> bool:
+        return counts_by(self.states, proposition)[0] > 0
+
+    def _afford(self, places: int) -> None:
+        if len(self._counter) * (_BYTES_PER_STATE + _BYTES_PER_PLACE * places) > self._memory:
             raise LimitError("too many final states for the memory limit; try --verdict-only")
-
-
-def split(
-    mask: int, spreads: Sequence[Sequence[tuple[T, int]]]
-) -> Iterator[list[tuple[tuple[T, ...], int]]]:
-    """Split candidates by their entry in each spread. The result comes in short lists."""
-    stack: list[tuple[int, list[tuple[tuple[T, ...], int]]]] = [(0, [((), mask)])]
-    while stack:
-        depth, parts = stack.pop()
-        for spread in spreads[depth:]:
-            if len(parts) > _MASKS_AT_A_TIME:
-                stack.append((depth, parts[len(parts) // 2 :]))
-                parts = parts[: len(parts) // 2]
-            parts = [
-                ((*prefix, value), both)
-                for prefix, before in parts
-                for value, holds in spread
-                if (both := before & holds)
-            ]
-            depth += 1
-        yield parts
 
 
 def with_values(candidates: Candidates, mask: int) -> int:
@@ -103,18 +93,19 @@ def with_values(candidates: Candidates, mask: int) -> int:
 
 def self_dependent(candidates: Candidates, mask: int) -> Iterator[tuple[State, int]]:
     """Yield a final state of those candidates whose values depend on themselves and have one."""
-    for sources, finals, same in _by_sources(candidates, mask):
-        if (state := cycles.some_state(candidates.space.skeleton, sources, finals)) is not None:
+    for choice, same in _by_sources(candidates, mask):
+        if (state := cycles.some_state(candidates.space.skeleton, choice)) is not None:
             yield state, same
 
 
-def _by_sources(
-    candidates: Candidates, mask: int
-) -> Iterator[tuple[dict[int, int], dict[Address, int], int]]:
-    """Split candidates by the write that each read takes, and by their final writes."""
-    values = candidates.values
-    reads = len(values.sources)
-    for parts in split(mask, [*values.sources.values(), *values.finals.values()]):
-        for writes, same in parts:
-            sources = dict(zip(values.sources, writes[:reads], strict=True))
-            yield sources, dict(zip(values.finals, writes[reads:], strict=True)), same
+def _by_sources(candidates: Candidates, mask: int) -> Iterator[tuple[Choice, int]]:
+    """Split candidates by their guards, the write that each read takes, and their final writes."""
+    values, skeleton = candidates.values, candidates.space.skeleton
+    guards = [[(1, holds), (0, ~holds)] for holds in values.guards]
+    reads = [[*x, (-1, ~values.guards[skeleton.guard(read)])] for read, x in values.sources.items()]
+    for parts in split(mask, [*guards, *reads, *values.finals.values()]):
+        for picks, same in parts:
+            writes = picks[len(guards) :]
+            sources = {r: w for r, w in zip(values.sources, writes, strict=False) if w >= 0}
+            finals = dict(zip(values.finals, writes[len(reads) :], strict=True))
+            yield Choice(sources, finals, picks[: len(guards)]), same

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Container, Hashable, Sequence
+from typing import NamedTuple, Protocol
 
 from relmodel.base import limits
 from relmodel.base.errors import LimitError, UnsupportedError
-from relmodel.events.paths import Cut, Event, Fault, Path, Visit
+from relmodel.events.paths import Cut, Event, Fault, Path
 from relmodel.events.state import NO_EVENTS, ZERO, Flow, Scope, State
 from relmodel.program.expressions import SYMBOLIC, Address, Apply, Expr, Invalid, Slot, Value, fold
 from relmodel.program.instructions import (
@@ -32,6 +32,10 @@ Possible = Callable[[Expr, Sequence[Event]], Collection[Value]]
 _BYTES_PER_PATH, _BYTES_PER_EDGE, _BYTES_PER_ENTRY = 2 * 1500, 2 * 70, 2 * 40
 
 
+class TooManyPathsError(LimitError):
+    pass
+
+
 class _Fork(Exception):
     """An operation needs the value of `expr`; it starts again once for each."""
 
@@ -44,6 +48,11 @@ class _EndlessError(Exception):
 
     def __init__(self, loop: str) -> None:
         self.loop = loop
+
+
+def loop_of(jump: Jump) -> str:
+    """Return the name under which a backward jump is counted."""
+    return f"until {jump.until}" if jump.until else jump.label
 
 
 class Unrolling(NamedTuple):
@@ -62,84 +71,114 @@ class Unrolling(NamedTuple):
         return self._replace(deeper=tuple((dict(self.deeper) | {loop: turns}).items()))
 
 
-class Executor:
-    """`watched` has instructions whose visits to record, each with the registers to record."""
+class Watcher(Protocol):
+    """Lets a thread stop short at some of its instructions."""
 
-    def __init__(
-        self,
-        code: Sequence[Instruction],
-        unrolling: Unrolling,
-        detailed: bool,
-        possible: Possible,
-        watched: Mapping[int, Sequence[str]],
-    ) -> None:
-        self._code, self._unrolling, self._detailed = code, unrolling, detailed
-        self._possible, self._watched = possible, watched
-        self._labels = labels_of(code)
+    @property
+    def points(self) -> Container[int]: ...
+
+    def visit(self, instruction: int, state: State) -> tuple[Expr, Expr]:
+        """Return the conditions under which the thread may stop here, and may go on."""
+
+
+class Request(NamedTuple):
+    """A thread to execute, and how."""
+
+    code: tuple[Instruction, ...]
+    registers: tuple[tuple[str, Value], ...]
+    unrolling: Unrolling
+    detailed: bool
+    watcher: Watcher | None = None
+    most_paths: int = limits.THREAD_PATHS
+
+
+class Executor:
+    def __init__(self, request: Request, possible: Possible) -> None:
+        self._request, self._possible = request, possible
+        self._code, _, self._unrolling, self._detailed, self._watcher, _ = request
+        self._labels = labels_of(self._code)
         self._states: list[State] = []
         self._endless: set[str] = set()
+        self._paths: list[Path] = []
+        self._bytes = 0
 
-    def paths(self, registers: Sequence[tuple[str, Value]]) -> list[Path]:
+    def paths(self) -> list[Path]:
         while True:
             try:
-                return self._paths(registers)
+                self._explore({name: Flow(value) for name, value in self._request.registers})
+                return self._paths
             except _EndlessError as error:
                 self._endless.add(error.loop)
 
-    def _paths(self, registers: Sequence[tuple[str, Value]]) -> list[Path]:
-        self._states = [State({name: Flow(value) for name, value in registers}, self._detailed)]
-        paths: list[Path] = []
-        allowance, size = limits.budget(), 0
+    def _explore(self, registers: dict[str, Flow]) -> None:
+        self._states, self._paths, self._bytes = [State(registers, self._detailed)], [], 0
         while self._states:
-            allowance.check()
+            limits.budget().check()
             state = self._states.pop()
-            if path := self._run(state):
-                paths.append(path)
-                size += _BYTES_PER_PATH + _BYTES_PER_EDGE * len(state.edges)
-                size += _BYTES_PER_ENTRY * (len(state.events) + len(state.registers))
-                allowance.afford(size, "the paths of a thread")
-            if len(paths) > limits.THREAD_PATHS:
-                raise LimitError(f"a thread has more than {limits.THREAD_PATHS} paths")
-        return paths
+            while self._step(state):
+                pass
 
-    def _visit(self, instruction: int, state: State) -> None:
-        values = tuple(state.registers.get(x, ZERO).value for x in self._watched[instruction])
-        state.visits.append(Visit(instruction, len(state.events), len(state.constraints), values))
+    def _end(self, state: State, cut: Cut | None = None, fault: Fault | None = None) -> None:
+        self._paths.append(state.finish(cut, fault))
+        self._bytes += _BYTES_PER_PATH + _BYTES_PER_EDGE * len(state.edges)
+        self._bytes += _BYTES_PER_ENTRY * (len(state.events) + len(state.registers))
+        limits.budget().afford(self._bytes, "the paths of a thread")
+        if len(self._paths) > self._request.most_paths:
+            raise TooManyPathsError(f"a thread has more than {self._request.most_paths} paths")
 
-    def _run(self, state: State) -> Path | None:
-        """Run to the end of a path, or return None if the state dies or is replaced by others."""
+    def _visit(self, instruction: int, state: State) -> bool:
+        """Return whether the state goes on to an instruction."""
+        if not self._watcher or instruction not in self._watcher.points:
+            return True
+        stops, goes_on = self._watcher.visit(instruction, state)
+        if stops != 0:
+            stopped = state if goes_on == 0 else state.split(2)[0]
+            if stops != 1:
+                stopped.assume(stops)
+            self._end(stopped, Cut("", instruction))
+        if goes_on not in (0, 1):
+            state.assume(goes_on)
+        return goes_on != 0
+
+    def _step(self, state: State) -> bool:
+        """Run to the end of an instruction. If the state ends or forks first, return False."""
         pending = state.pending
-        while True:
-            if not pending:
-                if state.next_instruction == len(self._code):
-                    return state.finish()
-                if len(state.events) > limits.EVENTS:
-                    raise UnsupportedError(f"a thread has more than {limits.EVENTS} events")
-                state.instruction = state.next_instruction
-                if state.instruction in self._watched:
-                    self._visit(state.instruction, state)
-                state.next_instruction += 1
-                state.step += 1
-                state.guard = NO_EVENTS
-                pending += self._code[state.instruction].operations[::-1]
-                continue
+        if not pending:
+            if state.next_instruction == len(self._code):
+                self._end(state)
+                return False
+            if len(state.events) > limits.EVENTS:
+                raise UnsupportedError(f"a thread has more than {limits.EVENTS} events")
+            state.instruction = state.next_instruction
+            if not self._visit(state.instruction, state):
+                return False
+            state.next_instruction += 1
+            state.step += 1
+            state.guard = NO_EVENTS
+            pending += self._code[state.instruction].operations[::-1]
+        while pending:
             operation = pending.pop()
             try:
-                result = self._perform(operation, state)
+                if not self._perform(operation, state):
+                    return False
             except _Fork as fork:
                 pending.append(operation)
-                state.forks += 1
-                for value in fork.values:
-                    other = state.copy()
-                    other.settled[fork.expr] = value
-                    other.constraints.append(fold("==", fork.expr, value))
-                    self._states.append(other)
-                return None
-            if result is not True:
-                return result or None
+                for value, way in zip(
+                    fork.values, self._fork(state, len(fork.values)), strict=True
+                ):
+                    way.settled[fork.expr] = value
+                    way.assume(fold("==", fork.expr, value))
+                return False
+        return True
 
-    def _perform(self, operation: Operation | Scope, state: State) -> Path | bool:
-        """Return whether the state goes on, or the path that it ends as."""
+    def _fork(self, state: State, count: int) -> list[State]:
+        state.since_fork.clear()
+        ways = state.split(count)
+        self._states += ways
+        return ways
+
+    def _perform(self, operation: Operation | Scope, state: State) -> bool:
+        """Return whether the state goes on."""
         match operation:
             case Assign():
                 flow = state.read(operation.value, operation.port)
@@ -149,7 +188,7 @@ class Executor:
             case Emit():
                 return self._emit(operation, state)
             case Label():
-                state.forks_at[operation.name] = state.forks
+                state.since_fork.setdefault(operation.name)
                 state.control.pop(operation.name, None)
                 state.back_jumps.pop(f"until {operation.name}", None)
             case Jump():
@@ -164,20 +203,21 @@ class Executor:
                 state.guard = operation.origins
             case Either():
                 state.last_choice = state.instruction
-                state.forks += 1
-                for way in operation.ways:
-                    self._states.append(other := state.copy())
+                ways = operation.ways
+                for way, other in zip(ways, self._fork(state, len(ways)), strict=True):
                     other.pending += way[::-1]
                 return False
             case Assume():
                 value = state.peek(operation.condition).value
                 if type(value) is int:
                     return bool(value)
-                state.constraints.append(value)
+                state.assume(value)
             case Link(relation, source, target):
-                state.edges.append((relation, state.named[source], state.named[target]))
+                for event in state.named[target]:
+                    state.link(relation, state.named[source], event)
             case Refuse():
-                return state.finish(fault=Fault(operation.reason, state.instruction, True))
+                self._end(state, fault=Fault(operation.reason, state.instruction, True))
+                return False
         return True
 
     def _settle(self, expr: Expr, state: State) -> Value:
@@ -209,12 +249,13 @@ class Executor:
         event = Event(tags, None, state.step, state.instruction)
         return frozenset((state.add(event, condition.origins),))
 
-    def _emit(self, emit: Emit, state: State) -> Path | bool:
+    def _emit(self, emit: Emit, state: State) -> bool:
         location = None if emit.address is None else self._settle(emit.address, state)
         if location is not None and not isinstance(location, Address):
             reason = f"{location} is used as an address, but is not one"
             reason = location if isinstance(location, Invalid) else reason
-            return state.finish(fault=Fault(reason, state.instruction))
+            self._end(state, fault=Fault(reason, state.instruction))
+            return False
         keys: tuple[tuple[str, Hashable], ...] = ()
         if emit.keys:
             keys = tuple((name, self._settle(value, state)) for name, value in emit.keys)
@@ -229,6 +270,7 @@ class Executor:
         if emit.reads and emit.result and emit.value is not None:
             state.registers[emit.result] = Flow(Slot(number))
             value = state.peek(emit.value).value
+            state.computed.append((value, state.instruction))
         event = Event(
             emit.tags, location, state.step, state.instruction, emit.reads, value, emit.size, keys
         )
@@ -238,13 +280,13 @@ class Executor:
         if data.dependencies:
             state.link("data", data.dependencies, number)
         if emit.name:
-            state.named[emit.name] = number
+            state.named[emit.name] = frozenset((number,))
         if emit.result:
             itself = frozenset((number,))
             state.write(emit.result, Flow(Slot(number) if emit.reads else 0, itself, itself))
         return True
 
-    def _jump(self, jump: Jump, state: State) -> Path | bool:
+    def _jump(self, jump: Jump, state: State) -> bool:
         target = self._labels[jump.label]
         merged = self._without_fork(jump, target, state)
         taken = merged is not None or self._truth(jump.condition, state)
@@ -257,28 +299,36 @@ class Executor:
             state.registers = merged
         if taken:
             if target <= state.instruction and not self._may_go_round(jump, condition, state):
-                if target in self._watched:
-                    self._visit(target, state)
-                return state.finish(cut=Cut(jump.label, state.instruction))
+                if self._visit(target, state):
+                    self._end(state, Cut(jump.label, state.instruction))
+                return False
             state.pending.clear()
             state.next_instruction = target
         return True
 
     def _may_go_round(self, jump: Jump, condition: Flow, state: State) -> bool:
-        if jump.label not in self._endless and self._is_known(jump, condition, state):
-            state.known_turns += 1
-            # What follows the loop needs some of the events that a test may have.
-            if state.known_turns > limits.KNOWN_TURNS or len(state.events) > limits.EVENTS // 2:
-                raise _EndlessError(jump.label)
-            return True
-        loop = f"until {jump.until}" if jump.until else jump.label
-        state.back_jumps[loop] = state.back_jumps.get(loop, 0) + 1
-        return state.back_jumps[loop] <= self._unrolling.bound(jump.label)
+        loop = loop_of(jump)
+        turns = state.back_jumps.get(loop, 0) + 1
+        is_bounded = jump.label in self._endless or jump.label in dict(self._unrolling.deeper)
+        if is_bounded or not self._is_known(jump, condition, state):
+            state.back_jumps[loop] = turns
+            return turns <= self._unrolling.bound(jump.label)
+        # If a later turn has to be counted, herd7 has counted this one too.
+        if turns <= self._unrolling.turns and not self._unrolling.strict:
+            state.back_jumps[loop] = turns
+        state.known_turns += 1
+        # What follows the loop needs some of the events that a test may have.
+        too_long = state.known_turns > limits.KNOWN_TURNS or len(state.events) > limits.EVENTS // 2
+        if too_long or state.since_fork.get(jump.label) == state.registers:
+            raise _EndlessError(jump.label)
+        if jump.label in state.since_fork:
+            state.since_fork[jump.label] = dict(state.registers)
+        return True
 
     def _is_known(self, jump: Jump, condition: Flow, state: State) -> bool:
         """Whether a turn was bound to be taken, so that the loop bound does not count it."""
         if not self._unrolling.strict:
-            return state.forks_at.get(jump.label) == state.forks
+            return jump.label in state.since_fork
         chosen = self._labels[jump.label] <= state.last_choice <= state.instruction
         return jump.unrolls_known and not (condition.dependencies or chosen)
 

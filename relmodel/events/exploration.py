@@ -2,57 +2,84 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
-from itertools import product
-from math import prod
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 
 from relmodel.base.errors import UnsupportedError
-from relmodel.base.limits import budget
-from relmodel.events.executor import Executor, Unrolling
-from relmodel.events.paths import Event, Path
-from relmodel.program.expressions import Expr, Slot, Value, subexpressions, substitute
-from relmodel.program.litmus import Test, Thread
+from relmodel.events.contents import Contents, most_writes
+from relmodel.events.executor import Executor, Possible, Request, TooManyPathsError, Unrolling
+from relmodel.events.flowchart import Flowchart
+from relmodel.events.merging import Merger, TurnCounter, UncountedError
+from relmodel.events.paths import Path
+from relmodel.program.expressions import Value
+from relmodel.program.litmus import Test
 
-Watched = Mapping[int, Sequence[str]]
+_Resolution = tuple[list[list[Path]], Contents]
 
-_MOST_VALUES = 4096
 _MOST_REMEMBERED, _FEW_EVENTS = 4096, 512
 
 
-def explore(
-    test: Test, unrollings: Sequence[Unrolling], detailed: bool, watched: Sequence[Watched] = ()
-) -> list[list[Path]]:
-    """Return each thread's paths. `watched` is for `Executor`, and also has one for each thread."""
-    threads = list(zip(test.threads, unrollings, watched or [{}] * len(unrollings), strict=True))
-    found = [
-        None if watching else _independent(thread, unrolling, detailed)
-        for thread, unrolling, watching in threads
-    ]
+def requests(test: Test, unrollings: Sequence[Unrolling], detailed: bool) -> list[Request]:
+    both = zip(test.threads, unrollings, strict=True)
+    return [Request(x.code, x.registers, unrolling, detailed) for x, unrolling in both]
+
+
+def explore(test: Test, threads: Sequence[Request]) -> list[list[Path]]:
+    """Return each thread's paths."""
+    found = [None if request.watcher else _independent(request) for request in threads]
     if None not in found:
         return found  # type: ignore[return-value]  # None is excluded above
-    # An address that is loaded can be whatever some path stores. Each round follows one more
-    # write in a chain, and no chain is longer than there are writes.
-    contents, rounds = _Contents(test), 0
-    while True:
-        grown = [
-            Executor(thread.code, unrolling, detailed, contents.possible, watching).paths(
-                thread.registers
-            )
-            if paths is None
-            else paths
-            for (thread, unrolling, watching), paths in zip(threads, found, strict=True)
-        ]
-        rounds += 1
-        writes = sum(max((len(path.writes) for path in paths), default=0) for paths in grown)
-        if rounds > writes or not contents.asked:
-            return grown
-        if not contents.grow([path for paths in grown for path in paths]):
-            return grown
+    return _resolved(test, lambda i, possible: found[i] or Executor(threads[i], possible).paths())
+
+
+def flowcharts(test: Test, threads: Sequence[Request]) -> list[Flowchart]:
+    def merged(i: int, possible: Possible) -> list[Path]:
+        return Merger(threads[i], possible, test.observed_registers(i)).paths()
+
+    return [x for paths in _resolved(test, merged) for x in paths if isinstance(x, Flowchart)]
+
+
+def counted_turns(test: Test, request: Request, loop: str) -> int:
+    """Return how often a loop seems to go round whatever it reads, or else 0. It is a guess."""
+    counter = TurnCounter(request, Contents(test.memory).possible, loop)
+    try:
+        counter.paths()
+    except (UncountedError, TooManyPathsError, UnsupportedError):
+        return 0
+    return counter.turns
 
 
 def unrolled(test: Test, turns: int, detailed: bool = False) -> list[list[Path]]:
     """Return each thread's paths, as under `-unroll`."""
-    return explore(test, [Unrolling(turns, strict=True)] * len(test.threads), detailed)
+    unrollings = [Unrolling(turns, strict=True)] * len(test.threads)
+    return explore(test, requests(test, unrollings, detailed))
+
+
+def _resolved(test: Test, execute: Callable[[int, Possible], list[Path]]) -> list[list[Path]]:
+    """An address that is loaded can be whatever some path stores, so the two are found by turns."""
+
+    def executed(contents: Contents) -> list[list[Path]]:
+        return [execute(thread, contents.possible) for thread in range(len(test.threads))]
+
+    def settled(found: list[list[Path]], contents: Contents, astray: bool) -> _Resolution:
+        rounds = 0
+        while (rounds := rounds + 1) <= most_writes(found):
+            if contents.is_like(later := Contents.after(test.memory, found, astray)):
+                break
+            found, contents = executed(later), later
+        return found, contents
+
+    first = Contents(test.memory)
+    found = executed(first)
+    if not first.asked:
+        return found
+    least = settled(found, first, astray=False)
+    # A store may also be what gives it its own address. That shows only if it is first assumed to
+    # go anywhere, and what nothing bears out is then dropped. Where that has too many paths, such
+    # addresses stay out, like those that come out of thin air.
+    with suppress(TooManyPathsError, UnsupportedError):
+        return settled(*settled(*least, astray=True), astray=False)[0]
+    return least[0]
 
 
 class _DependsOnMemoryError(Exception):
@@ -60,62 +87,23 @@ class _DependsOnMemoryError(Exception):
 
 
 #: Batches repeat their threads.
-_explored: dict[Hashable, list[Path] | None] = {}
+_explored: dict[Request, list[Path] | None] = {}
 
 
-def _independent(thread: Thread, unrolling: Unrolling, detailed: bool) -> list[Path] | None:
+def _independent(request: Request) -> list[Path] | None:
     """Return the paths of a thread, unless it loads an address."""
 
     def refuse(*_: object) -> Collection[Value]:
         raise _DependsOnMemoryError
 
-    key = (thread.code, thread.registers, unrolling, detailed)
-    if key in _explored:
-        return _explored[key]
+    if request in _explored:
+        return _explored[request]
     try:
-        paths = Executor(thread.code, unrolling, detailed, refuse, {}).paths(thread.registers)
+        paths = Executor(request, refuse).paths()
     except _DependsOnMemoryError:
         paths = None
     if len(_explored) >= _MOST_REMEMBERED:
         _explored.clear()
     if paths is None or sum(len(path.events) for path in paths) <= _FEW_EVENTS:
-        _explored[key] = paths
+        _explored[request] = paths
     return paths
-
-
-class _Contents:
-    """The values that each location may hold; None where they are too many to list."""
-
-    def __init__(self, test: Test) -> None:
-        self._values: dict[object, dict[Value, None] | None] = {
-            address: {value: None} for address, value in test.memory.items()
-        }
-        self.asked = False
-
-    def _list(self, expr: Expr, events: Sequence[Event]) -> dict[Value, None] | None:
-        slots = [part for part in subexpressions(expr) if type(part) is Slot]
-        held = [self._values.get(events[slot.number].location, {0: None}) for slot in slots]
-        options = [values for values in held if values is not None]
-        if len(options) < len(held) or prod(map(len, options)) > _MOST_VALUES:
-            return None
-        results = (substitute(expr, dict(zip(slots, x, strict=True))) for x in product(*options))
-        return dict.fromkeys(results)  # type: ignore[arg-type]  # every slot has a value
-
-    def possible(self, expr: Expr, events: Sequence[Event]) -> Collection[Value]:
-        self.asked = True
-        values = self._list(expr, events)
-        if values is None:
-            raise UnsupportedError(f"an address with more than {_MOST_VALUES} possible values")
-        return values
-
-    def grow(self, paths: Sequence[Path]) -> bool:
-        """Add what the paths write, and return whether any of it is new."""
-        before = dict(self._values)
-        for path in paths:
-            budget().check()
-            for _, event in path.writes:
-                assert event.value is not None
-                old = self._values.get(event.location, {0: None})
-                new = self._list(event.value, path.events)
-                self._values[event.location] = None if old is None or new is None else old | new
-        return self._values != before

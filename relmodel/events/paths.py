@@ -1,13 +1,13 @@
-"""One way through one thread."""
+"""One way through one thread, or several that are merged and told apart by guards."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from relmodel.program.expressions import Address, Expr
+from relmodel.program.expressions import SYMBOLIC, Address, Expr, Slot, subexpressions, substitute
 
 
 class Event(NamedTuple):
@@ -33,22 +33,30 @@ class Fault(NamedTuple):
     unsupported: bool = False
 
 
+#: The final value of a register whose thread stops before it is settled.
+UNSETTLED = "not settled"
+
+
 class Cut(NamedTuple):
     """Where a path stops short: as a rule, at a backward jump that the loop bound forbids."""
 
-    #: The label that it would jump to, by which a loop is known.
+    #: The label that it would jump to, by which a loop is known; empty at any other stop.
     loop: str
     instruction: int
 
 
-class Visit(NamedTuple):
-    """How far a path has come as it starts an instruction."""
+class Split(NamedTuple):
+    """One guard holds just if one of some others does."""
 
-    instruction: int
-    events: int
-    constraints: int
-    #: The values of the live registers.
-    registers: tuple[Expr, ...]
+    whole: int
+    parts: tuple[int, ...]
+    #: Whether no two of the parts hold together.
+    exclusive: bool = True
+
+
+def guard_slot(guard: int) -> Expr:
+    """Return the expression that is 1 where a guard holds, and else 0. Guard 0 always holds."""
+    return Slot(~guard) if guard else 1
 
 
 @dataclass(eq=False)
@@ -61,8 +69,52 @@ class Path:
     registers: dict[str, Expr]
     cut: Cut | None = None
     fault: Fault | None = None
-    #: Its visits to the instructions that the executor was asked to watch.
-    visits: Sequence[Visit] = ()
+    #: If it is merged, the guard of each event. An edge holds wherever both its ends exist.
+    guards: Sequence[int] = ()
+    #: What ties the guards together. They are numbered from 1 without gaps.
+    splits: Sequence[Split] = ()
+    #: If it is merged, the most writes of computed values that any one of its ways has.
+    most_computed: int | None = None
+    #: The expressions that it computes, in order, each with its instruction.
+    computed: Sequence[tuple[Expr, int]] = ()
+
+    def restricted(self, guards: Mapping[int, int], splits: Sequence[Split] = ()) -> Path:
+        """Return the path with new numbers for some guards, and without the others' events."""
+        kept = [event for event, guard in enumerate(self.guards) if guard in guards]
+        place = {event: i for i, event in enumerate(kept)}
+        known: dict[Expr, Expr] = {Slot(~old): guard_slot(new) for old, new in guards.items()}
+        known |= {Slot(event): Slot(i) for event, i in place.items()}
+
+        def renumbered(expr: Expr) -> Expr:
+            for part in subexpressions(expr) if expr not in known else ():
+                if type(part) is Slot:
+                    known.setdefault(part, 0)
+            return substitute(expr, known)
+
+        events = map(self.events.__getitem__, kept)
+        return Path(
+            [x if x.value is None else x._replace(value=renumbered(x.value)) for x in events],
+            {
+                name: [(place[a], place[b]) for a, b in pairs if a in place and b in place]
+                for name, pairs in self.edges.items()
+            },
+            [x for x in map(renumbered, self.constraints) if x != 1],
+            {name: renumbered(value) for name, value in self.registers.items()},
+            self.cut,
+            self.fault,
+            [guards[self.guards[event]] for event in kept] if splits else (),
+            splits,
+            self.most_computed if splits else None,
+            [(renumbered(expr), instruction) for expr, instruction in self.computed],
+        )
+
+    @cached_property
+    def computed_writes(self) -> list[int]:
+        return [i for i, event in self.writes if type(event.value) in SYMBOLIC]
+
+    @cached_property
+    def guard_count(self) -> int:
+        return max((max(whole, *parts) for whole, parts, _ in self.splits), default=0)
 
     @cached_property
     def reads(self) -> list[tuple[int, Event]]:
@@ -80,6 +132,32 @@ class Path:
             for event in self.events
             if isinstance(event.location, Address)
         }
+
+    def rest_of_instruction(self, first: int, unordered_operands: bool) -> Collection[int]:
+        """Return an event, and those of its instruction that come after it."""
+        together = self._steps[self.events[first].step]
+        if not unordered_operands or len(together) == 1:
+            return together[together.index(first) :]
+        reached = {first}
+        for event in together:
+            if event in reached:
+                reached.update(self._inner_edges.get(event, ()))
+        return reached
+
+    @cached_property
+    def _steps(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {}
+        for i, event in enumerate(self.events):
+            found.setdefault(event.step, []).append(i)
+        return found
+
+    @cached_property
+    def _inner_edges(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {}
+        for name in ("iico_data", "iico_ctrl", "iico_order"):
+            for a, b in self.edges.get(name, ()):
+                found.setdefault(a, []).append(b)
+        return found
 
     @cached_property
     def key_names(self) -> set[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import lru_cache
 from itertools import count, product
 from operator import attrgetter
@@ -11,7 +11,7 @@ from operator import attrgetter
 from relmodel.base import limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.source import Span
-from relmodel.events.paths import Event, Path
+from relmodel.events.paths import UNSETTLED, Event, Path, Split, guard_slot
 from relmodel.events.sizes import check_sizes
 from relmodel.program.expressions import (
     SYMBOLIC,
@@ -42,12 +42,17 @@ def skeletons(test: Test, threads: Sequence[Sequence[Path]]) -> Iterator[Skeleto
             yield skeleton
 
 
-def stray_access(test: Test, thread: int, path: Path) -> InputError | None:
-    """Return the error of an access that is outside its variable, if a path makes one."""
-    for (address, _), instruction in path.accesses.items():
+def stray_accesses(test: Test, path: Path) -> Iterator[tuple[Address, str]]:
+    """Yield each address that is outside its variable, with the words for that."""
+    for address, _ in path.accesses:
         if address.offset and address not in test.memory:
-            message = f"{address} is outside the variable {address.name}"
-            return InputError(message, test.position(thread, instruction))
+            yield address, f"{address} is outside the variable {address.name}"
+
+
+def stray_access(test: Test, thread: int, path: Path) -> InputError | None:
+    for address, reason in stray_accesses(test, path):
+        first = next(event for event in path.events if event.location == address)
+        return InputError(reason, test.position(thread, first.instruction))
     return None
 
 
@@ -83,6 +88,13 @@ class Skeleton:
             self.events += path.events
             for i, event in path.writes:
                 writes[event.location].append(start + i)
+        #: The guard of each event, or nothing if all are sure to exist. Guard 0 always holds.
+        self.guards: list[int] = []
+        self.splits: list[Split] = []
+        #: What to add to the guards of each thread, and then the number of all guards.
+        self.guard_starts = [0]
+        if any(path.splits for path in paths):
+            self._number_guards({*test.memory, *finals})
         if test.regions:
             self.events = [self._in_regions(event) for event in self.events]
         if test.architecture.confined_accesses:
@@ -96,19 +108,43 @@ class Skeleton:
         self.sources: dict[int, list[int]] = {}
         for path, start in zip(paths, self.starts, strict=True):
             for i, event in path.reads:
-                read, end = start + i, start + len(path.events)
-                self.sources[read] = [
-                    write
-                    for write in writes[event.location]
-                    # No read sees a later write of its own instruction.
-                    if not (read <= write < end and self.events[write].step == event.step)
+                # No read sees a later write of its own instruction.
+                later = path.rest_of_instruction(i, test.architecture.unordered_operands)
+                self.sources[start + i] = [
+                    x for x in writes[event.location] if x - start not in later
                 ]
         for site, source in test.sources.items():
             read = self.event_at(site)
             self.sources[read] = [self.event_at(source) if source else self.sources[read][0]]
         #: For each observed location, the writes that may be its last.
-        self.finals = {x: writes[x][1:] or writes[x] for x in finals} if self.complete else {}
+        self.finals = {x: self._last(writes[x]) for x in finals} if self.complete else {}
         self.feasible = not self.constrained or self._narrow()
+
+    def _number_guards(self, given: Container[object]) -> None:
+        self.guards = [0] * self.starts[0]
+        for path in self.paths:
+            numbers = [0, *(self.guard_starts[-1] + x for x in range(1, path.guard_count + 1))]
+            self.guard_starts.append(self.guard_starts[-1] + path.guard_count)
+            self.guards += [numbers[guard] for guard in path.guards] or [0] * len(path.events)
+            for whole, parts, _ in path.splits:
+                self.splits.append(Split(numbers[whole], tuple(numbers[x] for x in parts)))
+        users: dict[object, set[int]] = {}
+        for event, guard in list(zip(self.events, self.guards, strict=True))[self.starts[0] :]:
+            users.setdefault(event.location, set()).add(guard)
+        # A location that the test does not list has an initial write only where it is accessed.
+        for write, event in enumerate(self.events[: self.starts[0]]):
+            if event.location not in given and 0 not in (guards := users[event.location]):
+                if len(guards) > 1:
+                    self.guard_starts[-1] += 1
+                    self.splits.append(Split(self.guard_starts[-1], tuple(sorted(guards)), False))
+                self.guards[write] = self.guard_starts[-1] if len(guards) > 1 else min(guards)
+
+    def guard(self, event: int) -> int:
+        return self.guards[event] if self.guards else 0
+
+    def _last(self, writes: list[int]) -> list[int]:
+        """The initial write, which is the first, is last only if no other one exists."""
+        return writes if all(map(self.guard, writes[1:])) else writes[1:]
 
     def _settled_filter(self) -> Expr:
         """Return the part of the filter that the rest of a stopped thread cannot change."""
@@ -118,11 +154,18 @@ class Skeleton:
             for thread, path in zip(test.threads, self.paths, strict=True)
         ]
 
-        def is_settled(slot: Slot) -> bool:
+        def is_open(slot: Slot) -> Expr:
             _, thread, register, *_ = test.observed[slot.number]
-            return not (thread is None or self.paths[thread].cut or register in rewritten[thread])
+            if thread is not None and self.paths[thread].splits:
+                return op("==", slot, UNSETTLED)
+            return int(
+                bool(thread is None or self.paths[thread].cut or register in rewritten[thread])
+            )
 
-        settled = [x for x in conjuncts(test.filter) if all(map(is_settled, _slots(x)))]
+        settled = []
+        for part in conjuncts(test.filter):
+            if 1 not in (cases := [x for x in map(is_open, _slots(part)) if x != 0]):
+                settled.append(op("if", op("or", *cases), 1, part) if cases else part)
         return op("and", *settled) if settled else 1
 
     def _initial(self, address: Address, value: Value) -> Event:
@@ -133,6 +176,13 @@ class Skeleton:
         if not isinstance(event.location, Address):
             return event
         return event._replace(tags=event.tags.union(self.test.regions.get(event.location.name, ())))
+
+    def constraints(self) -> list[tuple[int, Expr]]:
+        """Return what the values must meet, each after its thread, or after -1 for the filter."""
+        if not self.constrained:
+            return []
+        own = [(thread, x) for thread, path in enumerate(self.paths) for x in path.constraints]
+        return [*own, (-1, self.filter)]
 
     def thread_of(self, event: int) -> int:
         """Return an event's thread, or -1 for an initial write."""
@@ -162,12 +212,18 @@ class Skeleton:
             constraints += filter(None, map(self._on_one_thread, conjuncts(self.filter)))
         values = [event.value for event in self.events]
         for thread, constraint in constraints:
-            slots = _slots(constraint)
             if constraint == 0:
                 return False
-            if len(slots) == 1:
-                read = self.starts[thread] + slots[0].number
-                self.sources[read] = _meeting(constraint, slots[0], self.sources[read], values)
+            slots = _slots(constraint)
+            if len(reads := [slot for slot in slots if slot.number >= 0]) != 1:
+                continue
+            read, guards = self.starts[thread] + reads[0].number, self.paths[thread].guards
+            if guard := guards and guards[reads[0].number]:
+                constraint = substitute(constraint, {guard_slot(guard): 1})
+            meeting = _meeting(constraint, reads[0], self.sources[read], values)
+            # A read that may not exist keeps some source, and its constraint rules it out.
+            if meeting or not guard:
+                self.sources[read] = meeting
         return all(self.sources.values())
 
     def _on_one_thread(self, proposition: Expr) -> tuple[int, Expr] | None:
@@ -184,7 +240,7 @@ class Skeleton:
             if fault := path.fault:
                 kind = UnsupportedError if fault.unsupported else InputError
                 return kind(fault.reason, self.test.position(thread, fault.instruction))
-            if error := stray_access(self.test, thread, path):
+            if error := not path.splits and stray_access(self.test, thread, path):
                 return error
         return None
 
@@ -192,6 +248,11 @@ class Skeleton:
 @lru_cache(maxsize=1 << 14)
 def _slots(expr: Expr) -> list[Slot]:
     return [part for part in subexpressions(expr) if type(part) is Slot]
+
+
+def reads_in(value: Expr | None) -> list[int]:
+    """Return the events of its path whose values an expression uses."""
+    return [] if value is None else [slot.number for slot in _slots(value) if slot.number >= 0]
 
 
 def _meeting(

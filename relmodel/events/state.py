@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from relmodel.events.paths import Cut, Event, Fault, Path, Visit
-from relmodel.program.expressions import Apply, Expr, Reg, subexpressions, substitute
+from relmodel.events.paths import Cut, Event, Fault, Path
+from relmodel.program.expressions import Apply, Expr, Invalid, Reg, subexpressions, substitute
 from relmodel.program.instructions import Operation
 
 Events = frozenset[int]
@@ -38,6 +38,21 @@ class Scope(NamedTuple):
     origins: Events
 
 
+class Past(NamedTuple):
+    """The events on the way to some point, as bit masks. They differ once paths are merged."""
+
+    possible: int
+    certain: int
+
+
+class Visit(NamedTuple):
+    """How far a thread had come as it started an instruction."""
+
+    past: Past
+    #: The values of the live registers.
+    registers: tuple[Expr, ...]
+
+
 @lru_cache(maxsize=1 << 14)
 def _registers(expr: Expr) -> tuple[Reg, ...]:
     return tuple(part for part in subexpressions(expr) if type(part) is Reg)
@@ -56,6 +71,7 @@ class State:
         self.events: list[Event] = []
         self.edges: list[tuple[str, int, int]] = []
         self.constraints: list[Expr] = []
+        self.computed: list[tuple[Expr, int]] = []
         #: The values that this path has settled on for symbolic expressions.
         self.settled: dict[Expr, Expr] = {}
         #: What later events are ctrl-after, by the label at which that ends.
@@ -63,22 +79,37 @@ class State:
         self.guard = NO_EVENTS
         self.back_jumps: dict[str, int] = {}
         self.known_turns = 0
-        #: How often the path has forked, in all and by the time that it last passed each label.
-        self.forks = 0
-        self.forks_at: dict[str, int] = {}
-        self.visits: list[Visit] = []
+        #: The labels passed since the path last forked, with the registers at the last jump back.
+        self.since_fork: dict[str, dict[str, Flow] | None] = {}
+        #: The latest visit to each instruction that is watched.
+        self.visits: dict[int, Visit] = {}
         #: The latest instruction that made a free choice.
         self.last_choice = -1
-        self.named: dict[str, int] = {}
-        self._last_write: dict[str, int] = {}
+        self.named: dict[str, Events] = {}
+        self.last_writes: dict[str, Events] = {}
 
-    def copy(self) -> State:
-        other = State.__new__(State)
+    def split(self, count: int) -> list[Self]:
+        """Return a state for each way on from here. The last is this one."""
+        return [*(self._copy() for _ in range(count - 1)), self][:count]
+
+    def _copy(self, shared: Container[str] = ()) -> Self:
+        other = object.__new__(type(self))
         other.__dict__ = {
-            name: value.copy() if isinstance(value, list | dict) else value
+            name: value.copy() if isinstance(value, list | dict) and name not in shared else value
             for name, value in self.__dict__.items()
         }
         return other
+
+    def assume(self, condition: Expr) -> None:
+        self.constraints.append(condition)
+
+    def past(self, event: int | None = None) -> Past:
+        """Return what comes before an event, or by default before what comes next."""
+        every = (1 << (len(self.events) if event is None else event)) - 1
+        return Past(every, every)
+
+    def exists(self, event: int) -> Expr:  # noqa: ARG002
+        return 1
 
     def peek(self, expr: Expr) -> Flow:
         """Evaluate an expression without making events."""
@@ -99,6 +130,8 @@ class State:
     def read(self, expr: Expr, port: str | None = None) -> Flow:
         """Evaluate an expression. `port` tags the register reads: ADDR or DATA."""
         flow = self.peek(expr)
+        if type(expr) in (Apply, Invalid):
+            self.computed.append((flow.value, self.instruction))
         if not self.detailed:
             return flow
         tags = frozenset(filter(None, ("Rreg", port)))
@@ -106,15 +139,14 @@ class State:
         for (name,) in _registers(expr):
             if name[0] != "%":
                 reads.append(self.add(Event(tags, name, self.step, self.instruction), NO_EVENTS))
-                if name in self._last_write:
-                    self.edges.append(("rf-reg", self._last_write[name], reads[-1]))
+                self.link("rf-reg", self.last_writes.get(name, ()), reads[-1])
         return flow._replace(origins=flow.origins.union(reads))
 
     def write(self, register: str, flow: Flow) -> None:
         if register[0] != "%":
             if self.detailed:
                 event = Event(_REGISTER_WRITE, register, self.step, self.instruction)
-                self._last_write[register] = self.add(event, flow.origins)
+                self.last_writes[register] = frozenset((self.add(event, flow.origins),))
             if flow.origins:
                 flow = Flow(flow.value, flow.dependencies)
         self.registers[register] = flow
@@ -134,12 +166,17 @@ class State:
     def link(self, relation: str, sources: Iterable[int], target: int) -> None:
         self.edges += [(relation, source, target) for source in sources]
 
-    def finish(self, *, cut: Cut | None = None, fault: Fault | None = None) -> Path:
-        edges: dict[str, list[tuple[int, int]]] = {}
-        for relation, source, target in self.edges:
-            if source < 0:
-                edges.setdefault(f"pick-{relation}", []).append((~source, target))
-            else:
-                edges.setdefault(relation, []).append((source, target))
+    def finish(self, cut: Cut | None, fault: Fault | None) -> Path:
         registers = {name: flow.value for name, flow in self.registers.items()}
-        return Path(self.events, edges, self.constraints, registers, cut, fault, self.visits)
+        edges, computed = by_relation(self.edges), self.computed
+        return Path(self.events, edges, self.constraints, registers, cut, fault, computed=computed)
+
+
+def by_relation(links: Iterable[tuple[str, int, int]]) -> dict[str, list[tuple[int, int]]]:
+    edges: dict[str, list[tuple[int, int]]] = {}
+    for relation, source, target in links:
+        if source < 0:
+            edges.setdefault(f"pick-{relation}", []).append((~source, target))
+        else:
+            edges.setdefault(relation, []).append((source, target))
+    return edges

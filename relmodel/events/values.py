@@ -6,12 +6,24 @@ are a bit mask when candidates are evaluated, and a literal when they are left t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, reduce
+from itertools import accumulate, chain, islice, starmap
 from typing import NamedTuple
 
+from relmodel.base.errors import InputError
+from relmodel.base.source import Span
 from relmodel.events.skeletons import Skeleton, shown_as
-from relmodel.program.expressions import Address, Apply, Expr, Invalid, Slot, Value, compute
+from relmodel.program.expressions import (
+    Address,
+    Apply,
+    Expr,
+    Invalid,
+    Slot,
+    Value,
+    compute,
+    subexpressions,
+)
 
 Spread = dict[Value, int]
 
@@ -26,6 +38,7 @@ class Logic(NamedTuple):
     false: int
     both: Callable[[int, int], int]
     either: Callable[[int, int], int]
+    negate: Callable[[int], int]
     #: Further values of a spread are left unknown, which can only let more candidates through.
     most_values: float = float("inf")
 
@@ -34,6 +47,7 @@ class Valuation:
     """A candidate in which values depend on themselves is in no entry of their spreads.
 
     `picks` says where each source is chosen: those of `sources` in order, then those of `finals`.
+    Then it says where each guard holds. A read that does not exist has the value 0.
     """
 
     def __init__(self, skeleton: Skeleton, picks: Sequence[int], logic: Logic) -> None:
@@ -43,6 +57,8 @@ class Valuation:
             r: list(zip(x, remaining, strict=False)) for r, x in skeleton.sources.items()
         }
         self.finals = {a: list(zip(x, remaining, strict=False)) for a, x in skeleton.finals.items()}
+        #: Where each guard holds.
+        self.guards = [logic.true, *islice(remaining, skeleton.guard_starts[-1])]
         self._reads: dict[int, Spread] = {}
         self._memo: dict[tuple[int, Expr], Spread] = {}
         #: The candidates in which every read has a value.
@@ -59,20 +75,27 @@ class Valuation:
                     computed.append(read)
                     break
             else:
-                reads[read] = self._merge(sources)
+                reads[read] = self._read(read)
         for _ in computed:
             before = [reads[read] for read in computed]
             for read in computed:
                 self._memo.clear()
-                reads[read] = self._merge(self.sources[read])
+                reads[read] = self._read(read)
             known = (reduce(logic.either, reads[x].values(), logic.false) for x in computed)
             self.determined = reduce(logic.both, known)
             if self.determined == logic.true or before == [reads[read] for read in computed]:
                 break
         self._memo.clear()
 
+    def _read(self, read: int) -> Spread:
+        spread, logic = self._merge(self.sources[read]), self.logic
+        if guard := self._skeleton.guard(read):
+            if (absent := logic.negate(self.guards[guard])) != logic.false:
+                spread[0] = logic.either(spread.get(0, logic.false), absent)
+        return spread
+
     def _merge(self, sources: list[tuple[int, int]]) -> Spread:
-        _, false, both, either, most = self.logic
+        false = self.logic.false
         events = self._skeleton.events
         # As a rule the sources write distinct numbers.
         spread: Spread = {
@@ -80,10 +103,15 @@ class Valuation:
         }
         if len(spread) == len(sources):
             return spread
-        spread = {}
-        for write, picked in sources:
+        return self._mixed((self.written(w), picked) for w, picked in sources if picked != false)
+
+    def _mixed(self, cases: Iterable[tuple[Spread, int]]) -> Spread:
+        """Return the spread that is each of several where that one is picked."""
+        _, false, both, either, _, most = self.logic
+        spread: Spread = {}
+        for values, picked in cases:
             if picked != false:
-                for value, holds in self.written(write).items():
+                for value, holds in values.items():
                     if (where := both(picked, holds)) == false:
                         continue
                     if value in spread:
@@ -98,7 +126,7 @@ class Valuation:
         assert value is not None
         if type(value) is int:
             return {value: self.logic.true}
-        return self._spread(value, skeleton.starts[skeleton.thread_of(write)])
+        return self._spread(value, skeleton.thread_of(write))
 
     def of_event(self, number: int) -> Spread:
         """Return the value of a plain read or write. As in herd7, an update has none."""
@@ -107,24 +135,41 @@ class Valuation:
             return {x: self.logic.true for name, x in event.keys if name == "value"}  # type: ignore[misc]
         return self._reads[number] if event.reads else self.written(number)
 
-    def _spread(self, expr: Expr, start: int) -> Spread:
-        """`start` is the first event of the expression's thread, or -1 for a proposition."""
+    def _spread(self, expr: Expr, thread: int) -> Spread:
+        """`thread` is that of the expression, or -1 for a proposition."""
         if type(expr) is Slot:
-            return self.observed(expr.number) if start < 0 else self._reads[start + expr.number]
+            if thread < 0:
+                return self.observed(expr.number)
+            if expr.number >= 0:
+                return self._reads[self._skeleton.starts[thread] + expr.number]
+            holds = self.guards[self._skeleton.guard_starts[thread] + ~expr.number]
+            return {1: holds, 0: self.logic.negate(holds)}
         if type(expr) is not Apply:
             return {expr: self.logic.true}  # type: ignore[dict-item]  # registers are gone
-        spread = self._memo.get((start, expr))
+        spread = self._memo.get((thread, expr))
         if spread is None:
             name, args = expr.name, expr.args
             if len(args) == 2 and type(args[1]) is int:
-                spread = self._with_constant(name, self._spread(args[0], start), args[1])
+                spread = self._with_constant(name, self._spread(args[0], thread), args[1])
             elif name in ("and", "or"):
-                spreads = [self._spread(arg, start) for arg in args]
-                spread = reduce(lambda a, b: self._apply(name, [a, b]), spreads)
+                spreads = [self._spread(arg, thread) for arg in args]
+                truths = [self._with_constant("!=", spread, 0) for spread in spreads]
+                spread = reduce(lambda a, b: self._apply(name, [a, b]), truths)
+            elif name == "if":
+                spread = self._mixed(self._arms(expr, thread))
             else:
-                spread = self._apply(name, [self._spread(arg, start) for arg in args])
-            self._memo[start, expr] = spread
+                spread = self._apply(name, [self._spread(arg, thread) for arg in args])
+            self._memo[thread, expr] = spread
         return spread
+
+    def _arms(self, expr: Apply, thread: int) -> Iterator[tuple[Spread, int]]:
+        """An `if` needs no value from the arm that it does not take."""
+        for truth, where in self._with_constant(
+            "!=", self._spread(expr.args[0], thread), 0
+        ).items():
+            if where != self.logic.false:
+                arm = truth if type(truth) is Invalid else expr.args[1 if truth else 2]
+                yield self._spread(arm, thread), where
 
     def _with_constant(self, name: str, operand: Spread, constant: int) -> Spread:
         """Most operators are casts, which as a rule leave the values distinct."""
@@ -133,8 +178,27 @@ class Valuation:
             return spread
         return self._apply(name, [operand, {constant: self.logic.true}])
 
+    def _compared(self, equal: bool, left: Spread, right: Spread) -> Spread:
+        """Compare two spreads without going through each pair of their values."""
+        _, false, both, either, _, _ = self.logic
+        before = [false, *accumulate(right.values(), either)]
+        after = [*accumulate(reversed(right.values()), either, initial=false)][::-1]
+        place = {value: i for i, value in enumerate(right)}
+        same = differ = false
+        for value, where in left.items():
+            others = before[-1]
+            if (i := place.get(value)) is not None:
+                same, others = (
+                    either(same, both(where, right[value])),
+                    either(before[i], after[i + 1]),
+                )
+            differ = either(differ, both(where, others))
+        return {int(equal): same, int(not equal): differ}
+
     def _apply(self, name: str, args: list[Spread]) -> Spread:
-        _, false, both, either, most = self.logic
+        if name in ("==", "!=") and Invalid not in map(type, chain(*args)):
+            return self._compared(name == "==", *args)
+        _, false, both, either, _, most = self.logic
         cases: list[tuple[tuple[Value, ...], int]] = [((x,), at) for x, at in args[0].items()]
         for arg in args[1:]:
             cases = [
@@ -156,26 +220,57 @@ class Valuation:
         skeleton = self._skeleton
         observed = skeleton.test.observed[index]
         if observed.thread is not None:
-            return self._spread(skeleton.register(observed), skeleton.starts[observed.thread])
+            return self._spread(skeleton.register(observed), observed.thread)
         assert isinstance(observed.place, Address)
         stored, cast = self._merge(self.finals[observed.place]), shown_as(observed, Slot(0))
         if type(cast) is not Apply:
             return stored
         return self._with_constant(cast.name, stored, observed.bits)
 
-    def _constraints(self) -> Iterator[Spread]:
+    def breaches(self) -> Iterator[int]:
+        """Yield, for each constraint of the paths and for the filter, where it is broken."""
+        return starmap(self.breach, self._skeleton.constraints())
+
+    def most_values(self) -> int:
+        """Return the size of the largest spread that a constraint or a final state needs."""
         skeleton = self._skeleton
-        for path, start in zip(skeleton.paths, skeleton.starts, strict=True):
-            for constraint in path.constraints:
-                yield self._spread(constraint, start)
-        yield self._spread(skeleton.filter, -1)
+        list(self.breaches())
+        shown = map(self.observed, range(skeleton.test.shown if skeleton.complete else 0))
+        return max(map(len, [*shown, *self._reads.values(), *self._memo.values()]), default=0)
 
-    def excluded(self) -> int:
-        """Return the candidates whose values contradict their paths or the filter."""
-        broken = (spread[0] for spread in self._constraints() if 0 in spread)
-        return reduce(self.logic.either, broken, self.logic.false)
+    def breach(self, thread: int, constraint: Expr) -> int:
+        return self._spread(constraint, thread).get(0, self.logic.false)
 
-    def undefined(self) -> Iterator[tuple[Invalid, int]]:
-        """Yield each reason why a branch cannot be decided, with the candidates that it affects."""
-        for spread in self._constraints():
-            yield from ((x, where) for x, where in spread.items() if isinstance(x, Invalid))
+    def undefined(self, among: int, shown: int) -> InputError | None:
+        """Return the error of a branch that cannot be decided, or of one of the first `shown`
+        observed values that has none, in some of these candidates.
+        """
+        skeleton = self._skeleton
+        for thread, expr in [*skeleton.constraints(), *((-1, Slot(i)) for i in range(shown))]:
+            for value, where in self._spread(expr, thread).items():
+                if type(value) is Invalid and where & among:
+                    return InputError(value, self._origin(expr, thread, value, where & among))
+        return None
+
+    def _origin(self, expr: Expr, thread: int, invalid: Invalid, among: int) -> Span:
+        """Follow an undefined value back to the operation that gave it."""
+        skeleton, one = self._skeleton, among & -among
+        parts: list[tuple[Expr | None, int]] = []
+        sources: list[tuple[int, int]] = []
+        if type(expr) is Apply:
+            parts = [(arg, thread) for arg in expr.args if type(arg) is not Invalid]
+        elif type(expr) is Slot and thread >= 0:
+            sources = self.sources[skeleton.starts[thread] + expr.number]
+        elif type(expr) is Slot and (observed := skeleton.test.observed[expr.number]):
+            if isinstance(observed.place, Address):
+                sources = self.finals[observed.place]
+            else:
+                parts = [(skeleton.register(observed), observed.thread or 0)]
+        parts += [(skeleton.events[w].value, skeleton.thread_of(w)) for w, x in sources if x & one]
+        for part, owner in parts:
+            if part is not None and self._spread(part, owner).get(invalid, 0) & one:
+                return self._origin(part, owner, invalid, one)
+        for result, instruction in skeleton.paths[thread].computed if thread >= 0 else ():
+            if expr in subexpressions(result):
+                return skeleton.test.position(thread, instruction)
+        return skeleton.test.span

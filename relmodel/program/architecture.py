@@ -101,6 +101,8 @@ class Architecture:
     dartagnan: bool = False
     #: How often a backward jump is taken, unless the user says.
     unroll: int = 2
+    #: Whether one instruction may have accesses in no order, as a C statement may.
+    unordered_operands: bool = False
     #: Whether a read may be narrower than the writes to its address.
     narrow_reads: bool = False
     #: Whether accesses are confined to their variable: a wider one is cut to the declared size,
@@ -108,8 +110,6 @@ class Architecture:
     confined_accesses: bool = False
     #: Whether a value that nothing determines may be any that the condition asks for.
     free_values_match: bool = False
-    #: Whether its tests are written for tools that give verdicts alone. Some have 2^30 states.
-    states_optional: bool = False
     #: Whether its tests have no final state, so that one witness is all that there is to find.
     verdict_only: bool = False
     #: The flags by which its models report a data race.

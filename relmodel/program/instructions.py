@@ -155,6 +155,17 @@ def labels_of(code: Sequence[Instruction]) -> dict[str, int]:
     }
 
 
+def loops_of(code: Sequence[Instruction]) -> list[tuple[int, int, Jump]]:
+    """Return each backward jump in order, after the instructions that it leads to and is in."""
+    labels = labels_of(code)
+    return [
+        (labels[jump.label], end, jump)
+        for end, instruction in enumerate(code)
+        for jump in flattened(instruction.operations)
+        if type(jump) is Jump and labels[jump.label] <= end
+    ]
+
+
 def written_from(code: Sequence[Instruction], start: int) -> set[str]:
     """Return the registers that a thread may still write once it is at an instruction."""
     rest = list(flattened(x for instruction in code[start:] for x in instruction.operations))

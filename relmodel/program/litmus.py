@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple
 
 from relmodel.base.source import Span
 from relmodel.program.architecture import Architecture
-from relmodel.program.expressions import Address, Expr, Value
+from relmodel.program.expressions import Address, Expr, Value, op
 from relmodel.program.instructions import Instruction
 
 
@@ -90,6 +90,14 @@ class Test:
     stated_result: str | None = None
     #: Where the header sets each of `variants`.
     variant_spans: Mapping[str, Span] = field(default_factory=dict)
+
+    def narrowed(self, proposition: Expr) -> Test:
+        """Return the test with a filter that also asks for a proposition."""
+        both = proposition if self.filter == 1 else op("and", self.filter, proposition)
+        return replace(self, filter=both)
+
+    def observed_registers(self, thread: int) -> list[str]:
+        return [str(x.place) for x in self.observed if x.thread == thread]
 
     def position(self, thread: int, instruction: int) -> Span:
         return self.span.source.at(self.threads[thread].offsets[instruction])

@@ -1,10 +1,11 @@
-"""The registers whose values still matter at each instruction of a thread."""
+"""The registers that still matter at each instruction of a thread."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from enum import Enum, auto
 
-from relmodel.program.expressions import Expr, Reg, subexpressions
+from relmodel.program.expressions import Expr, Reg, subexpressions, substitute
 from relmodel.program.instructions import (
     Assign,
     Assume,
@@ -20,50 +21,61 @@ from relmodel.program.instructions import (
 Registers = frozenset[str]
 
 
-def live_registers(code: Sequence[Instruction], observed: Collection[str]) -> list[Registers]:
-    """Return, for each instruction, the registers that may reach an event, a branch or the end.
+class Use(Enum):
+    """How a register has to be used for it to matter."""
 
-    A register that only feeds dead ones, such as a count of tries that nobody reads, is dead too.
-    """
+    #: Its value reaches an event, a branch or the end. A count of tries that nobody reads is dead.
+    VALUE = auto()
+    #: Its dependencies do, as through `r ^ r`.
+    DEPENDENCY = auto()
+    #: It is read at all, which a catdep model sees as an event.
+    READ = auto()
+
+
+def live_registers(
+    code: Sequence[Instruction], observed: Collection[str], use: Use
+) -> list[Registers]:
+    """Return the registers that are live before each instruction, and then at the end."""
     labels = labels_of(code)
     live: list[Registers] = [*[frozenset[str]()] * len(code), frozenset(observed)]
     while True:
         before = list(live)
         at_labels = {name: live[i] for name, i in labels.items()}
         for i in reversed(range(len(code))):
-            live[i] = _before(code[i].operations, live[i + 1], at_labels)
+            live[i] = _before(code[i].operations, live[i + 1], at_labels, use)
             at_labels |= {name: live[i] for name, place in labels.items() if place == i}
         if live == before:
             return live
 
 
-def _used(*exprs: Expr | None) -> Registers:
-    parts = (part for expr in exprs if expr is not None for part in subexpressions(expr))
-    return frozenset(part.name for part in parts if type(part) is Reg)
-
-
 def _before(
-    operations: Sequence[Operation], live: Registers, at_labels: Mapping[str, Registers]
+    operations: Sequence[Operation], live: Registers, at_labels: Mapping[str, Registers], use: Use
 ) -> Registers:
+    def used(*exprs: Expr | None) -> Registers:
+        needed = (substitute(x, {}) if use is Use.VALUE else x for x in exprs if x is not None)
+        return frozenset(x.name for expr in needed for x in subexpressions(expr) if type(x) is Reg)
+
+    def any_of(*ways: Sequence[Operation]) -> Registers:
+        return frozenset().union(*(_before(way, live, at_labels, use) for way in ways))
+
     for operation in reversed(operations):
         match operation:
-            case Assign(register, value) if register in live:
-                live = live - {register} | _used(value)
+            case Assign(register, value, _, picked_by) if use is Use.READ or register in live:
+                live = live - {register} | used(value, None if use is Use.VALUE else picked_by)
             case Emit():
                 keys = (value for _, value in operation.keys)
-                live = (live | _used(operation.value)) - {operation.result}
-                live |= _used(operation.address, *keys)
+                live = (live | used(operation.value)) - {operation.result}
+                live |= used(operation.address, *keys)
                 if not operation.reads:
-                    live |= _used(operation.value)
+                    live |= used(operation.value)
             case Jump(label, 1):
                 live = at_labels[label]
             case Jump(label, condition):
-                live = live | at_labels[label] | _used(condition)
+                live = live | at_labels[label] | used(condition)
             case If(condition, then, otherwise):
-                either = _before(then, live, at_labels) | _before(otherwise, live, at_labels)
-                live = either | _used(condition)
+                live = any_of(then, otherwise) | used(condition)
             case Either(ways):
-                live = frozenset().union(*(_before(way, live, at_labels) for way in ways))
+                live = any_of(*ways)
             case Assume(condition):
-                live |= _used(condition)
+                live |= used(condition)
     return live

@@ -41,7 +41,8 @@ class Evaluator:
         self, table: EventTable, algebra: Notes | None = None, watch: Watch | None = None
     ) -> None:
         self.table, self.watch = table, watch
-        self._bytes = 0
+        #: What the values so far take.
+        self.bytes = 0
         self.algebra: Notes = algebra or Words(1)
         self._known: dict[Term, Relation] = {}
         #: Values that last only while the variables of a recursion keep theirs.
@@ -64,10 +65,10 @@ class Evaluator:
 
     def _pay_for(self, edges: Relation) -> None:
         # An edge's ends are kept beside its key once they have been asked for.
-        self._bytes += 3 * edges.keys.nbytes + (0 if edges.notes is None else edges.notes.nbytes)
+        self.bytes += 3 * edges.keys.nbytes + (0 if edges.notes is None else edges.notes.nbytes)
         allowance = budget()
         allowance.check()
-        allowance.afford(self._bytes, "the model's relations")
+        allowance.afford(self.bytes, "the model's relations")
 
     def compute(self, term: Term) -> Relation:
         table, args = self.table, term.args

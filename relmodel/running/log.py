@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from relmodel.base.errors import printable
 from relmodel.engine.outcome import Outcome
 from relmodel.program.litmus import Quantifier
 
+#: The text of a million states would take several times the memory that they do.
+_LINES_AT_A_TIME = 1024
 _KINDS = {
     Quantifier.EXISTS: "Allowed",
     Quantifier.NOT_EXISTS: "Forbidden",
@@ -15,15 +19,20 @@ _KINDS = {
 }
 
 
-def block(outcome: Outcome) -> str:
-    """Return a test's block, with the blank line that ends it."""
+def block(outcome: Outcome) -> Iterator[str]:
+    """Yield a test's block in pieces, with the blank line that ends it."""
     # The log has no other words than herd7's, so it speaks of the executions that were found.
     verdict, name = replace(outcome.verdict, conclusive=True), printable(outcome.test)
     quantifier = verdict.condition.quantifier
     counts = verdict.positive, verdict.negative
     lines = [f"Test {name} {_KINDS[quantifier]}"]
     if outcome.exhaustive:
-        lines += [f"States {len(outcome.states)}", *outcome.state_lines()]
+        lines.append(f"States {len(outcome.states)}")
+        states = outcome.each_state_line()
+        while len(some := list(islice(states, _LINES_AT_A_TIME))) == _LINES_AT_A_TIME:
+            yield "\n".join([*lines, *some, ""])
+            lines = []
+        lines += some
     else:
         lines.append("States and counts were not computed; 1 below stands for at least one")
         counts = min(counts[0], 1), min(counts[1], 1)
@@ -42,4 +51,4 @@ def block(outcome: Outcome) -> str:
         lines.append(f"Note inconclusive: the loop at line {outcome.open_loop.line} is still open")
     elif not outcome.states:
         lines.append("Note no allowed execution reaches the end and passes the filter")
-    return "\n".join(lines) + "\n\n"
+    yield "\n".join(lines) + "\n\n"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from relmodel.engine.outcome import Outcome, Verdict, satisfies
+from relmodel.engine.outcome import Outcome, Verdict
+from relmodel.engine.states import satisfies
 from relmodel.program.litmus import Quantifier
 from relmodel.running.wording import state_text
 

@@ -190,6 +190,9 @@ class Blaster:
                 self.clauses += ([-pick, -bit] for bit in bits)
         return word
 
+    def bind(self, leaf: Expr, word: Word) -> None:
+        self._words[leaf] = word
+
     def word(self, expr: Expr) -> Word:
         if type(expr) not in SYMBOLIC:
             return constant(expr)  # type: ignore[arg-type]  # not symbolic
@@ -203,7 +206,7 @@ class Blaster:
     def holds(self, expr: Expr) -> int:
         """Return a literal that says that an expression is defined, and not 0."""
         word = self.word(expr)
-        return self._on.both(self._truth(word), -word.undefined)
+        return self._on.both(self.truth(word), -word.undefined)
 
     def every(self, literals: Iterable[int]) -> int:
         return reduce(self._on.both, literals, TRUE)
@@ -211,14 +214,14 @@ class Blaster:
     def some(self, literals: Iterable[int]) -> int:
         return reduce(self._on.either, literals, FALSE)
 
-    def _truth(self, word: Word) -> int:
+    def truth(self, word: Word) -> int:
         return self.some([*word.bits, *word.bases.values()])
 
-    def _equal(self, a: Word, b: Word) -> int:
+    def equal(self, a: Word, b: Word) -> int:
         pairs = [*zip(*_aligned(a.bits, b.bits), strict=True), *_base_pairs(a, b)]
         return -self.some(self._on.differ(x, y) for x, y in pairs)
 
-    def _choose(self, condition: int, a: Word, b: Word) -> Word:
+    def choose(self, condition: int, a: Word, b: Word) -> Word:
         pick, names = self._on.pick, {**a.bases, **b.bases}
         bases = {
             x: pick(condition, *pair) for x, pair in zip(names, _base_pairs(a, b), strict=True)
@@ -230,20 +233,20 @@ class Blaster:
         name, args = expr.name, [self.word(arg) for arg in expr.args]
         match name:
             case "if":
-                result, args = self._choose(self._truth(args[0]), *args[1:]), args[:1]
+                result, args = self.choose(self.truth(args[0]), *args[1:]), args[:1]
             case "not":
-                result = Word(_flag(-self._truth(args[0])))
+                result = Word(_flag(-self.truth(args[0])))
             case "and" | "or":
                 gate = self.every if name == "and" else self.some
-                result = Word(_flag(gate(map(self._truth, args))))
+                result = Word(_flag(gate(map(self.truth, args))))
             case "==" | "!=":
-                result = Word(_flag(self._equal(*args) * (1 if name == "==" else -1)))
+                result = Word(_flag(self.equal(*args) * (1 if name == "==" else -1)))
             case "signed" | "unsigned":
                 width = expr.args[1]
                 assert isinstance(width, int)
                 bits = _extended(args[0].bits, width) + (FALSE,) * (name == "unsigned")
                 based = self.some(args[0].bases.values())
-                result = self._choose(based, args[0], Word(_trimmed(bits)))
+                result = self.choose(based, args[0], Word(_trimmed(bits)))
             case _:
                 result = self._binary(name, *args)
         return result._replace(undefined=self.some(x.undefined for x in (result, *args)))
@@ -254,7 +257,7 @@ class Blaster:
             return number
         result = constant(Invalid())
         for conditions, word in self._cases(name, a, b, number):
-            result = self._choose(self.every(conditions), word, result)
+            result = self.choose(self.every(conditions), word, result)
         return result
 
     def _on_integers(self, name: str, a: Bits, b: Bits) -> Word:
@@ -295,7 +298,7 @@ class Blaster:
         if name in ("-", "<", "<="):
             yield [a_points, self.some(self._on.both(*x) for x in _base_pairs(a, b))], number
         # What is left are identities such as x * 1, which `compute` shows on a plain string.
-        probes: list[tuple[Value, Value, list[int]]] = [("a", "a", [a_based, self._equal(a, b)])]
+        probes: list[tuple[Value, Value, list[int]]] = [("a", "a", [a_based, self.equal(a, b)])]
         for small in (0, 1, -1):
             probes.append(("a", small, [a_based, *b.matching(small)]))
             probes.append((small, "b", [b_based, *a.matching(small)]))

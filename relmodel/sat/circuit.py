@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from itertools import chain
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from relmodel.query.relation import (
 
 TRUE, FALSE = 1, -1
 Clause = list[int]
+#: What a gate takes here, as clauses, and in the solver.
+BYTES_PER_GATE = 400
 
 
 class TooLargeError(Exception):
@@ -70,6 +73,10 @@ class Circuit:
             self._gates(1, np.zeros(count, np.int64), np.array(literals), self.true(count))[0]
         )
 
+    def define(self, variable: int, literal: int) -> None:
+        """Give a fresh variable its meaning, which may rest on the variable itself."""
+        self._rows.append((variable, literal, TRUE))
+
     def _define(self, gates: Array, a: Array, b: Array) -> None:
         self.deadline.check()
         self.size += len(gates)
@@ -114,12 +121,17 @@ class Circuit:
     def _product(self, direct: Array, left: Array, right: Array) -> Array:
         """Return direct[j] OR any(left[m] AND right[m, j]), for each j."""
         used = (left != FALSE).nonzero()[0]
-        m, j = (right[used] != FALSE).nonzero()
+        # A path that needs what the direct edge does adds nothing. With guards, most do.
+        rows = right[used]
+        needed = (
+            (rows != FALSE) & (direct != TRUE) & (rows != direct) & (left[used, None] != direct)
+        )
+        m, j = needed.nonzero()
         if not len(m):
             return direct
         groups = np.concatenate([np.arange(len(direct)), j])
         a = np.concatenate([direct, left[used[m]]])
-        b = np.concatenate([self.true(len(direct)), right[used[m], j]])
+        b = np.concatenate([self.true(len(direct)), rows[m, j]])
         return self._gates(len(direct), groups, a, b)
 
     def _eliminate(self, relation: Relation) -> tuple[Array, Array]:
@@ -221,10 +233,16 @@ class Circuit:
         table, needed = self._needed(roots, [])
         return table[needed[table[:, 0]] | needed[-table[:, 0]]]
 
+    def with_gates(self, clauses: list[Clause], shown: Iterable[int] = ()) -> list[Clause]:
+        """Add to clauses those of their gates, and those that make the `shown` literals exact."""
+        both_ways = (x for literal in shown for x in (literal, -literal))
+        return clauses + self.clauses({*chain.from_iterable(clauses), *both_ways})
+
     def clauses(self, roots: Iterable[int], sent: set[int] | None = None) -> list[Clause]:
         """Return clauses under which a root is true only if its gates make it so.
 
         Only the gates that the roots depend on get clauses, and only in the direction needed.
+        Each clause starts with the gate that it defines.
         `sent` keeps the literals whose clauses one solver already has, to leave those out.
         """
         table, needed = self._needed(np.array(list(roots), np.int64), list(sent or ()))

@@ -2,21 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import combinations, pairwise, permutations
+from itertools import combinations, compress, permutations
 from math import factorial
+from typing import NamedTuple
 
 import numpy as np
 
 from relmodel.algebra.terms import Shape
 from relmodel.base.limits import NO_DEADLINE, Deadline
-from relmodel.query.relation import Array
+from relmodel.query.relation import Array, Relation, edge_keys, notes_of
 from relmodel.sat.circuit import FALSE, TRUE, Circuit, Clause
-from relmodel.sat.solver import solutions
+from relmodel.sat.enumeration import Formula, Search
 
 Edge = tuple[int, int]
+Literals = dict[Edge, int]
 _MOST_PREFIXES = 2_000
 _FEW_OPTIONS = 32
+
+
+class Given(NamedTuple):
+    """What is known of a domain's edges."""
+
+    #: For each, a literal that says that its ends exist.
+    present: Sequence[int]
+    #: For each, whether it is ruled out.
+    barred: Sequence[bool]
+    #: Where one of some options has to be taken. Elsewhere none is.
+    needed: int = TRUE
+    #: If not, an order may have cycles. That is enough to find bounds.
+    transitive: bool = True
 
 
 class Domain:
@@ -27,35 +43,73 @@ class Domain:
         self.nodes = 1 + max(map(max, edges))
         self.variables = len(edges)
 
-    def encode(self, circuit: Circuit) -> tuple[list[int], list[Clause]]:
+    def encode(
+        self, circuit: Circuit, given: Given | None = None
+    ) -> tuple[list[int], list[Clause]]:
         """Return a literal for each edge, and the clauses that keep them in the domain."""
         circuit.deadline.check()
+        given = given or Given([TRUE] * self.variables, [False] * self.variables)
+        present = dict(zip(self.edges, given.present, strict=True))
+        barred = set(compress(self.edges, given.barred))
         if self.shape is Shape.OPTION:
-            options = circuit.fresh(len(self.edges)).tolist() if len(self.edges) > 1 else [TRUE]
-            return options, [options, *_at_most_one(options, circuit)]
-        holds: dict[Edge, int] = {}
-        ordered = self.shape is Shape.ORDER
-        pairs = combinations(range(self.nodes), 2) if ordered else self.edges
-        for a, b in pairs:
-            holds[a, b] = int(circuit.fresh(1)[0])
-            if (a, b) in self._forced or (ordered and (b, a) in self._forced):
-                holds[a, b] = TRUE if (a, b) in self._forced else FALSE
-            if ordered:
-                holds[b, a] = -holds[a, b]
-        clauses = [[holds.get(edge, FALSE)] for edge in self._forced]
-        if ordered:
-            for a, b, c in combinations(range(self.nodes), 3):
-                circuit.deadline.check()
-                cycle = [holds[a, b], holds[b, c], holds[c, a]]
-                clauses += (cycle, [-literal for literal in cycle])
-        elif self.shape is Shape.PARTIAL_ORDER:
+            holds, clauses = self._options(barred, given.needed, circuit)
+        elif self.shape is Shape.ORDER:
+            holds = self._pairs(present, barred, circuit)
+            clauses = self._acyclic(holds, circuit) if given.transitive else []
+        else:
+            holds, clauses = self._subset(present, barred, circuit)
+        clauses += ([-holds[x], FALSE if x in barred else present[x]] for x in self.edges)
+        clauses += ([holds[edge], -present[edge]] for edge in self._forced)
+        needed = [x for x in clauses if TRUE not in x and (len(x) != 2 or x[0] != -x[1])]
+        return [holds[edge] for edge in self.edges], needed
+
+    def _options(
+        self, barred: set[Edge], needed: int, circuit: Circuit
+    ) -> tuple[Literals, list[Clause]]:
+        left = [edge for edge in self.edges if edge not in barred]
+        options = circuit.fresh(len(left)).tolist() if len(left) != 1 else [needed]
+        holds = dict.fromkeys(barred, FALSE) | dict(zip(left, options, strict=True))
+        return holds, one_just_if(options, needed, circuit)
+
+    def _pairs(self, present: Literals, barred: set[Edge], circuit: Circuit) -> Literals:
+        holds: Literals = {}
+        for (a, b), both_exist in present.items():
+            if (a, b) in holds:
+                continue
+            if (b, a) in self._forced or (a, b) in barred:
+                holds[a, b] = FALSE
+            elif (a, b) in self._forced or (b, a) in barred:
+                holds[a, b] = both_exist
+            else:
+                holds[a, b] = int(circuit.fresh(1)[0])
+            holds[b, a] = circuit.and_(both_exist, -holds[a, b])
+        return holds
+
+    def _acyclic(self, holds: Literals, circuit: Circuit) -> list[Clause]:
+        matrix = np.full((self.nodes, self.nodes), FALSE)
+        matrix[tuple(np.array(list(holds)).T)] = list(holds.values())
+        if len(holds) == self.nodes * (self.nodes - 1):
+            return list(_no_triangles(matrix, circuit.deadline))
+        src, dst = (matrix != FALSE).nonzero()
+        if not len(src):
+            return []
+        loops = circuit.on_cycles(Relation(edge_keys(src, dst), matrix[src, dst]))
+        return [[-literal] for literal in notes_of(loops, circuit).tolist()]
+
+    def _subset(
+        self, present: Literals, barred: set[Edge], circuit: Circuit
+    ) -> tuple[Literals, list[Clause]]:
+        holds = {edge: present[edge] for edge in self._forced} | dict.fromkeys(barred, FALSE)
+        holds |= {edge: int(circuit.fresh(1)[0]) for edge in self.edges if edge not in holds}
+        clauses: list[Clause] = []
+        if self.shape is Shape.PARTIAL_ORDER:
             clauses += [[-holds[a, b], -holds[b, a]] for a, b in holds if (b, a) in holds]
             clauses += [
                 [-holds[a, b], -holds[b, c], holds.get((a, c), FALSE)]
                 for a, b, c in permutations(range(self.nodes), 3)
                 if (a, b) in holds and (b, c) in holds
             ]
-        return [holds[edge] for edge in self.edges], [x for x in clauses if TRUE not in x]
+        return holds, clauses
 
     @cached_property
     def size(self) -> int:
@@ -92,21 +146,39 @@ class Domain:
 
     def values(self, deadline: Deadline) -> Array:
         """Return every value: a row for each edge and a column for each value."""
-        literals, clauses = self.encode(Circuit(deadline))
-        none = np.empty((len(literals), 0), np.bool_)
-        return np.hstack([none, *solutions(clauses, literals, deadline)])
+        literals, clauses = self.encode(circuit := Circuit(deadline))
+        clauses = circuit.with_gates(clauses, literals)
+        search = Search(Formula(clauses, clauses, literals), deadline)
+        if (table := search.few()) is not None:
+            return table
+        return search.joined(search.tables())
 
 
-def _at_most_one(options: list[int], circuit: Circuit) -> list[Clause]:
+def _no_triangles(order: Array, deadline: Deadline) -> Iterator[Clause]:
+    """Where each pair is ordered one way or the other, any cycle has a shortcut."""
+    for a in range(len(order) - 2):
+        deadline.check()
+        later = slice(a + 1, None)
+        out, across, back = order[a, later], order[later, later], order[later, a]
+        b, c = ((out != FALSE)[:, None] & (across != FALSE) & (back != FALSE)).nonzero()
+        yield from (-np.stack([out[b], across[b, c], back[c]], axis=1)).tolist()
+
+
+def some_just_if(options: Sequence[int], needed: int) -> list[Clause]:
+    return [[-needed, *options], *([-option, needed] for option in options)]
+
+
+def one_just_if(options: Sequence[int], needed: int, circuit: Circuit) -> list[Clause]:
+    clauses = some_just_if(options, needed)
     if len(options) <= _FEW_OPTIONS:
-        return [[-a, -b] for a, b in combinations(options, 2)]
-    # A further variable for each option says that it, or an earlier one, is taken.
-    taken = circuit.fresh(len(options)).tolist()
-    return [
-        *([-option, so_far] for option, so_far in zip(options, taken, strict=True)),
-        *([-before, after] for before, after in pairwise(taken)),
-        *([-before, -option] for before, option in zip(taken, options[1:], strict=False)),
-    ]
+        return clauses + [[-a, -b] for a, b in combinations(options, 2)]
+    # In a tree of gates, no two halves both have an option.
+    halves = list(options)
+    while len(halves) > 1:
+        pairs = list(zip(halves[::2], halves[1::2], strict=False))
+        clauses += ([-a, -b] for a, b in pairs)
+        halves = [circuit.or_(a, b) for a, b in pairs] + halves[2 * len(pairs) :]
+    return clauses
 
 
 class LongOrder(Domain):
@@ -116,11 +188,13 @@ class LongOrder(Domain):
         self.shape, self.nodes, self.variables = Shape.ORDER, int(edges.max()) + 1, len(edges)
         self._array, self._is_forced = edges, is_forced
 
-    def encode(self, circuit: Circuit) -> tuple[list[int], list[Clause]]:
+    def encode(
+        self, circuit: Circuit, given: Given | None = None
+    ) -> tuple[list[int], list[Clause]]:
         edges, forced = (
             map(tuple, x.tolist()) for x in (self._array, self._array[self._is_forced])
         )
-        return Domain(self.shape, tuple(edges), frozenset(forced)).encode(circuit)
+        return Domain(self.shape, tuple(edges), frozenset(forced)).encode(circuit, given)
 
     @cached_property
     def size(self) -> int:

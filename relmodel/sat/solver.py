@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
-from itertools import chain, islice
+from itertools import chain
 from operator import neg
 from typing import Any
 
@@ -15,8 +14,10 @@ from relmodel.query.relation import Array, distinct
 from relmodel.sat.circuit import TRUE, Circuit, Clause
 
 #: The solver comes back this often, so that time limits and Ctrl-C are noticed.
-_CONFLICTS_BETWEEN_CHECKS = 2000
+_CONFLICTS_BETWEEN_CHECKS = 1000
 _MOST_BLOCKED = 768
+#: Nanoseconds for a call from Python, for each variable of a solution, and for a propagation.
+_CALL_COST, _VARIABLE_COST, _PROPAGATION_COST = 15_000, 30, 80
 
 
 class Solver:
@@ -53,59 +54,81 @@ class Solver:
 
 
 def satisfiable(solver: Any, assumptions: Sequence[int], deadline: Deadline) -> bool:
-    answer: bool | None = None
-    while answer is None:
-        deadline.check()
-        solver.conf_budget(_CONFLICTS_BETWEEN_CHECKS)
-        # This way python-sat leaves SIGINT to Python, for the solvers that let it.
-        answer = solver.solve_limited(assumptions, expect_interrupt=True)
+    while (answer := _attempt(solver, assumptions, deadline)) is None:
+        pass
     return answer
 
 
-def solutions(
-    clauses: list[Clause], literals: Sequence[int], deadline: Deadline, batch: int = 4096
-) -> Iterator[Array]:
-    """Yield each assignment of `literals` once, in tables of a row for each literal.
+def _attempt(solver: Any, assumptions: Sequence[int], deadline: Deadline) -> bool | None:
+    deadline.check()
+    solver.conf_budget(_CONFLICTS_BETWEEN_CHECKS)
+    # This way python-sat leaves SIGINT to Python, for the solvers that let it.
+    return solver.solve_limited(assumptions, expect_interrupt=True)  # type: ignore[no-any-return]
 
-    The tables have up to `batch` columns, and start with one and double, for callers that stop.
-    """
-    wanted = np.array(literals, np.int64)
-    shown = distinct(np.abs(np.append(wanted, TRUE)))
-    clauses, number = _renumbered([[TRUE], *clauses], shown)
-    rows, positive = number[np.abs(wanted)] - 1, (wanted > 0)[:, None]
-    with closing(_models([*clauses, [1, len(shown)]], len(shown), deadline)) as models:
+
+class Lister:
+    """Finds each assignment of some literals that extends to a solution, once."""
+
+    def __init__(self, clauses: list[Clause], literals: Sequence[int], deadline: Deadline) -> None:
+        wanted = np.array(literals, np.int64)
+        shown = distinct(np.abs(np.append(wanted, TRUE)))
+        clauses, number = _renumbered([[TRUE], *clauses], shown)
+        self._rows, self._positive = number[np.abs(wanted)] - 1, (wanted > 0)[:, None]
+        self._clauses, self._count = [*clauses, [1, len(shown)]], len(shown)
+        self._deadline = deadline
+        #: The work so far, in about nanoseconds. It is counted, so each process comes to the same.
+        self.cost = 0.0
+        self.finished = False
+
+    def tables(self, most: int) -> Generator[Array, None, None]:
+        """Yield tables with a row for each literal, and up to `most` columns.
+
+        They start small for callers that stop, and an empty one comes whenever the search is long.
+        """
+        found: list[Clause] = []
         size = 1
-        while found := list(islice(models, size)):
-            yield (np.array(found).T > 0)[rows] == positive
-            size = min(2 * size, batch)
+        for model in self._models():
+            found += [model] if model else []
+            if len(found) == size or not model:
+                yield self._table(found)
+                found, size = [], min(size + len(found), most)
+        self.finished = True
+        yield self._table(found)
 
+    def _table(self, models: list[Clause]) -> Array:
+        values = np.array(models, np.int32).reshape(-1, self._count).T > 0
+        return values[self._rows] == self._positive  # type: ignore[no-any-return]
 
-def _models(clauses: list[Clause], count: int, deadline: Deadline) -> Generator[Clause, None, None]:
-    """Yield each assignment of the first `count` variables that extends to a solution.
+    def _models(self) -> Iterator[Clause | None]:
+        """Every solution is blocked by a clause, and a solver slows down as those pile up. So a
+        cube with many solutions is split in two, and each cube's clauses are retired along with it.
+        """
+        from pysat.solvers import Glucose4
 
-    Every solution is blocked by a clause, and a solver slows down as those pile up. So a cube with
-    many solutions is split in two, and each cube's clauses are retired along with it.
-    """
-    from pysat.solvers import Minisat22
-
-    with Minisat22(bootstrap_with=clauses) as solver:
-        active = solver.nof_vars()
-        cubes: list[tuple[Clause, list[Clause]]] = [([], [])]
-        while cubes:
-            cube, found = cubes.pop()
-            active += 1
-            solver.append_formula([-active, *map(neg, model)] for model in found)
-            while len(found) < _MOST_BLOCKED:
-                if not satisfiable(solver, [active, *cube], deadline):
-                    break
-                found.append(model := solver.get_model()[:count])
-                solver.add_clause([-active, *map(neg, model)])
-                yield model
-            else:
-                place = int(np.abs(np.sign(found).sum(axis=0)).argmin())
-                for literal in (place + 1, -place - 1):
-                    cubes.append(([*cube, literal], [x for x in found if x[place] == literal]))
-            solver.add_clause([-active])
+        with Glucose4(bootstrap_with=self._clauses) as solver:
+            active = solver.nof_vars()
+            cubes: list[tuple[Clause, list[Clause]]] = [([], [])]
+            calls = 0
+            while cubes:
+                cube, found = cubes.pop()
+                active += 1
+                solver.append_formula([-active, *map(neg, model)] for model in found)
+                while len(found) < _MOST_BLOCKED:
+                    answer = _attempt(solver, [active, *cube], self._deadline)
+                    calls += 1
+                    self.cost = calls * (_CALL_COST + _VARIABLE_COST * active)
+                    self.cost += _PROPAGATION_COST * solver.accum_stats()["propagations"]
+                    if answer is False:
+                        break
+                    if answer:
+                        found.append(solver.get_model()[: self._count])
+                        solver.add_clause([-active, *map(neg, found[-1])])
+                    yield found[-1] if answer else None
+                else:
+                    place = int(np.abs(np.sign(found).sum(axis=0)).argmin())
+                    for literal in (place + 1, -place - 1):
+                        cubes.append(([*cube, literal], [x for x in found if x[place] == literal]))
+                solver.add_clause([-active])
 
 
 def _renumbered(clauses: list[Clause], first: Array) -> tuple[list[Clause], Array]:

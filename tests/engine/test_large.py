@@ -2,7 +2,7 @@ from math import factorial
 
 import pytest
 
-from relmodel import InputError, LimitError, Settings, UnsupportedError, check, text
+from relmodel import InputError, LimitError, Settings, UnsupportedError, check, executions, text
 from tests import families
 
 
@@ -51,7 +51,7 @@ def test_verdict_only_does_not_enumerate(model, observation):
 
 def test_the_time_limit_stops_the_solver():
     with pytest.raises(LimitError, match="time limit"):
-        check(text(families.counter(14)), settings=Settings(timeout=0.3))
+        check(text(families.adders(14)), settings=Settings(timeout=0.3))
 
 
 def test_an_order_too_long_to_encode_is_refused():
@@ -76,5 +76,8 @@ def test_the_time_limit_holds_on_one_long_thread():
 def test_the_memory_limit_holds_on_many_paths():
     body = "if (atomic_load(x)) atomic_store(y, 1);\n" * 16
     threads = f"P0(int *x, int *y) {{ {body} }}\nP1(int *x) {{ atomic_store(x, 1); }}"
+    test = text(f"C paths\n{{}}\n{threads}\nexists (y=1)")
+    assert counts(check(test, settings=Settings(memory=2**25))) == (2, 16, 1)
+    # Rejected candidates are listed path by path.
     with pytest.raises(LimitError, match="memory limit"):
-        check(text(f"C paths\n{{}}\n{threads}\nexists (y=1)"), settings=Settings(memory=2**25))
+        executions(test, settings=Settings(memory=2**25))

@@ -17,7 +17,7 @@ from tests.engine.test_properties import case, found
 
 @pytest.fixture
 def always_long(monkeypatch):
-    monkeypatch.setattr(strategy, "_ONE_QUERY", 0)
+    monkeypatch.setattr(strategy, "SMALL", 0)
     monkeypatch.setattr(witnesses, "_LONG", 0)
     monkeypatch.setattr(witnesses, "_LAZY_ROUNDS", float("inf"))
     monkeypatch.setattr(space, "_SHORT_ORDER", 0)

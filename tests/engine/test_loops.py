@@ -149,3 +149,12 @@ def test_a_conclusive_result_has_the_states_of_any_deeper_bound():
     deeper = relmodel.check_many([test for test, _ in closed], "sc", Settings(unroll=7)).outcomes
     assert 15 < len(closed) < 30
     assert [set(x.states) for _, x in closed] == [set(x.states) for x in deeper]
+
+
+@pytest.mark.usefixtures("few_turns")
+def test_storing_back_what_was_loaded_is_no_idle_turn():
+    undoing = "while (!atomic_load(y)) atomic_store(x, atomic_load(x));"
+    trying = "".join(f"atomic_store(x, 1); int {r} = atomic_load(x);" for r in "abc")
+    condition = "exists (1:a=0 /\\ 1:b=0 /\\ 1:c=0)"
+    test = c_test(undoing, trying + "atomic_store(y, 1);", condition=condition)
+    assert check(test, "sc", Settings(verdict_only=True)).observation != "Never"

@@ -23,13 +23,19 @@ _PRUNED = {
     "engine.strategy.SMALL": 0,
     "engine.pruning.SMALL": 0,
     "engine.pruning._WORTH_PRUNING": 3,
-    "engine.pruning._MOST_ASIDE": 2,
+    "engine.pruning._PAIR_COST": 1e9,
 }
+_SURVEYED = _PRUNED | {"sat.enumeration._CHANCE": 0, "engine.pruning._MOST_LISTED": -1}
+_PROPAGATED = _SURVEYED | {"sat.branching._IN_FLIGHT": 64, "sat.branching._NODES_PER_SHARE": 2}
+_MERGED = {"engine.layout._FEW_SKELETONS": 1}
 #: The constants of relmodel that force each path on small tests.
 PATHS = {
     "default": {},
-    "pruned": _PRUNED | {"engine.strategy._ONE_QUERY": 0},
-    "streamed": _PRUNED | {"engine.pruning._MOST_LISTED": -1, "engine.strategy._ONE_QUERY": 8},
+    "pruned": _PRUNED,
+    "streamed": _SURVEYED | {"sat.enumeration._HOPELESS": 0, "sat.branching._NODE_COST": 1e12},
+    "propagated": _PROPAGATED,
+    "merged": _MERGED,
+    "merged-propagated": _MERGED | _PROPAGATED,
     "in-pieces": {
         "query.relation._LONG": 0,
         "query.relation._WORTH_STREAMING": 40,
@@ -185,10 +191,11 @@ def test_narrow_slices(seed, monkeypatch):
     assert summary(found(tests, model, memory=2**18)) == expected
 
 
-@pytest.mark.parametrize("seed", SEEDS[:12])
-def test_shares(seed, monkeypatch):
+@pytest.mark.parametrize("path", ["streamed", "propagated"])
+@pytest.mark.parametrize("seed", SEEDS[:8])
+def test_shares(seed, path, monkeypatch):
     model, tests, expected = case(seed)
-    force("streamed", monkeypatch)
+    force(path, monkeypatch)
     shares = [found(tests, model, share=(i, 3)) for i in range(3)]
     merged = [reduce(relmodel.Outcome.merge, parts) for parts in zip(*shares, strict=True)]
     assert summary(merged) == expected

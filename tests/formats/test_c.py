@@ -234,3 +234,13 @@ def test_rmw_joins_the_halves_of_one_update_only(run, other):
     """
     outcome = run(f"r = xchg(x, 1) + {other};", final="exists (x=1)", checks=checks)
     assert outcome.states and not outcome.flags
+
+
+@pytest.mark.parametrize("model", ["sc", "rc11"])
+@pytest.mark.parametrize(
+    ("first", "values"), [("atomic_load(x)", {0, 1}), ("atomic_fetch_add(x, 1)", {-1, 1})]
+)
+def test_either_operand_may_come_first(model, first, values):
+    body = f"int r = {first} - atomic_fetch_add(x, 1);"
+    test = loading.text(f"C t\n{{}}\nP0(atomic_int *x) {{ {body} }}\nexists (0:r=1)")
+    assert {r for (r,) in api.check(test, model).states} == values

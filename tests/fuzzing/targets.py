@@ -42,7 +42,7 @@ def default_models():
 def check(test, model, macros=None):
     for result in api.check_many(test, model, SETTINGS, macros):
         results.record(result)
-        str(result.error) if hasattr(result, "error") else log.block(result)
+        str(result.error) if hasattr(result, "error") else list(log.block(result))
 
 
 def litmus(name, text):

@@ -151,7 +151,7 @@ def test_judging(cli, stated, status):
 
 def test_a_time_limit_gives_status_3_and_spares_the_rest(cli, sb):
     slow = sb.with_name("slow.litmus")
-    slow.write_text(families.counter(14))
+    slow.write_text(families.adders(14))
     status, out, err = cli("-timeout", "0.5", slow, sb)
     assert (status, untimed(out)) == (3, LOG)
     assert "time limit" in err

@@ -41,6 +41,7 @@ ARCHITECTURE = Architecture(
         "RL": event_set("calls of spin_is_locked that return true"),
         "RU": event_set("calls of spin_is_locked that return false"),
     },
+    unordered_operands=True,
     race_flags=frozenset({"data-race", "racy"}),
     unfilled={
         "amo": "an update of C11's atomics is one event, so rmw is empty; "

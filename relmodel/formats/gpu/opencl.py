@@ -44,6 +44,7 @@ ARCHITECTURE = Architecture(
     default_model="opencl",
     dartagnan=True,
     free_values_match=True,
+    unordered_operands=True,
     race_flags=frozenset({"data-race", "data_race"}),
     own_names={
         **common_names(),

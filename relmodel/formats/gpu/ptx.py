@@ -46,7 +46,6 @@ ARCHITECTURE = Architecture(
     dartagnan=True,
     unroll=1,
     free_values_match=True,
-    states_optional=True,
     own_names={
         **common_names(PARTIAL_CO),
         **scope_names(LEVELS),

@@ -42,7 +42,6 @@ ARCHITECTURE = Architecture(
     dartagnan=True,
     unroll=1,
     free_values_match=True,
-    states_optional=True,
     race_flags=frozenset({"data-race", "racy"}),
     own_names={
         **common_names(),

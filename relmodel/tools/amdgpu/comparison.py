@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
 from relmodel.engine.model import Model
-from relmodel.engine.outcome import Failure, Outcome, Result, State
+from relmodel.engine.outcome import Failure, Outcome, Result
 from relmodel.engine.settings import Settings
+from relmodel.engine.states import State
 from relmodel.formats.gpu.gcn import reader as gcn
 from relmodel.formats.gpu.gcn.assembly import Listing
 from relmodel.formats.ssa.llvm import reader as llvm

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relmodel.algebra.plan import Plan
+from relmodel.base import limits
 from relmodel.base.errors import LimitError, RelmodelError
 from relmodel.base.limits import deep_recursion
 from relmodel.engine.batch import Batch
@@ -144,7 +145,7 @@ class _Found:
         sifted = member.sifted
         if sifted.allowed or sifted.broken_assertion:
             # The tally knows which allowed executions are errors, or were cut short.
-            tally = Tally(self.job.budget.memory, self.exhaustive)
+            tally = Tally(limits.MEMORY, self.exhaustive)
             tally.add(sifted)
             self.cut_loops |= tally.cut_loops
             self.has_allowed |= bool(tally.states)

@@ -13,9 +13,10 @@ from relmodel.algebra.plan import Plan, Role
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.engine.batch import Batch, Sifted, stated
 from relmodel.engine.candidates import Candidates, from_words, to_words, words_for
+from relmodel.engine.counting import split
 from relmodel.engine.goal import Job
-from relmodel.engine.outcome import State, satisfies
-from relmodel.engine.tally import Tally, split, with_values
+from relmodel.engine.states import State, satisfies
+from relmodel.engine.tally import Tally, with_values
 from relmodel.events.skeletons import Skeleton
 from relmodel.events.values import Spread
 from relmodel.program.expressions import Expr, Invalid

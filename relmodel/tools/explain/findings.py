@@ -12,8 +12,8 @@ from relmodel.base.files import PathLike
 from relmodel.base.limits import deep_recursion
 from relmodel.base.source import Source
 from relmodel.base.tokens import integer
-from relmodel.engine.outcome import State
 from relmodel.engine.settings import Settings
+from relmodel.engine.states import State
 from relmodel.program.expressions import Address, Expr, Slot, Value, op
 from relmodel.program.litmus import Quantifier, Test
 from relmodel.running.api import ModelLike, as_model

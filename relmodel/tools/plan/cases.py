@@ -10,19 +10,19 @@ from relmodel.algebra.plan import Plan
 from relmodel.algebra.terms import Term
 from relmodel.base.errors import InconclusiveError, LimitError
 from relmodel.base.limits import budget
-from relmodel.engine.cycles import final_states
+from relmodel.engine.cycles import Choice, final_states
 from relmodel.engine.goal import Job
 from relmodel.engine.loops import Deepening, first_bounds
 from relmodel.engine.model import Model
 from relmodel.engine.planning import planned
 from relmodel.engine.settings import Settings
-from relmodel.events.exploration import explore
+from relmodel.events.exploration import explore, requests
 from relmodel.events.paths import Path
 from relmodel.events.skeletons import Skeleton, skeletons
 from relmodel.program.litmus import Test
 from relmodel.query.evaluator import Evaluator
 
-__all__ = ["Case", "cases", "final_states"]
+__all__ = ["Case", "Choice", "cases", "final_states"]
 
 MOST_PAIRS = 2_000_000
 
@@ -39,13 +39,13 @@ class Case(NamedTuple):
 def _paths(test: Test, model: Model, settings: Settings) -> list[list[Path]]:
     """Follow each loop as far as `run` does."""
     detailed = model.is_detailed(test.architecture)
-    threads = explore(test, first_bounds(test, settings).unrollings, detailed)
+    threads = explore(test, requests(test, first_bounds(test, settings).unrollings, detailed))
     if settings.unroll is not None or not any(path.cut for paths in threads for path in paths):
         return threads
     loops = Deepening(Job(test, budget()), model, settings).loops()
     if loops.still_open:
         raise InconclusiveError.at_loop(loops.still_open)
-    return explore(test, loops.unrollings, detailed)
+    return explore(test, requests(test, loops.unrollings, detailed))
 
 
 def cases(test: Test, model: Model, settings: Settings) -> Iterator[Case]:

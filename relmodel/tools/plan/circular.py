@@ -10,7 +10,7 @@ from math import prod
 from relmodel.base.errors import RelmodelError
 from relmodel.base.limits import budget
 from relmodel.events.skeletons import Skeleton
-from relmodel.tools.plan.cases import final_states
+from relmodel.tools.plan.cases import Choice, final_states
 from relmodel.tools.plan.syntax import Body, atom, comment, constant, error, exactly_one, rule
 from relmodel.tools.plan.values import slots
 
@@ -44,7 +44,9 @@ def circular_values(skeleton: Skeleton, guard: Body) -> Iterator[str]:
             body = [*guard, *(atom("rf", w, r) for r, w in sources.items())]
             body += [atom("fw", write) for write in finals]
             try:
-                states = final_states(skeleton, sources, dict(zip(places, finals, strict=True)))
+                states = final_states(
+                    skeleton, Choice(sources, dict(zip(places, finals, strict=True)))
+                )
             except RelmodelError as refusal:
                 yield rule(error(refusal.message), body)
                 continue

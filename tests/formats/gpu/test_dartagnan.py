@@ -242,8 +242,9 @@ def test_comparisons(condition, holds):
     assert check(ptx("ld r0, 3", condition=f"exists {condition}")).verdict.holds == holds
 
 
-def test_a_billion_states_give_way_to_a_verdict(cli):
-    reads = ";".join(f"ld.sc0 r{i}, x" for i in range(31))
-    done = cli("run", "-", stdin=vulkan("st.sc0 x, 1", reads, condition="exists 1:r0=1").text)
+def test_billions_of_executions_give_way_to_a_verdict(cli):
+    writes = ";".join(f"st.sc0 x{i}, 1" for i in range(33))
+    reads = ";".join(f"ld.sc0 r{i}, x{i}" for i in range(33))
+    done = cli("run", "-", stdin=vulkan(writes, reads, condition="exists 1:r0=1").text)
     assert "were not computed" in done.out
     assert "Flag data-race" in done.out

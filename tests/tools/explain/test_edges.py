@@ -91,7 +91,6 @@ def confirm_all(test, model):
 def either_way(request, monkeypatch):
     if request.param == "sampled":
         monkeypatch.setattr(strategy, "SMALL", 0)
-        monkeypatch.setattr(strategy, "_ONE_QUERY", 0)
 
 
 @pytest.mark.usefixtures("either_way")

@@ -1,0 +1,63 @@
+"""Whether a test gets a skeleton for each combination of paths, or its paths are merged."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import islice
+from math import factorial, prod
+
+from relmodel.algebra.guards import obstacles
+from relmodel.base.errors import UnsupportedError
+from relmodel.engine.model import Model
+from relmodel.events.executor import Request, TooManyPathsError
+from relmodel.events.exploration import explore, flowcharts
+from relmodel.events.paths import Path
+from relmodel.events.sizes import check_sizes
+from relmodel.events.threads import Merged, Separate, Threads
+from relmodel.program.litmus import Test
+from relmodel.query.evaluator import Evaluator
+from relmodel.query.table import EventTable
+
+#: Small skeletons share their queries, and this many take as long as encoding a merged one.
+_FEW_SKELETONS = 256
+#: A skeleton with more candidates than this is encoded, so that only a few are worth having.
+_LARGE, _FEW_LARGE = 1 << 20, 3
+
+
+def laid_out(test: Test, threads: Sequence[Request], models: Collection[Model]) -> Threads:
+    with suppress(TooManyPathsError):
+        paths = explore(test, [x._replace(most_paths=_FEW_SKELETONS) for x in threads])
+        if _are_few(test, paths):
+            return Separate(test, paths)
+    with suppress(TooManyPathsError, UnsupportedError):
+        merged = Merged(test, flowcharts(test, threads))
+        if _can_be_guarded(test, merged, models):
+            return merged
+    return Separate(test, explore(test, threads))
+
+
+def _are_few(test: Test, threads: Sequence[Sequence[Path]]) -> bool:
+    count = prod(map(len, threads))
+    if count <= _FEW_LARGE or count > _FEW_SKELETONS:
+        return count <= _FEW_SKELETONS
+    longest = [max(paths, key=lambda path: len(path.events)) for paths in threads]
+    writes = Counter(event.location for path in longest for _, event in path.writes)
+    sources = (writes[event.location] + 1 for path in longest for _, event in path.reads)
+    if prod(sources) * prod(map(factorial, writes.values())) <= _LARGE:
+        return True
+    # A filter may well leave just one.
+    return not any(islice(Separate(test, threads).skeletons(), _FEW_LARGE, None))
+
+
+def _can_be_guarded(test: Test, merged: Merged, models: Collection[Model]) -> bool:
+    # Some formats cut an access by what else its own path does.
+    if test.architecture.confined_accesses and merged.stray():
+        return False
+    if not (skeleton := merged.widest):
+        return True
+    check_sizes(test, skeleton.paths)
+    statics = Evaluator(EventTable([skeleton]))
+    plans = [model.plan(test.architecture, test.variants, {}) for model in models]
+    return not any(x.error or any(len(statics.value(y)) for y in obstacles(x)) for x in plans)

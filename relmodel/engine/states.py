@@ -1,0 +1,54 @@
+"""Final states, and whether they meet a proposition."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+from relmodel.program.expressions import Apply, Expr, Slot, Value, compute
+
+State = tuple[Value, ...]
+
+
+class Tabulated(Mapping[State, int]):
+    """States with their counts, so many that it pays not to take them one by one."""
+
+    @abstractmethod
+    def counts_by(self, proposition: Expr) -> tuple[int, int]: ...
+
+    @abstractmethod
+    def lines(self, template: str) -> Iterator[str]:
+        """Yield `template % state` for each state, in order."""
+
+
+def rank(value: Value) -> tuple[bool, int, str]:
+    """Numbers come first, in order, and then other values by their text."""
+    return (False, value, "") if isinstance(value, int) else (True, 0, str(value))
+
+
+def counts_by(states: Mapping[State, int], proposition: Expr) -> tuple[int, int]:
+    """Return how many executions meet a proposition, and how many do not."""
+    if isinstance(states, Tabulated):
+        return states.counts_by(proposition)
+    positive = sum(count for state, count in states.items() if satisfies(state, proposition))
+    return positive, sum(states.values()) - positive
+
+
+@lru_cache(maxsize=1 << 13)
+def satisfies(state: State, proposition: Expr) -> bool:
+    return _value(state, proposition) != 0
+
+
+def _value(state: State, expr: Expr) -> Value:
+    if type(expr) is not Apply:
+        return state[expr.number] if type(expr) is Slot else expr  # type: ignore[return-value]
+    name, args = expr.name, expr.args
+    if name == "==" and type(args[0]) is Slot and type(args[1]) is int:
+        return state[args[0].number] == args[1]
+    if name in ("and", "or"):
+        for arg in args:
+            if (_value(state, arg) != 0) == (name == "or"):
+                return name == "or"
+        return name == "and"
+    return compute(name, tuple(_value(state, arg) for arg in args))

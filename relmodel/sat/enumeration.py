@@ -1,0 +1,138 @@
+"""All solutions of a formula, from the solver or from a tree of propagation: whichever is cheaper.
+
+The solver learns, which pays where most choices fail. But it takes a hundred times as long for a
+solution as the tree does. Costs here are in about nanoseconds, and are counted and never timed, so
+that the processes that share a test all decide alike.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from itertools import product
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from relmodel.base.limits import Deadline
+from relmodel.query.relation import Array
+from relmodel.sat.branching import Estimate, Tree
+from relmodel.sat.circuit import TRUE, Clause
+from relmodel.sat.propagation import inputs_of
+from relmodel.sat.solver import Lister
+
+#: What a survey of the tree costs at least, and for each clause and input.
+_LEAST_SURVEY, _SURVEY_COST = 2e7, 90
+#: The solver gets this part of what the next best way costs, in case it is far quicker.
+_CHANCE = 1 / 4
+#: A tree that would take over five minutes is no use as something to fall back on.
+_HOPELESS = 3e11
+_CUBES_PER_SHARE = 16
+_COLUMNS = 4096
+
+
+class Formula(NamedTuple):
+    clauses: list[Clause]
+    #: Those of the clauses that every solution must meet. The rest only save work.
+    exact: list[Clause]
+    #: What tells solutions apart. Tables have a row for each, and a column for each solution.
+    literals: Sequence[int]
+    #: Orders in which it may be good to decide the literals, by their places.
+    orders: Sequence[Sequence[int]] = ((),)
+
+
+class Search:
+    def __init__(self, formula: Formula, deadline: Deadline) -> None:
+        self._formula, self._deadline = formula, deadline
+        #: Whether `by_solver` has yielded all solutions.
+        self.finished = False
+        #: If `few` has given up: about what `tables` would cost, and how many it would give.
+        self.cost = self.count = inf
+        self._by_tree = True
+        #: What the solver has spent on each solution.
+        self._each = 0.0
+
+    @cached_property
+    def _tree(self) -> Tree:
+        clauses, exact, literals, _ = self._formula
+        return Tree(clauses, exact, literals, self._deadline)
+
+    @cached_property
+    def _estimate(self) -> Estimate:
+        orders = {x.tobytes(): x for x in map(self._tree.order, self._formula.orders)}
+        return min(self._tree.survey(list(orders.values())), key=lambda x: x.nodes)
+
+    @property
+    def survey_cost(self) -> float:
+        clauses, _, literals, _ = self._formula
+        return _LEAST_SURVEY + _SURVEY_COST * len(clauses) * len(inputs_of(literals))
+
+    def tree_cost(self) -> float:
+        """Survey the tree. Infinity stands for so much that it is no use to fall back on."""
+        cost = self._estimate.nodes * self._tree.node_cost
+        return cost if cost < _HOPELESS else inf
+
+    def by_solver(self, rivals: Iterable[float], most: int = _COLUMNS) -> Iterator[Array]:
+        """Yield the solver's solutions until it has had its chance against the last of `rivals`.
+
+        Those are the costs of other ways. Each is worked out only once the one before is passed.
+        """
+        clauses, _, literals, _ = self._formula
+        lister, patiences = Lister(clauses, literals, self._deadline), iter(rivals)
+        patience, found = _CHANCE * next(patiences), 0
+        with closing(lister.tables(most)) as tables:
+            for table in tables:
+                found += table.shape[1]
+                self._each = lister.cost / found if found else 0
+                if table.shape[1]:
+                    yield table
+                while lister.cost > patience and not lister.finished:
+                    if (rival := next(patiences, None)) is None:
+                        return
+                    patience = _CHANCE * rival
+        self.finished = True
+
+    def few(self, alternative: float = inf) -> Array | None:
+        """Return all solutions, if the solver beats both the tree and the cost of another way."""
+        table = self.joined(self.by_solver(self._rivals(alternative)))
+        return table if self.finished else None
+
+    def _rivals(self, alternative: float) -> Iterator[float]:
+        yield min(self.survey_cost, alternative)
+        if alternative < self.survey_cost:
+            return
+        self.count, self.cost = (
+            self._estimate.solutions,
+            self._estimate.nodes * self._tree.node_cost,
+        )
+        if self.count * self._each > min(self.cost, alternative):
+            return
+        if (best := min(self.tree_cost(), alternative)) < _HOPELESS:
+            yield best
+        else:
+            self.cost, self._by_tree = self.count * self._each, False
+
+    def joined(self, tables: Iterable[Array]) -> Array:
+        return np.hstack([np.empty((len(self._formula.literals), 0), np.bool_), *tables])
+
+    def tables(self, most: int = _COLUMNS, share: tuple[int, int] = (0, 1)) -> Iterator[Array]:
+        """Yield all solutions, about `most` at a time; or the i-th of n shares of them."""
+        if self._by_tree:
+            return self._tree.solutions(self._estimate.order, most, share)
+        clauses, _, literals, _ = self._formula
+        tables = Lister(clauses + _cubes(literals, share), literals, self._deadline).tables(most)
+        return (table for table in tables if table.shape[1])
+
+
+def _cubes(literals: Sequence[int], share: tuple[int, int]) -> list[Clause]:
+    """Return clauses that leave one of n shares: by turns, the values of a few variables."""
+    mine, shares = share
+    if shares == 1:
+        return []
+    free = list(dict.fromkeys(abs(x) for x in literals[::-1] if abs(x) != TRUE))
+    count = (shares * _CUBES_PER_SHARE - 1).bit_length()
+    split = free[:: max(1, len(free) // (2 * count))][:count]
+    cubes = enumerate(product(*((x, -x) for x in split)))
+    return [[-x for x in cube] or [-TRUE] for i, cube in cubes if hash((i,)) % shares != mine]
