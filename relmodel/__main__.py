@@ -1,6 +1,6 @@
 import sys
 
-from relmodel.cli import main
+from relmodel.cli import script
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(script())

@@ -42,6 +42,9 @@ ARRAY_CELLS = 4_096
 #: The default budget of a process, in bytes.
 MEMORY = 2 * 2**30
 
+#: Objects between two searches for garbage. We make many small ones, and few cycles.
+COLLECT_AFTER = 100_000
+
 #: Python and its libraries take more than this, so refusing less would save nothing.
 _LEAST_MEMORY = 2**25
 _PYTHON_FRAMES = 30_000

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -11,6 +12,7 @@ from importlib import import_module
 from relmodel import __version__
 from relmodel.base import inputs
 from relmodel.base.errors import RelmodelError
+from relmodel.base.limits import COLLECT_AFTER
 from relmodel.cli.parser import Parser
 
 COMMANDS = {
@@ -59,6 +61,15 @@ def _dispatch(arguments: list[str]) -> int:
     command.add_arguments(parser)
     status: int = command.run(parser.read(arguments))
     sys.stdout.flush()
+    return status
+
+
+def script() -> int:
+    """Run `main` as a process of its own."""
+    gc.set_threshold(COLLECT_AFTER)
+    status = main()
+    # Python would search all of polars and NumPy for garbage as it exits: a fifth of a short run.
+    gc.freeze()
     return status
 
 

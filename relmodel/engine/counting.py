@@ -191,8 +191,12 @@ class ManyStates(Tabulated):
             part = "".join(pieces[place] + "%s" for place in run)
             part += pieces[-1] if run[-1] == len(self.listed) - 1 else ""
             parts.append((np.array([part % x for x in combinations], object), groups))
-            ranked = sorted(range(len(combinations)), key=lambda i: [*map(rank, combinations[i])])
-            keys.append(np.argsort(ranked)[groups])
+            key = np.zeros(len(self), np.int64)
+            for place in run:
+                ranks = list(map(rank, self.listed[place]))
+                positions = np.argsort(sorted(range(len(ranks)), key=ranks.__getitem__))
+                key = key * len(ranks) + positions[self.column(place)]
+            keys.append(key)
         order = np.lexsort(keys[::-1])
         return map("".join, zip(*(texts[groups[order]] for texts, groups in parts), strict=True))
 

@@ -40,6 +40,7 @@ class Encoding:
     ) -> None:
         self._statics, self._choices, self._space = statics, choices, space
         self._transitive = transitive
+        self._violations: dict[Query, Relation] = {}
         self._known = np.zeros(len(space.keys), np.int64) if known is None else known
         self.circuit = Circuit(deadline)
         encoded = self._encode_parts()
@@ -128,10 +129,12 @@ class Encoding:
 
     def violations(self, query: Query) -> Relation:
         """Return edges, each noted with a literal under which a plain query fails there."""
-        edges = self._evaluator.value(query.term)
-        if query.acyclic and len(edges):
-            edges = self.circuit.on_cycles(edges)
-        return Relation(edges.keys, notes_of(edges, self.circuit))
+        if query not in self._violations:
+            edges = self._evaluator.value(query.term)
+            if query.acyclic and len(edges):
+                edges = self.circuit.on_cycles(edges)
+            self._violations[query] = Relation(edges.keys, notes_of(edges, self.circuit))
+        return self._violations[query]
 
     def require(self, queries: Iterable[Query], budget: float) -> tuple[list[int], bool]:
         """Return literals for the queries that fit in `budget` gates, and whether all did."""

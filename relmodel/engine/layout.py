@@ -11,6 +11,7 @@ from math import factorial, prod
 from relmodel.algebra.guards import obstacles
 from relmodel.base.errors import UnsupportedError
 from relmodel.engine.model import Model
+from relmodel.engine.pruning import SMALL
 from relmodel.events.executor import Request, TooManyPathsError
 from relmodel.events.exploration import explore, flowcharts
 from relmodel.events.paths import Path
@@ -22,8 +23,8 @@ from relmodel.query.table import EventTable
 
 #: Small skeletons share their queries, and this many take as long as encoding a merged one.
 _FEW_SKELETONS = 256
-#: A skeleton with more candidates than this is encoded, so that only a few are worth having.
-_LARGE, _FEW_LARGE = 1 << 20, 3
+#: A skeleton with many candidates has an encoding of its own, so far fewer of those are worth it.
+_FEW_LARGE = 8
 
 
 def laid_out(test: Test, threads: Sequence[Request], models: Collection[Model]) -> Threads:
@@ -42,13 +43,18 @@ def _are_few(test: Test, threads: Sequence[Sequence[Path]]) -> bool:
     count = prod(map(len, threads))
     if count <= _FEW_LARGE or count > _FEW_SKELETONS:
         return count <= _FEW_SKELETONS
-    longest = [max(paths, key=lambda path: len(path.events)) for paths in threads]
-    writes = Counter(event.location for path in longest for _, event in path.writes)
-    sources = (writes[event.location] + 1 for path in longest for _, event in path.reads)
-    if prod(sources) * prod(map(factorial, writes.values())) <= _LARGE:
+    if not _is_large([max(paths, key=lambda path: len(path.events)) for paths in threads]):
         return True
     # A filter may well leave just one.
-    return not any(islice(Separate(test, threads).skeletons(), _FEW_LARGE, None))
+    large = (x for x in Separate(test, threads).skeletons() if _is_large(x.paths))
+    return not any(islice(large, _FEW_LARGE, None))
+
+
+def _is_large(paths: Sequence[Path]) -> bool:
+    """Guess from the choices of rf and of an order of writes, which most models have."""
+    writes = Counter(event.location for path in paths for _, event in path.writes)
+    sources = (writes[event.location] + 1 for path in paths for _, event in path.reads)
+    return prod(sources) * prod(map(factorial, writes.values())) > SMALL
 
 
 def _can_be_guarded(test: Test, merged: Merged, models: Collection[Model]) -> bool:

@@ -117,10 +117,9 @@ class Pruner:
             return Factor([], np.empty((0, 0), np.bool_))
         formula = self._encoding.formula(self._local_axioms.get(location, []), parts)
         search = Search(formula, self._budget)
+        alternative = min(self._space.size * self._each / 4, _MOST_FOR_A_LOCATION)
         # Unless the solver is soon done with a vast location, the whole is searched anyway.
-        most = search.survey_cost / 2 if size > _VAST else _MOST_FOR_A_LOCATION
-        alternative = min(self._space.size * self._each / 4, most)
-        if (table := search.few(alternative)) is None:
+        if (table := search.few(alternative, surveys=size <= _VAST)) is None:
             if search.cost > alternative or search.count > _MOST_LISTED:
                 return None
             table = search.joined(search.tables())

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from random import Random
 
 import numpy as np
 
 from relmodel.algebra.plan import Plan
 from relmodel.base.limits import budget
 from relmodel.engine.batch import Batch, Evaluation
-from relmodel.engine.candidates import Candidates, from_words, to_masks, words_for
+from relmodel.engine.candidates import Candidates, from_words, words_for
 from relmodel.engine.goal import Job
 from relmodel.engine.space import Space
 from relmodel.query.evaluator import Evaluator
@@ -125,9 +126,8 @@ class Sieve:
 
 
 def _scattered(count: int) -> int:
-    """Return a mask of about 512 of the first `count` candidates."""
-    (mask,) = to_masks(np.random.default_rng(0).random((1, count)) < 512 / count)
-    return mask
+    """Return a mask of a random sample of `count` candidates."""
+    return sum(1 << i for i in Random(0).sample(range(count), _NARROW // 4))
 
 
 def _pairs(space: Space) -> int:

@@ -15,7 +15,7 @@ from relmodel.base import limits
 from relmodel.base.errors import UnsupportedError
 from relmodel.events.skeletons import Skeleton
 from relmodel.query.evaluator import Evaluator
-from relmodel.query.relation import Array, Relation, renumber, run_starts
+from relmodel.query.relation import Array, Relation, distinct, renumber, run_starts
 from relmodel.query.words import connected
 from relmodel.sat.domains import Domain, LongOrder, domain, one_of
 
@@ -104,7 +104,7 @@ def add_choices(
             for space in found:
                 shape, edges, needed = choice.data.shape, pairs[space.number], forced[space.number]
                 if input_ in imposed:
-                    needed = np.union1d(needed, imposed[input_])
+                    needed = distinct(np.append(needed, imposed[input_]))
                 if len(edges) > _MOST_CACHED:
                     space.add(input_, *_parts(shape, edges, needed))
                 else:

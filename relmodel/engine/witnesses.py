@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from math import inf
 
 from relmodel.algebra.plan import Plan, Query
@@ -19,7 +20,8 @@ from relmodel.program.expressions import Expr
 from relmodel.query.evaluator import Evaluator
 from relmodel.query.relation import Array
 from relmodel.sat.circuit import FALSE
-from relmodel.sat.enumeration import Search
+from relmodel.sat.enumeration import Search, raced, survey_cost
+from relmodel.sat.solver import Lister
 
 #: Gates that take about as long to encode as the first few proposals take to evaluate.
 _FIRST_BUDGET = 200_000
@@ -36,10 +38,7 @@ def is_long(skeleton: Skeleton) -> bool:
 
 
 class Proposer:
-    """Proposes candidates for the evaluator to confirm; if it runs out, there is no witness.
-
-    Costly axioms are encoded only once the cheap ones have let too many wrong proposals through.
-    """
+    """Proposes candidates for the evaluator to confirm; if it runs out, there is no witness."""
 
     def __init__(
         self, statics: Evaluator, plan: Plan, space: Space, deadline: Deadline, by_symmetry: bool
@@ -48,10 +47,7 @@ class Proposer:
         self._by_symmetry = by_symmetry
         self._spaces: dict[Expr, Space] = {}
         self._long: dict[Expr, tuple[Space, LongSearch]] = {}
-        self._encodings: dict[Hashable, Encoding | None] = {}
-        self._everything: dict[Encoding, Search] = {}
-        #: The encodings whose allowed candidates have all been proposed.
-        self._listed: set[Encoding] = set()
+        self._provers: dict[Hashable, _Prover | None] = {}
 
     def proposals(
         self, queries: Sequence[Query], proposition: Expr, most: int
@@ -70,8 +66,8 @@ class Proposer:
                     break
             else:
                 return
-        if encoding := self._encoding(space, queries):
-            for table in self._solutions(encoding, queries, proposition, most):
+        if prover := self._prover(space, queries):
+            for table in prover.solutions(queries, proposition, most):
                 yield Candidates(space, table.shape[1], to_masks(table))
 
     def _space_for(self, proposition: Expr) -> Space:
@@ -96,44 +92,70 @@ class Proposer:
             }
         return self._long[proposition]
 
-    def _encoding(self, space: Space, queries: Sequence[Query]) -> Encoding | None:
-        """Questions that have the same twins and axioms share their bounds and gates."""
+    def _prover(self, space: Space, queries: Sequence[Query]) -> _Prover | None:
+        """Questions that have the same twins and axioms share their bounds, gates and solver."""
         axioms = tuple(query for query in queries if query in self._plan.pruning)
-        if (key := (axioms, *map(tuple, space.twins))) not in self._encodings:
+        if (key := (axioms, *map(tuple, space.twins))) not in self._provers:
             first = first_encoding(self._statics, self._plan.choices, space, axioms, self._deadline)
-            self._encodings[key] = bounded(first, axioms)
-        return self._encodings[key]
+            encoding, has_all = bounded(first, axioms), len(axioms) >= len(self._plan.pruning)
+            self._provers[key] = _Prover(encoding, axioms, has_all) if encoding else None
+        return self._provers[key]
 
-    def _solutions(
-        self, encoding: Encoding, queries: Sequence[Query], proposition: Expr, most: int
-    ) -> Iterator[Array]:
-        gates = _FIRST_BUDGET
-        while encoding not in self._listed:
-            roots, whole = encoding.require(queries, encoding.circuit.size + gates)
-            roots += [*encoding.constraints, *encoding.meeting(proposition)]
-            if FALSE in roots:
+
+class _Prover:
+    """Costly queries are encoded only once the others have let too many wrong proposals through."""
+
+    def __init__(self, encoding: Encoding, axioms: Sequence[Query], has_all: bool) -> None:
+        self._encoding, self._axioms, self._has_all = encoding, axioms, has_all
+        #: The literals that the solver has the gates of, and those that it knows to be true.
+        self._sent: set[int] = set()
+        self._required: set[int] = set()
+        domains = [clause for clauses in encoding.domains for clause in clauses]
+        clauses = encoding.circuit.with_gates(domains, encoding.literals, self._sent)
+        self._lister = Lister(clauses, encoding.literals, encoding.circuit.deadline)
+        self._is_listed = False
+
+    def solutions(self, queries: Sequence[Query], proposition: Expr, most: int) -> Iterator[Array]:
+        encoding, circuit, gates = self._encoding, self._encoding.circuit, _FIRST_BUDGET
+        while not self._is_listed:
+            budget = circuit.size + gates
+            required, has_axioms = encoding.require(self._axioms, budget)
+            asked, whole = encoding.require((x for x in queries if x not in self._axioms), budget)
+            required += encoding.constraints
+            asked += encoding.meeting(proposition)
+            if FALSE in required or FALSE in asked:
                 return
-            search, proposed = Search(encoding.formula(roots), self._deadline), 0
-            rivals = self._rivals(encoding, queries, search) if whole else [_RIVAL_PER_GATE * gates]
-            for table in search.by_solver(rivals, most):
+            whole &= has_axioms
+            rivals = self._rivals() if whole else [_RIVAL_PER_GATE * gates]
+            for table in raced(self._lister, rivals, most, [self._pose(required, asked)]):
                 yield table
-                proposed += table.shape[1]
-                if proposed > _PATIENCE and not whole:
+                if self._lister.found > _PATIENCE and not whole:
                     break
-            if search.finished:
-                return
+            else:
+                if self._lister.finished:
+                    return
             if whole:
-                yield from self._everything[encoding].tables(most)
-                self._listed.add(encoding)
+                yield from self._everything.tables(most)
+                self._is_listed = True
             gates *= 8
 
-    def _rivals(self, encoding: Encoding, queries: Sequence[Query], own: Search) -> Iterator[float]:
+    def _pose(self, required: Sequence[int], asked: Sequence[int]) -> int:
+        """Tell the solver what always holds, and return a literal that asks for the rest."""
+        circuit = self._encoding.circuit
+        question = int(circuit.fresh(1)[0])
+        clauses = [[x] for x in dict.fromkeys(required) if x not in self._required]
+        clauses += [[-question, x] for x in dict.fromkeys(asked)]
+        self._required.update(required)
+        self._lister.add(circuit.with_gates(clauses, sent=self._sent))
+        return question
+
+    @cached_property
+    def _everything(self) -> Search:
+        return Search(
+            self._encoding.formula(sorted(self._required)), self._encoding.circuit.deadline
+        )
+
+    def _rivals(self) -> Iterator[float]:
         """Where a proof is hard, it can be quicker to list all allowed candidates."""
-        axioms = self._plan.pruning
-        if not set(axioms) <= set(queries):
-            yield inf
-        yield own.survey_cost
-        if encoding not in self._everything:
-            roots = [*encoding.require(axioms, inf)[0], *encoding.constraints]
-            self._everything[encoding] = Search(encoding.formula(roots), self._deadline)
-        yield self._everything[encoding].tree_cost()
+        yield survey_cost(self._lister) if self._has_all else inf
+        yield self._everything.tree_cost()

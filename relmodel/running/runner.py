@@ -15,6 +15,7 @@ from itertools import islice
 
 from relmodel import formats
 from relmodel.base.errors import LimitError, RelmodelError, TimeLimitError
+from relmodel.base.limits import COLLECT_AFTER
 from relmodel.base.source import Source
 from relmodel.engine.checking import check_batch
 from relmodel.engine.model import Model, all_nodes
@@ -34,7 +35,6 @@ _SECONDS_PER_UNIT = 2.0
 #: Work that would end sooner than this does not repay starting processes, or splitting a test.
 _WORTH_SHARING = 1.5
 _UNITS_PER_WORKER = 4
-_COLLECT_AFTER = 100_000
 
 
 class Interrupted(KeyboardInterrupt):
@@ -55,9 +55,8 @@ class Task:
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def check(self, items: Sequence[Item]) -> list[Row]:
-        # A batch makes many small objects and few cycles, so collecting often is wasted.
         thresholds = gc.get_threshold()
-        gc.set_threshold(_COLLECT_AFTER)
+        gc.set_threshold(COLLECT_AFTER)
         try:
             tests = list(parsed(items, self.options))
             good = [test for test in tests if isinstance(test, Test)]

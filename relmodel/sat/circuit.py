@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -23,6 +23,14 @@ TRUE, FALSE = 1, -1
 Clause = list[int]
 #: What a gate takes here, as clauses, and in the solver.
 BYTES_PER_GATE = 400
+
+
+def by_length(clauses: Sequence[Clause]) -> Iterator[Array]:
+    """Yield a table of the clauses of each length."""
+    lengths = np.fromiter(map(len, clauses), np.int64, len(clauses))
+    flat, starts = np.fromiter(chain.from_iterable(clauses), np.int64), lengths.cumsum() - lengths
+    for length in distinct(lengths).tolist():
+        yield flat[starts[lengths == length, None] + np.arange(length)]
 
 
 class TooLargeError(Exception):
@@ -233,10 +241,12 @@ class Circuit:
         table, needed = self._needed(roots, [])
         return table[needed[table[:, 0]] | needed[-table[:, 0]]]
 
-    def with_gates(self, clauses: list[Clause], shown: Iterable[int] = ()) -> list[Clause]:
+    def with_gates(
+        self, clauses: list[Clause], shown: Iterable[int] = (), sent: set[int] | None = None
+    ) -> list[Clause]:
         """Add to clauses those of their gates, and those that make the `shown` literals exact."""
         both_ways = (x for literal in shown for x in (literal, -literal))
-        return clauses + self.clauses({*chain.from_iterable(clauses), *both_ways})
+        return clauses + self.clauses({*chain.from_iterable(clauses), *both_ways}, sent)
 
     def clauses(self, roots: Iterable[int], sent: set[int] | None = None) -> list[Clause]:
         """Return clauses under which a root is true only if its gates make it so.

@@ -8,7 +8,6 @@ that the processes that share a test all decide alike.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from functools import cached_property
 from itertools import product
 from math import inf
@@ -20,7 +19,6 @@ from relmodel.base.limits import Deadline
 from relmodel.query.relation import Array
 from relmodel.sat.branching import Estimate, Tree
 from relmodel.sat.circuit import TRUE, Clause
-from relmodel.sat.propagation import inputs_of
 from relmodel.sat.solver import Lister
 
 #: What a survey of the tree costs at least, and for each clause and input.
@@ -43,16 +41,34 @@ class Formula(NamedTuple):
     orders: Sequence[Sequence[int]] = ((),)
 
 
+def survey_cost(lister: Lister) -> float:
+    return _LEAST_SURVEY + _SURVEY_COST * lister.size * lister.inputs
+
+
+def raced(
+    lister: Lister, rivals: Iterable[float], most: int = _COLUMNS, assumed: Sequence[int] = ()
+) -> Iterator[Array]:
+    """Yield the solver's solutions until it has had its chance against the last of `rivals`.
+
+    Those are the costs of other ways. Each is worked out only once the one before is passed.
+    """
+    remaining = iter(rivals)
+    rival = next(remaining, None)
+    for table in lister.tables(most, assumed):
+        if table.shape[1]:
+            yield table
+        while rival is not None and lister.cost > _CHANCE * rival and not lister.finished:
+            rival = next(remaining, None)
+        if rival is None:
+            return
+
+
 class Search:
     def __init__(self, formula: Formula, deadline: Deadline) -> None:
         self._formula, self._deadline = formula, deadline
-        #: Whether `by_solver` has yielded all solutions.
-        self.finished = False
         #: If `few` has given up: about what `tables` would cost, and how many it would give.
         self.cost = self.count = inf
         self._by_tree = True
-        #: What the solver has spent on each solution.
-        self._each = 0.0
 
     @cached_property
     def _tree(self) -> Tree:
@@ -64,55 +80,30 @@ class Search:
         orders = {x.tobytes(): x for x in map(self._tree.order, self._formula.orders)}
         return min(self._tree.survey(list(orders.values())), key=lambda x: x.nodes)
 
-    @property
-    def survey_cost(self) -> float:
-        clauses, _, literals, _ = self._formula
-        return _LEAST_SURVEY + _SURVEY_COST * len(clauses) * len(inputs_of(literals))
-
     def tree_cost(self) -> float:
         """Survey the tree. Infinity stands for so much that it is no use to fall back on."""
         cost = self._estimate.nodes * self._tree.node_cost
         return cost if cost < _HOPELESS else inf
 
-    def by_solver(self, rivals: Iterable[float], most: int = _COLUMNS) -> Iterator[Array]:
-        """Yield the solver's solutions until it has had its chance against the last of `rivals`.
-
-        Those are the costs of other ways. Each is worked out only once the one before is passed.
-        """
-        clauses, _, literals, _ = self._formula
-        lister, patiences = Lister(clauses, literals, self._deadline), iter(rivals)
-        patience, found = _CHANCE * next(patiences), 0
-        with closing(lister.tables(most)) as tables:
-            for table in tables:
-                found += table.shape[1]
-                self._each = lister.cost / found if found else 0
-                if table.shape[1]:
-                    yield table
-                while lister.cost > patience and not lister.finished:
-                    if (rival := next(patiences, None)) is None:
-                        return
-                    patience = _CHANCE * rival
-        self.finished = True
-
-    def few(self, alternative: float = inf) -> Array | None:
+    def few(self, alternative: float = inf, surveys: bool = True) -> Array | None:
         """Return all solutions, if the solver beats both the tree and the cost of another way."""
-        table = self.joined(self.by_solver(self._rivals(alternative)))
-        return table if self.finished else None
+        lister = Lister(self._formula.clauses, self._formula.literals, self._deadline)
+        table = self.joined(raced(lister, self._rivals(lister, alternative, surveys)))
+        return table if lister.finished else None
 
-    def _rivals(self, alternative: float) -> Iterator[float]:
-        yield min(self.survey_cost, alternative)
-        if alternative < self.survey_cost:
+    def _rivals(self, lister: Lister, alternative: float, surveys: bool) -> Iterator[float]:
+        yield min(survey_cost(lister), alternative)
+        if alternative < survey_cost(lister) or not surveys:
             return
-        self.count, self.cost = (
-            self._estimate.solutions,
-            self._estimate.nodes * self._tree.node_cost,
-        )
-        if self.count * self._each > min(self.cost, alternative):
+        self.count = self._estimate.solutions
+        self.cost = self._estimate.nodes * self._tree.node_cost
+        by_solver = self.count * lister.cost / lister.found if lister.found else 0
+        if by_solver > min(self.cost, alternative):
             return
         if (best := min(self.tree_cost(), alternative)) < _HOPELESS:
             yield best
         else:
-            self.cost, self._by_tree = self.count * self._each, False
+            self.cost, self._by_tree = by_solver, False
 
     def joined(self, tables: Iterable[Array]) -> Array:
         return np.hstack([np.empty((len(self._formula.literals), 0), np.bool_), *tables])

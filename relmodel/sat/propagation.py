@@ -7,7 +7,7 @@ depth of their gates, so that one sweep carries facts up a circuit and what they
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from relmodel.base.limits import budget
 from relmodel.query.bits import unpacked
 from relmodel.query.relation import Array, distinct, ranges, run_starts
 from relmodel.query.words import ONES
-from relmodel.sat.circuit import FALSE, TRUE, Clause
+from relmodel.sat.circuit import FALSE, TRUE, Clause, by_length
 
 #: A step gathers about this many rows, which then stay in the processor's cache.
 _LONGEST_STEP = 256
@@ -42,8 +42,7 @@ class Propagator:
 
     def __init__(self, clauses: Sequence[Clause], inputs: Array) -> None:
         triples = _triples(clauses, int(inputs[-1]))
-        others = np.setdiff1d(distinct(np.abs(triples).ravel()), inputs, assume_unique=True)
-        variables = np.append(inputs, others)
+        variables = np.append(inputs, _without(np.abs(triples).ravel(), inputs))
         place = np.zeros(int(variables.max()) + 1, np.int64)
         place[variables] = np.arange(len(variables))
         # A variable has a row for where it is true, and the next one for where it is false.
@@ -118,14 +117,17 @@ def consistent(values: Array, count: int) -> Array:
     return ~unpacked(both_ways, count)[0]  # type: ignore[no-any-return]
 
 
+def _without(numbers: Array, others: Array) -> Array:
+    counts = np.bincount(numbers, minlength=int(others.max(initial=0)) + 1)
+    counts[others] = 0
+    return counts.nonzero()[0]
+
+
 def _triples(clauses: Sequence[Clause], largest: int) -> Array:
     """Return clauses of just three literals. A longer one gets a tree of new variables."""
-    lengths = np.fromiter(map(len, clauses), np.int64, len(clauses))
-    flat = np.fromiter(chain.from_iterable(clauses), np.int64)
-    starts, largest = lengths.cumsum() - lengths, int(np.abs(flat).max(initial=largest))
-    found = [np.empty((0, 3), np.int64)]
-    for length in distinct(lengths).tolist():
-        table = flat[starts[lengths == length, None] + np.arange(length)]
+    tables, found = list(by_length(clauses)), [np.empty((0, 3), np.int64)]
+    largest = max(largest, *(int(np.abs(table).max(initial=0)) for table in [*tables, *found]))
+    for table in tables:
         while table.shape[1] > 3:
             pairs = (table.shape[1] - 1) // 2
             first, second = table[:, 1 : 1 + pairs], table[:, 1 + pairs : 1 + 2 * pairs]
@@ -157,7 +159,7 @@ def _depths(triples: Array, inputs: int, count: int) -> tuple[Array, Array]:
         if not len(ready):
             # What is left rests on a recursion, whose variables come before their definitions.
             stuck = (depths[gates] == 0) & (depths[operands] == 0)
-            ready = np.setdiff1d(gates[stuck], gates[stuck & (operands < gates)])
+            ready = _without(gates[stuck], gates[stuck & (operands < gates)])
             recursive = np.append(recursive, ready)
         depths[ready] = depth = depth + 1
         left -= len(ready)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
 from operator import neg
 from typing import Any
 
@@ -11,11 +10,13 @@ import numpy as np
 
 from relmodel.base.limits import Deadline
 from relmodel.query.relation import Array, distinct
-from relmodel.sat.circuit import TRUE, Circuit, Clause
+from relmodel.sat.circuit import TRUE, Circuit, Clause, by_length
 
 #: The solver comes back this often, so that time limits and Ctrl-C are noticed.
 _CONFLICTS_BETWEEN_CHECKS = 1000
 _MOST_BLOCKED = 768
+#: As lists, a million clauses would take more memory than they do in the solver.
+_CLAUSES_AT_A_TIME = 1 << 15
 #: Nanoseconds for a call from Python, for each variable of a solution, and for a propagation.
 _CALL_COST, _VARIABLE_COST, _PROPAGATION_COST = 15_000, 30, 80
 
@@ -67,80 +68,86 @@ def _attempt(solver: Any, assumptions: Sequence[int], deadline: Deadline) -> boo
 
 
 class Lister:
-    """Finds each assignment of some literals that extends to a solution, once."""
+    """Finds each assignment of some literals that extends to a solution, once for each question.
+
+    The solver has its own numbers for variables, without gaps, as each solution lists them all.
+    """
 
     def __init__(self, clauses: list[Clause], literals: Sequence[int], deadline: Deadline) -> None:
-        wanted = np.array(literals, np.int64)
-        shown = distinct(np.abs(np.append(wanted, TRUE)))
-        clauses, number = _renumbered([[TRUE], *clauses], shown)
-        self._rows, self._positive = number[np.abs(wanted)] - 1, (wanted > 0)[:, None]
-        self._clauses, self._count = [*clauses, [1, len(shown)]], len(shown)
-        self._deadline = deadline
-        #: The work so far, in about nanoseconds. It is counted, so each process comes to the same.
-        self.cost = 0.0
-        self.finished = False
+        from pysat.solvers import Glucose4
 
-    def tables(self, most: int) -> Generator[Array, None, None]:
+        self._solver, self._deadline = Glucose4(), deadline
+        self._numbers, self._variables = np.zeros(1, np.int64), 0
+        wanted = np.array([TRUE, *literals], np.int64)
+        self._rows, self._positive = np.abs(self._own(wanted))[1:] - 1, (wanted > 0)[1:, None]
+        #: How many variables tell solutions apart, and how many clauses there are.
+        self.inputs, self.size = self._variables, 0
+        self._solver.append_formula([[1], [1, self.inputs]])
+        self.add(clauses)
+        #: The work on the latest question, in about nanoseconds.
+        self.cost = 0.0
+        self.found, self.finished = 0, False
+
+    def _own(self, literals: Array) -> Array:
+        variables = np.abs(literals)
+        if (missing := int(variables.max(initial=0)) + 1 - len(self._numbers)) > 0:
+            self._numbers = np.append(self._numbers, np.zeros(missing, np.int64))
+        new = distinct(variables[self._numbers[variables] == 0])
+        self._numbers[new] = np.arange(len(new)) + self._variables + 1
+        self._variables += len(new)
+        return self._numbers[variables] * np.sign(literals)
+
+    def add(self, clauses: Sequence[Clause]) -> None:
+        self.size += len(clauses)
+        for table in by_length(clauses):
+            for start in range(0, len(table), _CLAUSES_AT_A_TIME):
+                self._deadline.check()
+                self._solver.append_formula(self._own(table[start:][:_CLAUSES_AT_A_TIME]).tolist())
+
+    def tables(self, most: int, assumed: Sequence[int] = ()) -> Iterator[Array]:
         """Yield tables with a row for each literal, and up to `most` columns.
 
         They start small for callers that stop, and an empty one comes whenever the search is long.
         """
-        found: list[Clause] = []
-        size = 1
-        for model in self._models():
-            found += [model] if model else []
-            if len(found) == size or not model:
-                yield self._table(found)
-                found, size = [], min(size + len(found), most)
+        self.cost, self.found, self.finished = 0.0, 0, False
+        models: list[Clause] = []
+        for model in self._models(self._own(np.array(assumed, np.int64)).tolist()):
+            models += [model] if model else []
+            if len(models) > min(self.found, most - 1) or not model:
+                yield self._table(models)
+                models = []
         self.finished = True
-        yield self._table(found)
+        yield self._table(models)
 
     def _table(self, models: list[Clause]) -> Array:
-        values = np.array(models, np.int32).reshape(-1, self._count).T > 0
+        self.found += len(models)
+        values = np.array(models, np.int32).reshape(-1, self.inputs).T > 0
         return values[self._rows] == self._positive  # type: ignore[no-any-return]
 
-    def _models(self) -> Iterator[Clause | None]:
+    def _models(self, assumed: Clause) -> Iterator[Clause | None]:
         """Every solution is blocked by a clause, and a solver slows down as those pile up. So a
         cube with many solutions is split in two, and each cube's clauses are retired along with it.
         """
-        from pysat.solvers import Glucose4
-
-        with Glucose4(bootstrap_with=self._clauses) as solver:
-            active = solver.nof_vars()
-            cubes: list[tuple[Clause, list[Clause]]] = [([], [])]
-            calls = 0
-            while cubes:
-                cube, found = cubes.pop()
-                active += 1
-                solver.append_formula([-active, *map(neg, model)] for model in found)
-                while len(found) < _MOST_BLOCKED:
-                    answer = _attempt(solver, [active, *cube], self._deadline)
-                    calls += 1
-                    self.cost = calls * (_CALL_COST + _VARIABLE_COST * active)
-                    self.cost += _PROPAGATION_COST * solver.accum_stats()["propagations"]
-                    if answer is False:
-                        break
-                    if answer:
-                        found.append(solver.get_model()[: self._count])
-                        solver.add_clause([-active, *map(neg, found[-1])])
-                    yield found[-1] if answer else None
-                else:
-                    place = int(np.abs(np.sign(found).sum(axis=0)).argmin())
-                    for literal in (place + 1, -place - 1):
-                        cubes.append(([*cube, literal], [x for x in found if x[place] == literal]))
-                solver.add_clause([-active])
-
-
-def _renumbered(clauses: list[Clause], first: Array) -> tuple[list[Clause], Array]:
-    """Number variables from 1 without gaps, `first` first: each solution lists them all."""
-    flat = np.fromiter(chain.from_iterable(clauses), np.int64)
-    number = np.zeros(int(max(np.abs(flat).max(), first[-1])) + 1, np.int64)
-    number[np.abs(flat)] = -1
-    number[first] = np.arange(1, len(first) + 1)
-    rest = (number < 0).nonzero()[0]
-    number[rest] = np.arange(len(rest)) + len(first) + 1
-    literals, ends = (
-        (number[np.abs(flat)] * np.sign(flat)).tolist(),
-        np.cumsum(list(map(len, clauses))),
-    )
-    return [literals[a:b] for a, b in zip([0, *ends.tolist()], ends.tolist(), strict=False)], number
+        solver, calls = self._solver, 0
+        before = solver.accum_stats()["propagations"]
+        cubes: list[tuple[Clause, list[Clause]]] = [(assumed, [])]
+        while cubes:
+            cube, found = cubes.pop()
+            active = self._variables = self._variables + 1
+            solver.append_formula([-active, *map(neg, model)] for model in found)
+            while len(found) < _MOST_BLOCKED:
+                answer = _attempt(solver, [active, *cube], self._deadline)
+                calls += 1
+                self.cost = calls * (_CALL_COST + _VARIABLE_COST * active)
+                self.cost += _PROPAGATION_COST * (solver.accum_stats()["propagations"] - before)
+                if answer is False:
+                    break
+                if answer:
+                    found.append(solver.get_model()[: self.inputs])
+                    solver.add_clause([-active, *map(neg, found[-1])])
+                yield found[-1] if answer else None
+            else:
+                place = int(np.abs(np.sign(found).sum(axis=0)).argmin())
+                for literal in (place + 1, -place - 1):
+                    cubes.append(([*cube, literal], [x for x in found if x[place] == literal]))
+            solver.add_clause([-active])
