@@ -129,7 +129,8 @@ class Evaluator:
         ends = self._all_or_nothing((sources, targets))
         if ends is None:
             return NO_EDGES
-        names = self._decided(term)
+        # Once all its edges are listed, picking among them is quicker than a join.
+        names = None if term in self._known else self._decided(term)
         edges = self.table.pairs(names, ends[0].src, ends[1].src) if names else self.value(term)
         for side, (events, members) in enumerate(zip((sources, targets), ends, strict=True)):
             if not len(edges) or events is terms.EVENTS or (names and members.notes is None):

@@ -166,14 +166,15 @@ class EventTable:
             return self.frame.select(*same, *own)[events].lazy()
 
         right, keys = ends(targets, "dst"), [self.everything[:0]]
-        step = max(1, MOST_JOINED // max(1, min(self._largest, len(targets))))
+        partners = max(1, min(self._largest, len(targets)))
+        step = max(1, MOST_JOINED // partners)
         for start in range(0, len(sources), step):
             budget().check()
             some = sources[start : start + step]
             query = join(ends(some, "src"), right, same)
             query = query.filter(*tests) if tests else query
             query = query.select(pl.col("src event") * (1 << 32) + pl.col("dst event"))
-            keys.append(collect(query, len(some) + len(targets)).to_series().to_numpy())
+            keys.append(collect(query, len(some) * partners // 4).to_series().to_numpy())
             budget().afford(sum(map(len, keys)) * BYTES_PER_EDGE, "a relation")
         return Relation(np.concatenate(keys))
 

@@ -72,11 +72,12 @@ class Words:
     def closure(self, relation: Relation) -> Relation:
         """Warshall's algorithm, on all connected components of about one size at a time."""
         events, place = renumber(np.concatenate([relation.src, relation.dst]))
-        if relation.notes is None and _LONG <= len(events) <= limits.EVENTS:
+        labels = connected(len(events), place[relation.src], place[relation.dst])
+        is_long = np.bincount(labels).max() >= _LONG and len(events) <= limits.EVENTS
+        if relation.notes is None and is_long:
             after = graphs.to_rows(len(events), place[relation.src], place[relation.dst])
             i, j = graphs.to_matrix(graphs.closure(after, graphs.components(after))).nonzero()
             return Relation(edge_keys(events[i], events[j]))
-        labels = connected(len(events), place[relation.src], place[relation.dst])
         order = labels.argsort(kind="stable")
         events, firsts = events[order], run_starts(labels[order])
         place[events] = np.arange(len(events))
