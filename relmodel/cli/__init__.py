@@ -66,9 +66,16 @@ def _dispatch(arguments: list[str]) -> int:
 
 def script() -> int:
     """Run `main` as a process of its own."""
+
+    def keep_imports(*_: object) -> None:
+        gc.callbacks.remove(keep_imports)
+        gc.freeze()
+
+    # Searching polars and NumPy for garbage, once as they load and again at the exit, would take a
+    # quarter of a short run.
     gc.set_threshold(COLLECT_AFTER)
+    gc.callbacks.append(keep_imports)
     status = main()
-    # Python would search all of polars and NumPy for garbage as it exits: a fifth of a short run.
     gc.freeze()
     return status
 

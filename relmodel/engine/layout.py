@@ -11,7 +11,7 @@ from math import factorial, prod
 from relmodel.algebra.guards import obstacles
 from relmodel.base.errors import UnsupportedError
 from relmodel.engine.model import Model
-from relmodel.engine.pruning import SMALL
+from relmodel.engine.strategy import SMALL
 from relmodel.events.executor import Request, TooManyPathsError
 from relmodel.events.exploration import explore, flowcharts
 from relmodel.events.paths import Path

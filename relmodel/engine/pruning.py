@@ -26,8 +26,8 @@ from relmodel.query.relation import notes_of
 from relmodel.sat.circuit import BYTES_PER_GATE, TooLargeError
 from relmodel.sat.enumeration import Search
 
-#: Up to this many candidates, evaluating them all is quicker than encoding the model.
-SMALL = 1 << 16
+#: Nanoseconds to encode what a model says of each location. The whole takes twice as long.
+_ENCODING_COST = 1.5e7
 #: Nanoseconds to evaluate a candidate, for each pair of events.
 _PAIR_COST = 0.1
 #: A factor is kept whole, with a byte for each variable of each value.
@@ -57,7 +57,7 @@ class Pruner:
         # Guards tie the parts together, so that their product has what are not even candidates.
         is_product = not space.skeleton.guards and max(sizes, default=0) <= _MOST_LISTED
         alternative = total * self._each if is_product else float("inf")
-        if total > SMALL or not is_product:
+        if alternative > 2 * _ENCODING_COST:
             if not (search := self._whole(alternative)):
                 return
             everything = range(len(space.keys))
@@ -89,7 +89,7 @@ class Pruner:
     def _by_location(self) -> tuple[list[Factor], list[int]]:
         """Return a factor for each location that pruning settles, and the other parts."""
         space, events = self._space, self._space.skeleton.events
-        if space.skeleton.guards or space.size <= SMALL:
+        if space.skeleton.guards or space.size * self._each <= _ENCODING_COST:
             return [], list(range(len(space.parts)))
         is_own = [is_local(term) for term in input_terms(self._plan.choices)]
         groups: dict[object, list[int]] = {}

@@ -10,7 +10,7 @@ from relmodel.base.errors import RelmodelError
 from relmodel.engine.batch import Batch
 from relmodel.engine.candidates import every_candidate
 from relmodel.engine.goal import Goal, HugeError, Job, Wish
-from relmodel.engine.pruning import SMALL, Pruner
+from relmodel.engine.pruning import Pruner
 from relmodel.engine.sieve import Sieve
 from relmodel.engine.space import Space, spaces
 from relmodel.engine.symmetry import with_twins_ordered
@@ -18,6 +18,9 @@ from relmodel.engine.tally import with_values
 from relmodel.engine.unmerging import unmerged
 from relmodel.engine.witnesses import Proposer
 from relmodel.query.evaluator import Evaluator
+
+#: Up to this many candidates, a skeleton is evaluated whole, in queries that it shares with others.
+SMALL = 1 << 16
 
 
 class Strategy:

@@ -53,7 +53,8 @@ class Tally:
         if error := skeleton.error():
             raise error
         shown = skeleton.test.shown if skeleton.complete else 0
-        if error := values.undefined(real, 0) or values.undefined(counted, shown):
+        observed = [values.observed(i) for i in range(shown)]
+        if error := values.undefined(real, observed):
             raise error
         if not skeleton.complete:
             self.cut_loops = True
@@ -64,7 +65,7 @@ class Tally:
         for state, mask in found:
             counter.add(state, mask.bit_count())
         if counted:
-            counter.add_spreads(counted, [values.observed(i) for i in range(shown)])
+            counter.add_spreads(counted, observed)
         for state, count in (
             in_every_order(skeleton.test, twins, counter.counted()) if twins else ()
         ):

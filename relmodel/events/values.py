@@ -241,13 +241,14 @@ class Valuation:
     def breach(self, thread: int, constraint: Expr) -> int:
         return self._spread(constraint, thread).get(0, self.logic.false)
 
-    def undefined(self, among: int, shown: int) -> InputError | None:
-        """Return the error of a branch that cannot be decided, or of one of the first `shown`
-        observed values that has none, in some of these candidates.
+    def undefined(self, among: int, observed: Sequence[Spread] = ()) -> InputError | None:
+        """Return the error of a branch that cannot be decided, or of one of the first observed
+        values that has none, in some of these candidates.
         """
-        skeleton = self._skeleton
-        for thread, expr in [*skeleton.constraints(), *((-1, Slot(i)) for i in range(shown))]:
-            for value, where in self._spread(expr, thread).items():
+        asked = [(*x, self._spread(x[1], x[0])) for x in self._skeleton.constraints()]
+        asked += [(-1, Slot(i), x) for i, x in enumerate(observed) if Invalid in map(type, x)]
+        for thread, expr, spread in asked:
+            for value, where in spread.items():
                 if type(value) is Invalid and where & among:
                     return InputError(value, self._origin(expr, thread, value, where & among))
         return None

@@ -28,6 +28,8 @@ _FEW_WORDS = 4096
 _MANY_SUCCESSORS = 16
 #: Peeling takes a pass for each event of a chain. After so many, finding components is quicker.
 _MOST_PASSES = 24
+#: That takes a matrix of all events, which for each of so many costs as much as one more pass.
+_EVENTS_PER_PASS = 64
 #: From this many events in one piece, a closure without notes is quicker by components too.
 _LONG = 256
 
@@ -111,8 +113,9 @@ class Words:
         if relation.notes is None and _is_dense(relation):
             relation = _within_components(relation)
         relation, passes = self._without_shortcuts(relation), 0
+        most = max(_MOST_PASSES, len(run_starts(relation.src)) // _EVENTS_PER_PASS)
         while len(relation):
-            if (passes := passes + 1) == _MOST_PASSES:
+            if (passes := passes + 1) == most:
                 relation = _within_components(relation)
                 continue
             starts = run_starts(relation.src)

@@ -21,7 +21,6 @@ PROGRAM_SEEDS = range(*map(int, os.environ.get("RELMODEL_SEEDS", "0:5").split(":
 
 _PRUNED = {
     "engine.strategy.SMALL": 0,
-    "engine.pruning.SMALL": 0,
     "engine.pruning._WORTH_PRUNING": 3,
     "engine.pruning._PAIR_COST": 1e9,
 }
