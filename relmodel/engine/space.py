@@ -65,7 +65,7 @@ class Space:
         size = 1
         for part in self.parts:
             if (size := size * part.size) > _COUNTLESS:
-                break
+                return _COUNTLESS
         return size
 
     def variables(self) -> list[range]:
