@@ -67,6 +67,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     lists = {"action": "append", "default": []}
     _flag(parser, "include", "I", "set-libdir", **lists, metavar="FOLDER", help="also search here")
     _flag(parser, "variant", **lists, metavar="A,B", help="set variants")
+    _flag(parser, "machsize", metavar="SIZE", help="the size of pieces under -variant mixed")
     _flag(parser, "skipcheck", "skipchecks", **lists, metavar="A,B", help="leave out these checks")
     _flag(parser, "define", **lists, metavar="'NAME = EXPR'", help="replace a definition")
     _flag(parser, "conf", **lists, metavar="FILE", help="read options from a herd7 .cfg file")
@@ -143,6 +144,7 @@ def _scope(args: argparse.Namespace, model: str | None = None) -> Scope:
         bell=one(vars(args).get("bell")),
         macros=one(vars(args).get("macros")),
         variants=each("variant"),
+        machsize=one(vars(args).get("machsize")),
         skip=each("skipcheck"),
         defines=each("define"),
     )

@@ -193,6 +193,10 @@ def _expressions(
     ]
 
     def last(place: Observed) -> Expr:
+        if place.thread == -1:
+            whole = skeleton.register(place)
+            cells = skeleton.test.observed
+            return substitute(whole, {x: last(cells[x.number]) for x in slots(whole)})
         if not isinstance(place.place, Address):
             return renumber(skeleton.register(place), place.thread or 0)
         # If a thread stops short, memory has no final value, and the filter does not ask for one.

@@ -9,13 +9,14 @@ from pathlib import Path
 from relmodel.algebra.plan import Facts, Plan
 from relmodel.algebra.terms import Kind
 from relmodel.base.errors import InputError, RelmodelError, nearest, suggestion
+from relmodel.base.files import bundled
 from relmodel.base.source import Source
 from relmodel.cat import syntax
 from relmodel.cat.library import Library
 from relmodel.cat.parser import parse, parse_define
 from relmodel.cat.primitives import PRIMITIVES
 from relmodel.cat.unfold import Epilogue, Request, unfold
-from relmodel.program.architecture import Architecture
+from relmodel.program.architecture import MIXED, Architecture
 
 _MOST_PLANS = 512
 
@@ -73,12 +74,15 @@ class Model:
             for name, entry in architecture.names.items()
         }
         question = architecture.question
+        variants = self.variants.union(variants)
+        is_mixed = MIXED in map(str.lower, variants)
+        cells = self.library.find(str(bundled("cat") / "cells.inc")) if is_mixed else None
         return Request(
-            sources=[*filter(None, [self.bell]), self._main(architecture)],
+            sources=[*filter(None, [cells, self.bell]), self._main(architecture)],
             library=self.library,
             predefined=predefined,
             dartagnan=architecture.dartagnan,
-            variants=self.variants.union(variants),
+            variants=variants,
             skip=self.skip,
             defines=[parse_define(text, architecture.dartagnan) for text in self.defines],
             show=self.show,

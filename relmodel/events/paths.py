@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from relmodel.program.expressions import SYMBOLIC, Address, Expr, Slot, subexpressions, substitute
@@ -23,6 +24,19 @@ class Event(NamedTuple):
     value: Expr | None = None
     size: int = 0
     keys: tuple[tuple[str, Hashable], ...] = ()
+
+
+#: The relation from the first piece of an access to each of the others.
+FIRST_PIECE = "first piece"
+
+
+class Whole(NamedTuple):
+    """An access as its instruction makes it, before it is cut."""
+
+    address: Address
+    size: int
+    instruction: int
+    is_atomic: bool
 
 
 class Fault(NamedTuple):
@@ -132,6 +146,27 @@ class Path:
             for event in self.events
             if isinstance(event.location, Address)
         }
+
+    @cached_property
+    def wholes(self) -> list[Whole]:
+        """Its accesses that have a size, with their pieces put together again."""
+        first = {later: earlier for earlier, later in self.edges.get(FIRST_PIECE, ())}
+        pieces: dict[int, list[tuple[Address, int]]] = {}
+        for i, event in enumerate(self.events):
+            if event.size and isinstance(event.location, Address):
+                pieces.setdefault(first.get(i, i), []).append((event.location, event.size))
+        joined = {earlier for earlier, _ in self.edges.get("sm", ())}
+        return [
+            Whole(
+                own[0][0],
+                sum(n for _, n in own),
+                self.events[i].instruction,
+                i in joined or not own[1:],
+            )
+            for i, own in pieces.items()
+            # Pieces of a loaded address fork one by one. If they lie apart, nothing takes the path.
+            if all(b == (a.name, a.offset + n) for (a, n), (b, _) in pairwise(own))
+        ]
 
     def rest_of_instruction(self, first: int, unordered_operands: bool) -> Collection[int]:
         """Return an event, and those of its instruction that come after it."""

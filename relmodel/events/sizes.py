@@ -1,8 +1,8 @@
-"""Refusal of accesses that overlap in ways that whole locations cannot model."""
+"""Finding the accesses that whole locations cannot model: they need cells, or are refused."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from relmodel.base.errors import UnsupportedError
 from relmodel.events.paths import Path
@@ -11,32 +11,45 @@ from relmodel.program.litmus import Test
 
 
 def check_sizes(test: Test, paths: Sequence[Path]) -> None:
-    accesses = {access for path in paths for access in path.accesses}
-    if test.architecture.confined_accesses:
-        accesses = {(x, min(size, test.sizes.get(x.name) or size)) for x, size in accesses}
+    for thread, path in enumerate(paths if test.cells else ()):
+        for address, size, instruction, is_atomic in path.wholes:
+            if is_atomic == bool(address.offset % size):
+                message = f"an access to {address.name} that may be misaligned"
+                raise UnsupportedError(message, test.position(thread, instruction))
+    for thread, address, instruction in clashes(test, paths):
+        raise UnsupportedError(
+            f"mixed-size accesses: {address.name} is also accessed or declared with another size",
+            test.position(thread, instruction),
+        )
+
+
+def clashes(test: Test, paths: Sequence[Path]) -> Iterator[tuple[int, Address, int]]:
+    """Yield each access that is not to one location, as its path, address and instruction."""
+
+    def confined(address: Address, size: int) -> int:
+        limit = test.architecture.confined_accesses and test.sizes.get(address.name)
+        return min(size, limit or size)
+
+    accesses = {(x, confined(x, size)) for path in paths for x, size in path.accesses}
     if not test.sizes and len({address.name for address, _ in accesses}) == len(accesses):
         return
-    for thread, path in enumerate(paths):
+    for number, path in enumerate(paths):
         for (address, size), instruction in path.accesses.items():
-            # An access that was cut is judged by its new size.
-            if (address, size) not in accesses:
-                size = test.sizes[address.name]
-            if size and _is_mixed(test, paths, accesses, address, size):
-                raise UnsupportedError(
-                    f"mixed-size accesses: {address.name} is also accessed or declared with "
-                    "another size",
-                    test.position(thread, instruction),
-                )
+            if size and _is_mixed(test, paths, accesses, address, confined(address, size)):
+                yield number, address, instruction
 
 
 def _is_mixed(
     test: Test,
     paths: Sequence[Path],
-    accesses: set[tuple[Address, int]],
+    accesses: Collection[tuple[Address, int]],
     address: Address,
     size: int,
 ) -> bool:
     declared = test.sizes.get(address.name) or size
+    if Address(address.name) in test.cells:
+        is_inside = address._replace(offset=address.offset // declared * declared) in test.cells
+        return is_inside and test.cells.get(address) != size
     if address.offset % declared:
         return True
     if size > declared and address._replace(offset=address.offset + declared) in test.memory:

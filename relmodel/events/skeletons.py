@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterator, Sequence
 from functools import lru_cache
-from itertools import count, product
+from itertools import combinations, count, product
 from operator import attrgetter
 
 from relmodel.base import limits
@@ -156,11 +156,11 @@ class Skeleton:
 
         def is_open(slot: Slot) -> Expr:
             _, thread, register, *_ = test.observed[slot.number]
-            if thread is not None and self.paths[thread].splits:
+            if thread is None or thread < 0:
+                return 1
+            if self.paths[thread].splits:
                 return op("==", slot, UNSETTLED)
-            return int(
-                bool(thread is None or self.paths[thread].cut or register in rewritten[thread])
-            )
+            return int(bool(self.paths[thread].cut or register in rewritten[thread]))
 
         settled = []
         for part in conjuncts(test.filter):
@@ -176,6 +176,15 @@ class Skeleton:
         if not isinstance(event.location, Address):
             return event
         return event._replace(tags=event.tags.union(self.test.regions.get(event.location.name, ())))
+
+    def initial_edges(self, relation: str) -> list[tuple[int, int]]:
+        """Return a relation's edges between initial writes. `sm` joins an element's cells."""
+        elements: dict[tuple[str, int], list[int]] = {}
+        for i, cell in enumerate(self.test.memory if self.test.cells and relation == "sm" else ()):
+            if cell in self.test.cells:
+                index = cell.offset // self.test.sizes[cell.name]
+                elements.setdefault((cell.name, index), []).append(i)
+        return [pair for writes in elements.values() for pair in combinations(writes, 2)]
 
     def constraints(self) -> list[tuple[int, Expr]]:
         """Return what the values must meet, each after its thread, or after -1 for the filter."""
@@ -201,8 +210,10 @@ class Skeleton:
         return self.test.position(thread, self.events[event].instruction)
 
     def register(self, observed: Observed) -> Expr:
-        """Return an observed register's final value, over the slots of its thread."""
+        """Return a final value that is not one location's, over the slots of its thread."""
         assert observed.thread is not None
+        if observed.thread < 0:
+            return shown_as(observed, observed.formula)
         return shown_as(observed, self.paths[observed.thread].registers.get(str(observed.place), 0))
 
     def _narrow(self) -> bool:
@@ -229,7 +240,7 @@ class Skeleton:
     def _on_one_thread(self, proposition: Expr) -> tuple[int, Expr] | None:
         observed = {slot: self.test.observed[slot.number] for slot in _slots(proposition)}
         threads = {x.thread for x in observed.values()}
-        if len(threads) != 1 or (thread := threads.pop()) is None:
+        if len(threads) != 1 or (thread := threads.pop()) is None or thread < 0:
             return None
         known: dict[Expr, Expr] = {slot: self.register(x) for slot, x in observed.items()}
         return thread, substitute(proposition, known)

@@ -14,7 +14,7 @@ from relmodel.base.limits import deep_recursion
 from relmodel.base.source import Source, Span
 from relmodel.cat.library import Library
 from relmodel.formats import tables
-from relmodel.program.architecture import Architecture
+from relmodel.program.architecture import MIXED, PIECE_SIZES, Architecture
 from relmodel.program.litmus import Test
 
 #: The module for each first word of a .litmus file, which is also the architecture's name.
@@ -46,8 +46,10 @@ OPENINGS = {r"\.(global|shared|surfref|texref)\b|d[0-9]+\.b|\$[0-9]": "gpu.nvlit
 #: Lines by which a file is known wherever they are. Khronos' files have nvlitmus' suffix.
 MARKS = {r"^[ \t]*(NEW(QF|WG|SG|THREAD)|SATISFIABLE|NOSOLUTION)(?!\S)": "gpu.khronos"}
 
-#: The variants that some format looks at, in lower case. A format sees no others.
-READING_VARIANTS = frozenset({"lkmmv1", "lkmmv2", "s128", "dartagnan"})
+#: The variants that bear on how a test is read, in lower case. A format sees no others.
+READING_VARIANTS = frozenset(
+    {"lkmmv1", "lkmmv2", "s128", "dartagnan", "telechat", MIXED, *PIECE_SIZES}
+)
 
 #: What people also call an architecture, though no test starts so.
 _OTHER_SPELLINGS = {"risc-v": "RISCV", "c11": "C", "x86-64": "X86_64", "power": "PPC"}

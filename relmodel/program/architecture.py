@@ -35,6 +35,11 @@ def same_scope(meaning: str, instance: str) -> Predefined:
     return Predefined(False, meaning, instance=instance)
 
 
+#: The variant that cuts every access into pieces. A test that is cut without it gets it too.
+MIXED = "mixed"
+#: The variants that herd7's -machsize stands for, with the bytes in a piece.
+PIECE_SIZES = {"machsize:byte": 1, "machsize:short": 2, "machsize:word": 4, "machsize:quad": 8}
+
 COMMON_NAMES = {
     "M": event_set("memory accesses, initial writes included"),
     "R": event_set("memory reads"),
@@ -69,8 +74,11 @@ COMMON_NAMES = {
     "rf-reg": relation("from a register write to the reads of it (catdep models only)"),
     "same-instance": relation("same execution of one instruction"),
     "same-low-order-bits": relation("same offset from the start of a variable"),
-    "sm": relation("same memory access: the identity on M", "[M]"),
-    "si": relation("another name for sm", "[M]"),
+    "sm": relation(
+        "same memory access: the identity on M, and the pieces of a mixed-size access",
+        f'if "{MIXED}" then [M] | sm | sm^-1 else [M]',
+    ),
+    "si": relation("another name for sm", "sm"),
     "pco": relation(
         "the part of co that is given: initial writes first, final writes last",
         r"loc & (IW * (W \ IW) | (W \ FW) * FW)",
@@ -103,7 +111,11 @@ class Architecture:
     unroll: int = 2
     #: Whether one instruction may have accesses in no order, as a C statement may.
     unordered_operands: bool = False
-    #: Whether a read may be narrower than the writes to its address.
+    #: Whether accesses that overlap are cut into pieces. Otherwise they are refused.
+    mixed_sizes: bool = False
+    #: Whether a misaligned access is an access to each of its bytes. Otherwise it is refused.
+    bytewise_if_misaligned: bool = False
+    #: Whether a read may be narrower than the writes to its address, without any being cut.
     narrow_reads: bool = False
     #: Whether accesses are confined to their variable: a wider one is cut to the declared size,
     #: and there is no initial value to read outside it.

@@ -33,11 +33,14 @@ class Observed(NamedTuple):
     """A part of the final state: a register of a thread, or else a location."""
 
     label: str
+    #: None for a location, and -1 for a variable that is cut into cells.
     thread: int | None
     place: str | Address
     #: The value is shown as an integer of this type; 0 bits leave it as it is.
     bits: int = 0
     signed: bool = True
+    #: For a variable in cells, its value. Slot(i) is the test's i-th observed value.
+    formula: Expr = 0
 
 
 class Quantifier(Enum):
@@ -74,6 +77,8 @@ class Test:
     variants: frozenset[str] = frozenset()
     #: The bytes in each variable's locations, where the test declares a type.
     sizes: Mapping[str, int] = field(default_factory=dict)
+    #: The bytes in each cell of the variables that `events.cells` has cut.
+    cells: Mapping[Address, int] = field(default_factory=dict)
     #: Further tags of a variable's initial writes.
     location_tags: Mapping[str, frozenset[str]] = field(default_factory=dict)
     #: Further tags of every access to a variable, its initial writes included.

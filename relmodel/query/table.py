@@ -197,6 +197,7 @@ class EventTable:
             for a, b in path.edges.get(name, ())
         ]
         for skeleton, base in zip(self.skeletons, self.starts, strict=True):
+            keys += [(base + a) << 32 | (base + b) for a, b in skeleton.initial_edges(name)]
             for pair in skeleton.test.thread_relations.get(name, ()):
                 ends = [*skeleton.starts, len(skeleton.events)]
                 first, second = (range(base + ends[t], base + ends[t + 1]) for t in pair)

@@ -17,6 +17,7 @@ from relmodel.cat.library import Library
 from relmodel.engine.model import Model
 from relmodel.engine.settings import Settings
 from relmodel.formats.litmus.variants import refuse_unsupported
+from relmodel.program.architecture import PIECE_SIZES
 from relmodel.running import herd
 from relmodel.running.loading import load_model
 from relmodel.running.variants import KnownVariants
@@ -24,7 +25,7 @@ from relmodel.running.variants import KnownVariants
 _LINE = re.compile(r"^[ \t]*([^\s#%][^\s=]*)[ \t]*=?[ \t]*(.*)", re.MULTILINE)
 _KEYS = (
     "model", "cat", "bell", "macros", "conf", "local-conf", "include", "variant", "skipchecks",
-    "unroll", "timeout", "speedcheck", "show", "doshow", "unshow", "nshow",
+    "unroll", "timeout", "speedcheck", "show", "doshow", "unshow", "nshow", "machsize",
 )  # fmt: skip
 
 
@@ -46,6 +47,7 @@ class Scope(NamedTuple):
     variants: Sequence[Given] = ()
     skip: Sequence[Given] = ()
     defines: Sequence[Given] = ()
+    machsize: Given | None = None
 
 
 class Drawing(NamedTuple):
@@ -90,6 +92,8 @@ class Configuration:
             inner._read(Library(inner.include).find(name, span))
         for given in scope.variants:
             inner._add_variants(given)
+        if scope.machsize:
+            inner._set_machsize(scope.machsize)
         inner.skip += tuple(words(x.text for x in scope.skip))
         inner.defines += tuple(x.text for x in scope.defines)
         files = {"model": scope.model, "bell": scope.bell, "macros": scope.macros}
@@ -153,6 +157,14 @@ class Configuration:
             refuse_unsupported(variant, given.span)
             self.variants += (Given(variant, given.span),)
 
+    def _set_machsize(self, given: Given) -> None:
+        variant = f"machsize:{given.text.lower()}"
+        self.variants = tuple(x for x in self.variants if x.text not in PIECE_SIZES)
+        if variant in PIECE_SIZES:
+            self.variants += (Given(variant, given.span),)
+        elif given.text.lower() != "auto":
+            raise InputError("expected auto, byte, short, word or quad for machsize", given.span)
+
     def _read(self, source: Source) -> None:
         self._files_read += 1
         for line in _LINE.finditer(source.text):
@@ -180,6 +192,8 @@ class Configuration:
             self.include += (value,)
         elif key == "variant":
             self._add_variants(given)
+        elif key == "machsize":
+            self._set_machsize(given)
         elif key == "skipchecks":
             self.skip += tuple(words([value]))
         elif key in ("show", "nshow"):

@@ -32,7 +32,7 @@ _DISPLAY = {
 _FIXED = {
     "through": "none", "throughflag": "none", "strictskip": "false", "initwrites": "true",
     "badexecs": "true", "checkfilter": "true", "outcomereads": "false", "dumpallfaults": "false",
-    "statelessrc11": "false", "dumpes": "false", "endian": "little", "machsize": "auto",
+    "statelessrc11": "false", "dumpes": "false", "endian": "little",
     "cycles": None, "kinds": None, "conds": None, "names": None, "oknames": None, "excl": None,
     "nonames": None, "rename": None, "libdir": None,
 }  # fmt: skip

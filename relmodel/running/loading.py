@@ -17,6 +17,7 @@ from relmodel.base.source import Source, Span
 from relmodel.cat.library import Library
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure
+from relmodel.events.cells import in_cells
 from relmodel.formats import Options, tables
 from relmodel.formats.litmus.variants import refuse_unsupported
 from relmodel.program.litmus import Test
@@ -195,21 +196,22 @@ def parsed(items: Iterable[Item], options: Options) -> Iterator[Test | Failure]:
         if isinstance(item, Source):
             for test in formats.parse(item, options):
                 if isinstance(test, Test):
-                    yield _with_known_variants(test, options)
+                    yield _prepared(test, options)
                 else:
                     yield Failure("", item.name, "", test)
         else:
-            yield _with_known_variants(item, options) if isinstance(item, Test) else item
+            yield _prepared(item, options) if isinstance(item, Test) else item
 
 
-def _with_known_variants(test: Test, options: Options) -> Test | Failure:
-    if options.check_variant:
-        try:
+def _prepared(test: Test, options: Options) -> Test | Failure:
+    try:
+        if options.check_variant:
             for variant, span in test.variant_spans.items():
                 options.check_variant(variant, span)
-        except RelmodelError as error:
-            return Failure(test.name, test.span.source.name, "", error)
-    return test
+        with limits.deep_recursion():
+            return in_cells(test, options.variants)
+    except RelmodelError as error:
+        return Failure(test.name, test.span.source.name, "", error.at(test.span))
 
 
 def read_tests(inputs: Iterable[TestLike], options: Options) -> Iterator[Test | Failure]:

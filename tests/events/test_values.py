@@ -2,7 +2,7 @@
 
 import pytest
 
-from relmodel import Address, InputError, Settings, UnsupportedError, check, text
+from relmodel import Address, InputError, Settings, check, text
 from tests.families import columns
 
 
@@ -43,12 +43,6 @@ def test_only_an_allowed_null_dereference_is_an_error():
 def test_widths():
     code = [["li a1,200", "sb a1,0(a0)", "lb a2,0(a0)", "lbu a3,0(a0)", "slli a4,a1,32"]]
     assert states("0:a0=x; uint64_t 0:a4;", code, "0:a2; 0:a3; 0:a4") == {(-56, 200, 200 << 32)}
-
-
-@pytest.mark.parametrize("second", ["sb a1,0(a0)", "lb a1,1(a0)", "ld a1,0(a0)"])
-def test_mixed_sizes_are_refused(second):
-    with pytest.raises(UnsupportedError, match="mixed-size"):
-        states("0:a0=x;", [["sw a1,0(a0)", second]], "x")
 
 
 def test_a_loop_that_reaches_its_bound_says_so():

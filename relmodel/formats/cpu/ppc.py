@@ -30,6 +30,8 @@ from relmodel.program.litmus import Test
 ARCHITECTURE = Architecture(
     name="PPC",
     default_model="power",
+    mixed_sizes=True,
+    bytewise_if_misaligned=True,
     own_names={
         "SYNC": event_set("sync, also written hwsync"),
         "LWSYNC": event_set("lwsync"),

@@ -15,6 +15,11 @@ def reserve(address: Expr) -> Assign:
     return Assign(_RESERVATION.name, address)
 
 
+def sized(address: Expr, size: int) -> Expr:
+    """Return what to reserve where the size matters too. No variable reaches so far."""
+    return op("+", address, size << 48)
+
+
 def is_reserved(address: Expr) -> Expr:
     return op("==", _RESERVATION, address)
 

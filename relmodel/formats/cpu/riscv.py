@@ -12,7 +12,8 @@ from relmodel.formats import Options
 from relmodel.formats.cpu.reservations import (
     attempt,
     is_reserved,
-    load_exclusive,
+    reserve,
+    sized,
 )
 from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.frame import read_frame
@@ -49,6 +50,8 @@ ARCHITECTURE = Architecture(
     name="RISCV",
     default_model="rvwmo",
     unfilled=ONE_EVENT_UPDATES,
+    mixed_sizes=True,
+    bytewise_if_misaligned=True,
     narrow_reads=True,
     own_names={
         **{
@@ -178,6 +181,13 @@ def _computed(mnemonic: str, operands: list[str]) -> Expr:
     return signed(_ARITHMETIC[name](_read(first), other, bits), bits)
 
 
+def _overlaps_reservation(address: Expr, size: int) -> Expr:
+    """An `sc.w` may follow an `lr.d` of either half, and an `sc.d` an `lr.w`."""
+    others = [(0, 8), (-4, 8)] if size == 4 else [(0, 4), (4, 4)]
+    loads = (sized(op("+", address, offset), length) for offset, length in [(0, size), *others])
+    return op("or", *map(is_reserved, loads))
+
+
 def _access(access: re.Match[str], operands: list[str], tags: list[str]) -> list[Operation]:
     kind, size = access[1] or access[4], BYTES[access[2] or access[5]]
     bits = 8 * size
@@ -189,7 +199,7 @@ def _access(access: re.Match[str], operands: list[str], tags: list[str]) -> list
     if kind == "sc":
         write = store_low(address, _read(operands[1]), size, [*tags, "EX"])
         success = (
-            Assume(is_reserved(address)),
+            Assume(_overlaps_reservation(address, size)),
             write._replace(result="%written"),
             # The result depends on the store, and on its address as herd7 has it.
             _write(operands[0], op("+", Reg("%written"), op("-", address, address))),
@@ -199,7 +209,11 @@ def _access(access: re.Match[str], operands: list[str], tags: list[str]) -> list
     if kind == "l":
         return [load(LOADED.name, address, size, tags), result]
     if kind == "lr":
-        return [*load_exclusive(LOADED.name, address, size, tags), result]
+        return [
+            reserve(sized(address, size)),
+            load(LOADED.name, address, size, [*tags, "EX"]),
+            result,
+        ]
     new = unsigned(_AMO[kind](LOADED, _read(operands[1]), bits), bits)
     return [update(LOADED.name, address, new, size, [*tags, "X"]), result]
 

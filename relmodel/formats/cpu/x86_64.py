@@ -17,6 +17,7 @@ from relmodel.formats.cpu.intel import (
     split_address,
     without_data,
 )
+from relmodel.formats.cpu.returns import with_returns
 from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.initial import Syntax, read_value
 from relmodel.formats.litmus.operands import number, split_instruction
@@ -28,6 +29,7 @@ from relmodel.program.litmus import Test
 ARCHITECTURE = Architecture(
     name="X86_64",
     default_model="tso",
+    mixed_sizes=True,
     own_names=NAMES | {"NT": event_set("non-temporal stores")},
 )
 
@@ -94,5 +96,6 @@ def _lower(text: str) -> list[Operation]:
 _SYNTAX = Syntax(_register_name, rank=lambda name: ([*_REGISTERS, name].index(name), name))
 
 
-def parse(source: Source, _: Options) -> list[Test]:
-    return [read_test(read_locked_frame(source), ARCHITECTURE, _SYNTAX, _lower)]
+def parse(source: Source, options: Options) -> list[Test]:
+    frame = read_locked_frame(source)
+    return [read_test(frame, ARCHITECTURE, _SYNTAX, *with_returns(frame, options, _lower))]

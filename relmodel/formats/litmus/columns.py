@@ -40,6 +40,10 @@ class Column(NamedTuple):
     offsets: list[int]
 
 
+#: Finishes the instructions whose meaning depends on their place in the code.
+LayOut = Callable[[Frame, Initial, list[Column]], list[Column]]
+
+
 def read_columns(frame: Frame, lower: Lower) -> list[Column]:
     source, columns = frame.source, list[Column]()
     offset = frame.code.start
@@ -173,12 +177,9 @@ def read_test(
     architecture: Architecture,
     syntax: Syntax,
     lower: Lower,
-    lay_out: Callable[[Frame, Initial, list[Column]], list[Column]] | None = None,
+    lay_out: LayOut | None = None,
 ) -> Test:
-    """Read a test that needs nothing but its registers' names and its instructions' meaning.
-
-    `lay_out` finishes the instructions whose meaning depends on their place in the code.
-    """
+    """Read a test that needs nothing but its registers' names and its instructions' meaning."""
     initial = Initial(frame, syntax)
     columns = read_columns(frame, lower)
     if lay_out:

@@ -7,7 +7,7 @@ from relmodel.base.source import Span
 
 #: These change what instructions do. Ignoring one would give wrong verdicts.
 _REFUSED = {
-    "mixed-size accesses": ("mixed", "unaligned", "dontcheckmixed"),
+    "unchecked mixed-size accesses": ("unaligned", "dontcheckmixed"),
     "virtual memory": ("vmsa", "kvm", "pte-squared", "pte2", "d128"),
     "memory tags": ("memtag", "tagmem", "mte", "morello"),
     "pointer authentication": ("pac", "pauth1", "pauth2", "fpac", "const-pac-field"),
@@ -19,7 +19,7 @@ _REFUSED = {
         "asl", "asl_aarch64", "aslaarch64", "asl+aarch64", "deps", "success", "instr", "specialx0",
         "amox0", "x0", "normw", "acqrelasfence", "backcompat", "back", "fullscdepend", "scdepend",
         "splittedrmw", "switchdepscwrite", "switchdepscresult", "lrscdiffok", "notweakpredicated",
-        "notweakpred", "telechat", "cutoff", "cu", "constrainedunpredictable", "nv2",
+        "notweakpred", "cutoff", "cu", "constrainedunpredictable", "nv2",
     ),
 }  # fmt: skip
 

@@ -54,7 +54,7 @@ class Values:
         self._reads = {
             read: _Quantity(partial(atom, "read_value", read), []) for read in skeleton.sources
         }
-        self._observed: list[_Quantity] = []
+        self._observed: dict[int, _Quantity] = {}
         self._parts: dict[tuple[int, Expr], _Quantity] = {}
         self.lines: list[str] = []
         self._writes = self._written()
@@ -66,7 +66,10 @@ class Values:
             self._reads, self._parts, self.lines = reads, {}, []
             self._writes = self._written()
         if skeleton.complete:
-            self._observed = [self._final(i) for i in range(len(skeleton.test.observed))]
+            # A variable that is cut comes after its cells.
+            observed = skeleton.test.observed
+            for i in sorted(range(len(observed)), key=lambda i: observed[i].thread == -1):
+                self._observed[i] = self._final(i)
         for path, start in zip(skeleton.paths, skeleton.starts, strict=True):
             for constraint in path.constraints:
                 self._require(constraint, start)
@@ -96,6 +99,8 @@ class Values:
                     (_value(shown_as(observed, x)), [atom("fw", write), has(constant(x))])
                     for x in values
                 ]
+        elif observed.thread == -1:
+            rows += self._rows(skeleton.register(observed), _FINAL)
         else:
             rows += self._rows(skeleton.register(observed), skeleton.starts[observed.thread or 0])
         for value, body in rows:

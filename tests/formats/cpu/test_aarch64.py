@@ -134,8 +134,7 @@ def test_code_can_be_read():
 @pytest.mark.parametrize(
     ("code", "kind", "words"),
     [
-        ("STR X9,[X20]; LDRB W0,[X20]", UnsupportedError, "mixed-size"),
-        ("LDR X0,[X23]", UnsupportedError, "mixed-size"),
+        ("LDR W0,[X23,#2]", UnsupportedError, "misaligned"),
         ("TLBI VAAE1IS,X1", UnsupportedError, "virtual memory"),
         ("STG X1,[X20]", UnsupportedError, "memory tags"),
         ("LDR Q0,[X20]", UnsupportedError, "vectors"),

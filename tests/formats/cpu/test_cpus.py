@@ -71,7 +71,6 @@ def test_dependencies(cli, tmp_path, arch, code, relations):
         ("PPC", "lwzz r1,0(r8)", UnsupportedError, "did you mean 'lwz'"),
         ("PPC", "lwz r32,0(r8)", InputError, "not a register"),
         ("PPC", "rlwinm r1,r1,99,0,0", InputError, "from 0 to 31"),
-        ("PPC", "stw r1,0(r8);lbz r1,1(r8)", UnsupportedError, "mixed-size"),
         ("ARM", "LDR R1", InputError, "expected an address"),
         ("ARM", "BX LR", UnsupportedError, "unknown instruction"),
         ("ARM", "DMB ISHLD", UnsupportedError, "ISHLD"),

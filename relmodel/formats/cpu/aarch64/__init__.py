@@ -1,4 +1,4 @@
-"""AArch64, at user level and with one access size for each location."""
+"""AArch64, at user level."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from relmodel.formats.cpu.aarch64.integer import INTEGER
 from relmodel.formats.cpu.aarch64.memory import MEMORY
 from relmodel.formats.cpu.aarch64.names import ARCHITECTURE, BARRIER_OPTIONS
 from relmodel.formats.cpu.aarch64.operands import find_register
+from relmodel.formats.cpu.returns import with_returns
 from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.frame import read_frame
 from relmodel.formats.litmus.initial import Syntax, read_value
@@ -85,8 +86,9 @@ def _value(text: str) -> Value | None:
 _SYNTAX = Syntax(_register_name, value=_value)
 
 
-def parse(source: Source, _: Options) -> list[Test]:
+def parse(source: Source, options: Options) -> list[Test]:
     frame = read_frame(source)
     if ".F" in frame.text and (handler := _HANDLER.search(frame.text, frame.code.start)):
         raise UnsupportedError("exceptions (a fault handler)", source.at(handler.start()))
-    return [read_test(frame, ARCHITECTURE, _SYNTAX, _lower, layout.lay_out)]
+    lower, lay_out = with_returns(frame, options, _lower, layout.lay_out)
+    return [read_test(frame, ARCHITECTURE, _SYNTAX, lower, lay_out)]

@@ -23,6 +23,7 @@ from relmodel.formats.cpu.reservations import (
     attempt,
     is_reserved,
     reserve,
+    sized,
 )
 from relmodel.formats.litmus.registers import depending_on
 from relmodel.formats.widths import (
@@ -104,7 +105,7 @@ def _load(form: _Form, operands: list[str]) -> list[Operation]:
     targets, bits, place = form.split(1, operands)
     compute, update = address(place)
     if "EX" in form.read_tags:
-        compute, update = _base_only(place), [reserve(ADDRESS)]
+        compute, update = _base_only(place), [reserve(sized(ADDRESS, bits // 8))]
     reads = form.reads(bits, *form.read_tags)
     return [compute, *update, *form.linked(reads), *form.results(targets, bits)]
 
@@ -121,7 +122,8 @@ def _store_exclusive(form: _Form, operands: list[str]) -> list[Operation]:
     sources, bits, place = form.split(1, operands[1:])
     status = register(operands[0])
     writes = form.writes([source.value for source in sources], bits, "EX")
-    success = (If(is_reserved(ADDRESS), tuple(form.linked(writes)), _IMPOSSIBLE), status.set(0))
+    matches = is_reserved(sized(ADDRESS, bits // 8))
+    success = (If(matches, tuple(form.linked(writes)), _IMPOSSIBLE), status.set(0))
     return [_base_only(place), *attempt(success, [status.set(1)])]
 
 

@@ -25,6 +25,7 @@ _ABSENT = {
 ARCHITECTURE = Architecture(
     name="AArch64",
     default_model="aarch64",
+    mixed_sizes=True,
     own_names={
         **{
             f"{barrier}.{option}": event_set(f"{barrier} {option}")
@@ -39,7 +40,10 @@ ARCHITECTURE = Architecture(
         "EX": event_set("load-exclusive and successful store-exclusive accesses"),
         "NoRet": event_set("reads of atomics whose result goes to the zero register"),
         "NT": event_set("non-temporal accesses: LDNP and STNP"),
-        "sm": relation("same access: the halves of LDXP or STXP, and [M]", "[M] | sm | sm^-1"),
+        "sm": relation(
+            "same access: [M], the pieces of a mixed-size access, and the halves of LDXP or STXP",
+            "[M] | sm | sm^-1",
+        ),
         "si": relation("another name for sm", "sm"),
         "data": relation("data dependency", "data & po"),
         "pick-addr": relation("like addr, but through the condition of a CSEL or a CAS"),
