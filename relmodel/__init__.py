@@ -26,6 +26,8 @@ _EXPORTS = {
     "tools.synthesis.cycles": ("GeneratedTest", "generate"),
     "tools.synthesis.saving": ("save_tests",),
     "tools.synthesis.search": ("Distinction", "distinguish"),
+    "tools.verify.api": ("verify",),
+    "tools.verify.findings": ("Verification",),
     "running.api": ("Results", "check", "check_all", "check_many"),
     "engine.model": ("Model",),
     "engine.outcome": ("Failure", "Observation", "Outcome", "Result", "Verdict"),

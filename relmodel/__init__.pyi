@@ -56,5 +56,7 @@ from relmodel.tools.synthesis.cycles import generate as generate
 from relmodel.tools.synthesis.saving import save_tests as save_tests
 from relmodel.tools.synthesis.search import Distinction as Distinction
 from relmodel.tools.synthesis.search import distinguish as distinguish
+from relmodel.tools.verify.api import verify as verify
+from relmodel.tools.verify.findings import Verification as Verification
 
 __version__: str

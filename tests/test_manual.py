@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from relmodel.base.programs import find_program
+
 pytestmark = pytest.mark.usefixtures("here")
 
 ROOT = Path(__file__).parents[1]
@@ -25,8 +27,10 @@ def shows(expected, actual):
 
 
 @pytest.mark.skipif(not (shutil.which("bash") and shutil.which("dot")), reason="needs bash and dot")
-@pytest.mark.parametrize("page", ["tutorial", "compare", "executions", "plan", "profile"])
+@pytest.mark.parametrize("page", ["tutorial", "compare", "executions", "plan", "profile", "verify"])
 def test_commands(page, here):
+    if page == "verify" and not find_program("clang"):
+        pytest.skip("needs clang")
     blocks = BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text("utf-8"))
     assert blocks
     environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(ROOT)}

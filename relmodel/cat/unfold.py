@@ -94,7 +94,7 @@ def _races(checks: Sequence[Check], race_flags: frozenset[str]) -> terms.Term:
     races = [
         x.term
         for x in reports
-        if x.name in race_flags
+        if x.label in race_flags
         and x.predicate is Predicate.EMPTY
         and x.negated == (x.role is Role.FLAG)
     ]
@@ -176,12 +176,14 @@ class Unfolder(Evaluator):
     def _predefined(self) -> Environment:
         env: Environment = dict(PRIMITIVES)
         built_in = self._chooser.built_in(Source(_PREDEFINED + "names", "").at(0))
+        # For a definition that hides some of rf from the model.
+        inner: Environment = {**built_in, "all-rf": terms.RF}
         if self._request.dartagnan:
             env |= {name: built_in[name] for name in ("newSet", "newRelation")}
         for name, (kind, definition) in self._request.predefined.items():
             env[name] = _INPUTS.get(name) or terms.base(name, kind)
             if definition:
-                env[name] = Lazy(partial(self._definition, name, kind, definition, env | built_in))
+                env[name] = Lazy(partial(self._definition, name, kind, definition, env | inner))
         return {name: self.replaced(name, value, env) for name, value in env.items()}
 
     def _definition(self, name: str, kind: Kind, text: str, env: Environment) -> Value:

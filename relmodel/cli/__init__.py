@@ -30,6 +30,7 @@ COMMANDS = {
     "mapping": "check what LLVM makes of a test for an AMD GPU",
     "waits": "check the s_waitcnt instructions of a GCN listing",
     "races": "find data races in a NIR or DXIL kernel",
+    "verify": "find failed assertions, races, memory errors and hangs in a C program",
     "examples": "copy out the bundled tests and models",
 }
 _VERSION = f"relmodel {__version__}"

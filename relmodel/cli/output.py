@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from relmodel.engine.model import Model
     from relmodel.tools.explain.explanation import Explanation
 
-_INPUT_SUFFIXES = (".litmus", ".test", ".cat", ".bell", ".def", ".cfg", ".ll")
+_INPUT_SUFFIXES = (".litmus", ".test", ".cat", ".bell", ".def", ".cfg", ".ll", ".c", ".h")
 
 
 class Printer:

@@ -61,7 +61,7 @@ class Parser(argparse.ArgumentParser):
         if not action or action.nargs is not None:
             return False
         first_word = argument.split()[0]
-        if letter == "-I" or value.isdecimal() or not _OPTION.fullmatch(first_word):
+        if letter in ("-I", "-D") or value.isdecimal() or not _OPTION.fullmatch(first_word):
             return True
         return action.dest == "model" and first_word[2:] in bundled_names()
 

@@ -12,6 +12,7 @@ from relmodel.base.limits import Budget
 from relmodel.base.source import Span
 from relmodel.engine.settings import Settings
 from relmodel.events.executor import Unrolling
+from relmodel.events.flowchart import Flowchart
 from relmodel.events.skeletons import Skeleton
 from relmodel.program.expressions import Expr
 from relmodel.program.litmus import Test
@@ -53,6 +54,8 @@ class Job:
     largest: float = float("inf")
     #: The proposition that the test's filter was narrowed to, if any.
     goal: Expr | None = None
+    #: For a test without loops, its threads' flowcharts, if the caller has them already.
+    charts: Sequence[Flowchart] = ()
 
     @classmethod
     def of(cls, test: Test, settings: Settings) -> Job:

@@ -14,6 +14,7 @@ from relmodel.engine.model import Model
 from relmodel.engine.strategy import SMALL
 from relmodel.events.executor import Request, TooManyPathsError
 from relmodel.events.exploration import explore, flowcharts
+from relmodel.events.flowchart import Flowchart
 from relmodel.events.paths import Path
 from relmodel.events.sizes import check_sizes
 from relmodel.events.threads import Merged, Separate, Threads
@@ -27,7 +28,14 @@ _FEW_SKELETONS = 256
 _FEW_LARGE = 8
 
 
-def laid_out(test: Test, threads: Sequence[Request], models: Collection[Model]) -> Threads:
+def laid_out(
+    test: Test,
+    threads: Sequence[Request],
+    models: Collection[Model],
+    charts: Sequence[Flowchart] = (),
+) -> Threads:
+    if charts and _can_be_guarded(test, given := Merged(test, charts), models):
+        return given
     with suppress(TooManyPathsError):
         paths = explore(test, [x._replace(most_paths=_FEW_SKELETONS) for x in threads])
         if _are_few(test, paths):

@@ -32,7 +32,10 @@ def first_bounds(test: Test, settings: Settings) -> Loops:
 class Deepening:
     """Finds the bounds for one test under one model."""
 
-    def __init__(self, job: Job, model: Model, settings: Settings) -> None:
+    def __init__(
+        self, job: Job, model: Model, settings: Settings, most_turns: int = limits.LOOP_TURNS
+    ) -> None:
+        self._most_turns = most_turns
         # What a thread would do after the bound may be just what the filter asks for.
         self._test = replace(job.test, filter=1)
         self._budget, self._model = job.budget, model
@@ -67,7 +70,7 @@ class Deepening:
         turns = unrollings[thread].bound(loop)
         request = requests(self._test, unrollings, self._detailed)[thread]
         # Each further turn may multiply the work, so the steps are short.
-        step = min(turns + 1 + turns // 4, limits.LOOP_TURNS)
+        step = min(turns + 1 + turns // 4, self._most_turns)
         if (further := max(step, counted_turns(self._test, request, loop))) <= turns:
             return None
         texts = [([x.operations for x in own.code], own.registers) for own in self._test.threads]

@@ -84,7 +84,7 @@ class _Search:
     def _threads(self, job: Job, loops: Loops, models: Collection[Model]) -> Threads:
         test, asked = job.test, requests(job.test, loops.unrollings, self._detailed)
         if self._goal.may_merge:
-            threads = laid_out(test, asked, models)
+            threads = laid_out(test, asked, models, job.charts)
         else:
             threads = Separate(test, explore(test, asked))
         if test.architecture.confined_accesses:

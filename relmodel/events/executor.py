@@ -13,8 +13,10 @@ from relmodel.program.expressions import SYMBOLIC, Address, Apply, Expr, Invalid
 from relmodel.program.instructions import (
     Assign,
     Assume,
+    Confine,
     Either,
     Emit,
+    Halt,
     If,
     Instruction,
     Jump,
@@ -214,10 +216,19 @@ class Executor:
                 state.assume(value)
             case Link(relation, source, target):
                 for event in state.named[target]:
-                    state.link(relation, state.named[source], event)
+                    state.link(relation, state.named.get(source, NO_EVENTS), event)
             case Refuse():
                 self._end(state, fault=Fault(operation.reason, state.instruction, True))
                 return False
+            case Halt():
+                self._end(state)
+                return False
+            case Confine(address, size, extents, otherwise):
+                place = self._settle(address, state)
+                room = extents.get(place.name, 0) if isinstance(place, Address) else 0
+                is_inside = isinstance(place, Address) and 0 <= place.offset <= room - size
+                if not is_inside and type(place) is not Invalid:
+                    state.pending += otherwise[::-1]
         return True
 
     def _settle(self, expr: Expr, state: State) -> Value:
@@ -282,7 +293,7 @@ class Executor:
         if emit.name:
             state.named[emit.name] = frozenset((number,))
         if emit.result:
-            itself = frozenset((number,))
+            itself = frozenset((number,)) if emit.is_depended_on else NO_EVENTS
             state.write(emit.result, Flow(Slot(number) if emit.reads else 0, itself, itself))
         return True
 

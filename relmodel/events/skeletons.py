@@ -170,6 +170,7 @@ class Skeleton:
 
     def _initial(self, address: Address, value: Value) -> Event:
         extra = self.test.location_tags.get(address.name)
+        extra = frozenset({"UNSET"}) if address in self.test.unset else extra
         return Event(_INITIAL | extra if extra else _INITIAL, address, -1, -1, False, value)
 
     def _in_regions(self, event: Event) -> Event:

@@ -6,7 +6,7 @@ from, and they become addr, data and ctrl edges where it is used.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,6 +42,8 @@ class Emit(NamedTuple):
     #: For each relation named, it is related to the events whose value is the same.
     #: The key `value` is also the value that `different-values` sees in an event that has none.
     keys: tuple[tuple[str, Expr], ...] = ()
+    #: Whether dependencies start at it. Paths merge more readily without them.
+    is_depended_on: bool = True
 
 
 class Link(NamedTuple):
@@ -99,7 +101,21 @@ class Refuse(NamedTuple):
     reason: str
 
 
-Operation = Assign | Emit | Link | Label | Jump | If | Either | Assume | Refuse
+class Halt(NamedTuple):
+    """The thread ends here, as if this were the end of its code."""
+
+
+class Confine(NamedTuple):
+    """Unless some bytes lie within a variable, do something else, which must end in `Halt`."""
+
+    address: Expr
+    size: int
+    #: The bytes in each variable.
+    extents: Mapping[str, int]
+    otherwise: tuple[Operation, ...]
+
+
+Operation = Assign | Emit | Link | Label | Jump | If | Either | Assume | Refuse | Halt | Confine
 BRANCH = frozenset({"B", "BCC"})
 
 
@@ -143,6 +159,8 @@ def flattened(operations: Iterable[Operation]) -> Iterator[Operation]:
             yield from flattened(operation.then + operation.otherwise)
         elif isinstance(operation, Either):
             yield from flattened(inner for way in operation.ways for inner in way)
+        elif isinstance(operation, Confine):
+            yield from flattened(operation.otherwise)
 
 
 def labels_of(code: Sequence[Instruction]) -> dict[str, int]:

@@ -59,6 +59,19 @@ class Condition(NamedTuple):
     expected: bool = False
 
 
+class Wait(NamedTuple):
+    """A thread's instructions that wait for one barrier. The rest are propositions."""
+
+    thread: int
+    instructions: tuple[int, ...]
+    #: That it can get past each time that it has arrived.
+    passes: Expr
+    #: That it can get past each time but the last.
+    passed_before: Expr
+    #: That enough threads have arrived for the last time, whichever of them were counted.
+    is_open: Expr
+
+
 @dataclass(eq=False)
 class Test:
     __test__ = False
@@ -81,6 +94,8 @@ class Test:
     cells: Mapping[Address, int] = field(default_factory=dict)
     #: Further tags of a variable's initial writes.
     location_tags: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    #: Locations whose initial writes are in UNSET, as nothing has given them a value.
+    unset: frozenset[Address] = frozenset()
     #: Further tags of every access to a variable, its initial writes included.
     regions: Mapping[str, frozenset[str]] = field(default_factory=dict)
     #: Relations from every event of one thread to every event of another.
@@ -89,6 +104,9 @@ class Test:
     site_relations: Mapping[str, Sequence[tuple[Site, Site]]] = field(default_factory=dict)
     #: For some such instructions, the one whose write they read; None is the initial write.
     sources: Mapping[Site, Site | None] = field(default_factory=dict)
+    waits: Sequence[Wait] = ()
+    #: With `waits`, the filter without the demand that no thread waits for ever.
+    stated_filter: Expr = 1
     #: Facts for reports, such as a template row's substitutions.
     notes: Mapping[str, str] = field(default_factory=dict)
     #: The words of a `Result:` comment, as the kernel's tests have.

@@ -9,16 +9,20 @@ from relmodel.program.expressions import Expr, Reg, subexpressions, substitute
 from relmodel.program.instructions import (
     Assign,
     Assume,
+    Confine,
     Either,
     Emit,
+    Halt,
     If,
     Instruction,
     Jump,
     Operation,
     labels_of,
+    loops_of,
 )
 
 Registers = frozenset[str]
+_END = ""
 
 
 class Use(Enum):
@@ -38,13 +42,17 @@ def live_registers(
     """Return the registers that are live before each instruction, and then at the end."""
     labels = labels_of(code)
     live: list[Registers] = [*[frozenset[str]()] * len(code), frozenset(observed)]
+    placed: dict[int, list[str]] = {}
+    for name, i in labels.items():
+        placed.setdefault(i, []).append(name)
+    has_loops = bool(loops_of(code))
     while True:
         before = list(live)
-        at_labels = {name: live[i] for name, i in labels.items()}
+        at_labels = {name: live[i] for name, i in labels.items()} | {_END: live[-1]}
         for i in reversed(range(len(code))):
             live[i] = _before(code[i].operations, live[i + 1], at_labels, use)
-            at_labels |= {name: live[i] for name, place in labels.items() if place == i}
-        if live == before:
+            at_labels |= dict.fromkeys(placed.get(i, ()), live[i])
+        if live == before or not has_loops:
             return live
 
 
@@ -78,4 +86,8 @@ def _before(
                 live = any_of(*ways)
             case Assume(condition):
                 live |= used(condition)
+            case Confine(address, _, _, otherwise):
+                live |= any_of(otherwise) | used(address)
+            case Halt():
+                live = at_labels[_END]
     return live

@@ -77,6 +77,12 @@ class Example:
     def execution(self) -> Execution:
         return self._execution(None)
 
+    @cached_property
+    def co(self) -> Term:
+        parts = terms.walk(check.term for check in self._plan.checks)
+        co = (x for x in parts if x.op is Op.NAMED and x.data.text == "co" and not x.free)
+        return next(co, terms.NOTHING)
+
     def _excerpt(self, events: set[int]) -> Execution:
         """Keep to some events, and the writes that they read."""
         sources = {write for write, read in self.deriver.pairs(terms.RF) if read in events}
@@ -87,9 +93,7 @@ class Example:
             whole = self.deriver.pairs(term)
             return whole if kept is None else whole.within(sum(1 << event for event in kept))
 
-        parts = terms.walk(check.term for check in self._plan.checks)
-        co = (x for x in parts if x.op is Op.NAMED and x.data.text == "co" and not x.free)
-        order = graph(next(co, terms.NOTHING))
+        order = graph(self.co)
         return Execution(
             threads=tuple(
                 Thread(

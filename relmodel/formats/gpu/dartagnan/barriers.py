@@ -16,10 +16,11 @@ from relmodel.formats.litmus.operands import number
 from relmodel.program.architecture import Predefined, event_set, relation
 from relmodel.program.expressions import Expr, Reg, Slot, op
 from relmodel.program.instructions import Assign, Either, Emit, Jump, Label, Operation, flattened
-from relmodel.program.litmus import Observed, Test, Thread
+from relmodel.program.litmus import Observed, Test, Thread, Wait
+from relmodel.program.logic import all_of
 
 _PLAIN, _NAMED = "arrivals at barrier ", "resource of barrier "
-_QUORUM, _IN_QUORUM = ": quorum", ": in the quorum"
+_QUORUM, _IN_QUORUM, _ARRIVED = ": quorum", ": in the quorum", ": arrived"
 
 
 def barrier_names(group: str) -> dict[str, Predefined]:
@@ -51,10 +52,10 @@ def barrier(operands: list[str], tags: Iterable[str]) -> list[Operation]:
         return [Assign(name, meeting), event]
     on_time = (Assign(name + _IN_QUORUM, 1), event)
     if not operands[2:]:
-        return [Assign(name, meeting), *on_time]
+        return [Assign(name, meeting), Assign(name + _ARRIVED, 1), *on_time]
     late = (event._replace(tags=event.tags | {"LATE"}),)
     quorum = Assign(name + _QUORUM, value(operands[2]))
-    return [Assign(name, meeting), quorum, Either((on_time, late))]
+    return [Assign(name, meeting), Assign(name + _ARRIVED, 1), quorum, Either((on_time, late))]
 
 
 class _Meeting(NamedTuple):
@@ -102,26 +103,45 @@ def drop_hangs(test: Test, groups: Mapping[str, str]) -> None:
             Observed(register, thread, register), Slot(len(test.observed) + len(slots))
         )
 
-    needed: list[Expr] = []
+    def total(conditions: Iterable[Expr]) -> Expr:
+        return reduce(lambda a, b: op("+", a, b), conditions)
+
+    waits: list[Wait] = []
+    unmatched: list[Expr] = []
     for meeting in _meetings(test, groups):
         name, threads = meeting.name, list(dict(meeting.members))
         if name.startswith(_PLAIN):
-            needed += (op("==", final(threads[0], name), final(t, name)) for t in threads[1:])
+            unmatched += (op("==", final(threads[0], name), final(t, name)) for t in threads[1:])
+            for waiting in dict(meeting.hosts):
+                own, others = final(waiting, name), [final(t, name) for t in threads]
+                passes = all_of(op("<=", own, other) for other in others)
+                before = all_of(op("<=", own, op("+", other, 1)) for other in others)
+                waits.append(
+                    Wait(waiting, _waiting(test, meeting, waiting), passes, before, passes)
+                )
             continue
         for waiting in _with_quorum(test, meeting):
-            present = (
-                op(
-                    "and",
-                    final(t, name + _IN_QUORUM),
-                    op("==", final(t, name), final(waiting, name)),
-                )
-                for t in threads
-            )
-            count = reduce(lambda a, b: op("+", a, b), present)
-            needed.append(op("<=", final(waiting, name + _QUORUM), count))
-    if needed:
-        test.observed = [*test.observed, *slots]
-        test.filter = op("and", test.filter, *needed)
+            quorum = final(waiting, name + _QUORUM)
+            same = {t: op("==", final(t, name), final(waiting, name)) for t in threads}
+            counted = total(op("and", final(t, name + _IN_QUORUM), x) for t, x in same.items())
+            arrived = total(op("and", final(t, name + _ARRIVED), x) for t, x in same.items())
+            passes, is_open = op("<=", quorum, counted), op("<=", quorum, arrived)
+            unmatched.append(passes)
+            waits.append(Wait(waiting, _waiting(test, meeting, waiting), passes, 1, is_open))
+    if unmatched:
+        test.observed, test.waits = [*test.observed, *slots], waits
+        test.stated_filter, test.filter = test.filter, op("and", test.filter, *unmatched)
+
+
+def _waiting(test: Test, meeting: _Meeting, thread: int) -> tuple[int, ...]:
+    """Return where a thread waits, as opposed to only arriving."""
+    code = test.threads[thread].code
+    return tuple(
+        i
+        for t, i in meeting.hosts
+        if t == thread
+        and not any(type(x) is Emit and "ARRIVE" in x.tags for x in flattened(code[i].operations))
+    )
 
 
 def _with_quorum(test: Test, meeting: _Meeting) -> Iterator[int]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
 from relmodel.base.tokens import integer
-from relmodel.formats.gpu.gcn.accesses import WRAPPING
 from relmodel.formats.litmus.operands import unknown_instruction
 from relmodel.formats.ssa.llvm.module import (
     NAME,
@@ -19,7 +18,7 @@ from relmodel.formats.ssa.llvm.module import (
     integer_bits,
     unquoted,
 )
-from relmodel.formats.widths import Binary, on_bits, on_signed
+from relmodel.formats.ssa.llvm.operators import ARITHMETIC, UPDATES, compared
 from relmodel.program.expressions import Address, Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import (
     Assign,
@@ -54,24 +53,6 @@ _INVALID_ORDERINGS = {
 }
 
 
-_ARITHMETIC: dict[str, Binary] = {
-    "add": on_bits("+"), "sub": on_bits("-"), "mul": on_bits("*"),
-    "and": on_bits("&"), "or": on_bits("|"), "xor": on_bits("^"),
-    "udiv": on_bits("/"), "urem": on_bits("%"), "sdiv": on_signed("/"), "srem": on_signed("%"),
-    "shl": on_bits("<<"), "lshr": on_bits(">>"),
-    "ashr": lambda a, b, bits: op(">>", signed(a, bits), b),
-}  # fmt: skip
-_UPDATES: dict[str, Binary] = {
-    **{name: _ARITHMETIC[name] for name in ("add", "sub", "and", "or", "xor")},
-    "xchg": lambda _, new, __: new,
-    "nand": lambda a, b, _: op("^", op("&", a, b), -1),
-    "min": on_signed("min"), "max": on_signed("max"),
-    "umin": on_bits("min"), "umax": on_bits("max"),
-    "uinc_wrap": lambda a, b, _: WRAPPING["inc"](a, b),
-    "udec_wrap": lambda a, b, _: WRAPPING["dec"](a, b),
-}  # fmt: skip
-_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": "<", "ge": "<="}
-
 _VALUE = rf"(?:addrspacecast ?\({TYPE} @{NAME} to {TYPE}\)|[%@]{NAME}|-?\w+)"
 _PARTS = {
     "T": f"({TYPE})",
@@ -100,7 +81,7 @@ _FORMS = {
     "unreachable": ("", ""),
     **dict.fromkeys(("zext", "sext", "trunc"), ("T V to T", "i1 %c to i32")),
     **dict.fromkeys(("addrspacecast", "bitcast"), ("T V to T", "ptr addrspace(1) %x to ptr")),
-    **dict.fromkeys(_ARITHMETIC, ("T V, V", "i32 %a, 1")),
+    **dict.fromkeys(ARITHMETIC, ("T V, V", "i32 %a, 1")),
 }
 _PATTERNS = {
     opcode: re.compile(re.sub("SCOPE|LABEL|T|V", lambda x: _PARTS[x[0]], form))
@@ -252,10 +233,7 @@ class Body:
                 return op("if", value(parts[0], "i1"), chosen, other)
             case "icmp":
                 test, kind = parts[:2]
-                pair = [value(text, kind) for text in parts[2:]]
-                a, b = pair[::-1] if "g" in test else pair
-                compare = (on_signed if test[0] == "s" else on_bits)(_COMPARISONS[test[-2:]])
-                return compare(a, b, _bits(kind))
+                return compared(test, value(parts[2], kind), value(parts[3], kind), _bits(kind))
             case "sext":
                 return unsigned(signed(value(parts[1], parts[0]), _bits(parts[0])), bits)
             case "trunc":
@@ -263,7 +241,7 @@ class Body:
             case "zext" | "freeze" | "addrspacecast" | "bitcast":
                 return value(parts[1], parts[0])
         a, b = (value(text, parts[0]) for text in parts[1:])
-        return unsigned(_ARITHMETIC[opcode](a, b, integer_bits(parts[0])), bits)
+        return unsigned(ARITHMETIC[opcode](a, b, integer_bits(parts[0])), bits)
 
     def _branch(self, block: str, tests: list[tuple[Expr, str]], other: str) -> list[Operation]:
         operations: list[Operation] = []
@@ -296,9 +274,9 @@ class Body:
             return [load(_OLD.name, address, size, tags), Assign(result, old)]
         given = self._value(parts[4], kind)
         if opcode == "atomicrmw":
-            if parts[0] not in _UPDATES:
-                raise UnsupportedError(f"atomicrmw {parts[0]}{suggestion(parts[0], _UPDATES)}")
-            new = unsigned(_UPDATES[parts[0]](old, given, bits), bits)
+            if parts[0] not in UPDATES:
+                raise UnsupportedError(f"atomicrmw {parts[0]}{suggestion(parts[0], UPDATES)}")
+            new = unsigned(UPDATES[parts[0]](old, given, bits), bits)
             return [update(_OLD.name, address, new, size, [*tags, "X"]), Assign(result, old)]
         success = (
             update(_OLD.name, address, self._value(parts[6], kind), size, [*tags, "X"]),

@@ -1,0 +1,264 @@
+"""The types, constants and operands in a line of LLVM IR."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.formats.ssa.llvm.operators import ARITHMETIC
+from relmodel.program.expressions import Address, Expr, Reg, op, signed, unsigned
+
+T = TypeVar("T")
+
+_TOKEN = re.compile(r'[c%@!]?"[^"]*"|[%@!#]?[-+\w.$]+|\S')
+_INTEGER_TYPE = re.compile(r"i([1-9][0-9]{0,2})")
+_NUMBER = re.compile(r"-?[0-9]{1,40}")
+_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|\\)")
+_FLOATS = {"half": 2, "float": 4, "double": 8, "x86_fp80": 16, "fp128": 16}
+_CASTS = ("bitcast", "inttoptr", "ptrtoint", "addrspacecast")
+_ZEROS = ("null", "false", "zeroinitializer", "undef", "poison")
+_FOLDED = ("add", "sub", "mul", "and", "or", "xor")
+_VALUE_WORDS = (*_CASTS, *_FOLDED, *_ZEROS, "true", "getelementptr", "asm")
+_MOST_LEAVES = 1 << 16
+#: In an address: an index that is not a constant, and the length of its array.
+INDEX = "index"
+
+
+class Type(NamedTuple):
+    """Laid out as on the usual 64-bit targets."""
+
+    size: int
+    alignment: int = 1
+    #: 0 for an aggregate, and for what has no value.
+    bits: int = 0
+    #: A structure's members, with their offsets.
+    fields: tuple[tuple[int, Type], ...] = ()
+    element: Type | None = None
+
+    def member(self, index: int) -> tuple[int, Type]:
+        if self.element:
+            return index * self.element.size, self.element
+        if not 0 <= index < len(self.fields):
+            raise InputError(f"the type has no member {index}")
+        return self.fields[index]
+
+    def leaves(self, start: int = 0) -> Iterator[tuple[int, int]]:
+        """Yield the offset and the size of each scalar."""
+        if self.bits:
+            yield start, self.size
+        elif self.element and self.size:
+            if self.size > _MOST_LEAVES:
+                raise UnsupportedError("so large an array as one value")
+            for offset in range(start, start + self.size, self.element.size):
+                yield from self.element.leaves(offset)
+        for offset, field in self.fields:
+            yield from field.leaves(start + offset)
+
+
+VOID, POINTER = Type(0), Type(8, 8, 64)
+#: A `Reg` is a local value. An aggregate is the list of its scalars, and 0 if all of them are.
+Operand = Expr | list[Expr]
+
+
+class Typed(NamedTuple):
+    type: Type
+    value: Operand
+
+
+def _structure(members: list[Type], packed: bool) -> Type:
+    fields, end = [], 0
+    for member in members:
+        end += 0 if packed else -end % member.alignment
+        fields.append((end, member))
+        end += member.size
+    alignment = 1 if packed else max((x.alignment for x in members), default=1)
+    return Type(end + -end % alignment, alignment, fields=tuple(fields))
+
+
+def name_of(token: str) -> str:
+    return token[1:].strip('"')
+
+
+def scalars(typed: Typed) -> list[Expr]:
+    if isinstance(typed.value, list):
+        return typed.value
+    return [typed.value for _ in typed.type.leaves()]
+
+
+class Cursor:
+    """Reads one line. `named` gives the type that a name stands for."""
+
+    def __init__(self, text: str, named: Callable[[str], Type]) -> None:
+        self._tokens, self._named = [*_TOKEN.findall(text)][::-1], named
+
+    @property
+    def next(self) -> str:
+        return self._tokens[-1] if self._tokens else ""
+
+    def take(self) -> str:
+        if not self._tokens:
+            raise InputError("the line ends too early")
+        token: str = self._tokens.pop()
+        return token
+
+    def accept(self, *words: str) -> str:
+        return self.take() if self.next in words else ""
+
+    def expect(self, word: str) -> None:
+        if not self.accept(word):
+            raise InputError(f"expected '{word}', found '{self.next[:40]}'")
+
+    def number(self) -> int:
+        if not _NUMBER.fullmatch(token := self.take()):
+            raise InputError(f"expected a number, found '{token[:40]}'")
+        return int(token)
+
+    def listed(self, read: Callable[[], T], closing: str) -> list[T]:
+        items = []
+        while not self.accept(closing):
+            items.append(read())
+            self.accept(",")
+        return items
+
+    def skip_brackets(self) -> None:
+        depth = int(bool(self.accept("(")))
+        while depth:
+            depth += {"(": 1, ")": -1}.get(self.take(), 0)
+
+    def words(self) -> list[str]:
+        """Take the keywords that come before a type."""
+        found = []
+        while self.next[:1].isalpha() and not self._is_at_type():
+            found.append(self._attribute())
+        return found
+
+    def _attribute(self) -> str:
+        if (word := self.take()) == "align":
+            self.take()
+        self.skip_brackets()
+        return word
+
+    def _is_at_type(self) -> bool:
+        return self.next in ("ptr", "void", "metadata", *_FLOATS) or bool(
+            _INTEGER_TYPE.fullmatch(self.next)
+        )
+
+    def type(self) -> Type:
+        """A function's type stands for that of its result."""
+        token = self.take()
+        # A structure may point to itself, so what is pointed to is not looked up.
+        found = POINTER if token[0] == "%" and self.next == "*" else self._plain_type(token)
+        while self.next in ("*", "("):
+            if self.accept("*"):
+                found = POINTER
+            else:
+                self.skip_brackets()
+        return found
+
+    def _plain_type(self, token: str) -> Type:
+        if match := _INTEGER_TYPE.fullmatch(token):
+            size = (int(match[1]) + 7) // 8
+            return Type(size, 1 << (size - 1).bit_length(), int(match[1]))
+        if size := _FLOATS.get(token, 0):
+            return Type(size, size, 8 * size)
+        if token in ("ptr", "void", "opaque"):
+            return POINTER if token == "ptr" else VOID
+        if token[0] == "%":
+            return self._named(name_of(token))
+        if token == "[":
+            count = self.number()
+            self.expect("x")
+            element = self.type()
+            self.expect("]")
+            return Type(count * element.size, element.alignment, element=element)
+        if token == "{" or (token == "<" and self.accept("{")):
+            members = self.listed(self.type, "}")
+            return _structure(members, packed=token == "<" and bool(self.accept(">")))
+        raise UnsupportedError("a vector" if token == "<" else f"the type '{token[:40]}'")
+
+    def typed(self) -> Typed:
+        type_ = self.type()
+        while self.next.replace("_", "").isalpha() and self.next not in _VALUE_WORDS:
+            self._attribute()
+        return Typed(type_, self.value(type_))
+
+    def value(self, type_: Type) -> Operand:
+        token = self.take()
+        if token[0] in "%@":
+            return Reg(name_of(token)) if token[0] == "%" else Address(name_of(token))
+        if token in _ZEROS or token == "true":
+            return int(token == "true")
+        if _NUMBER.fullmatch(token):
+            return unsigned(int(token), type_.bits)
+        if token.startswith('c"'):
+            return list(_ESCAPE.sub(_unescaped, token[2:-1].encode()))
+        if token in ("[", "{") or (token == "<" and self.accept("{")):
+            members = self.listed(self.typed, "]" if token == "[" else "}")
+            self.accept(">" if token == "<" else "never")
+            return [x for member in members for x in scalars(member)]
+        if token in (*_CASTS, *_FOLDED, "getelementptr"):
+            return self._constant_expression(token)
+        return _float_bits(token, type_)
+
+    def _constant_expression(self, opcode: str) -> Operand:
+        while self.accept("inbounds", "nuw", "nsw"):
+            pass
+        self.expect("(")
+        value: Operand
+        if opcode == "getelementptr":
+            value = self.element_address()
+        elif opcode in _FOLDED:
+            type_, first = self.typed()
+            self.expect(",")
+            result = ARITHMETIC[opcode](scalar(first), scalar(self.typed().value), type_.bits)
+            value = unsigned(result, type_.bits)
+        else:
+            value = self.typed().value
+            self.expect("to")
+            self.type()
+        self.expect(")")
+        return value
+
+    def element_address(self) -> Expr:
+        """Read the operands of a getelementptr, as arithmetic."""
+        type_ = Type(0, element=self.type())
+        self.expect(",")
+        address = scalar(self.typed().value)
+        while self.accept(",") and not self.next.startswith("!"):
+            index_type, index = self.typed()
+            position = signed(scalar(index), index_type.bits or 64)
+            offset: Expr
+            if isinstance(position, int):
+                offset, type_ = type_.member(position)
+            elif type_.element:
+                # An array of no or one element may be the open end of a structure.
+                if (length := type_.size // max(1, type_.element.size)) > 1:
+                    position = op(INDEX, position, length)
+                offset, type_ = op("*", position, type_.element.size), type_.element
+            else:
+                raise InputError("a structure's member must be given by a number")
+            address = op("+", address, offset) if offset != 0 else address
+        return address
+
+
+def scalar(operand: Operand) -> Expr:
+    if isinstance(operand, list):
+        raise InputError("expected a number or a pointer, found an aggregate")
+    return operand
+
+
+def _unescaped(match: re.Match[bytes]) -> bytes:
+    return b"\\" if match[1] == b"\\" else bytes([int(match[1], 16)])
+
+
+def _float_bits(token: str, type_: Type) -> int:
+    """Such a number can be copied, though nothing computes with it."""
+    try:
+        is_hex = token.startswith("0x")
+        number = struct.unpack(">d", bytes.fromhex(token[2:]))[0] if is_hex else float(token)
+        return int.from_bytes(struct.pack({4: ">f", 8: ">d"}[type_.size], number))
+    except (ValueError, KeyError, OverflowError, struct.error):
+        raise UnsupportedError(f"the value '{token[:40]}'") from None

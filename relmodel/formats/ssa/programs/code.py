@@ -1,0 +1,155 @@
+"""A thread's code as it is being written, and the states of the ways through it.
+
+All jumps go forward and each register is set once, so an expression keeps its value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+from relmodel.base.source import Span
+from relmodel.formats.ssa.llvm.syntax import Operand
+from relmodel.program.expressions import Apply, Expr, Reg
+from relmodel.program.instructions import Assign, Either, Emit, Jump, Label, Link, Operation
+from relmodel.program.logic import given, negation
+from relmodel.program.stops import Ending, Stop, Stops
+
+#: What a local variable holds before it is given a value.
+UNSET = "no value"
+#: An object's values, by offset and size.
+Cells = dict[tuple[int, int], Expr]
+_TESTS = ("==", "<", "<=", "not", "and", "or")
+
+
+class Line(NamedTuple):
+    span: Span
+    operations: tuple[Operation, ...]
+    #: What a story calls it, if not a read or a write.
+    text: str = ""
+    #: For an access through a computed address: its place in the module, and its offset.
+    site: Hashable = None
+
+
+class Stopped(Exception):
+    """No way goes on from here."""
+
+
+@dataclass
+class State:
+    block: list[Line]
+    #: Those of the function that is running.
+    values: dict[str, Operand] = field(default_factory=dict)
+    #: What only this thread writes. The inner dictionaries are shared, and so never changed.
+    cells: dict[str, Cells] = field(default_factory=dict)
+    #: What the checker keeps track of. One that is absent is 0.
+    flags: dict[Hashable, Expr] = field(default_factory=dict)
+    #: The conditions that were decided on the way.
+    known: dict[Expr, int] = field(default_factory=dict)
+
+
+class Code:
+    """`state` is the way that is being written, and `span` the place in the source."""
+
+    def __init__(self, stops: Stops, span: Span, on_choice: Callable[[], None]) -> None:
+        self.stops, self.span, self._on_choice = stops, span, on_choice
+        self._blocks: list[list[Line]] = [[]]
+        self.state = State(self._blocks[0])
+        self._numbers = count()
+        self._conditions: set[Expr] = set()
+        self.maybe_unset: set[Expr] = {UNSET}
+        #: Whether every execution gets as far as this.
+        self.is_certain = True
+        #: The names of the accesses so far.
+        self.accesses: list[str] = []
+
+    def lines(self) -> list[Line]:
+        return [line for block in self._blocks for line in block]
+
+    def add(self, *operations: Operation, text: str = "", site: Hashable = None) -> None:
+        self.state.block.append(Line(self.span, operations, text, site))
+
+    def register(self, is_condition: bool = False) -> Reg:
+        register = Reg(f"r{next(self._numbers)}")
+        if is_condition:
+            self._conditions.add(register)
+        return register
+
+    def is_condition(self, value: Expr) -> bool:
+        """Whether a value is sure to be 0 or 1."""
+        is_test = type(value) is Apply and value.name in _TESTS
+        return is_test or value in (0, 1) or value in self._conditions
+
+    def choice(self, options: Sequence[Expr]) -> Expr:
+        if len(options) == 1:
+            return options[0]
+        self._on_choice()
+        register = self.register(all(map(self.is_condition, options)))
+        self.add(Either(tuple((Assign(register.name, x),) for x in options)))
+        return register
+
+    def _block(self) -> tuple[str, list[Line]]:
+        label = f"block {len(self._blocks)}"
+        self._blocks.append([Line(self.span, (Label(label),))])
+        return label, self._blocks[-1]
+
+    def fork(self, condition: Expr) -> tuple[State | None, State | None]:
+        """Return the ways on which a condition holds, and does not."""
+        state = self.state
+        if (condition := given(condition, state.known)) in (0, 1):
+            return (state, None) if condition else (None, state)
+        self.is_certain = False
+        (first, taken), (second, other) = self._block(), self._block()
+        self.add(Jump(first, condition), Jump(second))
+        yes, no = (
+            State(block, {**state.values}, {**state.cells}, {**state.flags}, {**state.known})
+            for block in (taken, other)
+        )
+        yes.known |= {condition: 1, negation(condition): 0}
+        no.known |= {condition: 0, negation(condition): 1}
+        return yes, no
+
+    def halt(self, ending: Ending, text: str, loop: Hashable = None) -> tuple[Operation, ...]:
+        self.is_certain = False
+        return self.stops.halt(Stop(ending, text, self.span, loop))
+
+    def stop_if(
+        self,
+        condition: Expr,
+        ending: Ending,
+        text: str,
+        repeated: Iterable[str] = (),
+        loop: Hashable = None,
+    ) -> None:
+        """`repeated` names the accesses that the thread would then make for ever."""
+        stopping, going = self.fork(condition)
+        if stopping:
+            self.state = stopping
+            if links := [Link("last-turn", name, "stuck") for name in repeated]:
+                self.add(Emit(frozenset({"STUCK", ending.name}), name="stuck"), *links)
+            self.add(*self.halt(ending, text, loop))
+        if not going:
+            raise Stopped
+        self.state = going
+
+    def either(self, states: Sequence[State], values: Sequence[Expr]) -> Expr:
+        """Return what has the value of each of some ways, once they have met."""
+        if len(set(values)) == 1:
+            return values[0]
+        register = self.register(all(map(self.is_condition, values)))
+        if not self.maybe_unset.isdisjoint(values):
+            self.maybe_unset.add(register)
+        for state, value in zip(states, values, strict=True):
+            state.block.append(Line(self.span, (Assign(register.name, value),)))
+        return register
+
+    def meet(self, states: Sequence[State], merged: State) -> None:
+        """Let some ways go on as one."""
+        label, merged.block = self._block()
+        for state in states:
+            state.block.append(Line(self.span, (Jump(label),)))
+        first, *others = (state.known for state in states)
+        merged.known = {x: y for x, y in first.items() if all(z.get(x) == y for z in others)}
+        self.state = merged

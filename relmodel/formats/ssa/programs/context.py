@@ -1,0 +1,61 @@
+"""What the threads of a program share while they are translated."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from relmodel.formats.ssa.llvm.debug import Debug
+from relmodel.formats.ssa.llvm.ir import Function, Module
+from relmodel.formats.ssa.programs.flow import Flow
+from relmodel.formats.ssa.programs.footprint import Footprint
+from relmodel.formats.ssa.programs.objects import Object, Objects
+from relmodel.program.expressions import Expr
+from relmodel.program.stops import Stops
+
+
+class Program:
+    """What lasts from one pass to the next."""
+
+    def __init__(self, module: Module, dependencies: bool, races: bool, frees: bool) -> None:
+        self.module, self.debug = module, Debug(module.source)
+        #: Whether the model looks at dependencies, and whether races are looked for.
+        self.dependencies, self.races = dependencies, races
+        #: Unless memory errors are looked for, an object lasts for ever.
+        self.frees = frees
+        self.footprint = Footprint()
+        #: How often each loop may go round again, where nothing says when it ends.
+        self.bounds: dict[Hashable, int] = {}
+        #: The loops that seemed to be counted, and went on for too long.
+        self.endless: set[Hashable] = set()
+        self.allocations: dict[str, Object] = {}
+        self._flows: dict[Function, Flow] = {}
+
+    def flow(self, function: Function) -> Flow:
+        if function not in self._flows:
+            self._flows[function] = Flow(function)
+        return self._flows[function]
+
+
+@dataclass
+class Spawn:
+    function: Function
+    #: None if it is in memory, as it is not a constant.
+    argument: Expr | None
+    parent: int = 0
+    #: Threads that are created with nothing in between have one signal. Empty if none is needed.
+    signal: str = ""
+    is_certain: bool = True
+
+
+@dataclass
+class Pass:
+    program: Program
+    objects: Objects
+    stops: Stops = field(default_factory=Stops)
+    #: The threads so far, by number.
+    spawns: list[Spawn] = field(default_factory=list)
+    #: For each signal that a thread waits for in joining: that thread, and those that it joins.
+    joins: dict[str, tuple[int, list[int]]] = field(default_factory=dict)
+    #: Until main starts a thread or makes a choice, what it does only sets the initial state.
+    is_alone: bool = True

@@ -1,0 +1,145 @@
+"""A function's loops, and the values and local variables that still matter at each block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from relmodel.base.errors import UnsupportedError
+from relmodel.formats.ssa.llvm.ir import Function, Step, successors
+from relmodel.formats.ssa.llvm.operators import ARITHMETIC, CASTS
+from relmodel.formats.ssa.llvm.syntax import Typed
+from relmodel.program.expressions import Address, Reg, subexpressions
+
+_PURE = {*ARITHMETIC, *CASTS, "icmp", "select", "getelementptr", "extractvalue", "insertvalue"}
+_PURE -= {"udiv", "sdiv", "urem", "srem"}
+
+
+def _names(operands: Iterable[Typed]) -> Iterator[str]:
+    for _, value in operands:
+        if not isinstance(value, list):
+            yield from (x.name for x in subexpressions(value) if type(x) is Reg)
+
+
+class Flow:
+    """The name of an alloca is live where what it holds is."""
+
+    def __init__(self, function: Function) -> None:
+        self._blocks = function.blocks
+        #: Each block comes before those that it leads to, apart from the heads of loops.
+        self.order = self._ordered()
+        #: The blocks of each loop, by its head.
+        self.loops = self._loops(function)
+        steps = [step for block in self._blocks.values() for step in block]
+        self._sizes = {x.result: x.type.size for x in steps if x.opcode == "alloca"}
+        uses = (x.operands[:-1] if self.variable(x) else x.operands for x in steps)
+        #: The variables that pointers may lead to.
+        self._pointed = {name for operands in uses for name in _names(operands)} & {*self._sizes}
+        #: The pointers that are accessed, and so cannot be just past the end of an array.
+        self.accessed: set[str] = set()
+        for step in reversed(steps):
+            is_base = step.opcode == "getelementptr" and step.result in self.accessed
+            if is_base or step.opcode in ("load", "store", "atomicrmw", "cmpxchg"):
+                self.accessed.update(_names(step.operands[step.opcode == "store" :][:1]))
+        #: The loads, by their places, that may read what has no value.
+        self.copies = set(self._copies(function, steps))
+        #: What is live in each block, once its phis have their values.
+        self.live: dict[str, set[str]] = {name: set() for name in self.order}
+        #: Each block without its phis, and without the steps that nothing needs.
+        self.steps: dict[str, list[Step]] = {}
+        while sum(map(self._revise, reversed(self.order))):
+            pass
+
+    def _after(self, block: str) -> tuple[str, ...]:
+        return successors(self._blocks[block][-1])
+
+    def _ordered(self) -> list[str]:
+        entry = next(iter(self._blocks))
+        finished, seen, stack = [], {entry}, [entry]
+        while stack:
+            if fresh := [x for x in self._after(stack[-1]) if x not in seen]:
+                seen.add(fresh[-1])
+                stack.append(fresh[-1])
+            else:
+                finished.append(stack.pop())
+        return finished[::-1]
+
+    def _loops(self, function: Function) -> dict[str, list[str]]:
+        place = {block: i for i, block in enumerate(self.order)}
+        before: dict[str, list[str]] = {block: [] for block in place}
+        for block in place:
+            for successor in self._after(block):
+                before[successor].append(block)
+        loops = {}
+        for head, sources in before.items():
+            pending, inside = [x for x in sources if place[x] >= place[head]], {head}
+            is_loop = bool(pending)
+            while pending:
+                if (block := pending.pop()) not in inside:
+                    inside.add(block)
+                    pending += before[block]
+            if is_loop and self.order[0] in inside:
+                raise UnsupportedError(f"a jump into the middle of a loop, in {function.name}")
+            if is_loop:
+                loops[head] = sorted(inside, key=place.__getitem__)
+        return loops
+
+    def exits(self, head: str) -> set[str]:
+        """Return the blocks of a loop that may leave it."""
+        inside = set(self.loops[head])
+        return {block for block in inside if not inside.issuperset(self._after(block))}
+
+    def _copies(self, function: Function, steps: list[Step]) -> Iterator[int]:
+        """clang loads bytes that need have no value in three cases, each told by what follows."""
+        types = {x.result: x.type for x in steps if x.opcode == "alloca"}
+        for i, step in enumerate(steps):
+            if step.opcode == "load":
+                following, variable = [x.opcode for x in steps[i + 1 : i + 5]], self.variable(step)
+                is_missing_result = following[:1] == ["ret"] and variable not in function.variables
+                sets_bit_field = following[:1] == ["and"] and following[1:3] == ["or", "store"]
+                sets_bit_field |= following == ["and", "shl", "and", "or"]
+                sets_bit_field |= following == ["and", "and", "or", "store"]
+                passes_structure = bool(variable) and not types[variable].bits
+                if (variable and is_missing_result) or sets_bit_field or passes_structure:
+                    yield step.offset
+
+    def variable(self, step: Step) -> str:
+        """Return the alloca that a load or a store names outright, if any."""
+        pointer = step.operands[-1].value if step.opcode in ("load", "store") else None
+        return pointer.name if type(pointer) is Reg and pointer.name in self._sizes else ""
+
+    def phis(self, block: str) -> list[Step]:
+        return [
+            x for x in self._blocks[block] if x.opcode == "phi" and x.result in self.live[block]
+        ]
+
+    def _revise(self, block: str) -> bool:
+        live: set[str] = set()
+        for successor in self._after(block):
+            phis = self.phis(successor)
+            live |= self.live[successor] - {phi.result for phi in phis}
+            for phi in phis:
+                both = zip(phi.operands, phi.words, strict=True)
+                live.update(_names(value for value, source in both if source == block))
+        steps = (x for x in reversed(self._blocks[block]) if x.opcode != "phi")
+        self.steps[block] = [step for step in steps if self._is_needed(step, live)][::-1]
+        grew, self.live[block] = live != self.live[block], live
+        return grew
+
+    def _is_needed(self, step: Step, live: set[str]) -> bool:
+        """Take `live` back to before a step."""
+        variable = self.variable(step)
+        is_own = bool(variable) and variable not in self._pointed
+        if is_own or step.opcode in _PURE:
+            if (variable if step.opcode == "store" else step.result) not in live:
+                return False
+        live.discard(step.result)
+        if variable and step.opcode == "store":
+            if step.operands[0].type.size == self._sizes[variable]:
+                live.discard(variable)
+            live.update(_names(step.operands[:1]))
+            return True
+        live.update(_names(step.operands))
+        may_read = step.opcode in ("load", "atomicrmw", "cmpxchg") and not variable
+        if step.opcode == "call" or (may_read and type(step.operands[0].value) is not Address):
+            live |= self._pointed
+        return True

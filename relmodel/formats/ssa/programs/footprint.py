@@ -1,0 +1,74 @@
+"""Which threads touch which bytes. One pass over a program finds that out for the next.
+
+A pass stands only if it finds nothing that it was not told, so these facts only ever grow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from relmodel.program.expressions import Address
+
+#: The longest piece in which bytes are copied, where nothing says what they are.
+_WORD = 8
+
+
+class Use(NamedTuple):
+    thread: int
+    writes: bool
+    is_atomic: bool
+    #: Whether the address is known only as the program runs.
+    is_indirect: bool
+    size: int
+
+
+class Footprint:
+    def __init__(self) -> None:
+        #: Until a whole pass has been seen, any thread may touch anything.
+        self.is_known = False
+        self.has_grown = False
+        self._uses: dict[str, dict[int, set[Use]]] = {}
+        self._notes: dict[Hashable, dict[Hashable, None]] = {}
+        self._seen: set[Hashable] = set()
+
+    def note(self, topic: Hashable, fact: Hashable) -> None:
+        if fact not in (facts := self._notes.setdefault(topic, {})):
+            facts[fact], self.has_grown = None, True
+
+    def noted(self, topic: Hashable) -> dict:  # type: ignore[type-arg]  # each topic has its own
+        return self._notes.get(topic, {})
+
+    def touch(self, address: Address, size: int, use: Use, is_typed: bool = True) -> None:
+        """An access that is not typed may be cut into pieces in another way next time."""
+        if (address, size, use, is_typed) in self._seen:
+            return
+        self._seen.add((address, size, use, is_typed))
+        self.has_grown = True
+        for byte in range(address.offset, address.offset + size):
+            self._uses.setdefault(address.name, {}).setdefault(byte, set()).add(use)
+        if is_typed:
+            self.cut(address, size)
+
+    def cut(self, address: Address, size: int) -> None:
+        self.note(("cuts", address.name), address.offset)
+        self.note(("cuts", address.name), address.offset + size)
+
+    def uses(self, address: Address, size: int) -> set[Use]:
+        own = self._uses.get(address.name, {})
+        return {x for byte in range(size) for x in own.get(address.offset + byte, ())}
+
+    def cuts(self, address: Address, size: int) -> set[int]:
+        """Return where some bytes are to be split, counting from their start."""
+        words = range(-address.offset % _WORD, size, _WORD)
+        typed = (x - address.offset for x in self.noted(("cuts", address.name)))
+        return {*words, *(x for x in typed if 0 < x < size)}
+
+    def cells(self, name: str) -> Iterator[tuple[Address, int]]:
+        """Yield the pieces of an object that something touches, with their sizes."""
+        touched = self._uses.get(name, {})
+        end = max(touched, default=-1) + 1
+        for start, stop in pairwise(sorted({*self.cuts(Address(name), end), end})):
+            if start in touched:
+                yield Address(name, start), stop - start

@@ -1,0 +1,177 @@
+"""The functions that a program may call without defining them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from inspect import signature
+from itertools import pairwise
+
+from relmodel.base.errors import UnsupportedError
+from relmodel.formats.ssa.llvm.syntax import Operand, scalar
+from relmodel.formats.ssa.programs.context import Pass
+from relmodel.formats.ssa.programs.machine import Machine, constant
+from relmodel.formats.ssa.programs.memory import CHANGED
+from relmodel.formats.ssa.programs.objects import Object, Storage
+from relmodel.formats.ssa.programs.steps import plus
+from relmodel.formats.ssa.programs.synchronisation import Synchronisation
+from relmodel.formats.ssa.programs.threads import Life
+from relmodel.program.expressions import Address, Expr, op, unsigned
+from relmodel.program.logic import equal, negation
+from relmodel.program.stops import Ending
+
+#: These have no bearing on what threads see of each other.
+_IGNORED = (
+    "printf puts putchar fflush sched_yield pthread_yield thrd_yield usleep sleep nanosleep "
+    "thrd_sleep pthread_detach thrd_detach pthread_attr_init pthread_attr_destroy "
+    "llvm.lifetime llvm.stacksave llvm.stackrestore llvm.x86.sse2.pause llvm.prefetch "
+    "__VERIFIER_loop_begin __VERIFIER_loop_bound __VERIFIER_spin_start __VERIFIER_spin_end "
+    "__VERIFIER_annotate_begin __VERIFIER_annotate_end"
+)
+_EBUSY, _THRD_BUSY, _SERIAL_THREAD = 16, 1, 2**32 - 1
+_LARGEST_OBJECT = 1 << 30
+
+
+class Library:
+    """Runs one thread. The names with __VERIFIER_ are those of SV-COMP and of GenMC's headers."""
+
+    def __init__(self, run: Pass, thread: int) -> None:
+        self._run, self._thread = run, thread
+        self._machine = machine = Machine(run, thread, self._call)
+        self.code, self._memory = machine.code, machine.memory
+        self.life = Life(run, thread, machine)
+        tables = (
+            self._general() | self._threads() | self._locks(Synchronisation(run, thread, machine))
+        )
+        self._functions = {name: x for names, x in tables.items() for name in names.split()}
+
+    def _call(self, name: str, arguments: list[Expr]) -> Operand:
+        # An intrinsic's name ends in its types.
+        names = (name.rsplit(".", cut)[0] for cut in range(name.count(".") + 1))
+        if not (function := next(filter(None, map(self._functions.get, names)), None)):
+            raise UnsupportedError(f"a call of {name}, which the program does not define")
+        wanted = len(signature(function).parameters)
+        if len(arguments) < wanted:
+            raise UnsupportedError(f"a call of {name} with too few arguments")
+        return function(*arguments[:wanted]) or 0
+
+    def _general(self) -> dict[str, Callable[..., Operand | None]]:
+        stop_if, text = self.code.stop_if, self._run.objects.text
+        return {
+            _IGNORED: lambda: 0,
+            "llvm.expect llvm.threadlocal.address": lambda value: value,
+            "malloc __VERIFIER_malloc": lambda size: self._allocate(size, False),
+            "aligned_alloc __VERIFIER_malloc_aligned": lambda _, x: self._allocate(x, False),
+            "calloc": lambda count, size: self._allocate(op("*", count, size), True),
+            "free __VERIFIER_free": lambda x: self._machine.each(x, self._free),
+            "llvm.memcpy llvm.memmove memcpy memmove": self._copy,
+            "llvm.memset memset": self._fill,
+            "__assert_fail __VERIFIER_assert_fail": lambda claim: stop_if(
+                1, Ending.ASSERTION, f"assert({text(claim)}) fails"
+            ),
+            "__VERIFIER_assert": lambda x: stop_if(equal(x, 0), Ending.ASSERTION, "it fails"),
+            "abort reach_error __VERIFIER_error llvm.trap": lambda: stop_if(
+                1, Ending.ASSERTION, "the program aborts"
+            ),
+            "exit _exit _Exit": lambda: stop_if(1, Ending.DISCARDED, "ends the program"),
+            "__VERIFIER_assume": lambda x: stop_if(
+                self._is_zero(x), Ending.DISCARDED, "assumes what is not so"
+            ),
+            "__VERIFIER_nondet_bool": lambda: self.code.choice([0, 1]),
+        }
+
+    def _threads(self) -> dict[str, Callable[..., Operand | None]]:
+        life, store = self.life, self._memory.store
+        return {
+            "pthread_create": lambda t, _, f, x: store(t, 8, self._create(f, x)),
+            "thrd_create": lambda t, f, x: store(t, 8, self._create(f, x)),
+            "__VERIFIER_thread_create __VERIFIER_thread_create_symmetric": lambda _, f, x: (
+                self._create(f, x)
+            ),
+            "pthread_join": lambda t, result: self._join(t, result, 8),
+            "thrd_join": lambda t, result: self._join(t, result, 4),
+            "__VERIFIER_thread_join": lambda t: self._machine.each(t, lambda x: life.join(x, True)),
+            "pthread_exit thrd_exit __VERIFIER_thread_exit": life.exit,
+            "pthread_self thrd_current __VERIFIER_thread_self": lambda: self._thread + 1,
+            "pthread_equal thrd_equal": equal,
+        }
+
+    def _locks(self, sync: Synchronisation) -> dict[str, Callable[..., Operand | None]]:
+        def initialise(place: Expr, kind: Expr) -> None:
+            if kind != 0:
+                raise UnsupportedError("a mutex that is not of the plain kind")
+            sync.initialise(place)
+
+        def named(pthread: str, c11: str = "") -> str:
+            return f"pthread_{pthread} __VERIFIER_{pthread} {c11}"
+
+        return {
+            named("mutex_init", "mtx_init"): initialise,
+            named("cond_init", "cnd_init pthread_spin_init"): lambda x: sync.initialise(x),
+            named("mutex_destroy", "mtx_destroy pthread_spin_destroy"): lambda x: sync.destroy(x),
+            named("cond_destroy", "cnd_destroy"): lambda x: sync.destroy(x, 0),
+            named("barrier_destroy"): lambda x: sync.destroy(x, 0),
+            named("mutex_lock", "mtx_lock pthread_spin_lock"): sync.lock,
+            named("mutex_unlock", "mtx_unlock pthread_spin_unlock"): sync.unlock,
+            named("mutex_trylock", "pthread_spin_trylock"): lambda x: op(
+                "if", sync.try_lock(x), 0, _EBUSY
+            ),
+            "mtx_trylock": lambda x: op("if", sync.try_lock(x), 0, _THRD_BUSY),
+            named("cond_wait", "cnd_wait"): sync.wait,
+            named("cond_signal", "cnd_signal"): sync.signal,
+            named("cond_broadcast", "cnd_broadcast"): sync.broadcast,
+            named("barrier_init"): lambda x, _, count: sync.initialise_barrier(x, count),
+            named("barrier_wait"): lambda x: op("if", sync.meet(x), _SERIAL_THREAD, 0),
+        }
+
+    def _is_zero(self, value: Expr) -> Expr:
+        return negation(value) if self.code.is_condition(value) else equal(value, 0)
+
+    def _create(self, routine: Expr, argument: Expr) -> Expr:
+        return scalar(self._machine.each(routine, lambda x: self.life.create(x, argument)))
+
+    def _join(self, handle: Expr, place: Expr, size: int) -> None:
+        result = self._machine.each(handle, lambda x: self.life.join(x, place != 0))
+        if place != 0:
+            self._memory.store(place, size, unsigned(scalar(result), 8 * size))
+
+    def _sized(self, size: Expr, action: Callable[[int], Operand | None]) -> Operand:
+        def checked(value: Expr) -> Operand | None:
+            if (number := constant(value, "a size")) > _LARGEST_OBJECT:
+                raise UnsupportedError(f"a size of {number} bytes")
+            return action(number)
+
+        return self._machine.each(size, checked, 3)
+
+    def _allocate(self, size: Expr, is_zeroed: bool) -> Operand:
+        def allocate(count: int) -> Address:
+            objects = self._run.objects.items()
+            label = f"heap{1 + sum(x.storage is Storage.HEAP for _, x in objects)}"
+            return self._memory.allocate(Object(label, count, Storage.HEAP, is_zeroed=is_zeroed))
+
+        return self._sized(size, allocate)
+
+    def _free(self, pointer: Expr) -> None:
+        if pointer == 0:
+            return
+        objects = self._run.objects
+        own = objects.get(pointer.name) if isinstance(pointer, Address) else None
+        if not own or own.storage is not Storage.HEAP or pointer.offset:  # type: ignore[union-attr]
+            self.code.stop_if(1, Ending.MEMORY, "free of something that malloc did not return")
+        assert isinstance(pointer, Address)
+        if own and objects.extents.get(pointer.name, own.size) < own.size:
+            self.code.stop_if(1, Ending.MEMORY, f"{own.label} is freed twice")
+        self._memory.mark(CHANGED)
+        self._memory.release(pointer.name, "frees")
+
+    def _copy(self, target: Expr, source: Expr, size: Expr) -> Expr:
+        self._sized(size, lambda n: self._machine.copy(target, source, n) if n else None)
+        return target
+
+    def _fill(self, target: Expr, byte: Expr, size: Expr) -> Expr:
+        def fill(place: Expr, count: int) -> None:
+            for start, end in pairwise(self._memory.pieces([place], count)):
+                value = op("*", unsigned(byte, 8), int.from_bytes(b"\1" * (end - start)))
+                self._memory.store(plus(place, start), end - start, value, ("COPY",))
+
+        self._sized(size, lambda n: self._machine.each(target, lambda x: fill(x, n)))
+        return target

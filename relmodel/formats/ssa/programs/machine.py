@@ -1,0 +1,345 @@
+"""Running a thread's IR with all that is constant worked out, which leaves its shared accesses.
+
+Calls are followed and loops are unrolled. Ways that come to the same block go on as one.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
+
+from relmodel.base import limits
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.source import Span
+from relmodel.formats.ssa.llvm.ir import Function, Step
+from relmodel.formats.ssa.llvm.syntax import Operand, scalar
+from relmodel.formats.ssa.programs.code import UNSET, Code, State, Stopped
+from relmodel.formats.ssa.programs.context import Pass
+from relmodel.formats.ssa.programs.flow import Flow
+from relmodel.formats.ssa.programs.memory import (
+    ALL_LOCKS,
+    TURN_FLAGS,
+    Memory,
+    Turn,
+)
+from relmodel.formats.ssa.programs.objects import Object, Storage
+from relmodel.formats.ssa.programs.steps import Steps
+from relmodel.program.expressions import SYMBOLIC, Address, Expr
+from relmodel.program.instructions import Emit
+from relmodel.program.logic import all_of, any_of, equal, given, negation
+from relmodel.program.stops import Ending
+
+_RESULT = "the result"
+#: How deep a function may call itself before it counts as a loop.
+_FREE_DEPTH = 3
+#: The turns of a counted loop that may also end by what it reads.
+_OPEN_TURNS = 64
+
+
+class EndlessError(Exception):
+    """A loop that was being run to its end shows no sign of one."""
+
+
+@dataclass
+class _Frame:
+    function: Function
+    flow: Flow
+    variables: dict[str, Address] = field(default_factory=dict)
+    #: The ways that have come to each block, and under `_RESULT` those that have returned.
+    waiting: dict[str, list[State]] = field(default_factory=lambda: defaultdict(list))
+    #: The blocks of this turn whose branch was decided by constants.
+    decided: set[str] = field(default_factory=set)
+
+
+class Machine:
+    """`library` runs a function that the module does not define."""
+
+    def __init__(
+        self, run: Pass, thread: int, library: Callable[[str, list[Expr]], Operand]
+    ) -> None:
+        self._run, self._program, self._thread, self._library = run, run.program, thread, library
+        function = run.spawns[thread].function
+        start = self._program.debug.span(function.debug, function.offset)
+        self.code = Code(run.stops, start, lambda: setattr(run, "is_alone", False))
+        self.memory = Memory(run, thread, self.code)
+        self._steps = Steps(run, thread, self.code, self.memory)
+        self._frames: list[_Frame] = []
+
+    def call(self, function: Function, arguments: Sequence[Operand]) -> Operand:
+        code, flow = self.code, self._program.flow(function)
+        depth = sum(frame.function is function for frame in self._frames)
+        if depth > _FREE_DEPTH + self._program.bounds.get(function.name, 0):
+            code.stop_if(1, Ending.CUT, "this recursion", loop=function.name)
+        outer, span = code.state.values, code.span
+        self._frames.append(frame := _Frame(function, flow))
+        code.state.values = {name: 0 for name, _ in function.parameters}
+        try:
+            for (name, copied), value in zip(function.parameters, arguments, strict=False):
+                code.state.values[name] = value
+                if copied:
+                    copy = self._allocate(name, copied.size)
+                    self.copy(copy, scalar(value), copied.size)
+            frame.waiting[flow.order[0]].append(code.state)
+            self._region(flow.order)
+            self._merge(frame.waiting[_RESULT], [_RESULT])
+        finally:
+            self._frames.pop()
+        if self._frames or self._thread:
+            self._leave(frame)
+        result, code.state.values = code.state.values[_RESULT], dict(outer)
+        code.span = span if self._frames else code.span
+        return result
+
+    def _leave(self, frame: _Frame) -> None:
+        """main is never left, as the other threads outlive it and may go on using its variables."""
+        for address in frame.variables.values():
+            self.memory.release(address.name, "returns, which ends")
+
+    def unwind(self) -> None:
+        """End the local variables of a thread that exits in the middle of its calls."""
+        for frame in reversed(self._frames):
+            self._leave(frame)
+
+    def each(self, value: Expr, action: Callable[[Expr], Operand | None], role: int = 0) -> Operand:
+        """Do something with each constant that a value may be. The last pass has found those."""
+        if type(value) not in SYMBOLIC:
+            return action(value) or 0
+        code, site, ways = self.code, (self.memory.site, role), []
+        code.add(Emit(frozenset({"QUERY"}), keys=(("asked", value),)), site=site)
+        span, rest = code.span, code.state
+        for constant in list(self._program.footprint.noted(("targets", self._thread, site))):
+            code.state, code.span, self.memory.site = rest, span, site[0]
+            match, other = code.fork(equal(value, constant))
+            if match:
+                with suppress(Stopped):
+                    code.state = match
+                    result = action(constant) or 0
+                    code.state.values[_RESULT] = result
+                    ways.append(code.state)
+            if not other:
+                break
+            rest = other
+        else:
+            code.state = rest
+            code.add(*code.halt(Ending.DISCARDED, "no such value"))
+        self._merge(ways, [*rest.values, _RESULT])
+        return code.state.values.pop(_RESULT)
+
+    def copy(self, target: Expr, source: Expr, size: int) -> None:
+        def move(to: Expr, origin: Expr) -> None:
+            self._steps.copy(to, origin, size)
+
+        self.each(target, lambda to: self.each(source, lambda origin: move(to, origin), 1))
+
+    def _allocate(self, name: str, size: int) -> Address:
+        frame, debug = self._frames[-1], self._program.debug
+        node = frame.function.variables.get(name, "")
+        label = debug.field(node, "name") or f"%{name}"
+        new = Object(label, size, Storage.PRIVATE, debug.field(node, "type"), is_zeroed=False)
+        frame.variables[name] = self.memory.allocate(new)
+        return frame.variables[name]
+
+    def _merge(self, states: Sequence[State], live: Collection[str]) -> None:
+        """Go on from some ways, with the values that are still needed."""
+        if not states:
+            raise Stopped
+        memory, first = self.memory, states[0]
+        for state in states:
+            state.values = {name: state.values[name] for name in live if name in state.values}
+        if len(states) == 1:
+            self.code.state = first
+            return
+        merged = State([])
+        for name, value in first.values.items():
+            ways = [state.values.get(name, value) for state in states]
+            merged.values[name] = self._either(states, ways)
+        for name in dict.fromkeys(name for state in states for name in state.cells):
+            merged.cells[name] = memory.merged_cells(states, name)
+        for key in dict.fromkeys(key for state in states for key in state.flags):
+            kind, detail = key  # type: ignore[misc]  # every key is a pair
+            if kind not in TURN_FLAGS or detail < len(memory.turns):  # type: ignore[has-type]
+                merged.flags[key] = self.code.either(states, [x.flags.get(key, 0) for x in states])
+        self.code.meet(states, merged)
+
+    def _either(self, states: Sequence[State], ways: Sequence[Operand]) -> Operand:
+        if lists := [x for x in ways if isinstance(x, list)]:
+            parts = (x if isinstance(x, list) else [x] * len(lists[0]) for x in ways)
+            return [self.memory.either(states, x) for x in zip(*parts, strict=False)]
+        return self.memory.either(states, list(map(scalar, ways)))
+
+    def _arrive(self, block: str) -> None:
+        """Go on from all the ways that have come to a block."""
+        frame = self._frames[-1]
+        states, live = frame.waiting.pop(block, []), frame.flow.live[block]
+        for name, (own, _) in frame.variables.items() if states else ():
+            is_dead = name not in live and name not in dict(frame.function.parameters)
+            if is_dead and self._run.objects[own].storage is Storage.PRIVATE:
+                for state in states:
+                    state.cells[own] = {}
+        self._merge(states, sorted(live))
+
+    def _region(self, blocks: Sequence[str]) -> None:
+        frame = self._frames[-1]
+        for block in blocks:
+            if frame.waiting.get(block):
+                with suppress(Stopped):
+                    self._arrive(block)
+                    self._loop(block) if block in frame.flow.loops else self._block(block)
+
+    def _loop(self, head: str) -> None:
+        frame, code, memory = self._frames[-1], self.code, self.memory
+        blocks, loop = frame.flow.loops[head], (frame.function.name, head)
+        exits = frame.flow.exits(head)
+        code.state.flags["woken for nothing", len(memory.turns)] = 0
+        depth, first_access, counted, open_ = len(memory.turns), len(code.accesses), 0, 0
+        for turns in count():
+            code.state.flags |= {(name, depth): 0 for name in TURN_FLAGS}
+            state = code.state
+            start = State([], {**state.values}, {**state.cells}, {**state.flags})
+            accesses, waiting = len(code.accesses), sum(map(len, frame.waiting.values()))
+            frame.decided -= exits
+            memory.turns.append(Turn(state.block, memory.flag(ALL_LOCKS)))
+            try:
+                with suppress(Stopped):
+                    self._block(head)
+                self._region(blocks[1:])
+                self._arrive(head)
+            finally:
+                memory.turns.pop()
+            open_ += sum(map(len, frame.waiting.values())) > waiting
+            code.span = self._span(frame.flow.steps[head][-1])
+            may_idle = self._stop_if_idle(start, depth, code.accesses[accesses:])
+            if may_idle or loop in self._program.endless or not frame.decided & exits:
+                if (counted := counted + 1) > self._program.bounds.get(loop, 0):
+                    code.stop_if(1, Ending.CUT, "this loop", loop=loop)
+            elif (
+                turns > limits.KNOWN_TURNS
+                or open_ > _OPEN_TURNS
+                or len(code.accesses) - first_access > limits.EVENTS // 2
+            ):
+                self._program.endless.add(loop)
+                raise EndlessError
+
+    def _stop_if_idle(self, start: State, depth: int, accesses: Sequence[str]) -> bool:
+        """Stop after a turn that leaves all as it was. Return whether this may be such a turn.
+
+        Without that turn the execution is the same, so nothing is lost by stopping.
+        """
+        code, flags = self.code, self.code.state.flags
+        changed, spurious, exposed, woken = (self.memory.flag((x, depth)) for x in TURN_FLAGS)
+        idle = given(all_of([negation(changed), self._is_as(start)]), code.state.known)
+        # A wait that follows a needless wakeup might as well have been part of the one before.
+        needless = all_of([idle, woken, self.memory.flag(("woken for nothing", depth))])
+        flags["woken for nothing", depth] = all_of([idle, woken, spurious])
+        idle = all_of([idle, negation(woken)])
+        # A race has one access of this thread, so one idle turn that may have it is enough.
+        kept = all_of([idle, exposed, negation(self.memory.flag(("kept", 0)))])
+        flags["kept", 0] = given(any_of([kept, self.memory.flag(("kept", 0))]), code.state.known)
+        idle = all_of([idle, negation(kept)])
+        self.code.stop_if(any_of([needless, all_of([idle, spurious])]), Ending.DISCARDED, "again")
+        self.code.stop_if(idle, Ending.SPINNING, "spins for ever", accesses)
+        return any_of([needless, idle, kept]) != 0
+
+    def _is_as(self, start: State) -> Expr:
+        state, held = self.code.state, self.memory.held
+        pairs: list[tuple[Operand, Operand]] = [
+            (value, start.values.get(name, UNSET)) for name, value in state.values.items()
+        ]
+        for name, before in start.cells.items():
+            cells = state.cells.get(name, before)
+            if cells is not before and self._run.objects[name].storage is Storage.PRIVATE:
+                places = ((Address(name, offset), size) for offset, size in {**before, **cells})
+                pairs += [(held(start, *x), held(state, *x)) for x in places]
+        locks = (x for x in state.flags if isinstance(x, tuple) and x[0] == "locks")
+        pairs += [(state.flags[key], start.flags.get(key, 0)) for key in locks]
+        return all_of(
+            int(a == b) if isinstance(a, list) or isinstance(b, list) else equal(a, b)
+            for a, b in pairs
+        )
+
+    def _span(self, step: Step) -> Span:
+        return self._program.debug.span(step.debug, step.offset)
+
+    def _block(self, block: str) -> None:
+        frame, code = self._frames[-1], self.code
+        limits.budget().check()
+        for step in frame.flow.steps[block]:
+            self.memory.site = step.offset
+            if step.debug or not frame.function.debug:
+                code.span = self._span(step)
+            try:
+                self._step(block, step)
+            except UnsupportedError as error:
+                code.stop_if(1, Ending.REFUSED, error.message)
+            except RelmodelError as error:
+                raise error.at(self._program.module.source.at(step.offset)) from None
+
+    def _step(self, block: str, step: Step) -> None:
+        frame, code = self._frames[-1], self.code
+        spare = int(step.result not in frame.flow.accessed)
+        operands = [self._steps.value(x.value, frame.variables, spare) for x in step.operands]
+        result: Operand = 0
+        match step.opcode:
+            case "br" | "switch":
+                self._branch(block, step, list(map(scalar, operands)))
+            case "ret":
+                code.state.values[_RESULT] = operands[0] if operands else 0
+                frame.waiting[_RESULT].append(code.state)
+            case "alloca":
+                length = constant(operands[0], "an array's length") if operands else 1
+                self._allocate(step.result, step.type.size * length)
+                return
+            case "call":
+                result = self.each(scalar(operands[0]), lambda x: self._invoke(x, operands[1:]), 2)
+            case _:
+                result = self._steps.run(step, operands, step.offset in frame.flow.copies)
+        if step.result:
+            code.state.values[step.result] = result
+
+    def _invoke(self, callee: Expr, arguments: Sequence[Operand]) -> Operand:
+        if not isinstance(callee, Address) or self._run.objects.get(callee.name):
+            self.code.stop_if(1, Ending.MEMORY, "call through a null or invalid pointer")
+        assert isinstance(callee, Address)
+        function = self._program.module.functions.get(callee.name)
+        if function and not callee.name.startswith("__VERIFIER_assume"):
+            return self.call(function, arguments)
+        return self._library(callee.name, [x for x in arguments if not isinstance(x, list)])
+
+    def _branch(self, block: str, step: Step, operands: Sequence[Expr]) -> None:
+        frame, code = self._frames[-1], self.code
+        if step.opcode == "br":
+            tests, other = operands, step.words[-1]
+            labels = step.words[:-1]
+        else:
+            tests = [equal(operands[0], case) for case in operands[1:]]
+            other, labels = step.words[0], step.words[1:]
+        if operands and type(operands[0]) is int and type(step.operands[0].value) is not int:
+            frame.decided.add(block)
+        for test, label in [*zip(tests, labels, strict=True), (1, other)]:
+            if isinstance(test, str):
+                raise UnsupportedError(test)
+            taken, rest = code.fork(test)
+            if taken:
+                code.state = taken
+                phis = frame.flow.phis(label)
+                taken.values |= {x.result: self._incoming(x, block) for x in phis}
+                frame.waiting[label].append(taken)
+            if not rest:
+                return
+            code.state = rest
+
+    def _incoming(self, phi: Step, block: str) -> Operand:
+        if block not in phi.words:
+            raise InputError(f"the phi for %{phi.result} has no value from %{block}")
+        return self._steps.value(
+            phi.operands[phi.words.index(block)].value, self._frames[-1].variables
+        )
+
+
+def constant(value: Operand, what: str) -> int:
+    if type(value) is not int:
+        raise UnsupportedError(f"{what} that depends on what other threads do")
+    return value

@@ -1,0 +1,373 @@
+"""One thread's accesses: which of them are events, and which of them change anything."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from relmodel.base import limits
+from relmodel.base.errors import LimitError
+from relmodel.formats.ssa.programs.code import UNSET, Cells, Code, Line, State
+from relmodel.formats.ssa.programs.context import Pass
+from relmodel.formats.ssa.programs.footprint import Use
+from relmodel.formats.ssa.programs.objects import Object, Storage, read, written
+from relmodel.program.expressions import SYMBOLIC, Address, Expr, op, subexpressions
+from relmodel.program.instructions import (
+    Assign,
+    Assume,
+    Confine,
+    Either,
+    Emit,
+    fence,
+    load,
+    store,
+    update,
+)
+from relmodel.program.logic import all_of, any_of, differ, equal, negation
+from relmodel.program.stops import Ending
+
+Tags = tuple[str, ...]
+#: The flags that each running loop has one of, for its current turn.
+CHANGED, SPURIOUS, EXPOSED, WOKEN = TURN_FLAGS = ("changed", "spurious", "exposed", "woken")
+ALL_LOCKS = ("locks", "all")
+#: Addresses below this come from a null pointer.
+_FIRST_PAGE = 4096
+
+
+@dataclass
+class Turn:
+    """The current turn of a running loop."""
+
+    #: What is added to this block is in every turn, whether or not the loop then ends.
+    block: list[Line]
+    #: How many mutexes the thread held at its start.
+    locks: Expr
+    read: set[str] = field(default_factory=set)
+
+
+class Memory:
+    def __init__(self, run: Pass, thread: int, code: Code) -> None:
+        self._run, self._objects, self._facts = run, run.objects, run.program.footprint
+        self._thread, self._code = thread, code
+        self.turns: list[Turn] = []
+        #: The instruction that is running, by its place in the module.
+        self.site = 0
+        #: What a story calls the events of a library function. These change nothing by themselves.
+        self.calling = ""
+        self._allocations: Counter[int] = Counter()
+
+    def flag(self, key: Hashable) -> Expr:
+        return self._code.state.flags.get(key, 0)
+
+    def mark(self, name: str, condition: Expr = 1, depths: Iterable[int] | None = None) -> None:
+        """Raise a flag of the running turns, where a condition holds."""
+        for depth in range(len(self.turns)) if depths is None else depths:
+            self._code.state.flags[name, depth] = any_of([self.flag((name, depth)), condition])
+
+    def _changes(self, condition: Expr) -> None:
+        if not self.calling:
+            self.mark(CHANGED, condition)
+
+    def allocate(self, new: Object) -> Address:
+        new.site = self.site
+        self._allocations[self.site] += 1
+        name = f"{self._thread}:{self.site}:{self._allocations[self.site]}"
+        if new.storage is Storage.PRIVATE and self.site in self._facts.noted("escaping"):
+            new.storage = Storage.STACK
+        address = self._objects.add(name, new)
+        if new.storage is Storage.PRIVATE:
+            self._code.state.cells[name] = {}
+        elif not self._run.is_alone:
+            self._code.state.flags["unpublished", name] = 1
+            self._hand_out(name, new)
+        return address
+
+    def _hand_out(self, name: str, new: Object) -> None:
+        """An access must come after the allocation. A plain write by its thread shows that too."""
+        for address, size in list(self._facts.cells(name)):
+            uses = self._facts.uses(address, size)
+            foreign = any(x.thread != self._thread and (x.writes or new.is_zeroed) for x in uses)
+            if foreign and Use(self._thread, True, False, False, size) not in uses:
+                tags = ("ALLOC",) if new.is_zeroed else ("ALLOC", "UNSET")
+                self._code.add(store(address, 0, size, tags), text="allocates")
+
+    def release(self, name: str, text: str) -> None:
+        """The end of an object is a write to each part of it, after which none may come."""
+        if self._objects[name].storage is Storage.PRIVATE:
+            self._code.state.cells.pop(name, None)
+            return
+        if not self._run.program.frees:
+            return
+        if self._run.is_alone:
+            self._objects.extents[name] = 0
+            return
+        self._facts.note("freed", name)
+        for address, size in list(self._facts.cells(name)) or [(Address(name), 1)]:
+            self._code.add(store(address, 0, size, ("FREE",)), text=text)
+
+    def lose(self, value: Expr, condition: Expr = 1) -> None:
+        """A pointer goes where it cannot be followed, so anything may reach its object."""
+        for part in subexpressions(value):
+            if isinstance(part, Address) and (own := self._objects.get(part.name)):
+                if own.storage is Storage.PRIVATE:
+                    self._facts.note("escaping", own.site)
+                if (kept := self.flag(key := ("unpublished", part.name))) != 0:
+                    self._code.state.flags[key] = all_of([kept, negation(condition)])
+
+    def defined(self, value: Expr) -> Expr:
+        if value not in self._code.maybe_unset:
+            return value
+        return op("if", op("==", value, UNSET), 0, value)
+
+    def _checked(self, pointer: Expr, size: int, writes: bool) -> Object | None:
+        """Stop unless an access is inside an object. Return the object, if that is known."""
+        if type(pointer) in SYMBOLIC:
+            return None
+        own = self._objects.get(pointer.name) if isinstance(pointer, Address) else None
+        ending, problem = Ending.MEMORY, ""
+        if isinstance(pointer, str):
+            ending, problem = Ending.REFUSED, pointer
+        elif not isinstance(pointer, Address):
+            is_null = type(pointer) is int and pointer < _FIRST_PAGE
+            problem = f"access through {'a null' if is_null else 'an invalid'} pointer"
+        elif not own:
+            ending, problem = Ending.REFUSED, f"the program does not define {pointer.name}"
+        elif self._has_ended(pointer.name, own):
+            problem = f"access to {own.label} after its lifetime"
+        elif not 0 <= pointer.offset <= own.size - size:
+            problem = f"access at byte {pointer.offset} of {own.label}, which has {own.size} bytes"
+        elif writes and own.storage is Storage.CONSTANT:
+            problem = f"write to the constant {own.label}"
+        if problem:
+            self._code.stop_if(1, ending, problem)
+        return own
+
+    def _has_ended(self, name: str, own: Object) -> bool:
+        if own.storage is Storage.PRIVATE:
+            return name not in self._code.state.cells
+        return self._objects.extents.get(name, own.size) < own.size
+
+    def _is_direct(self, own: Object | None) -> bool:
+        """Whether no other thread can see an access, so that it needs no event."""
+        private = (Storage.PRIVATE, Storage.CONSTANT)
+        return own is not None and (self._run.is_alone or own.storage in private)
+
+    def _is_mine(self, address: Address, size: int) -> bool:
+        """Whether this thread knows what some bytes hold, as only it writes them."""
+        uses = self._facts.uses(address, size)
+        foreign = (x.writes and (x.thread != self._thread or x.is_indirect) for x in uses)
+        return self._facts.is_known and not any(foreign) and all(x.size == size for x in uses)
+
+    def _is_unseen(self, address: Address, size: int, tags: Tags) -> bool:
+        """Whether an access to bytes that are `_is_mine` can neither race nor order anything."""
+        uses = self._facts.uses(address, size)
+        if "A" in tags or address.name in self._facts.noted("freed"):
+            return False
+        if self._objects[address.name].storage is Storage.STATIC and not any(
+            x.writes for x in uses
+        ):
+            return True
+        return not any(x.thread != self._thread or x.is_indirect or x.is_atomic for x in uses)
+
+    def held(self, state: State, address: Address, size: int) -> Expr:
+        value = read(state.cells.get(address.name, {}), address.offset, size, self.defined)
+        return self._objects.first_value(address, size) if value is None else value
+
+    def _keep(self, address: Address, size: int, value: Expr) -> None:
+        own, cells = self._objects[address.name], self._code.state.cells
+        if self._run.is_alone and own.storage is not Storage.PRIVATE:
+            own.initial = written(own.initial, address.offset, size, value, self.defined)
+        else:
+            before = cells.get(address.name, {})
+            cells[address.name] = written(before, address.offset, size, value, self.defined)
+
+    def _touch(self, pointer: Expr, size: int, writes: bool, tags: Tags) -> bool:
+        """Note an access that other threads might see, and return whether it `_is_mine`."""
+        if not isinstance(pointer, Address):
+            return False
+        use = Use(self._thread, writes, "A" in tags, False, size)
+        self._facts.touch(pointer, size, use, "COPY" not in tags)
+        return self._is_mine(pointer, size)
+
+    def _emit(self, *ways: Sequence[Emit | Assume | Assign], is_exempt: bool = False) -> None:
+        """Add an access. Each way of making it starts with its event."""
+        code, name, first = self._code, f"access {len(self._code.accesses)}", ways[0][0]
+        assert isinstance(first, Emit)
+        assert first.address is not None
+        if len(code.accesses) > limits.EVENTS:
+            raise LimitError(f"a thread has more than {limits.EVENTS} events", code.span)
+        code.accesses.append(name)
+        details = {"name": name, "is_depended_on": self._run.program.dependencies}
+        named = [(way[0]._replace(**details), *way[1:]) for way in ways]  # type: ignore[arg-type]
+        operations = (Either(tuple(named)),) if named[1:] else named[0]
+        if isinstance(first.address, Address):
+            targets: Iterable[Address] = [first.address]
+            code.add(*operations, text=self.calling)
+        else:
+            targets = self._facts.noted(("targets", self._thread, self.site))
+            bad = code.halt(Ending.MEMORY, "access through a null, stray or dangling pointer")
+            check = Confine(first.address, first.size, self._objects.extents, bad)
+            code.add(check, *operations, text=self.calling, site=self.site)
+        if not self.calling:
+            for depth in range(len(self.turns)):
+                self.mark(CHANGED, self.flag((WOKEN, depth)), [depth])
+        if self._run.program.races and not is_exempt:
+            self._expose(first, targets)
+
+    def _expose(self, access: Emit, targets: Iterable[Address]) -> None:
+        """A turn may race where the last one does not, if that makes other accesses."""
+        is_plain, writes = "A" not in access.tags, access.value is not None
+        if self.turns and any(
+            x.name in self._facts.noted("freed")
+            or any(
+                use.thread != self._thread
+                and (writes or use.writes)
+                and (is_plain or not use.is_atomic)
+                for use in self._facts.uses(x, access.size)
+            )
+            for x in targets
+        ):
+            is_fixed, block = isinstance(access.address, Address), self._code.state.block
+            depths = (i for i, x in enumerate(self.turns) if not (is_fixed and x.block is block))
+            self.mark(EXPOSED, 1, depths)
+
+    def load(self, pointer: Expr, size: int, tags: Tags = ()) -> Expr:
+        """A load with the tag COPY may read what has no value."""
+        own = self._checked(pointer, size, writes=False)
+        result = self._code.register()
+        if not isinstance(pointer, Address):
+            self._emit([load(result.name, pointer, size, tags)])
+            return result
+        self._note_read(pointer)
+        if not self._is_direct(own):
+            is_mine = self._touch(pointer, size, False, tags)
+            if not (is_mine and self._is_unseen(pointer, size, tags)):
+                self._emit([load(result.name, pointer, size, tags)])
+            if not is_mine:
+                return result
+        value = self.held(self._code.state, pointer, size)
+        if value in self._code.maybe_unset and "COPY" not in tags:
+            text = f"{self._objects.name(pointer, size)} is read before it has a value"
+            self._code.stop_if(equal(value, UNSET), Ending.MEMORY, text)
+        return value
+
+    def _note_read(self, pointer: Expr) -> None:
+        for turn in self.turns if isinstance(pointer, Address) else ():
+            turn.read.add(pointer.name)  # type: ignore[union-attr]
+
+    def store(self, pointer: Expr, size: int, value: Expr, tags: Tags = ()) -> None:
+        own = self._checked(pointer, size, writes=True)
+        if isinstance(pointer, Address) and isinstance(value, Address):
+            self._objects.point(pointer, value)
+        if not (own and own.storage is Storage.PRIVATE):
+            self.lose(value)
+        if not isinstance(pointer, Address):
+            self._emit([store(pointer, self.defined(value), size, tags)])
+            self._changes(1)
+        elif own and own.storage is Storage.PRIVATE:
+            self._keep(pointer, size, value)
+        elif self._run.is_alone:
+            self._changes(differ(self.held(self._code.state, pointer, size), value))
+            self._keep(pointer, size, value)
+        else:
+            self._store_shared(pointer, size, self.defined(value), tags)
+
+    def _store_shared(self, address: Address, size: int, value: Expr, tags: Tags) -> None:
+        state, is_mine = self._code.state, self._touch(address, size, True, tags)
+        is_new = differ(self.held(state, address, size), value) if is_mine else 1
+        unpublished = self.flag(("unpublished", address.name))
+        for depth, turn in enumerate(self.turns if not self.calling else ()):
+            # Nobody sees it if the next turn overwrites it before the object is published.
+            is_redone = turn.block is state.block and address.name not in turn.read
+            self.mark(CHANGED, all_of([is_new, negation(unpublished) if is_redone else 1]), [depth])
+        if not (is_mine and self._is_unseen(address, size, tags)):
+            self._emit([store(address, value, size, tags)], is_exempt=unpublished == 1)
+        if is_mine:
+            self._keep(address, size, value)
+
+    def modify(self, pointer: Expr, size: int, change: Callable[[Expr], Expr], tags: Tags) -> Expr:
+        """Return the old value."""
+        if self._is_direct(self._checked(pointer, size, writes=True)):
+            self.store(pointer, size, change(before := self.load(pointer, size)))
+            return before
+        new = change(old := self._code.register())
+        self._note_read(pointer)
+        self._emit([update(old.name, pointer, new, size, (*tags, "RMW"))])
+        self._updated(pointer, size, old, new, 1)
+        return old
+
+    def _updated(self, pointer: Expr, size: int, old: Expr, new: Expr, condition: Expr) -> None:
+        self.lose(new, condition)
+        self._changes(all_of([condition, differ(old, new)]))
+        if isinstance(pointer, Address):
+            # What an update leaves is not kept, so it counts as indirect.
+            self._facts.touch(pointer, size, Use(self._thread, True, True, True, size))
+
+    def compare_exchange(
+        self, pointer: Expr, size: int, values: Sequence[Expr], tags: Sequence[Tags], weak: bool
+    ) -> list[Expr]:
+        """Take the expected and the new value, and the tags for success and for failure."""
+        (expected, new), own = values, self._checked(pointer, size, writes=True)
+        if weak:
+            self._run.is_alone = False
+        if self._is_direct(own):
+            before = self.load(pointer, size)
+            matches = all_of([equal(before, expected), self._code.choice([1, 0][: 1 + weak])])
+            self.mark(SPURIOUS, all_of([equal(before, expected), negation(matches)]))
+            self.lose(after := op("if", matches, new, before))
+            self.store(pointer, size, after)
+            return [before, matches]
+        old, succeeded = self._code.register(), self._code.register(is_condition=True)
+        success = update(old.name, pointer, new, size, (*tags[0], "RMW"))
+        failure = load(old.name, pointer, size, tags[1])
+        self._note_read(pointer)
+        self._emit(
+            [success, Assume(equal(old, expected)), Assign(succeeded.name, op("if", 1, 1, old))],
+            [failure, Assume(1 if weak else differ(old, expected)), Assign(succeeded.name, 0)],
+        )
+        self._updated(pointer, size, expected, new, succeeded)
+        if weak:
+            self.mark(SPURIOUS, all_of([negation(succeeded), equal(old, expected)]))
+        return [old, succeeded]
+
+    def fence(self, order: str) -> None:
+        if not self._run.is_alone:
+            self._code.add(fence(order))
+
+    def pieces(self, addresses: Sequence[Expr], size: int) -> list[int]:
+        """Return where to split a copy so that it fits the other accesses, with both its ends."""
+        cuts, shared = {0, size}, set[int]()
+        for address in addresses:
+            own = self._checked(address, size, writes=False)
+            assert isinstance(address, Address)
+            assert own
+            if self._is_direct(own):
+                cells = self._code.state.cells.get(address.name, own.initial)
+                cuts |= {x - address.offset for start, n in cells for x in (start, start + n)}
+            else:
+                self._facts.cut(address, size)
+                shared |= {0, size, *self._facts.cuts(address, size)}
+        return sorted(x for x in shared or cuts if 0 <= x <= size)
+
+    def merged_cells(self, states: Sequence[State], name: str) -> Cells:
+        first, *others = every = [state.cells.get(name, {}) for state in states]
+        if all(cells is first for cells in others):
+            return first
+        places = sorted({place for cells in every for place in cells})
+        if any(a + size > b for (a, size), (b, _) in pairwise(places)):
+            ends = sorted({x for start, size in places for x in (start, start + size)})
+            places = [(a, b - a) for a, b in pairwise(ends)]
+        return {
+            (start, size): self.either(
+                states, [self.held(x, Address(name, start), size) for x in states]
+            )
+            for start, size in places
+        }
+
+    def either(self, states: Sequence[State], values: Sequence[Expr]) -> Expr:
+        if len(set(values)) > 1:
+            for self._code.state, value in zip(states, values, strict=True):
+                self.lose(value)
+        return self._code.either(states, values)

@@ -1,0 +1,187 @@
+"""The instructions that neither branch nor call."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.formats.ssa.llvm.ir import Step
+from relmodel.formats.ssa.llvm.operators import ARITHMETIC, CASTS, UPDATES, compared
+from relmodel.formats.ssa.llvm.syntax import INDEX, Operand, Type, Typed, scalar, scalars
+from relmodel.formats.ssa.programs.code import Code
+from relmodel.formats.ssa.programs.context import Pass
+from relmodel.formats.ssa.programs.memory import Memory, Tags
+from relmodel.program.expressions import (
+    SYMBOLIC,
+    Address,
+    Apply,
+    Expr,
+    Reg,
+    fold,
+    op,
+    signed,
+    unsigned,
+)
+from relmodel.program.logic import any_of, differ, equal, negation
+from relmodel.program.stops import Ending
+
+_ORDERS = {
+    "unordered": "RLX", "monotonic": "RLX", "acquire": "ACQ", "release": "REL",
+    "acq_rel": "ACQ_REL", "seq_cst": "SC",
+}  # fmt: skip
+
+
+def _orders(step: Step, wanted: int) -> list[Tags]:
+    found: list[Tags] = [("A", _ORDERS[word]) for word in step.words if word in _ORDERS]
+    if len(found) != wanted:
+        raise InputError(f"this {step.opcode} has the wrong number of orderings")
+    return found
+
+
+def _access_tags(step: Step) -> Tags:
+    return _orders(step, 1)[0] if "atomic" in step.words else ()
+
+
+def plus(pointer: Expr, offset: int) -> Expr:
+    return fold("+", pointer, offset)
+
+
+class Steps:
+    def __init__(self, run: Pass, thread: int, code: Code, memory: Memory) -> None:
+        self._run, self._thread, self._code, self._memory = run, thread, code, memory
+
+    def value(self, operand: Operand, variables: Mapping[str, Address], spare: int = 1) -> Operand:
+        """An index may go `spare` elements past the end of its array."""
+        if type(operand) is Reg:
+            found = variables.get(operand.name) or self._code.state.values.get(operand.name)
+            if found is None:
+                raise InputError(f"%{operand.name} is not defined")
+            return found
+        if type(operand) is Apply:
+            parts = [scalar(self.value(x, variables, spare)) for x in operand.args]
+            if operand.name == INDEX:
+                return self._index(parts[0], op("+", parts[1], spare - 1))
+            return self._followed(op(operand.name, *parts))
+        if isinstance(operand, Address) and (
+            own := self._run.program.module.variable(operand.name)
+        ):
+            name = f"{operand.name}@{self._thread}" if own.is_thread_local else operand.name
+            self._run.objects.get(name)
+            return operand._replace(name=name)
+        return operand
+
+    def _index(self, index: Expr, last: Expr) -> Expr:
+        is_outside = any_of([op("<", index, 0), op("<", last, index)])
+        self._code.stop_if(is_outside, Ending.MEMORY, "an index is outside its array")
+        # This changes no value, and tells the search for possible addresses so.
+        return op("max", op("min", index, last), 0)
+
+    def _followed(self, result: Expr) -> Expr:
+        if type(result) is Apply and not self._code.is_condition(result):
+            self._memory.lose(result)
+        return result
+
+    def run(self, step: Step, operands: Sequence[Operand], is_copy: bool) -> Operand:
+        """`is_copy` says of a load that what it reads need not have a value."""
+        memory, types = self._memory, [x.type for x in step.operands]
+        match step.opcode, operands:
+            case "load", [pointer]:
+                tags = (*_access_tags(step), *["COPY"] * (is_copy or not step.type.bits))
+                places = ((plus(scalar(pointer), x), size) for x, size in step.type.leaves())
+                values = [memory.load(*place, tags) for place in places]
+                values = list(map(memory.defined, values)) if "COPY" in tags else values
+                return values[0] if step.type.bits else values
+            case "store", [value, pointer]:
+                parts = zip(types[0].leaves(), scalars(Typed(types[0], value)), strict=False)
+                for (offset, size), part in parts:
+                    memory.store(plus(scalar(pointer), offset), size, part, _access_tags(step))
+                return 0
+            case "atomicrmw", [pointer, value]:
+                return self._modify(step, scalar(pointer), scalar(value))
+            case "cmpxchg", [pointer, expected, new]:
+                pair, is_weak = (scalar(expected), scalar(new)), "weak" in step.words
+                return memory.compare_exchange(
+                    scalar(pointer), types[1].size, pair, _orders(step, 2), is_weak
+                )
+            case "fence", []:
+                memory.fence(_orders(step, 1)[0][1])
+                return 0
+            case "extractvalue" | "insertvalue", _:
+                return _member(step, operands)
+            case "getelementptr" | "freeze", [value]:
+                return value
+            case "nothing", _:
+                return 0
+            case "unreachable", _:
+                raise UnsupportedError("an execution reaches 'unreachable'")
+            case "refused", _:
+                raise UnsupportedError(step.words[0])
+        return self._followed(self._computed(step, list(map(scalar, operands))))
+
+    def _modify(self, step: Step, pointer: Expr, value: Expr) -> Expr:
+        if not (name := next((word for word in step.words if word in UPDATES), None)):
+            raise UnsupportedError("this kind of atomic update")
+        size, _, bits, *_ = step.operands[1].type
+
+        def change(old: Expr) -> Expr:
+            return value if name == "xchg" else unsigned(UPDATES[name](old, value, bits), bits)
+
+        return self._memory.modify(pointer, size, change, _orders(step, 1)[0])
+
+    def _computed(self, step: Step, operands: Sequence[Expr]) -> Expr:
+        opcode, bits, is_condition = step.opcode, step.type.bits, self._code.is_condition
+        match operands:
+            case [condition, a, b] if opcode == "select":
+                return fold("if", condition, a, b)
+            case [value] if opcode in CASTS:
+                width = step.operands[0].type.bits
+                if opcode == "sext" and (width == 1 or not is_condition(value)):
+                    return unsigned(signed(value, width), bits)
+                return value if bits >= width or is_condition(value) else unsigned(value, bits)
+            case [a, b] if opcode == "icmp" and step.words:
+                return self._compared(step.words[-1], a, b, bits)
+            case [a, 1] if opcode == "xor" and is_condition(a):
+                return negation(a)
+            case [a, b] if opcode in ARITHMETIC:
+                if opcode[1:] in ("div", "rem"):
+                    self._code.stop_if(equal(b, 0), Ending.ASSERTION, "division by zero")
+                return unsigned(ARITHMETIC[opcode](a, b, bits), bits)
+        raise InputError(f"this {opcode} has the wrong operands")
+
+    def _compared(self, test: str, a: Expr, b: Expr, bits: int) -> Expr:
+        if test in ("eq", "ne"):
+            if b in (0, 1) and self._code.is_condition(a):
+                return a if (test == "eq") == b else negation(a)
+            return equal(a, b) if test == "eq" else differ(a, b)
+        if test[:1] not in "us" or test[1:] not in ("lt", "le", "gt", "ge"):
+            raise InputError(f"unknown comparison '{test[:40]}'")
+        if isinstance(a, Address) and isinstance(b, Address) and a.name != b.name:
+            # Any one order of the objects serves code that takes locks by their addresses.
+            return compared(test, int(a.name > b.name), int(b.name > a.name), bits)
+        return compared(test, a, b, bits)
+
+    def copy(self, target: Expr, source: Expr, size: int) -> None:
+        memory = self._memory
+        pieces = [(a, b - a) for a, b in pairwise(memory.pieces([target, source], size))]
+        values = [memory.load(plus(source, start), n, ("COPY",)) for start, n in pieces]
+        for (start, length), value in zip(pieces, values, strict=True):
+            memory.store(plus(target, start), length, value, ("COPY",))
+
+
+def _member(step: Step, operands: Sequence[Operand]) -> Operand:
+    whole, is_insertion = step.operands[0].type, step.opcode == "insertvalue"
+    type_: Type = whole
+    start = 0
+    for index in operands[1 + is_insertion :]:
+        if type(index) in SYMBOLIC or not isinstance(index, int):
+            raise InputError("a member must be given by a number")
+        offset, type_ = type_.member(index)
+        start += offset
+    first = sum(offset < start for offset, _ in whole.leaves())
+    place = slice(first, first + len([*type_.leaves()]))
+    values = list(scalars(Typed(whole, operands[0])))
+    if is_insertion:
+        values[place] = scalars(Typed(type_, operands[1]))
+        return values
+    return values[first] if type_.bits else values[place]

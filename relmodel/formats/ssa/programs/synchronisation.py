@@ -1,0 +1,154 @@
+"""Mutexes, condition variables and barriers, as atomic accesses to their first four bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from relmodel.base.errors import UnsupportedError
+from relmodel.formats.ssa.programs.context import Pass
+from relmodel.formats.ssa.programs.machine import Machine
+from relmodel.formats.ssa.programs.memory import ALL_LOCKS, CHANGED, SPURIOUS, WOKEN
+from relmodel.program.expressions import Address, Expr, op
+from relmodel.program.logic import all_of, any_of, differ, equal, negation
+from relmodel.program.stops import Ending
+
+_SIZE = 4
+_FREE, _HELD, _DESTROYED = 0, 1, 2
+#: A barrier holds its count times this, plus the number of arrivals so far.
+_COUNT = 1 << 16
+#: Where glibc's initialisers say that a mutex is recursive.
+_KIND_OFFSET = 16
+_RELAXED, _ACQUIRE, _RELEASE = ("A", "RLX"), ("A", "ACQ"), ("A", "REL")
+_OTHER_LOCKS = ("locks", "computed")
+
+
+class Synchronisation:
+    def __init__(self, run: Pass, thread: int, machine: Machine) -> None:
+        self._run, self._thread = run, thread
+        self._code, self._memory = machine.code, machine.memory
+
+    @contextmanager
+    def _called(self, text: str, changes: Expr = 1) -> Iterator[None]:
+        self._memory.mark(CHANGED, changes)
+        self._memory.calling = text
+        try:
+            yield
+        finally:
+            self._memory.calling = ""
+
+    def _block_if(self, condition: Expr, text: str) -> None:
+        last = [] if self._run.is_alone else self._code.accesses[-1:]
+        self._code.stop_if(condition, Ending.BLOCKED, text, last)
+
+    def initialise(self, place: Expr, value: Expr = _FREE) -> None:
+        with self._called("initialises"):
+            self._memory.store(place, _SIZE, value)
+
+    def destroy(self, place: Expr, value: int = _DESTROYED) -> None:
+        with self._called("destroys"):
+            self._memory.store(place, _SIZE, value)
+        self._run.program.footprint.note("destroyed", value)
+
+    def _count(self, mutex: Expr, more: Expr) -> None:
+        own = ("locks", mutex) if isinstance(mutex, Address) else _OTHER_LOCKS
+        for key in (own, ALL_LOCKS):
+            self._code.state.flags[key] = op("+", self._memory.flag(key), more)
+
+    def _check_mutex(self, mutex: Expr, old: Expr) -> None:
+        objects, destroyed = self._run.objects, self._run.program.footprint.noted("destroyed")
+        if isinstance(mutex, Address):
+            size = objects[mutex.name].size - mutex.offset
+            kind = mutex._replace(offset=mutex.offset + _KIND_OFFSET)
+            is_glibc = "pthread_mutex_lock" in self._run.program.module.code
+            if is_glibc and size > _KIND_OFFSET and objects.first_value(kind, _SIZE) in (1, 2):
+                raise UnsupportedError("a recursive or error-checking mutex")
+        if _DESTROYED in destroyed:
+            self._code.stop_if(equal(old, _DESTROYED), Ending.MEMORY, "lock of a destroyed mutex")
+
+    def lock(self, mutex: Expr) -> None:
+        with self._called("locks", 0):
+            old = self._memory.modify(mutex, _SIZE, lambda _: _HELD, _ACQUIRE)
+        self._check_mutex(mutex, old)
+        self._block_if(differ(old, _FREE), "waits for ever to lock a mutex")
+        self._count(mutex, 1)
+
+    def try_lock(self, mutex: Expr) -> Expr:
+        with self._called("tries to lock", 0):
+            old, is_taken = self._memory.compare_exchange(
+                mutex, _SIZE, (_FREE, _HELD), (_ACQUIRE, _RELAXED), weak=False
+            )
+        self._check_mutex(mutex, old)
+        self._count(mutex, is_taken)
+        return is_taken
+
+    def unlock(self, mutex: Expr) -> None:
+        """A critical section that changes nothing is idle. Letting others in for a while is not."""
+        for depth, turn in enumerate(self._memory.turns):
+            self._memory.mark(CHANGED, op("<=", self._memory.flag(ALL_LOCKS), turn.locks), [depth])
+        self._let_go(mutex)
+
+    def _let_go(self, mutex: Expr) -> None:
+        flag = self._memory.flag
+        is_unheld = equal(flag(ALL_LOCKS), 0)
+        if isinstance(mutex, Address):
+            unheld = all_of([equal(flag(("locks", mutex)), 0), equal(flag(_OTHER_LOCKS), 0)])
+            is_unheld = any_of([is_unheld, unheld])
+        self._code.stop_if(is_unheld, Ending.MEMORY, "unlock of a mutex that is not held")
+        with self._called("unlocks", 0):
+            self._memory.store(mutex, _SIZE, _FREE, (*_RELEASE, "UNLOCK"))
+        self._count(mutex, -1)
+
+    def wait(self, variable: Expr, mutex: Expr) -> None:
+        """The variable has a bit for each thread that waits. A wakeup may be spurious."""
+        memory, bit = self._memory, 1 << self._thread
+        if bit >> 8 * _SIZE:
+            raise UnsupportedError("a condition variable in a program with so many threads")
+        self._run.program.footprint.note("waiters", bit)
+        for depth in range(len(memory.turns)):
+            memory.mark(CHANGED, memory.flag((WOKEN, depth)), [depth])
+        with self._called("starts to wait on", 0):
+            memory.modify(variable, _SIZE, lambda x: op("|", x, bit), _RELAXED)
+        self._let_go(mutex)
+        kept = self._code.choice([-1, ~bit])
+        with self._called("looks for a wakeup on", 0):
+            old = memory.modify(variable, _SIZE, lambda x: op("&", x, kept), _RELAXED)
+        is_unsignalled = differ(op("&", old, bit), 0)
+        self._block_if(
+            all_of([is_unsignalled, equal(kept, -1)]), "waits for ever on a condition variable"
+        )
+        memory.mark(SPURIOUS, is_unsignalled)
+        memory.mark(WOKEN)
+        self.lock(mutex)
+
+    def signal(self, variable: Expr) -> None:
+        bit = self._code.choice(list(self._run.program.footprint.noted("waiters")) or [0])
+        with self._called("signals"):
+            old = self._memory.modify(
+                variable, _SIZE, lambda x: op("&", x, op("^", bit, -1)), _RELAXED
+            )
+        is_missed = all_of([differ(old, 0), equal(op("&", old, bit), 0)])
+        self._code.stop_if(is_missed, Ending.DISCARDED, "another thread is woken")
+
+    def broadcast(self, variable: Expr) -> None:
+        with self._called("broadcasts on"):
+            self._memory.modify(variable, _SIZE, lambda _: 0, _RELAXED)
+
+    def initialise_barrier(self, barrier: Expr, count: Expr) -> None:
+        with self._called("looks at"):
+            old = self._memory.defined(self._memory.load(barrier, _SIZE, ("COPY",)))
+        self._code.stop_if(differ(old, 0), Ending.MEMORY, "a barrier is initialised twice")
+        self.initialise(barrier, op("*", count, _COUNT))
+
+    def meet(self, barrier: Expr) -> Expr:
+        """Return whether this thread is the last to arrive."""
+        with self._called("arrives at"):
+            old = self._memory.modify(barrier, _SIZE, lambda x: op("+", x, 1), _RELEASE)
+        count, before = op("/", old, _COUNT), op("%", old, _COUNT)
+        self._code.stop_if(equal(count, 0), Ending.MEMORY, "wait at an uninitialised barrier")
+        missing = op("-", count, op("%", before, op("max", count, 1)))
+        with self._called("waits at"):
+            seen = self._memory.load(barrier, _SIZE, _ACQUIRE)
+        is_open = op("<=", op("+", old, missing), seen)
+        self._block_if(negation(is_open), "waits for ever at a barrier")
+        return equal(missing, 1)

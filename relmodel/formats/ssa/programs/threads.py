@@ -1,0 +1,119 @@
+"""Running, creating and joining threads.
+
+A signal is a releasing event that an acquiring one reads from, with no location. It orders
+threads under any model that knows `rf`, and leaves nothing to choose.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import NoReturn
+
+from relmodel.base.errors import UnsupportedError
+from relmodel.formats.ssa.programs.code import Line, Stopped
+from relmodel.formats.ssa.programs.context import Pass, Spawn
+from relmodel.formats.ssa.programs.machine import Machine
+from relmodel.formats.ssa.programs.memory import CHANGED
+from relmodel.formats.ssa.programs.objects import Object, Storage
+from relmodel.program.expressions import SYMBOLIC, Address, Expr
+from relmodel.program.instructions import Assign, Either, Emit, Halt
+from relmodel.program.stops import Ending
+
+#: What the register named after a join's signal holds.
+JOINED, JOINING = 1, 2
+_MOST_THREADS = 64
+
+
+def _signal(name: str) -> Emit:
+    return Emit(frozenset({"SIGNAL", "W", "M", "A", "REL"}), keys=(("same-signal", name),))
+
+
+def _await(name: str) -> Emit:
+    return Emit(frozenset({"AWAIT", "R", "M", "A", "ACQ"}), keys=(("same-signal", name),))
+
+
+class Life:
+    """One thread, from its start to its end. Its handle is its number plus one."""
+
+    def __init__(self, run: Pass, number: int, machine: Machine) -> None:
+        self._run, self._number, self._machine = run, number, machine
+        self._code, self._memory = machine.code, machine.memory
+        self._facts = run.program.footprint
+        #: The latest creation and the latest join: its signal, its block and its last line.
+        self._latest: dict[str, tuple[str, Line]] = {}
+        self._joins = 0
+
+    def run(self) -> None:
+        spawn, code = self._run.spawns[self._number], self._code
+        if not spawn.is_certain:
+            code.add(Either(((), code.halt(Ending.UNBORN, "is never created"))))
+        if spawn.signal:
+            code.add(_await(spawn.signal))
+        code.is_certain = spawn.is_certain
+        with suppress(Stopped):
+            argument = spawn.argument
+            if argument is None:
+                argument = self._memory.load(self._mailbox("argument", self._number), 8)
+            result = self._machine.call(spawn.function, [argument])
+            self.exit(0 if isinstance(result, list) else result)
+
+    def _mailbox(self, what: str, thread: int) -> Address:
+        name = f"the {what} of thread {thread}"
+        if not self._run.objects.get(name):
+            self._run.objects.add(name, Object(name, 8, Storage.STATIC))
+        return Address(name)
+
+    def exit(self, result: Expr) -> NoReturn:
+        self._machine.unwind()
+        if self._number in self._facts.noted("results"):
+            self._memory.store(self._mailbox("result", self._number), 8, result)
+        for signal in self._facts.noted(("joined by", self._number)):
+            self._code.add(_signal(signal))
+        self._code.add(Halt())
+        raise Stopped
+
+    def _continued(self, kind: str) -> str | None:
+        """Return the signal of the last creation or join, if nothing has happened since."""
+        signal, line = self._latest.get(kind, ("", None))
+        block = self._code.state.block
+        return signal if block and block[-1] is line else None
+
+    def create(self, routine: Expr, argument: Expr) -> int:
+        run, code, child = self._run, self._code, len(self._run.spawns)
+        function = isinstance(routine, Address) and run.program.module.functions.get(routine.name)
+        if not function:
+            raise UnsupportedError("a thread whose function the program does not define")
+        if child >= _MOST_THREADS:
+            raise UnsupportedError(f"more than {_MOST_THREADS} threads")
+        run.is_alone = False
+        self._memory.mark(CHANGED)
+        self._memory.lose(argument)
+        if is_computed := type(argument) in SYMBOLIC:
+            self._memory.store(self._mailbox("argument", child), 8, argument)
+        signal = self._continued("create") or ""
+        if not signal and (self._number or code.lines()):
+            code.add(_signal(signal := f"creation {child}"), Assign(signal, 1), text="creates")
+            self._latest["create"] = signal, code.state.block[-1]
+        given = None if is_computed else argument
+        run.spawns.append(Spawn(function, given, self._number, signal, code.is_certain))
+        return child + 1
+
+    def join(self, handle: Expr, wants_result: bool) -> Expr:
+        code = self._code
+        if type(handle) is not int or not 1 <= handle <= _MOST_THREADS:
+            code.stop_if(1, Ending.MEMORY, "join of something that is not a thread")
+        assert isinstance(handle, int)
+        self._run.is_alone = False
+        self._memory.mark(CHANGED)
+        if not (signal := self._continued("join")):
+            self._joins += 1
+            signal = f"join {self._joins} of thread {self._number}"
+            waits = (Assign(signal, JOINING), *code.halt(Ending.BLOCKED, "waits for ever to join"))
+            code.add(Either(((Assign(signal, JOINED), _await(signal)), waits)), text="joins")
+            self._latest["join"] = signal, code.state.block[-1]
+        self._run.joins.setdefault(signal, (self._number, []))[1].append(handle - 1)
+        self._facts.note(("joined by", handle - 1), signal)
+        if not wants_result:
+            return 0
+        self._facts.note("results", handle - 1)
+        return self._memory.load(self._mailbox("result", handle - 1), 8)

@@ -1,0 +1,1 @@
+"""Checking whole programs for failed assertions, races, memory errors and hangs."""

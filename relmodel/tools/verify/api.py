@@ -1,0 +1,128 @@
+"""Verifying one file: its loops are unrolled further until no execution reaches their bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from relmodel.base import files, limits
+from relmodel.base.errors import (
+    InconclusiveError,
+    InputError,
+    LimitError,
+    UnsupportedError,
+    suggestion,
+)
+from relmodel.base.files import PathLike
+from relmodel.base.source import Source, words
+from relmodel.engine.model import Model
+from relmodel.engine.settings import Settings
+from relmodel.formats.ssa.llvm.ir import Module
+from relmodel.formats.ssa.programs.context import Program
+from relmodel.formats.ssa.programs.translation import ARCHITECTURE
+from relmodel.running.loading import load_model, load_tests
+from relmodel.tools.verify import checks
+from relmodel.tools.verify.c_programs import unrolled_program
+from relmodel.tools.verify.clang import compiled
+from relmodel.tools.verify.findings import Kind, Progress, Verification
+from relmodel.tools.verify.litmus import check_litmus
+from relmodel.tools.verify.search import Searcher
+
+#: How often a loop may go round again, unless the user says.
+_MOST_TURNS = 12
+#: Once something is found, the bounds are raised only this many more times to look for more.
+_FURTHER_ROUNDS = 1
+
+
+def _named(names: Iterable[str], known: Iterable[str], what: str) -> list[str]:
+    chosen, known = words([names] if isinstance(names, str) else names), list(known)
+    for name in chosen:
+        if name not in known:
+            hint = suggestion(name, known) or f"; expected {', '.join(known)}"
+            raise InputError(f"unknown {what} '{name}'{hint}")
+    return chosen
+
+
+def verify(
+    program: PathLike | Source,
+    model: Model | PathLike | Source | None = None,
+    settings: Settings | None = None,
+    *,
+    find: Iterable[str] = (),
+    progress: str = "fair",
+    defines: Iterable[str] = (),
+    include: Iterable[PathLike] = (),
+    clang: str | None = None,
+    macros: PathLike | Source | None = None,
+) -> Verification:
+    """Check a C program, its LLVM IR or a litmus test for the kinds in `find`, or for all."""
+    wanted = _named(find, Kind, "kind of finding") or list(Kind)
+    owed = Progress(_named([progress], Progress, "progress guarantee")[0])
+    source, settings = files.read(program), settings or Settings()
+    model = model if isinstance(model, Model) else load_model(model)
+    is_c = source.name.endswith((".c", ".i"))
+    is_program = is_c or (source.name.endswith(".ll") and "amdgpu_kernel" not in source.text)
+    possible = list(Kind) if is_program else [Kind.RACE, Kind.HANG]
+    if not (kinds := [kind for kind in possible if kind in wanted]):
+        raise InputError("a litmus test is checked only for races and hangs", source.at(0))
+    if is_program and owed is not Progress.FAIR:
+        raise UnsupportedError("--progress is for litmus tests; the threads of C are run fairly")
+    searcher = Searcher(model, replace(settings, unroll=None, share=(0, 1)), kinds)
+    name, limit = model.name(ARCHITECTURE), None
+    try:
+        with searcher.budget, limits.deep_recursion():
+            if is_program:
+                folders = [str(folder) for folder in include]
+                defines = [defines] if isinstance(defines, str) else defines
+                module = Module(compiled(source, defines, folders, clang) if is_c else source)
+                _check_program(module, model, searcher, settings.unroll)
+            else:
+                for test in load_tests(source, model=model, macros=macros):
+                    name = model.name(test.architecture)
+                    check_litmus(test, model, searcher, settings, owed)
+    except LimitError as error:
+        limit = error
+    except MemoryError:
+        limit = LimitError("out of memory")
+    findings = tuple(searcher.findings[kind] for kind in kinds if kind in searcher.findings)
+    reason, span = (limit.message, limit.span) if limit else (None, None)
+    return Verification(source.name, name, tuple(kinds), findings, reason, span)
+
+
+def _check_program(
+    module: Module,
+    model: Model,
+    searcher: Searcher,
+    unroll: int | None,
+) -> None:
+    plan = model.plan(ARCHITECTURE, frozenset(), {})
+    if plan.error:
+        raise plan.error
+    if model.is_detailed(ARCHITECTURE):
+        raise UnsupportedError("a catdep model, which is about a processor's registers")
+    races = checks.race_flags(plan, is_program=True)
+    architecture = checks.asking(ARCHITECTURE, races, is_program=True)
+    frees = Kind.MEMORY in searcher.kinds
+    has_races = bool(races) and (frees or Kind.RACE in searcher.kinds)
+    program = Program(module, checks.has_dependencies(plan), has_races, frees)
+    most, further = _MOST_TURNS if unroll is None else unroll, _FURTHER_ROUNDS
+    while True:
+        unrolled, charts = unrolled_program(program)
+        unrolled.test.architecture = architecture
+        searcher.run(unrolled, charts)
+        if searcher.refusal and not searcher.findings:
+            raise UnsupportedError(searcher.refusal.text, searcher.refusal.span)
+        if searcher.is_done or not searcher.cuts:
+            return
+        if is_new := bool(searcher.cuts.keys() - searcher.deepened):
+            searcher.deepened.update(searcher.cuts)
+        further -= bool(searcher.findings)
+        for loop, stop in searcher.cuts.items():
+            turns = program.bounds.get(loop, 0)
+            if (turns >= most and not is_new) or further < 0:
+                raise InconclusiveError(
+                    f"{stop.text} still changes something after {turns + 1} turns; "
+                    "-unroll N allows more",
+                    stop.span,
+                )
+            program.bounds[loop] = min(most, turns + 1 + turns // 3)

@@ -1,0 +1,83 @@
+"""Translating a C program again and again, until a pass finds nothing that it was not told."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from relmodel.base.errors import UnsupportedError
+from relmodel.events.executor import Unrolling
+from relmodel.events.exploration import flowcharts, requests
+from relmodel.events.flowchart import Flowchart
+from relmodel.formats.ssa.programs.code import UNSET
+from relmodel.formats.ssa.programs.context import Program
+from relmodel.formats.ssa.programs.footprint import Footprint, Use
+from relmodel.formats.ssa.programs.machine import EndlessError
+from relmodel.formats.ssa.programs.translation import Translation, translate
+from relmodel.program.expressions import Address, Value
+from relmodel.program.stops import Unrolled
+
+
+def unrolled_program(program: Program) -> tuple[Unrolled, Sequence[Flowchart]]:
+    facts = program.footprint
+    while True:
+        facts.has_grown, escaping = not facts.is_known, len(facts.noted("escaping"))
+        try:
+            translation = translate(program)
+        except EndlessError:
+            continue
+        # A local variable that turns out to be shared has made this pass meaningless.
+        if len(facts.noted("escaping")) > escaping:
+            continue
+        is_indirect = any(line.site is not None for own in translation.lines for line in own)
+        charts = _charts(translation, facts) if is_indirect or not facts.has_grown else []
+        for thread, chart in enumerate(charts):
+            _learn(facts, translation, thread, chart)
+        facts.is_known = True
+        if not facts.has_grown:
+            _keep_accessed(translation, charts)
+            return translation.unrolled, charts
+
+
+def _charts(translation: Translation, facts: Footprint) -> list[Flowchart]:
+    test, objects = translation.unrolled.test, translation.objects
+    memory: dict[Address, Value] = {}
+    for name, own in objects.items():
+        memory |= {Address(name, x): y for (x, _), y in own.initial.items() if y != UNSET}  # type: ignore[misc]
+        for address, size in facts.cells(name):
+            value = objects.first_value(address, size)
+            memory[address] = 0 if value == UNSET else value  # type: ignore[assignment]
+    test.memory = memory
+    return flowcharts(test, requests(test, [Unrolling(0)] * len(test.threads), detailed=False))
+
+
+def _learn(facts: Footprint, translation: Translation, thread: int, chart: Flowchart) -> None:
+    """Note where the accesses through computed addresses go."""
+    for event in chart.events:
+        if (site := translation.lines[thread][event.instruction].site) is None:
+            continue
+        if isinstance(event.location, Address):
+            use = Use(thread, event.value is not None, "A" in event.tags, True, event.size)
+            facts.touch(event.location, event.size, use, "COPY" not in event.tags)
+        target = dict(event.keys).get("asked", event.location)
+        facts.note(("targets", thread, site), target)
+
+
+def _keep_accessed(translation: Translation, charts: Sequence[Flowchart]) -> None:
+    """Give the test the locations that it accesses, and refuse those that overlap."""
+    unrolled, objects = translation.unrolled, translation.objects
+    cells: dict[tuple[str, int], tuple[Address, int]] = {}
+    values: dict[Address, Value] = {}
+    for chart, spans in zip(charts, unrolled.spans, strict=True):
+        for (address, size), instruction in chart.accesses.items():
+            values[address] = objects.first_value(address, size)  # type: ignore[assignment]
+            for byte in range(address.offset, address.offset + size):
+                if cells.setdefault((address.name, byte), (address, size)) != (address, size):
+                    name = objects.name(address, size)
+                    message = f"threads access {name} in pieces of different sizes"
+                    raise UnsupportedError(message, spans[instruction])
+    unrolled.test = replace(
+        unrolled.test,
+        memory={address: 0 if x == UNSET else x for address, x in values.items()},
+        unset=frozenset(address for address, x in values.items() if x == UNSET),
+    )

@@ -1,0 +1,148 @@
+"""Asking the engine about an unrolled program."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from relmodel.algebra.plan import Plan
+from relmodel.base.errors import UnsupportedError
+from relmodel.base.limits import Budget
+from relmodel.engine.batch import Batch, Sifted
+from relmodel.engine.goal import Goal, Job, Loops, Wish
+from relmodel.engine.model import Model
+from relmodel.engine.search import search
+from relmodel.engine.settings import Settings
+from relmodel.engine.tally import with_values
+from relmodel.events.flowchart import Flowchart
+from relmodel.events.skeletons import Skeleton
+from relmodel.program.expressions import Expr
+from relmodel.program.logic import any_of
+from relmodel.program.stops import Ending, Stop, Unrolled
+from relmodel.tools.verify import checks
+from relmodel.tools.verify.findings import Finding, Kind
+from relmodel.tools.verify.story import Story
+
+
+class _Question(NamedTuple):
+    """Is there an execution that raises a flag, and whose threads end in some way?"""
+
+    #: What it would show: a kind of finding, or the way of ending itself.
+    topic: Kind | Ending
+    proposition: Expr = 1
+    flag: str = ""
+    ending: Ending | None = None
+
+
+class Searcher:
+    """Keeps what it has found, and looks only for the rest."""
+
+    def __init__(self, model: Model, settings: Settings, kinds: Sequence[Kind]) -> None:
+        self._model, self._settings, self.kinds = model, settings, kinds
+        self.budget = Budget(settings.timeout, settings.memory)
+        self.findings: dict[Kind, Finding] = {}
+        #: The loops whose bounds the latest search has reached.
+        self.cuts: dict[Hashable, Stop] = {}
+        #: The loops that have been cut before. Any other is unrolled further without more ado.
+        self.deepened: set[Hashable] = set()
+        self.refusal: Stop | None = None
+
+    @property
+    def is_done(self) -> bool:
+        return len(self.findings) == len(self.kinds)
+
+    def _is_answered(self, question: _Question) -> bool:
+        if self.is_done or question.topic in self.findings or self.cuts.keys() - self.deepened:
+            return True
+        if question.topic is Ending.REFUSED:
+            return bool(self.refusal)
+        return question.topic is Ending.CUT and bool(self.cuts)
+
+    def _questions(self, program: Unrolled) -> Iterator[_Question]:
+        def stopped(topic: Kind | Ending, ending: Ending) -> Iterator[_Question]:
+            if program.stops.of(ending):
+                threads = range(len(program.test.threads))
+                somewhere = any_of(program.finals.ended(x, ending) for x in threads)
+                yield _Question(topic, somewhere, ending=ending)
+
+        yield from stopped(Ending.CUT, Ending.CUT)
+        yield from stopped(Ending.REFUSED, Ending.REFUSED)
+        yield _Question(Kind.RACE, flag=checks.RACE)
+        yield from stopped(Kind.ASSERTION, Ending.ASSERTION)
+        yield from stopped(Kind.MEMORY, Ending.MEMORY)
+        for flag in (checks.AFTER_FREE, checks.EARLY_OR_LATE, checks.UNSET_READ):
+            yield _Question(Kind.MEMORY, flag=flag)
+        if program.stops.of(Ending.SPINNING) or program.stops.of(Ending.BLOCKED):
+            yield _Question(Kind.HANG, program.hangs, checks.STEADY)
+
+    def run(
+        self,
+        program: Unrolled,
+        charts: Sequence[Flowchart] = (),
+        loops: Loops | None = None,
+    ) -> None:
+        """A program that still has loops comes with their bounds."""
+        self.cuts = {}
+        every = self._questions(program)
+        questions = [x for x in every if x.topic in self.kinds or type(x.topic) is Ending]
+
+        def wishes(_job: Job, _model: int, skeleton: Skeleton, plan: Plan) -> Iterator[Wish]:
+            if skeleton.error():
+                yield Wish(plan.axioms, lambda: False)
+            if not skeleton.complete:
+                return
+            flags = dict(plan.flags)
+            for question in questions:
+                if not question.flag or question.flag in flags:
+                    queries = [*plan.axioms, *([flags[question.flag]] if question.flag else [])]
+                    # What follows a use after free is of no interest.
+                    if question.topic is not Kind.MEMORY and checks.AFTER_FREE in flags:
+                        queries.append(flags[checks.AFTER_FREE].negation())
+                    yield Wish(queries, partial(self._is_answered, question), question.proposition)
+
+        job = Job(program.test, self.budget, charts=charts, loops={0: loops} if loops else {})
+        for batch in search(
+            [job], [self._model], self._settings, Goal(wishes=wishes, summary=True)
+        ):
+            for sifted in batch.sifted():
+                self._examine(program, questions, batch, sifted)
+            if self.is_done:
+                return
+        if error := job.trouble(0):
+            raise error
+
+    def _examine(
+        self, program: Unrolled, questions: Sequence[_Question], batch: Batch, sifted: Sifted
+    ) -> None:
+        if check := sifted.broken_assertion:
+            raise UnsupportedError(f"the model's assertion '{check.label}' fails", check.span)
+        candidates, values = sifted.candidates, sifted.candidates.values
+        if not (real := with_values(candidates, sifted.allowed)):
+            return
+        skeleton = candidates.space.skeleton
+        for thread, path in enumerate(skeleton.paths):
+            if path.fault:
+                span = program.spans[thread][path.fault.instruction]
+                raise UnsupportedError(path.fault.reason, span)
+        if error := skeleton.error() or values.undefined(real, ()):
+            raise UnsupportedError(error.message, error.span)
+        for question in questions if skeleton.complete else ():
+            mask = real & ~values.breach(-1, question.proposition)
+            mask &= sifted.flags.get(question.flag, 0) if question.flag else -1
+            if question.topic is not Kind.MEMORY:
+                mask &= ~sifted.flags.get(checks.AFTER_FREE, 0)
+            if mask and not self._is_answered(question):
+                if not mask & values.determined:
+                    message = "the model allows values that come out of thin air"
+                    raise UnsupportedError(message, program.test.span)
+                self._note(question, Story(program, batch.plan, candidates, mask))
+
+    def _note(self, question: _Question, story: Story) -> None:
+        stops = [x for x in story.stops.values() if x.ending is question.ending]
+        if isinstance(question.topic, Kind):
+            self.findings[question.topic] = story.finding(question.topic, question.flag)
+        elif question.topic is Ending.CUT:
+            self.cuts = {stop.loop: stop for stop in stops}
+        else:
+            self.refusal = stops[0]

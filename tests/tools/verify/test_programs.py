@@ -1,0 +1,245 @@
+"""Small C programs, each with what must be found in it."""
+
+import json
+import subprocess
+
+import pytest
+
+import relmodel
+from relmodel.base import files
+from relmodel.base.programs import find_program
+
+pytestmark = pytest.mark.skipif(not find_program("clang"), reason="needs clang")
+
+EXAMPLES = files.bundled("litmus") / "programs"
+HEADERS = "assert pthread stdatomic stdint stdlib string threads"
+PRELUDE = "".join(f"#include <{name}.h>\n" for name in HEADERS.split()) + (
+    "#define LD(x, o) atomic_load_explicit(&x, memory_order_##o)\n"
+    "#define ST(x, v, o) atomic_store_explicit(&x, v, memory_order_##o)\n"
+    "void __VERIFIER_assume(int);\n"
+    "atomic_int x, y; int d, e; pthread_mutex_t m, n; pthread_cond_t c; pthread_barrier_t bar;\n"
+    "struct node { int value; struct node *next; }; _Atomic(struct node *) top;\n"
+)
+
+
+def program(a="", b="", before="", after="", top=""):
+    return (
+        f"{PRELUDE}{top}\nvoid *a(void *p) {{ {a}; return 0; }}\n"
+        f"void *b(void *p) {{ {b}; return 0; }}\n"
+        f"int main(void) {{ pthread_t s, t; {before}; pthread_create(&s, 0, a, 0);\n"
+        f"pthread_create(&t, 0, b, 0); pthread_join(s, 0); pthread_join(t, 0); {after}; }}\n"
+    )
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(text, model=None, **options):
+        (path := tmp_path / "test.c").write_text(text)
+        return relmodel.verify(path, model, **options)
+
+    return run
+
+
+LOCK, UNLOCK = "pthread_mutex_lock(&m);", "pthread_mutex_unlock(&m);"
+NEW = "struct node *q = malloc(sizeof *q);"
+TAKE = "struct node *q = LD(top, acquire);"
+WEAK = "atomic_compare_exchange_weak"
+MEET = "pthread_barrier_wait(&bar);"
+CASES = {
+    "published": ("", program("d = 1; ST(x, 1, release)", "if (LD(x, acquire)) assert(d)")),
+    "unpublished": ("race", program("d = 1; ST(x, 1, relaxed)", "if (LD(x, acquire)) e = d")),
+    "unused plain read": ("race", program("d = 1", "int r = d")),
+    "race in a turn that fails": (
+        "race",
+        program(
+            "while (!LD(x, relaxed)) { int r = d; } ST(y, 1, relaxed)",
+            "ST(x, 1, relaxed); while (!LD(y, relaxed)); d = 1",
+        ),
+    ),
+    "spin ends": ("", program("while (!x)", "x = 1")),
+    "spin misses a pulse": ("hang", program("while (!x)", "x = 1; x = 0")),
+    "endless loop": ("hang", program("for (;;)")),
+    "unread count of tries": ("", program("int k = 0; while (!x) k++", "x = 1")),
+    "spurious failure": ("assertion", program(f"int o = 0; assert({WEAK}(&x, &o, 1))")),
+    "spurious failure is no hang": (
+        "",
+        program(*[f"int o = x; while (!{WEAK}(&x, &o, o + 1))"] * 2, after="assert(x == 2)"),
+    ),
+    "late in a counted loop": (
+        "assertion",
+        program("for (int i = 0; i < 40; i++) x++", "assert(x < 40)"),
+    ),
+    "third turn": (
+        "assertion",
+        program("int k = 0; while (!x) k++; assert(k < 3)", "x = 1"),
+    ),
+    "assumption": ("", program("__VERIFIER_assume(x); assert(y)", "y = 1; x = 1")),
+    "mutex": ("", program(*[f"{LOCK} d++; {UNLOCK}"] * 2, after="assert(d == 2)")),
+    "polling under a mutex": (
+        "",
+        program(f"for (int r = 0; !r;) {{ {LOCK} r = d; {UNLOCK} }}", f"{LOCK} d = 1; {UNLOCK}"),
+    ),
+    "deadlock": (
+        "hang",
+        program(
+            f"{LOCK} pthread_mutex_lock(&n); pthread_mutex_unlock(&n); {UNLOCK}",
+            f"pthread_mutex_lock(&n); {LOCK} {UNLOCK} pthread_mutex_unlock(&n)",
+        ),
+    ),
+    "trylock": ("", program(*[f"while (pthread_mutex_trylock(&m)); d++; {UNLOCK}"] * 2)),
+    "foreign unlock": ("memory", program(LOCK, UNLOCK)),
+    "if for while": (
+        "assertion",
+        program(
+            f"{LOCK} if (!d) pthread_cond_wait(&c, &m); assert(d); {UNLOCK}",
+            f"{LOCK} d = 1; pthread_cond_signal(&c); {UNLOCK}",
+        ),
+    ),
+    "lost signal": (
+        "hang",
+        program(f"{LOCK} pthread_cond_wait(&c, &m); {UNLOCK}", "pthread_cond_signal(&c)"),
+    ),
+    "barrier": (
+        "",
+        program(
+            f"d = 1; {MEET} {MEET} assert(e)",
+            f"{MEET} e = d; {MEET}",
+            "pthread_barrier_init(&bar, 0, 2)",
+        ),
+    ),
+    "barrier short of a thread": ("hang", program(MEET, MEET, "pthread_barrier_init(&bar, 0, 3)")),
+    "heap": (
+        "",
+        program(f"{NEW} q->value = 1; top = q", f"{TAKE} if (q) {{ assert(q->value); free(q); }}"),
+    ),
+    "null": ("memory", program(f"{NEW} q->value = 1; top = q", f"{TAKE} e = q->value")),
+    "uninitialised heap": ("memory", program(f"{NEW} top = q", f"{TAKE} if (q) e = q->value")),
+    "calloc": ("", program("top = calloc(1, 16)", f"{TAKE} if (q) assert(!q->next)")),
+    "double free": ("memory", program("free(top)", "free(top)", "top = malloc(16)")),
+    "use after free": (
+        "memory",
+        program(before=f"{NEW} top = q", a="free(top)", after="q->value = 1"),
+    ),
+    "uninitialised local": ("memory", program("int r; if (x) r = 1; d = r", "x = 1")),
+    "index": ("memory", program("s.v[x] = 1", "x = 2", top="struct { int v[2], w; } s;")),
+    "local index": ("", program("int v[2] = {3, 4}; assert(v[x] > 2)", "x = 1")),
+    "dead local": (
+        "memory",
+        program("struct node q = {1}; top = &q", f"{TAKE} if (q) e = q->value"),
+    ),
+    "copies": (
+        "",
+        program(
+            f"struct node l = {{5, 0}}; {NEW} *q = l; top = q",
+            f"{TAKE} if (q) {{ struct node l = *q; assert(l.value == 5); memset(q, 0, 16); }}",
+        ),
+    ),
+    "function pointer": (
+        "assertion",
+        program(
+            "f()",
+            "f = bad",
+            top="void ok() {} void bad() { assert(0); } _Atomic(void (*)()) f = ok;",
+        ),
+    ),
+    "thread-local": (
+        "",
+        program(*["own++; assert(own == 4)"] * 2, top="_Thread_local int own = 3;"),
+    ),
+    "recursion": (
+        "",
+        program("assert(f(5) == 120)", top="int f(int k) { return k ? k * f(k - 1) : 1; }"),
+    ),
+    "widths": (
+        "",
+        program("signed char k = x + 127; k++; assert(k < 0 && (unsigned)k >> 31)", "x = 0"),
+    ),
+    "result of a thread": (
+        "",
+        program(
+            "pthread_t u; void *r; pthread_create(&u, 0, f, (void *)(long)x); pthread_join(u, &r);"
+            "assert((long)r - 1 <= x && r)",
+            "x = 1",
+            top="void *f(void *p) { return (char *)p + 1; }",
+        ),
+    ),
+    "thread that may not be created": (
+        "",
+        program(
+            "pthread_t u; if (x) pthread_create(&u, 0, f, 0)",
+            "d = 1; x = 1",
+            top="void *f(void *p) { assert(d); return 0; }",
+        ),
+    ),
+    "C11 threads": (
+        "",
+        program(
+            "thrd_t u; int r; mtx_init(&k, mtx_plain); thrd_create(&u, f, 0); f(0);"
+            "thrd_join(u, &r); assert(r == 7 && d == 2)",
+            top="mtx_t k; int f(void *p) { mtx_lock(&k); d++; mtx_unlock(&k); return 7; }",
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_findings(name, check):
+    expected, text = CASES[name]
+    found = check(text)
+    assert " ".join(finding.kind for finding in found.findings) == expected
+    assert found.verdict == ("faulty" if expected else "ok")
+
+
+@pytest.mark.parametrize(("model", "order", "verdict"), [
+    ("sc", "relaxed", "ok"), ("tso", "relaxed", "faulty"), ("tso", "seq_cst", "ok"),
+    ("rc11", "relaxed", "faulty"), ("rc11", "seq_cst", "ok"),
+])  # fmt: skip
+def test_the_model_decides(model, order, verdict, check):
+    a, b = f"ST(x, 1, {order}); d = LD(y, {order})", f"ST(y, 1, {order}); e = LD(x, {order})"
+    assert check(program(a, b, after="assert(d || e)"), model).verdict == verdict
+
+
+def test_a_loop_that_keeps_writing_is_blamed(check):
+    found = check(program("\nwhile (!x) y++", "x = 1"), settings=relmodel.Settings(unroll=2))
+    assert (found.verdict, found.status) == ("inconclusive", 3)
+    assert "while (!x)" in found.open_loop.line_text
+
+
+@pytest.mark.parametrize("code", ["d = rand()", "d = x * 0.5", 'asm("mfence")'])
+def test_what_is_not_known_is_refused_where_it_is_reached(code, check):
+    with pytest.raises(relmodel.UnsupportedError) as error:
+        check(program(f"if (y)\n{code}", "y = 1"))
+    assert code in error.value.span.line_text
+    assert check(program(f"if (y == 2) {code}", "y = 1")).verdict == "ok"
+
+
+@pytest.mark.parametrize(("name", "define", "kind"), [
+    ("spinlock", "UNLOCK=memory_order_relaxed", "race"),
+    ("gate", "WAKE=pthread_cond_signal", "hang"),
+    ("shared_count", "DROP=memory_order_release", "memory"),
+])  # fmt: skip
+def test_examples(name, define, kind, cli, tmp_path):
+    path, picture = EXAMPLES / f"{name}.c", tmp_path / "finding.dot"
+    assert cli("verify", path).status == 0
+    done = cli("verify", path, f"-D{define}", "--find", kind, "--format", "json", "--dot", picture)
+    (finding,) = json.loads(done.out)["findings"]
+    assert (done.status, finding["kind"]) == (1, kind)
+    assert any(step["culprit"] for step in finding["steps"])
+    assert kind in picture.read_text()
+
+
+def test_ir_needs_no_clang(cli, tmp_path):
+    module = tmp_path / "lock.ll"
+    command = [find_program("clang"), "-S", "-emit-llvm", "-DUNLOCK=0", "-o", module]
+    subprocess.run([*command, EXAMPLES / "spinlock.c"], check=True)
+    done = cli("verify", module, "--clang", "/no/such/clang")
+    assert done.status == 1
+    assert "race on total" in done.out
+
+
+def test_a_compile_error_is_short_and_the_batch_goes_on(cli, tmp_path):
+    (bad := tmp_path / "bad.c").write_text("int main(void) {\n  return nothing;\n}\n")
+    done = cli("verify", bad, EXAMPLES / "spinlock.c")
+    assert done.status == 2
+    assert "bad.c:2:10: error: clang:" in done.err
+    assert "spinlock.c: ok" in done.out
