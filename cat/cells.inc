@@ -3,8 +3,13 @@
 (* This is not a model: relmodel reads it before the model of such a test. *)
 
 (* If two writes both cover two cells, a read of those cells does not take one from each write.
-   Nor does a final state. herd7 makes no such candidates. *)
+   Nor does a final state. As a rule, herd7 makes no such candidates. *)
 empty
   let rivals = ([W] ; (sm ; loc) & (loc ; sm) ; [W]) \ sm in
   rivals & (rf ; sm ; rf^-1 | FW * FW)
 as no-tearing
+
+(* Unless the user asked for pieces, say so if the model cannot keep an access whole. *)
+if "without sm"
+  flag ~empty sm \ id as model-ignores-mixed-sizes
+end

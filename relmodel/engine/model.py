@@ -16,7 +16,7 @@ from relmodel.cat.library import Library
 from relmodel.cat.parser import parse, parse_define
 from relmodel.cat.primitives import PRIMITIVES
 from relmodel.cat.unfold import Epilogue, Request, unfold
-from relmodel.program.architecture import MIXED, Architecture
+from relmodel.program.architecture import CUT_UNASKED, MIXED, Architecture
 
 _MOST_PLANS = 512
 
@@ -75,10 +75,15 @@ class Model:
         }
         question = architecture.question
         variants = self.variants.union(variants)
-        is_mixed = MIXED in map(str.lower, variants)
-        cells = self.library.find(str(bundled("cat") / "cells.inc")) if is_mixed else None
+        sources = [*filter(None, [self.bell]), self._main(architecture)]
+        if CUT_UNASKED in variants:
+            nodes, _ = reachable(sources, self.library, architecture.dartagnan)
+            if not any(isinstance(x, syntax.Var) and x.name in ("sm", "si") for x in nodes):
+                variants |= {"without sm"}
+        if MIXED in map(str.lower, variants):
+            sources.insert(0, self.library.find(str(bundled("cat") / "cells.inc")))
         return Request(
-            sources=[*filter(None, [cells, self.bell]), self._main(architecture)],
+            sources=sources,
             library=self.library,
             predefined=predefined,
             dartagnan=architecture.dartagnan,

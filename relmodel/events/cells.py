@@ -13,14 +13,14 @@ from itertools import chain, pairwise, product
 from math import prod
 from typing import NamedTuple
 
-from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.events.executor import TooManyPathsError, Unrolling
 from relmodel.events.exploration import explore, flowcharts, requests
 from relmodel.events.paths import Path
 from relmodel.events.pieces import Pieces, access_sizes, cut_instruction, joined, piece
 from relmodel.events.sizes import clashes
 from relmodel.events.skeletons import Skeleton
-from relmodel.program.architecture import MIXED, PIECE_SIZES
+from relmodel.program.architecture import CUT_UNASKED, MIXED, PIECE_SIZES
 from relmodel.program.expressions import Address, Slot, Value
 from relmodel.program.instructions import Instruction
 from relmodel.program.litmus import Observed, Test
@@ -68,8 +68,8 @@ def in_cells(test: Test, variants: Collection[str] = ()) -> Test:
 def _cut_where_needed(test: Test) -> Test:
     """Go in rounds: an address may come from a value that is right only after a cut."""
     cut, names, accesses = test, list[str](), _Accesses()
-    # The search meets an error again, unless its options avoid it.
-    with suppress(RelmodelError):
+    # The search meets such an error again, unless its options avoid it.
+    with suppress(TooManyPathsError, UnsupportedError):
         while True:
             mixed, threads = _overlaps(cut)
             if not mixed or not _add_accesses(accesses, threads):
@@ -190,7 +190,7 @@ class _Cutter:
             threads=[x._replace(code=tuple(self._code(i))) for i, x in enumerate(test.threads)],
             memory=dict(sorted(memory.items())),
             observed=[*observed, *hidden],
-            variants=test.variants | {MIXED},
+            variants=test.variants | ({MIXED} if self._grain else {MIXED, CUT_UNASKED}),
             sizes=self._sizes,
             cells=cells,
         )

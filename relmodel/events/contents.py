@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from itertools import product
 from math import prod
 
@@ -22,6 +23,7 @@ from relmodel.program.expressions import (
 
 #: None where the values are too many to list.
 Values = dict[Value, None] | None
+_Operands = tuple[tuple[Value, ...], ...]
 
 _MOST_VALUES = 4096
 _TRUTHS: Values = {0: None, 1: None}
@@ -83,11 +85,11 @@ class Contents:
             return {expr: None}  # type: ignore[dict-item]  # registers are gone
         if expr not in known:
             slots = _slots(expr, reads=False)
-            cases = _cases([self._list(slot, events, known) for slot in slots])
+            operands = _few([self._list(slot, events, known) for slot in slots])
             # Trying every case is exact. Guards are too many for that, and hardly gain from it.
-            if cases is not None and all(slot.number >= 0 for slot in slots):
-                results = (substitute(expr, dict(zip(slots, x, strict=True))) for x in cases)
-                known[expr] = dict.fromkeys(results)  # type: ignore[arg-type]  # no slot is left
+            if operands is not None and all(slot.number >= 0 for slot in slots):
+                places: dict[Expr, Expr] = {slot: Slot(i) for i, slot in enumerate(slots)}
+                known[expr] = _in_every_case(substitute(expr, places), operands)
             else:
                 known[expr] = _applied(expr, [self._list(x, events, known) for x in expr.args])
         return known[expr]
@@ -105,19 +107,28 @@ def _either(a: Values, b: Values) -> Values:
     return None if a is None or b is None or len(a) > _MOST_VALUES else a | b
 
 
-def _cases(operands: Sequence[Values]) -> list[tuple[Value, ...]] | None:
-    listed = [values for values in operands if values is not None]
+def _few(operands: Sequence[Values]) -> _Operands | None:
+    listed = tuple(tuple(values) for values in operands if values is not None)
     if len(listed) < len(operands) or prod(map(len, listed)) > _MOST_VALUES:
         return None
-    return list(product(*listed))
+    return listed
+
+
+@lru_cache(maxsize=64)
+def _in_every_case(expr: Expr, operands: _Operands) -> Values:
+    """Slot(i) takes the values of the i-th operand. Paths and rounds ask the same many times."""
+    budget().check()
+    slots = [Slot(i) for i in range(len(operands))]
+    results = (substitute(expr, dict(zip(slots, x, strict=True))) for x in product(*operands))
+    return dict.fromkeys(results)  # type: ignore[arg-type]  # no slot is left
 
 
 def _applied(expr: Apply, operands: Sequence[Values]) -> Values:
     name, last = expr.name, expr.args[-1]
     if name == "if":
         return _either(*operands[1:])
-    if (cases := _cases(operands)) is not None:
-        return dict.fromkeys(compute(name, case) for case in cases)
+    if (few := _few(operands)) is not None:
+        return dict.fromkeys(compute(name, case) for case in product(*few))
     if name in ("&", "%") and type(last) is int and 0 < last < _MOST_VALUES // 2:
         every = range(1 - last, last) if name == "%" else (x & last for x in range(last + 1))
         return dict.fromkeys(every)

@@ -37,6 +37,8 @@ def same_scope(meaning: str, instance: str) -> Predefined:
 
 #: The variant that cuts every access into pieces. A test that is cut without it gets it too.
 MIXED = "mixed"
+#: Such a test also gets this one, as its model may never have been meant for pieces.
+CUT_UNASKED = "cut unasked"
 #: The variants that herd7's -machsize stands for, with the bytes in a piece.
 PIECE_SIZES = {"machsize:byte": 1, "machsize:short": 2, "machsize:word": 4, "machsize:quad": 8}
 

@@ -15,7 +15,7 @@ from itertools import islice
 
 from relmodel import formats
 from relmodel.base.errors import LimitError, RelmodelError, TimeLimitError
-from relmodel.base.limits import COLLECT_AFTER
+from relmodel.base.limits import COLLECT_AFTER, Budget
 from relmodel.base.source import Source
 from relmodel.engine.checking import check_batch
 from relmodel.engine.model import Model, all_nodes
@@ -58,12 +58,18 @@ class Task:
         thresholds = gc.get_threshold()
         gc.set_threshold(COLLECT_AFTER)
         try:
-            tests = list(parsed(items, self.options))
+            tests = [test for item in items for test in self._read(item)]
             good = [test for test in tests if isinstance(test, Test)]
             rows = iter(check_batch(good, self.models, self.settings))
             return [next(rows) if isinstance(x, Test) else [x] * len(self.models) for x in tests]
         finally:
             gc.set_threshold(*thresholds)
+
+    def _read(self, item: Item) -> Iterator[Test | Failure]:
+        """Finding a test's cells runs its threads, which may take long."""
+        return Budget(self.settings.timeout, self.settings.memory).over(
+            parsed([item], self.options)
+        )
 
     def with_settings(self, **changes: object) -> Task:
         return replace(self, settings=replace(self.settings, **changes))  # type: ignore[arg-type]

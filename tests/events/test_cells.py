@@ -12,6 +12,7 @@ from relmodel import Address, InputError, Settings, UnsupportedError, check, tex
 from tests.engine.test_properties import force
 from tests.families import columns
 from tests.naive.machine import Machine, Place
+from tests.tools.plan.solving import assert_agrees
 
 SEEDS = range(*map(int, os.environ.get("RELMODEL_SEEDS", "0:12").split(":")))
 LETTERS = {1: "b", 2: "h", 4: "w", 8: "d"}
@@ -141,6 +142,25 @@ def test_no_model_sees_a_torn_access():
     outcome = riscv(["sd t0,0(s2)", "ld a0,0(s2); lb a1,7(s2)"], "locations [1:a0; x]",
                     "int64_t x; int64_t 1:a0;", text('"anything goes"'))  # fmt: skip
     assert outcome.states == {(0, -1): 2, (-1, -1): 2}
+
+
+@pytest.mark.parametrize(
+    ("model", "variants", "flags"),
+    [
+        ("coherence", [], {"model-ignores-mixed-sizes"}),
+        ("coherence", ["mixed"], set()),
+        ("sc", [], set()),
+    ],
+)
+def test_a_model_without_sm_is_flagged(model, variants, flags):
+    outcome = riscv(["sd t0,0(s2)", "lb a0,7(s2)"], "", model=model, variants=variants)
+    assert outcome.flags == flags
+
+
+def test_clingo_agrees():
+    threads = [["li t0,-1", "amoadd.d a0,t0,(s2)"], ["li t0,5", "sh t0,2(s2)", "lw a0,0(s2)"]]
+    source = columns("RISCV T", "uint64_t x; 0:s2=x; 1:s2=x;", threads, "locations [x; 1:a0]")
+    assert_agrees(text(source), "rvwmo")
 
 
 @pytest.mark.parametrize(("offset", "observation"), [(0, "Never"), (1, "Sometimes")])
