@@ -95,6 +95,9 @@ def _restrict(relation: Term, sources: Term, targets: Term) -> Term:
         return _identity(_meet(relation.args[0], sources, targets))
     if relation.op is Op.PRODUCT:
         return terms.product(_meet(relation.args[0], sources), _meet(relation.args[1], targets))
+    if relation.op is Op.DIFFERENCE and relation.static and sources.static and targets.static:
+        # What is left to subtract from may well be nothing.
+        return _difference(_restrict(relation.args[0], sources, targets), relation.args[1])
     if relation.op is Op.RESTRICT:
         relation, before, after = relation.args
         sources, targets = _meet(before, sources), _meet(after, targets)

@@ -92,6 +92,11 @@ class Sieve:
                 self._is_varied[number] = sample.values.most_values() > sample.count // 4
         return self._is_varied[number]
 
+    def take_back(self, most: int) -> list[Candidates]:
+        """Return the candidates that are waiting, of each skeleton that has no more than `most`."""
+        few = [number for number, waiting in self._waiting.items() if waiting.count <= most]
+        return [self._waiting.pop(number) for number in few]
+
     def finish(self) -> Iterator[Batch]:
         """Evaluate what is waiting, widest first: its survivors join narrower groups."""
         while self._waiting:

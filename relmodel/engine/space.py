@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from functools import lru_cache
-from itertools import compress
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -139,14 +139,19 @@ def _parts(shape: Shape, pairs: Array, forced: Array) -> tuple[list[Domain], lis
     labels = np.arange(len(edges))
     if shape is not Shape.SUBSET:
         labels = connected(size, edges.src, edges.dst)[edges.src]
-    order, parts = labels.argsort(kind="stable"), list[Domain]()
-    for rows in np.split(order, run_starts(labels[order])[1:]):
-        ends = np.stack([edges.src[rows], edges.dst[rows]], axis=1)
-        events, place = renumber(ends)
-        local, needed = place[ends], is_forced[rows]
-        if shape is Shape.ORDER and len(events) > _SHORT_ORDER:
-            parts.append(LongOrder(local, needed))
+    order = labels.argsort(kind="stable")
+    edges, is_forced, parts = edges.take(order), is_forced[order], list[Domain]()
+    for start, end in pairwise([*run_starts(labels[order]).tolist(), len(order)]):
+        src, dst, needed = edges.src[start:end], edges.dst[start:end], is_forced[start:end]
+        if shape is Shape.ORDER and end - start > _SHORT_ORDER * (_SHORT_ORDER - 1):
+            ends = np.stack([src, dst], axis=1)
+            parts.append(LongOrder(renumber(ends)[1][ends], needed))
         else:
-            listed = tuple(map(tuple, local.tolist()))
-            parts.append(domain(shape, listed, frozenset(compress(listed, needed))))
-    return parts, edges.keys[order].tolist()
+            parts.append(_short_part(shape, src.tolist(), dst.tolist(), needed.tolist()))
+    return parts, edges.keys.tolist()
+
+
+def _short_part(shape: Shape, src: list[int], dst: list[int], forced: list[bool]) -> Domain:
+    place = {event: i for i, event in enumerate(sorted({*src, *dst}))}
+    edges = tuple((place[a], place[b]) for a, b in zip(src, dst, strict=True))
+    return domain(shape, edges, frozenset(compress(edges, forced)))

@@ -8,7 +8,7 @@ from relmodel.algebra.guards import guarded
 from relmodel.algebra.plan import Plan
 from relmodel.base.errors import RelmodelError
 from relmodel.engine.batch import Batch
-from relmodel.engine.candidates import every_candidate
+from relmodel.engine.candidates import Candidates, every_candidate
 from relmodel.engine.goal import Goal, HugeError, Job, Wish
 from relmodel.engine.pruning import Pruner
 from relmodel.engine.sieve import Sieve
@@ -21,6 +21,8 @@ from relmodel.query.evaluator import Evaluator
 
 #: Up to this many candidates, a skeleton is evaluated whole, in queries that it shares with others.
 SMALL = 1 << 16
+#: For so few candidates, starting the queries takes longer than running them.
+_FEW_LEFT = 1 << 14
 
 
 class Strategy:
@@ -39,6 +41,8 @@ class Strategy:
         has_guards = statics.table.skeletons[0].guards
         self._plans = {i: guarded(plan) for i, plan in plans.items()} if has_guards else plans
         self._large: list[Space] = []
+        #: For each model, the few candidates that searches have left.
+        self._left: dict[int, list[Candidates]] = {}
 
     def _is_mine(self, space: Space) -> bool:
         mine, shares = self._share
@@ -73,6 +77,16 @@ class Strategy:
                 except RelmodelError as error:
                     job.errors[model] = error
 
+    def last(self) -> Iterator[Batch]:
+        """Yield what little those searches have left, which again shares its queries."""
+        for model, left in self._left.items():
+            sieve = Sieve(
+                self._statics, self._jobs, {model: self._plans[model]}, self._goal.rejected
+            )
+            for candidates in left:
+                yield from sieve.add(candidates)
+            yield from sieve.finish()
+
     def _search(self, space: Space, model: int) -> Iterator[Batch]:
         goal, job, plan = self._goal, self._jobs[space.number], self._plans[model]
         sieve = Sieve(self._statics, self._jobs, {model: plan}, goal.rejected)
@@ -80,14 +94,14 @@ class Strategy:
         if goal.pruned:
             job.thinned.add(model)
         if wishes is None:
-            yield from self._enumerated(space, plan, sieve)
+            yield from self._enumerated(space, model, sieve)
         elif self._is_mine(space):
             batches = self._witnesses(space, plan, sieve, wishes)
             is_merged = space.skeleton.guards and space.skeleton.complete
             yield from self._unmerged(batches, model) if is_merged and not goal.summary else batches
 
-    def _enumerated(self, space: Space, plan: Plan, sieve: Sieve) -> Iterator[Batch]:
-        job = self._jobs[space.number]
+    def _enumerated(self, space: Space, model: int, sieve: Sieve) -> Iterator[Batch]:
+        job, plan = self._jobs[space.number], self._plans[model]
         if self._goal.summary:
             space = with_twins_ordered(self._statics, plan, space)
         pruning = plan if self._goal.pruned else Plan([], plan.choices)
@@ -95,6 +109,7 @@ class Strategy:
         for candidates in pruner.candidates(sieve.capacity(space), self._share, job.largest):
             job.budget.check()
             yield from sieve.add(candidates)
+        self._left.setdefault(model, []).extend(sieve.take_back(_FEW_LEFT))
         yield from sieve.finish()
 
     def _witnesses(

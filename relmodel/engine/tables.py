@@ -74,6 +74,7 @@ class Tables:
             for strategy in budget.over(self._strategies(jobs)):
                 yield from budget.over(strategy.together())
                 yield from strategy.apart()
+                yield from budget.over(strategy.last())
         except (RelmodelError, MemoryError) as error:
             failed = error if isinstance(error, RelmodelError) else LimitError("out of memory")
             for job in jobs.values():

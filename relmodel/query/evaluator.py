@@ -15,10 +15,14 @@ from relmodel.base.limits import budget
 from relmodel.query import relation as ops
 from relmodel.query.relation import NO_EDGES, Array, Notes, Relation, edge_keys
 from relmodel.query.table import EventTable
-from relmodel.query.words import Words
+from relmodel.query.words import Words, is_dense, without_shortcuts
 
 #: Is entered around the work on each term, and on each phase of a search, to time it.
 Watch = Callable[[Hashable], AbstractContextManager[None]]
+
+
+#: With this many events in one skeleton for each edge asked about, a term is not listed whole.
+_FEW_ASKED = 64
 
 
 class Inputs(Protocol):
@@ -145,9 +149,9 @@ class Evaluator:
         return edges
 
     def _all_or_nothing(self, operands: Sequence[Term]) -> list[Relation] | None:
-        """Evaluate operands cheapest first, and stop at an empty one."""
+        """Evaluate operands cheapest first, and stop at an empty one. The likes of po never are."""
         values = {}
-        for operand in sorted(operands, key=_expense):
+        for operand in sorted(operands, key=lambda x: (self._is_test(x), _expense(x))):
             values[operand] = self.value(operand)
             if not len(values[operand]):
                 return None
@@ -179,8 +183,26 @@ class Evaluator:
             return edges.where(~self.table.holds(names, edges))
         return ops.difference(edges, self.among(edges, term), self.algebra)
 
-    def among(self, edges: Relation, term: Term) -> Relation:  # noqa: ARG002
+    def among(self, edges: Relation, term: Term) -> Relation:
         """Return a relation that agrees with the term on these edges."""
+        if term.static and len(edges) * _FEW_ASKED < self.table.largest:
+            return self._leaving(ops.distinct(edges.src), term)
+        return self.value(term)
+
+    def _leaving(self, sources: Array, term: Term) -> Relation:
+        """Return at least the edges of a static term that leave some events."""
+        if term in self._known or not len(sources):
+            return self.value(term) if len(sources) else NO_EDGES
+        if term.op is Op.SEQUENCE:
+            edges = Relation(edge_keys(sources, sources))
+            for factor in term.args:
+                edges = ops.compose(
+                    edges, self._leaving(ops.distinct(edges.dst), factor), self.algebra
+                )
+            return edges
+        if term.op is Op.RESTRICT and (names := self._decided(term.args[0])):
+            before, after = (self.value(events).src for events in term.args[1:])
+            return self.table.pairs(names, sources[np.isin(sources, before, kind="table")], after)
         return self.value(term)
 
     def _sequence(self, factors: Sequence[Term]) -> Relation:
@@ -212,9 +234,19 @@ class Evaluator:
             self._solutions[recursion] = solution
         return solution
 
+    def _graph(self, term: Term) -> Relation:
+        """Return edges with the same cycles. Most of a long po is dropped before it gets notes."""
+        if term.op is Op.UNION and not term.static and term.args[0].static:
+            if is_dense(static := self.value(term.args[0])):
+                return ops.union(
+                    [without_shortcuts(static), *map(self.value, term.args[1:])], self.algebra
+                )
+        return self.value(term)
+
     def answer(self, query: Query, skeletons: Array) -> Array:
         """Return a note for each of these skeletons, which says where the query is true."""
-        algebra, edges = self.algebra, self.value(query.term)
+        algebra = self.algebra
+        edges = self._graph(query.term) if query.acyclic else self.value(query.term)
         if query.acyclic and len(edges):
             edges = algebra.on_cycles(edges)
         rows = np.arange(len(edges))

@@ -135,8 +135,9 @@ def run_starts(ordered: Array) -> Array:
     return first.nonzero()[0]
 
 
-def distinct(values: Array) -> Array:
-    ordered = np.sort(values)
+def distinct(values: Array, in_runs: bool = False) -> Array:
+    """Sort values, and drop repeats. That is quicker if they come in a few sorted runs."""
+    ordered = np.sort(values, stable=in_runs)
     return ordered[run_starts(ordered)]
 
 
@@ -163,7 +164,7 @@ def union(relations: Sequence[Relation], algebra: Notes) -> Relation:
         return parts[0] if parts else NO_EDGES
     keys = np.concatenate([part.keys for part in parts])
     if all(part.notes is None for part in parts):
-        return Relation(distinct(keys))
+        return Relation(distinct(keys, in_runs=True))
     notes = np.concatenate([notes_of(part, algebra) for part in parts])
     return group(keys, algebra, (notes, np.arange(len(keys))))
 

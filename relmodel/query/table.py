@@ -62,7 +62,8 @@ class EventTable:
         self.skeletons = skeletons
         self._events = list(chain.from_iterable(skeleton.events for skeleton in skeletons))
         sizes = np.array([len(skeleton.events) for skeleton in skeletons], np.int64)
-        self._largest = int(sizes.max())
+        #: The most events of any skeleton.
+        self.largest = int(sizes.max())
         #: Each skeleton's first event.
         self.starts: list[int] = (sizes.cumsum() - sizes).tolist()
         #: Each event's skeleton.
@@ -166,7 +167,7 @@ class EventTable:
             return self.frame.select(*same, *own)[events].lazy()
 
         right, keys = ends(targets, "dst"), [self.everything[:0]]
-        partners = max(1, min(self._largest, len(targets)))
+        partners = max(1, min(self.largest, len(targets)))
         step = max(1, MOST_JOINED // partners)
         for start in range(0, len(sources), step):
             budget().check()

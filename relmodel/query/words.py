@@ -110,9 +110,9 @@ class Words:
 
     def on_cycles(self, relation: Relation) -> Relation:
         """Peel off edges into events without successors, until only those to a cycle remain."""
-        if relation.notes is None and _is_dense(relation):
+        if relation.notes is None and is_dense(relation):
             relation = _within_components(relation)
-        relation, passes = self._without_shortcuts(relation), 0
+        relation, passes = without_shortcuts(relation), 0
         most = max(_MOST_PASSES, len(run_starts(relation.src)) // _EVENTS_PER_PASS)
         while len(relation):
             if (passes := passes + 1) == most:
@@ -133,21 +133,6 @@ class Words:
                 break
             relation = Relation(relation.keys, notes).where(self.possible(notes))
         return relation
-
-    def _without_shortcuts(self, relation: Relation) -> Relation:
-        """Drop a->c where a->b->c always holds, which turns a long po into a chain."""
-        if not _is_dense(relation):
-            return relation
-        always = relation.src < relation.dst
-        if relation.notes is not None:
-            always &= ~self.possible(~relation.notes)
-        sure = Relation(relation.keys[always])
-        if not len(sure):
-            return relation
-        starts = run_starts(sure.src)
-        after = np.full(int(relation.src[-1]) + 1, -1)
-        after[sure.src[starts]] = sure.dst[starts]
-        return relation.where(~sure.find(edge_keys(after[relation.src], relation.dst))[0])
 
     def fixpoint(
         self,
@@ -177,7 +162,23 @@ class Words:
         raise UnsupportedError(f"a 'let rec' still changes after {limits.FIXPOINT_ROUNDS} rounds")
 
 
-def _is_dense(relation: Relation) -> bool:
+def without_shortcuts(relation: Relation) -> Relation:
+    """Drop a->c where a->b->c always holds. That keeps the cycles, and makes a long po a chain."""
+    if not len(relation) or not is_dense(relation):
+        return relation
+    always = relation.src < relation.dst
+    if relation.notes is not None:
+        always &= (relation.notes == ONES).all(axis=1)
+    sure = Relation(relation.keys).where(always)
+    if not len(sure):
+        return relation
+    starts = run_starts(sure.src)
+    after = np.full(int(relation.src[-1]) + 1, -1)
+    after[sure.src[starts]] = sure.dst[starts]
+    return relation.where(~sure.find(edge_keys(after[relation.src], relation.dst))[0])
+
+
+def is_dense(relation: Relation) -> bool:
     edges = len(relation)
     return edges >= _FEW_WORDS and edges >= _MANY_SUCCESSORS * len(run_starts(relation.src))
 

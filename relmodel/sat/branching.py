@@ -7,6 +7,7 @@ many words for those that are false. The bits are in the order in which the inpu
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ class Tree:
 
     def survey(self, orders: Sequence[Array]) -> list[Estimate]:
         """Walk down the tree of each order, thinning each level to a random sample."""
-        random = np.random.default_rng(0)
+        random = Random(0)
         levels, weights = [self._root] * len(orders), [1.0] * len(orders)
         nodes, solutions = [0.0] * len(orders), [0.0] * len(orders)
         while any(level.size for level in levels):
@@ -82,7 +83,7 @@ class Tree:
                 solutions[i] += weights[i] * whole.shape[-1]
                 if (count := levels[i].shape[-1]) > _SAMPLED:
                     weights[i] *= count / _SAMPLED
-                    levels[i] = levels[i][..., random.choice(count, _SAMPLED, replace=False)]
+                    levels[i] = levels[i][..., random.sample(range(count), _SAMPLED)]
         return list(map(Estimate, nodes, solutions, orders))
 
     def solutions(self, order: Array, most: int, share: tuple[int, int]) -> Iterator[Array]:

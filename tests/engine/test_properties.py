@@ -36,6 +36,9 @@ PATHS = {
     "merged": _MERGED,
     "merged-propagated": _MERGED | _PROPAGATED,
     "in-pieces": {
+        "query.evaluator._FEW_ASKED": 0,
+        "query.words._FEW_WORDS": 0,
+        "query.words._MANY_SUCCESSORS": 0,
         "query.relation._LONG": 0,
         "query.relation._WORTH_STREAMING": 40,
         "query.relation.MOST_JOINED": 200,
