@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from math import prod
+from math import inf, prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,34 +43,52 @@ _MOST_FOR_A_LOCATION = 1e8
 _LEAST_GATES, _GATE_COST = 30_000, 3000
 
 
+class _Product(NamedTuple):
+    factors: list[Factor]
+    #: The parts that are in no factor, and so take all their values.
+    rest: list[int]
+    size: int
+    cost: float
+
+
 class Pruner:
     def __init__(self, statics: Evaluator, plan: Plan, space: Space, budget: Budget) -> None:
-        self._statics, self._plan, self._space, self._budget = statics, plan, space, budget
+        self._statics, self._plan, self.space, self._budget = statics, plan, space, budget
         self._variables = space.variables()
         self._each = _PAIR_COST * len(space.skeleton.events) ** 2
 
-    def candidates(self, most: int, share: tuple[int, int], largest: float) -> Iterator[Candidates]:
-        """Raises HugeError, before it yields any, if there would be more than `largest`."""
-        space = self._space
+    @cached_property
+    def _product(self) -> _Product:
+        space = self.space
         factors, rest = self._by_location()
         sizes = [space.parts[part].size for part in rest]
-        total = min(prod(x.table.shape[1] for x in factors) * prod(sizes), space.size)
+        count = min(prod(x.table.shape[1] for x in factors) * prod(sizes), space.size)
         # Guards tie the parts together, so that their product has what are not even candidates.
-        is_product = not space.skeleton.guards and max(sizes, default=0) <= _MOST_LISTED
-        alternative = total * self._each if is_product else float("inf")
-        if alternative > 2 * _ENCODING_COST:
-            if not (search := self._whole(alternative)):
+        is_listable = not space.skeleton.guards and max(sizes, default=0) <= _MOST_LISTED
+        return _Product(factors, rest, count, count * self._each if is_listable else inf)
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether listing the candidates costs less than encoding the whole model would."""
+        return self._product.cost <= 2 * _ENCODING_COST
+
+    def candidates(self, most: int, share: tuple[int, int], largest: float) -> Iterator[Candidates]:
+        """Raises HugeError, before it yields any, if there would be more than `largest`."""
+        space, (factors, rest, count, cost) = self.space, self._product
+        if not self.is_quick:
+            if not (search := self._whole(cost)):
                 return
             everything = range(len(space.keys))
-            if (table := search.few(alternative)) is not None:
-                factors, rest, total = [Factor(everything, table)], [], 0
-            elif search.cost + search.count * self._each < alternative or not is_product:
+            if (table := search.few(cost)) is not None:
+                yield from slices(space, [Factor(everything, table)], most, share)
+                return
+            if search.cost + search.count * self._each < cost:
                 _refuse_huge(search.count, largest)
                 for table in search.tables(most, share):
                     yield from slices(space, [Factor(everything, table)], most)
                 return
-        _refuse_huge(total, largest)
-        if total or not rest:
+        _refuse_huge(count, largest)
+        if count:
             yield from slices(space, factors + self._unpruned(rest), most, share)
 
     def _whole(self, alternative: float) -> Search | None:
@@ -82,29 +101,28 @@ class Pruner:
         return Search(encoding.formula([*roots, *encoding.constraints]), budget)
 
     def _unpruned(self, parts: list[int]) -> list[Factor]:
-        domains = self._space.parts
+        domains = self.space.parts
         tables = {x: x.values(self._budget) for x in {domains[part] for part in parts}}
         return [Factor(self._variables[part], tables[domains[part]]) for part in parts]
 
     def _by_location(self) -> tuple[list[Factor], list[int]]:
         """Return a factor for each location that pruning settles, and the other parts."""
-        space, events = self._space, self._space.skeleton.events
+        space, events = self.space, self.space.skeleton.events
         if space.skeleton.guards or space.size * self._each <= _ENCODING_COST:
             return [], list(range(len(space.parts)))
         is_own = [is_local(term) for term in input_terms(self._plan.choices)]
         groups: dict[object, list[int]] = {}
         for part, (first, *_) in enumerate(self._variables):
             own = is_own[space.inputs[first]]
-            groups.setdefault(events[space.keys[first] >> 32].location if own else None, []).append(
-                part
-            )
+            location = events[space.keys[first] >> 32].location if own else None
+            groups.setdefault(location, []).append(part)
         factors, rest = [], groups.pop(None, [])
         sizes = {x: prod(space.parts[part].size for part in parts) for x, parts in groups.items()}
         is_hopeless = False
-        for location in sorted(groups, key=sizes.__getitem__, reverse=True):
-            size, parts = sizes[location], groups[location]
+        for place in sorted(groups, key=sizes.__getitem__, reverse=True):
+            size, parts = sizes[place], groups[place]
             is_tried = size >= _WORTH_PRUNING and not is_hopeless
-            if is_tried and (factor := self._factor(location, parts, size)):
+            if is_tried and (factor := self._factor(place, parts, size)):
                 factors.append(factor)
             else:
                 rest += parts
@@ -117,7 +135,7 @@ class Pruner:
             return Factor([], np.empty((0, 0), np.bool_))
         formula = self._encoding.formula(self._local_axioms.get(location, []), parts)
         search = Search(formula, self._budget)
-        alternative = min(self._space.size * self._each / 4, _MOST_FOR_A_LOCATION)
+        alternative = min(self.space.size * self._each / 4, _MOST_FOR_A_LOCATION)
         # Unless the solver is soon done with a vast location, the whole is searched anyway.
         if (table := search.few(alternative, surveys=size <= _VAST)) is None:
             if search.cost > alternative or search.count > _MOST_LISTED:
@@ -128,12 +146,12 @@ class Pruner:
     @cached_property
     def _encoding(self) -> Encoding | None:
         plan = self._plan
-        return first_encoding(self._statics, plan.choices, self._space, plan.pruning, self._budget)
+        return first_encoding(self._statics, plan.choices, self.space, plan.pruning, self._budget)
 
     @cached_property
     def _local_axioms(self) -> dict[object, list[int]]:
         """For each location, literals that hold in every allowed candidate."""
-        events, start = self._space.skeleton.events, self._statics.table.starts[self._space.number]
+        events, start = self.space.skeleton.events, self._statics.table.starts[self.space.number]
         roots: dict[object, list[int]] = {}
         assert self._encoding
         circuit = self._encoding.circuit

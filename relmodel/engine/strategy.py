@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from relmodel.algebra.guards import guarded
 from relmodel.algebra.plan import Plan
+from relmodel.base import limits
 from relmodel.base.errors import RelmodelError
 from relmodel.engine.batch import Batch
 from relmodel.engine.candidates import Candidates, every_candidate
@@ -44,9 +45,9 @@ class Strategy:
         #: For each model, the few candidates that searches have left.
         self._left: dict[int, list[Candidates]] = {}
 
-    def _is_mine(self, space: Space) -> bool:
+    def _is_mine(self, turn: int) -> bool:
         mine, shares = self._share
-        return space.skeleton.serial % shares == mine
+        return turn % shares == mine
 
     def together(self) -> Iterator[Batch]:
         """Yield every candidate of the small skeletons, which share their queries."""
@@ -58,7 +59,7 @@ class Strategy:
                 job.errors |= dict.fromkeys(self._plans, HugeError())
             elif size > SMALL or space.skeleton.guards:
                 self._large.append(space)
-            elif self._is_mine(space):
+            elif self._is_mine(space.skeleton.serial):
                 for candidates in every_candidate(space, sieve.capacity(space)):
                     yield from sieve.add(candidates)
         yield from sieve.finish()
@@ -70,7 +71,9 @@ class Strategy:
             for model in self._plans:
                 try:
                     if model not in job.errors:
-                        for batch in job.budget.over(self._search(space, model)):
+                        with job.budget:
+                            batches = self._search(space, model)
+                        for batch in job.budget.over(batches):
                             yield batch
                             if model in job.errors:
                                 break
@@ -80,45 +83,49 @@ class Strategy:
     def last(self) -> Iterator[Batch]:
         """Yield what little those searches have left, which again shares its queries."""
         for model, left in self._left.items():
-            sieve = Sieve(
-                self._statics, self._jobs, {model: self._plans[model]}, self._goal.rejected
-            )
+            sieve = self._sieve(model)
             for candidates in left:
                 yield from sieve.add(candidates)
             yield from sieve.finish()
 
+    def _sieve(self, model: int) -> Sieve:
+        return Sieve(self._statics, self._jobs, {model: self._plans[model]}, self._goal.rejected)
+
     def _search(self, space: Space, model: int) -> Iterator[Batch]:
         goal, job, plan = self._goal, self._jobs[space.number], self._plans[model]
-        sieve = Sieve(self._statics, self._jobs, {model: plan}, goal.rejected)
-        wishes = goal.wishes(job, model, space.skeleton, plan) if goal.wishes else None
+        skeleton = space.skeleton
         if goal.pruned:
             job.thinned.add(model)
+        wishes = goal.wishes(job, model, skeleton, plan) if goal.wishes else None
         if wishes is None:
-            yield from self._enumerated(space, model, sieve)
-        elif self._is_mine(space):
-            batches = self._witnesses(space, plan, sieve, wishes)
-            is_merged = space.skeleton.guards and space.skeleton.complete
-            yield from self._unmerged(batches, model) if is_merged and not goal.summary else batches
+            space = with_twins_ordered(self._statics, plan, space) if goal.summary else space
+            pruning = plan if goal.pruned else Plan([], plan.choices)
+            return self._listed(Pruner(self._statics, pruning, space, job.budget), model)
+        if goal.summary and skeleton.complete and len(skeleton.events) <= limits.ORDERED_EVENTS:
+            # One witness must not take longer to find than all candidates would.
+            if (pruner := Pruner(self._statics, plan, space, job.budget)).is_quick:
+                return self._listed(pruner, model)
+        batches = self._witnesses(space, model, wishes)
+        is_merged = skeleton.guards and skeleton.complete
+        return self._unmerged(batches, model) if is_merged and not goal.summary else batches
 
-    def _enumerated(self, space: Space, model: int, sieve: Sieve) -> Iterator[Batch]:
-        job, plan = self._jobs[space.number], self._plans[model]
-        if self._goal.summary:
-            space = with_twins_ordered(self._statics, plan, space)
-        pruning = plan if self._goal.pruned else Plan([], plan.choices)
-        pruner = Pruner(self._statics, pruning, space, job.budget)
-        for candidates in pruner.candidates(sieve.capacity(space), self._share, job.largest):
+    def _listed(self, pruner: Pruner, model: int) -> Iterator[Batch]:
+        job, sieve = self._jobs[pruner.space.number], self._sieve(model)
+        for candidates in pruner.candidates(sieve.capacity(pruner.space), self._share, job.largest):
             job.budget.check()
             yield from sieve.add(candidates)
         self._left.setdefault(model, []).extend(sieve.take_back(_FEW_LEFT))
         yield from sieve.finish()
 
-    def _witnesses(
-        self, space: Space, plan: Plan, sieve: Sieve, wishes: Iterable[Wish]
-    ) -> Iterator[Batch]:
-        budget = self._jobs[space.number].budget
+    def _witnesses(self, space: Space, model: int, wishes: Iterable[Wish]) -> Iterator[Batch]:
+        plan, budget, sieve = (
+            self._plans[model],
+            self._jobs[space.number].budget,
+            self._sieve(model),
+        )
         proposer = Proposer(self._statics, plan, space, budget, self._goal.may_merge)
-        for queries, granted, proposition in wishes:
-            if granted():
+        for turn, (queries, granted, proposition) in enumerate(wishes, space.skeleton.serial):
+            if not self._is_mine(turn) or granted():
                 continue
             for candidates in proposer.proposals(queries, proposition, sieve.capacity(space)):
                 yield from sieve.add(candidates)

@@ -33,7 +33,7 @@ _FIRST_UNIT, _LARGEST_UNIT = 24, 1024
 #: Units are sized to take about this long, so that results keep coming.
 _SECONDS_PER_UNIT = 2.0
 #: Work that would end sooner than this does not repay starting processes, or splitting a test.
-_WORTH_SHARING = 1.5
+_WORTH_SHARING = 1.0
 _UNITS_PER_WORKER = 4
 
 

@@ -17,8 +17,10 @@ _CONFLICTS_BETWEEN_CHECKS = 1000
 _MOST_BLOCKED = 768
 #: As lists, a million clauses would take more memory than they do in the solver.
 _CLAUSES_AT_A_TIME = 1 << 15
-#: Nanoseconds for a call from Python, for each variable of a solution, and for a propagation.
-_CALL_COST, _VARIABLE_COST, _PROPAGATION_COST = 15_000, 30, 80
+#: Nanoseconds for a call from Python, and for each variable of a solution.
+_CALL_COST, _VARIABLE_COST = 15_000, 30
+#: Nanoseconds for each of what the solver counts.
+_COSTS = {"propagations": 60, "conflicts": 14_000}
 
 
 class Solver:
@@ -65,6 +67,11 @@ def _attempt(solver: Any, assumptions: Sequence[int], deadline: Deadline) -> boo
     solver.conf_budget(_CONFLICTS_BETWEEN_CHECKS)
     # This way python-sat leaves SIGINT to Python, for the solvers that let it.
     return solver.solve_limited(assumptions, expect_interrupt=True)  # type: ignore[no-any-return]
+
+
+def _work(solver: Any) -> int:
+    counts: dict[str, int] = solver.accum_stats()
+    return sum(counts[name] * cost for name, cost in _COSTS.items())
 
 
 class Lister:
@@ -129,7 +136,7 @@ class Lister:
         cube with many solutions is split in two, and each cube's clauses are retired along with it.
         """
         solver, calls = self._solver, 0
-        before = solver.accum_stats()["propagations"]
+        before = _work(solver)
         cubes: list[tuple[Clause, list[Clause]]] = [(assumed, [])]
         while cubes:
             cube, found = cubes.pop()
@@ -138,8 +145,7 @@ class Lister:
             while len(found) < _MOST_BLOCKED:
                 answer = _attempt(solver, [active, *cube], self._deadline)
                 calls += 1
-                self.cost = calls * (_CALL_COST + _VARIABLE_COST * active)
-                self.cost += _PROPAGATION_COST * (solver.accum_stats()["propagations"] - before)
+                self.cost = calls * (_CALL_COST + _VARIABLE_COST * active) + _work(solver) - before
                 if answer is False:
                     break
                 if answer:
