@@ -53,6 +53,8 @@ def workloads(tmp_path_factory):
         "4,096 states": [families.store_ring(12)],
         "20,160 executions": [families.writers(6)],
         "5 atomic increments": [families.counter(5)],
+        "16 atomic increments": [families.counter(16)],
+        "8 different additions": [families.adders(8)],
         "1,000 events": [families.padded(250)],
     }
     files = {}

@@ -31,6 +31,13 @@ def test_importing_polars_and_numpy(timed):
     timed([sys.executable, "-c", "import polars, numpy"])
 
 
+@pytest.mark.parametrize("options", [[], ["--verdict-only"]], ids=["full", "verdict"])
+@pytest.mark.parametrize("name", ["8 different additions", "16 atomic increments"])
+def test_sparse(benchmark, timed, workloads, name, options):
+    benchmark.group = name
+    timed([*RELMODEL, *options, *workloads[name]])
+
+
 @pytest.mark.benchmark(group="10,000 tests")
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_processes(timed, workloads, jobs):
