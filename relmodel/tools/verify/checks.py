@@ -20,9 +20,10 @@ _REPEATING = r"""
 let verify-repeated = REPEATED | domain(last-turn)
 let verify-overtaken = [verify-repeated] ; (rf | co | rf^-1 ; co) ; [~verify-repeated]
 """
-# A thread that waits for a mutex gets it in the end, if others go on releasing it.
+# A thread of C that stops too early could go on, and no finding would be lost by that. So this is
+# an axiom. One that waits for a mutex gets it in the end, if others go on releasing it.
 _PROGRAM = rf"""
-flag empty verify-overtaken | [BLOCKED] ; last-turn^-1 ; rf^-1 ; co ; [UNLOCK] as {STEADY}
+empty verify-overtaken | [BLOCKED] ; last-turn^-1 ; rf^-1 ; co ; [UNLOCK] as {STEADY}
 flag ~empty [FREE] ; (rf | co) as {AFTER_FREE}
 flag ~empty [UNSET] ; rf ; [~COPY] as {UNSET_READ}
 """

@@ -74,7 +74,7 @@ class Searcher:
         for flag in (checks.AFTER_FREE, checks.EARLY_OR_LATE, checks.UNSET_READ):
             yield _Question(Kind.MEMORY, flag=flag)
         if program.stops.of(Ending.SPINNING) or program.stops.of(Ending.BLOCKED):
-            yield _Question(Kind.HANG, program.hangs, checks.STEADY)
+            yield _Question(Kind.HANG, program.hangs, "" if program.is_c else checks.STEADY)
 
     def run(
         self,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from relmodel.base.source import Span
 from relmodel.formats.ssa.llvm.syntax import Operand
 from relmodel.program.expressions import Apply, Expr, Reg
-from relmodel.program.instructions import Assign, Either, Emit, Jump, Label, Link, Operation
+from relmodel.program.instructions import Assign, Assume, Either, Emit, Halt, Jump, Label, Link, Operation
 from relmodel.program.logic import given, negation
 from relmodel.program.stops import Ending, Stop, Stops
 
@@ -133,6 +133,14 @@ class Code:
         if not going:
             raise Stopped
         self.state = going
+
+    def rule_out(self, condition: Expr) -> None:
+        """Drop the executions in which a condition holds. Others must stand for them."""
+        if (condition := given(condition, self.state.known)) != 0:
+            self.add(Assume(negation(condition)))
+        if condition == 1:
+            self.add(Halt())
+            raise Stopped
 
     def either(self, states: Sequence[State], values: Sequence[Expr]) -> Expr:
         """Return what has the value of each of some ways, once they have met."""

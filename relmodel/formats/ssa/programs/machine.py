@@ -124,7 +124,7 @@ class Machine:
             rest = other
         else:
             code.state = rest
-            code.add(*code.halt(Ending.DISCARDED, "no such value"))
+            code.add(*code.halt(Ending.REFUSED, "a value that the analysis did not foresee"))
         self._merge(ways, [*rest.values, _RESULT])
         return code.state.values.pop(_RESULT)
 
@@ -201,7 +201,7 @@ class Machine:
             start = State([], {**state.values}, {**state.cells}, {**state.flags})
             accesses, waiting = len(code.accesses), sum(map(len, frame.waiting.values()))
             frame.decided -= exits
-            memory.turns.append(Turn(state.block, memory.flag(ALL_LOCKS)))
+            memory.turns.append(Turn(state.block, memory.flag(ALL_LOCKS), accesses))
             try:
                 with suppress(Stopped):
                     self._block(head)
@@ -239,7 +239,7 @@ class Machine:
         kept = all_of([idle, exposed, negation(self.memory.flag(("kept", 0)))])
         flags["kept", 0] = given(any_of([kept, self.memory.flag(("kept", 0))]), code.state.known)
         idle = all_of([idle, negation(kept)])
-        self.code.stop_if(any_of([needless, all_of([idle, spurious])]), Ending.DISCARDED, "again")
+        code.rule_out(any_of([needless, all_of([idle, spurious])]))
         self.code.stop_if(idle, Ending.SPINNING, "spins for ever", accesses)
         return any_of([needless, idle, kept]) != 0
 

@@ -44,6 +44,8 @@ class Turn:
     block: list[Line]
     #: How many mutexes the thread held at its start.
     locks: Expr
+    #: The number of its first access.
+    first: int
     read: set[str] = field(default_factory=set)
 
 
@@ -229,8 +231,11 @@ class Memory:
             )
             for x in targets
         ):
-            is_fixed, block = isinstance(access.address, Address), self._code.state.block
-            depths = (i for i, x in enumerate(self.turns) if not (is_fixed and x.block is block))
+            # If each turn starts with it, and it acquires nothing, it races alike in all of them.
+            is_alike = isinstance(access.address, Address) and (is_plain or "RLX" in access.tags)
+            start = (id(self._code.state.block), len(self._code.accesses) - 1)
+            turns = enumerate(self.turns)
+            depths = (i for i, x in turns if not is_alike or (id(x.block), x.first) != start)
             self.mark(EXPOSED, 1, depths)
 
     def load(self, pointer: Expr, size: int, tags: Tags = ()) -> Expr:

@@ -128,7 +128,7 @@ class Synchronisation:
                 variable, _SIZE, lambda x: op("&", x, op("^", bit, -1)), _RELAXED
             )
         is_missed = all_of([differ(old, 0), equal(op("&", old, bit), 0)])
-        self._code.stop_if(is_missed, Ending.DISCARDED, "another thread is woken")
+        self._code.rule_out(is_missed)
 
     def broadcast(self, variable: Expr) -> None:
         with self._called("broadcasts on"):
