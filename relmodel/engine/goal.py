@@ -96,6 +96,8 @@ class Goal:
     wishes: Callable[[Job, int, Skeleton, Plan], Iterable[Wish] | None] | None = None
     #: Whether the caller only tallies. Then skeletons may have guards, and spaces twins.
     summary: bool = False
+    #: Whether wishes have no witness as a rule, and too many candidates to list instead.
+    proves: bool = False
     watch: Watch | None = None
 
     @property

@@ -123,7 +123,9 @@ class Strategy:
             self._jobs[space.number].budget,
             self._sieve(model),
         )
-        proposer = Proposer(self._statics, plan, space, budget, self._goal.may_merge)
+        proposer = Proposer(
+            self._statics, plan, space, budget, self._goal.may_merge, self._goal.proves
+        )
         for turn, (queries, granted, proposition) in enumerate(wishes, space.skeleton.serial):
             if not self._is_mine(turn) or granted():
                 continue

@@ -41,10 +41,16 @@ class Proposer:
     """Proposes candidates for the evaluator to confirm; if it runs out, there is no witness."""
 
     def __init__(
-        self, statics: Evaluator, plan: Plan, space: Space, deadline: Deadline, by_symmetry: bool
+        self,
+        statics: Evaluator,
+        plan: Plan,
+        space: Space,
+        deadline: Deadline,
+        by_symmetry: bool,
+        proves: bool = False,
     ) -> None:
         self._statics, self._plan, self._space, self._deadline = statics, plan, space, deadline
-        self._by_symmetry = by_symmetry
+        self._by_symmetry, self._proves = by_symmetry, proves
         self._spaces: dict[Expr, Space] = {}
         self._long: dict[Expr, tuple[Space, LongSearch]] = {}
         self._provers: dict[Hashable, _Prover | None] = {}
@@ -98,21 +104,27 @@ class Proposer:
         if (key := (axioms, *map(tuple, space.twins))) not in self._provers:
             first = first_encoding(self._statics, self._plan.choices, space, axioms, self._deadline)
             encoding, has_all = bounded(first, axioms), len(axioms) >= len(self._plan.pruning)
-            self._provers[key] = _Prover(encoding, axioms, has_all) if encoding else None
+            self._provers[key] = (
+                _Prover(encoding, axioms, has_all and not self._proves, self._proves)
+                if encoding
+                else None
+            )
         return self._provers[key]
 
 
 class _Prover:
     """Costly queries are encoded only once the others have let too many wrong proposals through."""
 
-    def __init__(self, encoding: Encoding, axioms: Sequence[Query], has_all: bool) -> None:
+    def __init__(
+        self, encoding: Encoding, axioms: Sequence[Query], has_all: bool, proves: bool
+    ) -> None:
         self._encoding, self._axioms, self._has_all = encoding, axioms, has_all
         #: The literals that the solver has the gates of, and those that it knows to be true.
         self._sent: set[int] = set()
         self._required: set[int] = set()
         domains = [clause for clauses in encoding.domains for clause in clauses]
         clauses = encoding.circuit.with_gates(domains, encoding.literals, self._sent)
-        self._lister = Lister(clauses, encoding.literals, encoding.circuit.deadline)
+        self._lister = Lister(clauses, encoding.literals, encoding.circuit.deadline, proves)
         self._is_listed = False
 
     def solutions(self, queries: Sequence[Query], proposition: Expr, most: int) -> Iterator[Array]:

@@ -27,13 +27,10 @@ class Solver:
     """Answers many questions about one circuit, and is sent only the gates that they need."""
 
     def __init__(self, circuit: Circuit, deadline: Deadline) -> None:
-        import pysolvers  # type: ignore[import-not-found]  # python-sat's C extension
         from pysat.solvers import Cadical153
 
         self._circuit, self._deadline = circuit, deadline
         self._solver = Cadical153()
-        #: python-sat takes SIGINT for itself while CaDiCaL runs, and raises this.
-        self._interrupted = pysolvers.error
         self._sent: set[int] = set()
 
     def add(self, clauses: Sequence[Clause]) -> None:
@@ -47,11 +44,8 @@ class Solver:
     def solve(self, assumptions: Sequence[int]) -> set[int] | None:
         """Return the true literals of a solution. Only those of variables can be trusted."""
         self._define(assumptions)
-        try:
-            if not satisfiable(self._solver, assumptions, self._deadline):
-                return None
-        except self._interrupted:
-            raise KeyboardInterrupt from None
+        if not satisfiable(self._solver, assumptions, self._deadline):
+            return None
         model = self._solver.get_model()
         return {*model, *range(-self._circuit.variables, -len(model))}
 
@@ -65,8 +59,11 @@ def satisfiable(solver: Any, assumptions: Sequence[int], deadline: Deadline) -> 
 def _attempt(solver: Any, assumptions: Sequence[int], deadline: Deadline) -> bool | None:
     deadline.check()
     solver.conf_budget(_CONFLICTS_BETWEEN_CHECKS)
-    # This way python-sat leaves SIGINT to Python, for the solvers that let it.
-    return solver.solve_limited(assumptions, expect_interrupt=True)  # type: ignore[no-any-return]
+    try:
+        # This way python-sat leaves SIGINT to Python, for the solvers that let it.
+        return solver.solve_limited(assumptions, expect_interrupt=True)  # type: ignore[no-any-return]
+    except import_module("pysolvers").error:  # It takes SIGINT for itself while CaDiCaL runs.
+        raise KeyboardInterrupt from None
 
 
 def _work(solver: Any) -> int:
@@ -80,10 +77,17 @@ class Lister:
     The solver has its own numbers for variables, without gaps, as each solution lists them all.
     """
 
-    def __init__(self, clauses: list[Clause], literals: Sequence[int], deadline: Deadline) -> None:
-        from pysat.solvers import Glucose4
+    def __init__(
+        self,
+        clauses: list[Clause],
+        literals: Sequence[int],
+        deadline: Deadline,
+        proves: bool = False,
+    ) -> None:
+        from pysat.solvers import Cadical153, Glucose4
 
-        self._solver, self._deadline = Glucose4(), deadline
+        # CaDiCaL is slower to give a solution, and quicker to show that there is none.
+        self._solver, self._deadline = Cadical153() if proves else Glucose4(), deadline
         self._numbers, self._variables = np.zeros(1, np.int64), 0
         wanted = np.array([TRUE, *literals], np.int64)
         self._rows, self._positive = np.abs(self._own(wanted))[1:] - 1, (wanted > 0)[1:, None]

@@ -30,6 +30,8 @@ from relmodel.tools.verify.search import Searcher
 
 #: How often a loop may go round again, unless the user says.
 _MOST_TURNS = 12
+#: A program of many events gets only a few turns, as each further one multiplies the time.
+_FEW_TURNS, _MANY_EVENTS = 3, 300
 #: Once something is found, the bounds are raised only this many more times to look for more.
 _FURTHER_ROUNDS = 1
 
@@ -116,10 +118,12 @@ def _check_program(
             return
         if is_new := bool(searcher.cuts.keys() - searcher.deepened):
             searcher.deepened.update(searcher.cuts)
+        events = sum(len(chart.events) for chart in charts)
         further -= bool(searcher.findings)
         for loop, stop in searcher.cuts.items():
             turns = program.bounds.get(loop, 0)
-            if (turns >= most and not is_new) or further < 0:
+            is_large = unroll is None and turns >= _FEW_TURNS and events > _MANY_EVENTS
+            if (turns >= most and not is_new) or is_large or further < 0:
                 raise InconclusiveError(
                     f"{stop.text} still changes something after {turns + 1} turns; "
                     "-unroll N allows more",

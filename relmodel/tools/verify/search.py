@@ -103,7 +103,10 @@ class Searcher:
 
         job = Job(program.test, self.budget, charts=charts, loops={0: loops} if loops else {})
         for batch in search(
-            [job], [self._model], self._settings, Goal(wishes=wishes, summary=True)
+            [job],
+            [self._model],
+            self._settings,
+            Goal(wishes=wishes, summary=True, proves=program.is_c),
         ):
             for sifted in batch.sifted():
                 self._examine(program, questions, batch, sifted)

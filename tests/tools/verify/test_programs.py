@@ -142,6 +142,14 @@ CASES = {
             top="void ok() {} void bad() { assert(0); } _Atomic(void (*)()) f = ok;",
         ),
     ),
+    "tagged pointer": (
+        "",
+        program(
+            "d = 4; w = (uintptr_t)&d | 1",
+            "uintptr_t v = w; if (v & 1) assert(*(int *)(v & ~1UL) == 4)",
+            top="atomic_uintptr_t w;",
+        ),
+    ),
     "thread-local": (
         "",
         program(*["own++; assert(own == 4)"] * 2, top="_Thread_local int own = 3;"),

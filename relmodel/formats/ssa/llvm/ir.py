@@ -205,6 +205,7 @@ class Module:
             raise UnsupportedError(
                 "a target that is not 64-bit and little-endian", source.at(match.start())
             )
+        self.casts_pointers = "ptrtoint" in self.code and "= inttoptr" in self.code
         self._type_texts = {unquoted(x[1]): x[2] for x in _TYPE.finditer(self.code)}
         self._types: dict[str, Type] = {}
         self._global_lines = {unquoted(x[1]): x for x in _GLOBAL.finditer(self.code)}

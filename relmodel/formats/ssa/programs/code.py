@@ -13,7 +13,17 @@ from typing import NamedTuple
 from relmodel.base.source import Span
 from relmodel.formats.ssa.llvm.syntax import Operand
 from relmodel.program.expressions import Apply, Expr, Reg
-from relmodel.program.instructions import Assign, Assume, Either, Emit, Halt, Jump, Label, Link, Operation
+from relmodel.program.instructions import (
+    Assign,
+    Assume,
+    Either,
+    Emit,
+    Halt,
+    Jump,
+    Label,
+    Link,
+    Operation,
+)
 from relmodel.program.logic import given, negation
 from relmodel.program.stops import Ending, Stop, Stops
 

@@ -76,7 +76,7 @@ class Library:
             "__VERIFIER_assume": lambda x: stop_if(
                 self._is_zero(x), Ending.DISCARDED, "assumes what is not so"
             ),
-            "__VERIFIER_nondet_bool": lambda: self.code.choice([0, 1]),
+            "__VERIFIER_nondet_bool __VERIFIER_opt_begin": lambda: self.code.choice([0, 1]),
         }
 
     def _threads(self) -> dict[str, Callable[..., Operand | None]]:

@@ -26,7 +26,7 @@ from relmodel.formats.ssa.programs.memory import (
     Turn,
 )
 from relmodel.formats.ssa.programs.objects import Object, Storage
-from relmodel.formats.ssa.programs.steps import Steps
+from relmodel.formats.ssa.programs.steps import ALIGNMENT, Steps, tagged
 from relmodel.program.expressions import SYMBOLIC, Address, Expr
 from relmodel.program.instructions import Emit
 from relmodel.program.logic import all_of, any_of, equal, given, negation
@@ -294,10 +294,20 @@ class Machine:
                 return
             case "call":
                 result = self.each(scalar(operands[0]), lambda x: self._invoke(x, operands[1:]), 2)
+            case "and" | "or" | "xor" if self._may_tag(step, operands):
+                mask = constant(operands[1], "a mask")
+                result = self.each(scalar(operands[0]), lambda x: tagged(step.opcode, x, mask))
             case _:
                 result = self._steps.run(step, operands, step.offset in frame.flow.copies)
         if step.result:
             code.state.values[step.result] = result
+
+    def _may_tag(self, step: Step, operands: Sequence[Operand]) -> bool:
+        """Whether a step may look at, set or clear the low bits of a pointer."""
+        value, mask = operands
+        is_low = type(mask) is int and min(mask, 2**64 - 1 - mask) < ALIGNMENT
+        may_point = type(value) in SYMBOLIC and self._program.module.casts_pointers
+        return step.type.bits == 64 and is_low and (may_point or isinstance(value, Address))
 
     def _invoke(self, callee: Expr, arguments: Sequence[Operand]) -> Operand:
         if not isinstance(callee, Address) or self._run.objects.get(callee.name):

@@ -30,6 +30,8 @@ _ORDERS = {
     "unordered": "RLX", "monotonic": "RLX", "acquire": "ACQ", "release": "REL",
     "acq_rel": "ACQ_REL", "seq_cst": "SC",
 }  # fmt: skip
+#: Every object starts at a multiple of this.
+ALIGNMENT = 16
 
 
 def _orders(step: Step, wanted: int) -> list[Tags]:
@@ -43,8 +45,19 @@ def _access_tags(step: Step) -> Tags:
     return _orders(step, 1)[0] if "atomic" in step.words else ()
 
 
-def plus(pointer: Expr, offset: int) -> Expr:
+def plus(pointer: Expr, offset: Expr) -> Expr:
     return fold("+", pointer, offset)
+
+
+def tagged(opcode: str, value: Expr, mask: int) -> Expr:
+    """Apply a bitwise operator whose mask is about the low bits alone."""
+    if not isinstance(value, Address):
+        return ARITHMETIC[opcode](value, mask, 64)
+    offset = ARITHMETIC[opcode](value.offset, signed(mask, 64), 64)
+    keeps_object = (opcode == "and") == (mask >= ALIGNMENT)
+    if not keeps_object and opcode != "and":
+        raise UnsupportedError("a change to the high bits of a pointer")
+    return plus(Address(value.name), offset) if keeps_object else offset
 
 
 class Steps:
