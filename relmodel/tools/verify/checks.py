@@ -40,7 +40,10 @@ let verify-misread =
   | [domain(co)] ; probed ; [PROBE-AFTER]
 flag empty verify-overtaken | verify-misread as {STEADY}
 """
-_LITMUS_RACES = f"flag ~empty data-races as {RACE}\n"
+_LITMUS_RACES = rf"""
+let verify-own = ~(PROBE-BEFORE | PROBE-AFTER)
+flag ~empty [verify-own] ; data-races ; [verify-own] as {RACE}
+"""
 
 
 def has_dependencies(plan: Plan) -> bool:

@@ -159,11 +159,17 @@ class Story:
         sources = {read: numbers.get(write, 0) for write, read in self._reads_from}
         for event, number in numbers.items():
             thread = self._threads[self._skeleton.thread_of(event)]
-            source = sources.get(event) if self._skeleton.events[event].reads else None
+            source = sources.get(event) if self._tells_source(event) else None
             yield Step(number, thread, self._span(event), self._text(event), source, event in pair)
         told = (x for x in self.stops.items() if x[0] in culprits or x[1].ending is Ending.STALLED)
         for number, (i, stop) in enumerate(told, len(order) + 1):
             yield Step(number, self._threads[i], stop.span, stop.text, None, i in culprits)
+
+    def _tells_source(self, number: int) -> bool:
+        """What a condition variable or a barrier holds is no part of the program."""
+        event, thread = self._skeleton.events[number], self._skeleton.thread_of(number)
+        text = self._program.test.threads[thread].code[event.instruction].text
+        return event.reads and not (self._program.is_c and text and "lock" not in text)
 
     def _execution(self, order: list[int], co: Collection[tuple[int, int]]) -> Execution:
         skeleton, names = self._skeleton, {event: str(i) for i, event in enumerate(order, 1)}

@@ -107,7 +107,8 @@ class Memory:
             return
         self._facts.note("freed", name)
         for address, size in list(self._facts.cells(name)) or [(Address(name), 1)]:
-            self._code.add(store(address, 0, size, ("FREE",)), text=text)
+            self._code.accesses.append(access := f"access {len(self._code.accesses)}")
+            self._code.add(store(address, 0, size, ("FREE",))._replace(name=access), text=text)
 
     def lose(self, value: Expr, condition: Expr = 1) -> None:
         """A pointer goes where it cannot be followed, so anything may reach its object."""
