@@ -35,6 +35,7 @@ class Story:
         self._program, self._plan = program, plan
         self._skeleton, self._values = candidates.space.skeleton, candidates.values
         self._example = Example(plan, candidates, mask)
+        self._reads_from: list[tuple[int, int]] = []
         self._threads = [x.name or f"P{i}" for i, x in enumerate(program.test.threads)]
         #: Where each thread has stopped, if not at its end.
         self.stops: dict[int, Stop] = {}

@@ -60,7 +60,7 @@ class Library:
             _IGNORED: lambda: 0,
             "llvm.expect llvm.threadlocal.address": lambda value: value,
             "malloc __VERIFIER_malloc": lambda size: self._allocate(size, False),
-            "aligned_alloc __VERIFIER_malloc_aligned": lambda _, x: self._allocate(x, False),
+            "aligned_alloc __VERIFIER_malloc_aligned": self._allocate_aligned,
             "calloc": lambda count, size: self._allocate(op("*", count, size), True),
             "free __VERIFIER_free": lambda x: self._machine.each(x, self._free),
             "llvm.memcpy llvm.memmove memcpy memmove": self._copy,
@@ -149,6 +149,11 @@ class Library:
             return self._memory.allocate(Object(label, count, Storage.HEAP, is_zeroed=is_zeroed))
 
         return self._sized(size, allocate)
+
+    def _allocate_aligned(self, alignment: Expr, size: Expr) -> Operand:
+        if constant(alignment, "an alignment").bit_count() != 1:
+            self.code.stop_if(1, Ending.MEMORY, "an alignment that is not a power of two")
+        return self._allocate(size, False)
 
     def _free(self, pointer: Expr) -> None:
         if pointer == 0:
