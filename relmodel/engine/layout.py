@@ -11,7 +11,9 @@ from math import factorial, prod
 from relmodel.algebra.guards import obstacles
 from relmodel.base.errors import UnsupportedError
 from relmodel.engine.model import Model
+from relmodel.engine.spreads import MOST_VALUES
 from relmodel.engine.strategy import SMALL
+from relmodel.events.contents import Contents
 from relmodel.events.executor import Request, TooManyPathsError
 from relmodel.events.exploration import explore, flowcharts
 from relmodel.events.flowchart import Flowchart
@@ -26,6 +28,8 @@ from relmodel.query.table import EventTable
 _FEW_SKELETONS = 256
 #: A skeleton with many candidates has an encoding of its own, so far fewer of those are worth it.
 _FEW_LARGE = 8
+#: This many take from seconds to a minute.
+_MANY_SKELETONS = 4096
 
 
 def laid_out(
@@ -38,7 +42,7 @@ def laid_out(
         return given
     with suppress(TooManyPathsError):
         paths = explore(test, [x._replace(most_paths=_FEW_SKELETONS) for x in threads])
-        if _are_few(test, paths):
+        if _are_few(test, paths) or _have_many_values(test, paths):
             return Separate(test, paths)
     with suppress(TooManyPathsError, UnsupportedError):
         merged = Merged(test, flowcharts(test, threads))
@@ -56,6 +60,13 @@ def _are_few(test: Test, threads: Sequence[Sequence[Path]]) -> bool:
     # A filter may well leave just one.
     large = (x for x in Separate(test, threads).skeletons() if _is_large(x.paths))
     return not any(islice(large, _FEW_LARGE, None))
+
+
+def _have_many_values(test: Test, threads: Sequence[Sequence[Path]]) -> bool:
+    """A merged skeleton has its branches decided in the formula, which for many values is slow."""
+    if prod(map(len, threads)) > _MANY_SKELETONS:
+        return False
+    return Contents.after(test.memory, threads, astray=False).has_more_than(MOST_VALUES)
 
 
 def _is_large(paths: Sequence[Path]) -> bool:

@@ -14,7 +14,7 @@ from relmodel.query import graphs
 from relmodel.sat.circuit import FALSE, TRUE, Circuit
 
 #: A spread of more values has more gates than the same value has as bits.
-_MOST_VALUES = 128
+MOST_VALUES = 128
 
 
 class _OnDemand(dict[int, Spread]):
@@ -36,7 +36,7 @@ class LiteralValuation(Valuation):
         self._circuit = circuit
         #: Whether some spread has had to leave values out.
         self.is_cut = False
-        logic = Logic(TRUE, FALSE, circuit.and_, circuit.or_, neg, _MOST_VALUES)
+        logic = Logic(TRUE, FALSE, circuit.and_, circuit.or_, neg, MOST_VALUES)
         super().__init__(skeleton, picks, logic)
 
     def _propagate(self) -> None:
@@ -44,7 +44,7 @@ class LiteralValuation(Valuation):
 
     def _spread(self, expr: Expr, thread: int) -> Spread:
         spread = super()._spread(expr, thread)
-        self.is_cut |= len(spread) >= _MOST_VALUES
+        self.is_cut |= len(spread) >= MOST_VALUES
         return spread
 
     @cached_property
@@ -90,7 +90,7 @@ class LiteralValuation(Valuation):
         for read, writes in sources.items():
             spread = self._reads[read]
             values = dict.fromkeys(chain.from_iterable(map(written.__getitem__, writes)))
-            for value in [x for x in values if x not in spread][: _MOST_VALUES - len(spread)]:
+            for value in [x for x in values if x not in spread][: MOST_VALUES - len(spread)]:
                 spread[value], grew = self._fresh(), True
         self._memo.clear()
         return grew

@@ -12,6 +12,7 @@ from relmodel.engine.batch import Sifted
 from relmodel.engine.candidates import Candidates
 from relmodel.engine.counting import StateCounter, split
 from relmodel.engine.cycles import Choice
+from relmodel.engine.equations import with_names
 from relmodel.engine.states import State, counts_by
 from relmodel.engine.symmetry import in_every_order
 from relmodel.program.expressions import Expr
@@ -69,7 +70,8 @@ class Tally:
         for state, count in (
             in_every_order(skeleton.test, twins, counter.counted()) if twins else ()
         ):
-            self._counter.add(state, count)
+            # Free values are numbered as they come.
+            self._counter.add(with_names(state) if found else state, count)
             self._afford(shown)
         self._afford(shown)
 

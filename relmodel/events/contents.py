@@ -66,6 +66,9 @@ class Contents:
             self._held[location] = new
         return new != old
 
+    def has_more_than(self, count: int) -> bool:
+        return any(values is None or len(values) > count for values in self._held.values())
+
     def is_like(self, other: Contents) -> bool:
         return (self._held, self._anywhere) == (other._held, other._anywhere)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Container, Hashable, Sequence
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from relmodel.base import limits
@@ -25,6 +26,7 @@ from relmodel.program.instructions import (
     Operation,
     Refuse,
     labels_of,
+    loops_of,
 )
 
 #: Gives every value that an expression over a path's reads could have.
@@ -103,6 +105,10 @@ class Executor:
         self._endless: set[str] = set()
         self._paths: list[Path] = []
         self._bytes = 0
+
+    @cached_property
+    def _loops(self) -> list[tuple[int, int, Jump]]:
+        return loops_of(self._code)
 
     def paths(self) -> list[Path]:
         while True:
@@ -350,6 +356,9 @@ class Executor:
             return None
         skipped = [x for i in self._code[state.instruction + 1 : target] for x in i.operations]
         if skipped and (self._detailed or any(type(x) is not Assign for x in skipped)):
+            return None
+        # A count that each way knows must stay known.
+        if skipped and self._unrolling.strict and any(x.unrolls_known for *_, x in self._loops):
             return None
         through = State(dict(state.registers), detailed=False)
         for operation in skipped:

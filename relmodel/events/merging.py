@@ -17,7 +17,6 @@ from relmodel.program.instructions import (
     Jump,
     Link,
     flattened,
-    loops_of,
     written_from,
 )
 from relmodel.program.liveness import Registers, Use, live_registers
@@ -91,6 +90,14 @@ class _Merged(State):
                     return False
         return True
 
+    def counts_like(self, other: _Merged, registers: Registers) -> bool:
+        """Whether merging keeps known each value that is known to either."""
+        for name in registers:
+            mine, theirs = self.registers.get(name, ZERO), other.registers.get(name, ZERO)
+            if mine[:2] != theirs[:2] and not (mine.dependencies and theirs.dependencies):
+                return False
+        return self.last_choice == other.last_choice
+
     def absorb(self, other: _Merged, values: Registers, links: Registers) -> None:
         """Stand for both states from here on. Registers are needed for `values` or for `links`."""
         flows = {}
@@ -141,7 +148,6 @@ class Merger(Executor):
         self._linking = live_registers(
             self._code, (), Use.READ if self._detailed else Use.DEPENDENCY
         )
-        self._loops = loops_of(self._code)
         self._names = {name for x in self._code for name in _named_elsewhere(x)}
 
     def _explore(self, registers: dict[str, Flow]) -> None:
@@ -179,9 +185,13 @@ class Merger(Executor):
         for jump in self._loops_ahead(here):
             if a.back_jumps.get(loop_of(jump)) != b.back_jumps.get(loop_of(jump)):
                 return False
-            if jump.unrolls_known and self._unrolling.strict and a.last_choice != b.last_choice:
-                return False
+        if self._has_unbounded_loop(here) and not a.counts_like(b, self._needed[here]):
+            return False
         return here == len(self._code) or a.agrees_with(b, self._linking[here], self._names)
+
+    def _has_unbounded_loop(self, here: int) -> bool:
+        """Whether a loop ahead escapes -unroll on just those paths that know its count."""
+        return self._unrolling.strict and any(x.unrolls_known for x in self._loops_ahead(here))
 
     def _loops_ahead(self, here: int) -> Iterator[Jump]:
         """Yield the backward jumps that a state may still come to."""

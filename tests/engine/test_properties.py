@@ -34,7 +34,7 @@ PATHS = {
     "streamed": _SURVEYED | {"sat.enumeration._HOPELESS": 0, "sat.branching._NODE_COST": 1e12},
     "propagated": _PROPAGATED,
     "merged": _MERGED,
-    "bits": _MERGED | _PRUNED | {"engine.spreads._MOST_VALUES": 2},
+    "bits": _MERGED | _PRUNED | {"engine.spreads.MOST_VALUES": 2},
     "frames": {"engine.counting._FEW": 1, "engine.sieve._NARROW": 64},
     "merged-propagated": _MERGED | _PROPAGATED,
     "in-pieces": {

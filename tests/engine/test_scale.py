@@ -7,7 +7,7 @@ import pytest
 
 import relmodel
 from relmodel import InputError, Settings, check, text
-from relmodel.engine import counting, layout
+from relmodel.engine import counting, layout, strategy
 from tests import families
 
 VERDICT = Settings(verdict_only=True)
@@ -134,3 +134,27 @@ def test_an_undefined_value_is_reported_where_it_arises():
     with pytest.raises(InputError, match="5 / 0") as raised:
         check(test)
     assert raised.value.span.line == 5
+
+
+@pytest.mark.parametrize("other", ["LDR W3,[X2]", "MOV W3,#5"])
+@pytest.mark.parametrize("most", [1, 256])
+def test_a_count_that_one_way_knows_escapes_the_bound(other, most, monkeypatch):
+    monkeypatch.setattr(layout, "_FEW_SKELETONS", most)
+    choosing = ["MOV W3,#4", "LDR W0,[X1]", "CBZ W0,L0", other]
+    loop = ["L0:", "ADD W4,W4,#1", "SUB W3,W3,#1", "CBNZ W3,L0"]
+    init = "y=1; 0:X1=x; 0:X2=y; 1:X1=x; 1:X8=1;"
+    test = families.columns(
+        "AArch64 t", init, [choosing + loop, ["STR W8,[X1]"]], "exists (0:X4=4)"
+    )
+    assert counts(check(text(test), settings=Settings(unroll=1))) == (2, 1, 1)
+
+
+def test_twins_number_free_values_like_any_threads(monkeypatch):
+    copy = "int r = atomic_load(x); atomic_store(x, r);"
+    test, model = (
+        c_test(copy, copy, condition="exists (0:r=1 /\\ 1:r=1)"),
+        text('include "cos.cat"'),
+    )
+    expected = check(test, model).states
+    monkeypatch.setattr(strategy, "SMALL", 0)
+    assert ("S1", "S2") in expected and check(test, model).states == expected
