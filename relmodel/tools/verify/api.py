@@ -116,14 +116,12 @@ def _check_program(
             raise UnsupportedError(searcher.refusal.text, searcher.refusal.span)
         if searcher.is_done or not searcher.cuts:
             return
-        if is_new := bool(searcher.cuts.keys() - searcher.deepened):
-            searcher.deepened.update(searcher.cuts)
         events = sum(len(chart.events) for chart in charts)
         further -= bool(searcher.findings)
         for loop, stop in searcher.cuts.items():
             turns = program.bounds.get(loop, 0)
             is_large = unroll is None and turns >= _FEW_TURNS and events > _MANY_EVENTS
-            if (turns >= most and not is_new) or is_large or further < 0:
+            if turns >= most or is_large or further < 0:
                 raise InconclusiveError(
                     f"{stop.text} still changes something after {turns + 1} turns; "
                     "-unroll N allows more",

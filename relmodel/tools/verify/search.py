@@ -44,8 +44,6 @@ class Searcher:
         self.findings: dict[Kind, Finding] = {}
         #: The loops whose bounds the latest search has reached.
         self.cuts: dict[Hashable, Stop] = {}
-        #: The loops that have been cut before. Any other is unrolled further without more ado.
-        self.deepened: set[Hashable] = set()
         self.refusal: Stop | None = None
 
     @property
@@ -53,7 +51,7 @@ class Searcher:
         return len(self.findings) == len(self.kinds)
 
     def _is_answered(self, question: _Question) -> bool:
-        if self.is_done or question.topic in self.findings or self.cuts.keys() - self.deepened:
+        if self.is_done or question.topic in self.findings:
             return True
         if question.topic is Ending.REFUSED:
             return bool(self.refusal)
