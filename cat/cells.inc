@@ -8,8 +8,3 @@ empty
   let rivals = ([W] ; (sm ; loc) & (loc ; sm) ; [W]) \ sm in
   rivals & (rf ; sm ; rf^-1 | FW * FW)
 as no-tearing
-
-(* Unless the user asked for pieces, say so if the model cannot keep an access whole. *)
-if "without sm"
-  flag ~empty sm \ id as model-ignores-mixed-sizes
-end

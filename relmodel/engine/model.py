@@ -8,7 +8,7 @@ from pathlib import Path
 
 from relmodel.algebra.plan import Facts, Plan
 from relmodel.algebra.terms import Kind
-from relmodel.base.errors import InputError, RelmodelError, nearest, suggestion
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, nearest, suggestion
 from relmodel.base.files import bundled
 from relmodel.base.source import Source
 from relmodel.cat import syntax
@@ -79,7 +79,10 @@ class Model:
         if CUT_UNASKED in variants:
             nodes, _ = reachable(sources, self.library, architecture.dartagnan)
             if not any(isinstance(x, syntax.Var) and x.name in ("sm", "si") for x in nodes):
-                variants |= {"without sm"}
+                raise UnsupportedError(
+                    "mixed-size accesses under a model that does not use 'sm', and so would order "
+                    "each piece on its own; -variant mixed runs it all the same"
+                )
         if MIXED in map(str.lower, variants):
             sources.insert(0, self.library.find(str(bundled("cat") / "cells.inc")))
         return Request(

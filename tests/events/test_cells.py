@@ -140,21 +140,15 @@ def test_machsize_is_an_option_and_a_key(cli, tmp_path):
 
 def test_no_model_sees_a_torn_access():
     outcome = riscv(["sd t0,0(s2)", "ld a0,0(s2); lb a1,7(s2)"], "locations [1:a0; x]",
-                    "int64_t x; int64_t 1:a0;", text('"anything goes"'))  # fmt: skip
+                    "int64_t x; int64_t 1:a0;", text("let pieces = sm"))  # fmt: skip
     assert outcome.states == {(0, -1): 2, (-1, -1): 2}
 
 
-@pytest.mark.parametrize(
-    ("model", "variants", "flags"),
-    [
-        ("coherence", [], {"model-ignores-mixed-sizes"}),
-        ("coherence", ["mixed"], set()),
-        ("sc", [], set()),
-    ],
-)
-def test_a_model_without_sm_is_flagged(model, variants, flags):
-    outcome = riscv(["sd t0,0(s2)", "lb a0,7(s2)"], "", model=model, variants=variants)
-    assert outcome.flags == flags
+def test_a_model_without_sm_is_refused_unless_pieces_are_asked_for():
+    code = ["sd t0,0(s2)", "lb a0,7(s2)"]
+    with pytest.raises(UnsupportedError, match="does not use 'sm'"):
+        riscv(code, "", model="coherence")
+    assert riscv(code, "", model="coherence", variants=["mixed"]).states
 
 
 def test_clingo_agrees():
@@ -223,7 +217,8 @@ def test_a_pointer_leads_to_a_variable_that_is_cut():
 
 def test_a_value_that_goes_round_through_pieces():
     threads = ["lhu a0,0(s2); andi a0,a0,0x100; sh a0,0(s3)", "lbu a0,1(s3); sb a0,1(s2)"]
-    outcome = riscv(threads, "locations [x]", "uint16_t x; uint16_t y;", "coherence")
+    model = text('include "coherence.cat"\nlet pieces = sm')
+    outcome = riscv(threads, "locations [x]", "uint16_t x; uint16_t y;", model)
     assert set(outcome.states) == {(0,), (0x100,)}
 
 
