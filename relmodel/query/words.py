@@ -145,6 +145,7 @@ class Words:
         values = [NO_EDGES] * size
         #: The skeletons and candidates that are still iterating, if that matters to the result.
         running: Relation | None = None
+        quiet = 0
         for _ in range(limits.FIXPOINT_ROUNDS):
             gains = []
             for i, old in enumerate(values):
@@ -154,6 +155,10 @@ class Words:
                     new = union([stopped, keep(new, owners[new.src], running, self)], self)
                 gains.append(difference(new, old, self))
                 values[i] = new
+                # A least fixed point is reached wherever in a round each body has had its turn.
+                quiet = 0 if len(gains[-1]) else quiet + 1
+                if monotone and quiet == size:
+                    return values
             if not any(map(len, gains)):
                 return values
             if not monotone:

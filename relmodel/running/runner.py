@@ -29,7 +29,7 @@ from relmodel.running.workers import Pending, Pool, WorkerLostError, Workers
 #: A test's result under each model.
 Row = list[Result]
 
-_FIRST_UNIT, _LARGEST_UNIT = 24, 1024
+_FIRST_UNIT, _LARGEST_UNIT = 24, 2048
 #: Units are sized to take about this long, so that results keep coming.
 _SECONDS_PER_UNIT = 2.0
 #: Work that would end sooner than this does not repay starting processes, or splitting a test.
