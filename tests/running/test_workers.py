@@ -65,7 +65,7 @@ def test_one_large_test_is_shared_out(monkeypatch, jobs):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_keeps_results_and_leaves_no_process(batch, tmp_path, jobs, stop):
     folder, expected = batch
-    (tmp_path / "slow.litmus").write_text(families.counter(14))
+    (tmp_path / "slow.litmus").write_text(families.adders(14))
     with start(f"-j{jobs}", folder, *[tmp_path / "slow.litmus"] * 2) as process:
         lines = [process.stdout.readline()]
         children = psutil.Process(process.pid).children()
@@ -165,7 +165,7 @@ def test_a_cluster_shares_no_files_and_survives_a_death(batch, cluster, tmp_path
 
 
 def test_a_scheduler_that_dies_midway(here, cluster):
-    (here / "slow.litmus").write_text(families.counter(14))
+    (here / "slow.litmus").write_text(families.adders(14))
     cluster.worker()
     with start("--scheduler", cluster.address, "x86", "slow.litmus") as process:
         assert process.stdout.readline()
@@ -189,7 +189,7 @@ def test_no_workers_and_then_no_scheduler(cli, cluster, monkeypatch):
 def test_the_last_worker_leaves(here, cluster, monkeypatch):
     monkeypatch.setattr("relmodel.running.cluster._WORKERLESS_SECONDS", 0.1)
     worker, settings = cluster.worker(), relmodel.Settings(scheduler=cluster.address)
-    tests = [here / "x86", relmodel.text(families.counter(14))]
+    tests = [here / "x86", relmodel.text(families.adders(14))]
     rows = relmodel.check_all(tests, [relmodel.load_model()], settings)
     assert next(rows)[0].test == "CoRR"
     worker.kill()
