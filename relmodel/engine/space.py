@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from functools import lru_cache
-from itertools import compress, pairwise
+from itertools import chain, compress, pairwise
 
 import numpy as np
 
@@ -15,13 +15,13 @@ from relmodel.base import limits
 from relmodel.base.errors import UnsupportedError
 from relmodel.events.skeletons import Skeleton
 from relmodel.query.evaluator import Evaluator
-from relmodel.query.relation import Array, Relation, distinct, renumber, run_starts
+from relmodel.query.relation import Relation, distinct, edge_keys, renumber, run_starts
+from relmodel.query.table import EventTable
 from relmodel.query.words import connected
 from relmodel.sat.domains import Domain, LongOrder, domain, one_of
 
 RF, FW, GUARD, FIRST_CHOICE = range(4)
 _SHORT_ORDER = 24
-_MOST_CACHED = 4096
 _COUNTLESS = 1 << 256
 
 
@@ -93,22 +93,18 @@ def add_choices(
     choices: Sequence[Term],
     imposed: Mapping[int, Sequence[int]] = {},
 ) -> None:
-    """Give new spaces the model's choices. Some inputs may have further edges `imposed`."""
-    table = statics.table
+    """Give new spaces the model's choices. A lone one may have further edges `imposed`."""
     for input_, choice in enumerate(choices, FIRST_CHOICE):
         if choice.op is Op.SELECT:
             for space in found:
                 space.add(input_, [one_of(len(choice.args))], range(len(choice.args)))
         elif len(among := statics.value(choice.args[0])):
-            pairs, forced = table.split(among), table.split(statics.value(choice.args[1]))
-            for space in found:
-                shape, edges, needed = choice.data.shape, pairs[space.number], forced[space.number]
-                if input_ in imposed:
-                    needed = distinct(np.append(needed, imposed[input_]))
-                if len(edges) > _MOST_CACHED:
-                    space.add(input_, *_parts(shape, edges, needed))
-                else:
-                    space.add(input_, *_few_parts(shape, edges.tobytes(), needed.tobytes()))
+            forced = statics.value(choice.args[1])
+            if input_ in imposed:
+                start = statics.table.starts[found[0].number]
+                further = np.array(imposed[input_]) + (start << 32 | start)
+                forced = Relation(distinct(np.append(forced.keys, further)))
+            _add_parts(statics.table, found, input_, choice.data.shape, among, forced)
 
 
 def refuse_long_orders(space: Space, shapes: Collection[Shape]) -> None:
@@ -122,36 +118,43 @@ def refuse_long_orders(space: Space, shapes: Collection[Shape]) -> None:
             )
 
 
-@lru_cache(maxsize=2048)
-def _few_parts(shape: Shape, pairs: bytes, forced: bytes) -> tuple[list[Domain], list[int]]:
-    return _parts(shape, np.frombuffer(pairs, np.int64), np.frombuffer(forced, np.int64))
-
-
-def _parts(shape: Shape, pairs: Array, forced: Array) -> tuple[list[Domain], list[int]]:
-    """Split a choice into independent parts, and return them with their edges' keys."""
-    edges = Relation(pairs)
-    if shape is not Shape.SUBSET:
-        edges = edges.where(edges.src != edges.dst)
-    if not len(edges):
-        return [], []
-    size = int(max(edges.src[-1], edges.dst.max())) + 1
-    is_forced = Relation(forced).find(edges.keys)[0] if len(forced) else edges.keys < 0
+def _add_parts(
+    table: EventTable,
+    found: Sequence[Space],
+    input_: int,
+    shape: Shape,
+    edges: Relation,
+    forced: Relation,
+) -> None:
+    """Split a choice into independent parts, for all the spaces at once."""
+    by_number = {space.number: space for space in found}
+    is_wanted = np.zeros(len(table.skeletons), np.bool_)
+    is_wanted[list(by_number)] = True
+    edges = edges.where(is_wanted[table.owners[edges.src]])
     labels = np.arange(len(edges))
     if shape is not Shape.SUBSET:
-        labels = connected(size, edges.src, edges.dst)[edges.src]
+        edges = edges.where(edges.src != edges.dst)
+        labels = connected(len(table.owners), edges.src, edges.dst)[edges.src]
     order = labels.argsort(kind="stable")
-    edges, is_forced, parts = edges.take(order), is_forced[order], list[Domain]()
-    for start, end in pairwise([*run_starts(labels[order]).tolist(), len(order)]):
-        src, dst, needed = edges.src[start:end], edges.dst[start:end], is_forced[start:end]
+    edges, firsts = edges.take(order), run_starts(labels[order])
+    is_forced = forced.find(edges.keys)[0] if len(forced) else edges.keys < 0
+    owners = table.owners[edges.src]
+    starts = np.array(table.starts)[owners]
+    local = Relation(edges.keys - edge_keys(starts, starts))
+    keys, flags = local.keys.tolist(), is_forced.tobytes()
+    spans = pairwise([*firsts.tolist(), len(keys)])
+    for number, (start, end) in zip(owners[firsts].tolist(), spans, strict=True):
         if shape is Shape.ORDER and end - start > _SHORT_ORDER * (_SHORT_ORDER - 1):
-            ends = np.stack([src, dst], axis=1)
-            parts.append(LongOrder(renumber(ends)[1][ends], needed))
+            ends = np.stack([local.src[start:end], local.dst[start:end]], axis=1)
+            part: Domain = LongOrder(renumber(ends)[1][ends], is_forced[start:end])
         else:
-            parts.append(_short_part(shape, src.tolist(), dst.tolist(), needed.tolist()))
-    return parts, edges.keys.tolist()
+            part = _short_part(shape, tuple(keys[start:end]), flags[start:end])
+        by_number[number].add(input_, [part], keys[start:end])
 
 
-def _short_part(shape: Shape, src: list[int], dst: list[int], forced: list[bool]) -> Domain:
-    place = {event: i for i, event in enumerate(sorted({*src, *dst}))}
-    edges = tuple((place[a], place[b]) for a, b in zip(src, dst, strict=True))
+@lru_cache(maxsize=2048)
+def _short_part(shape: Shape, keys: tuple[int, ...], forced: bytes) -> Domain:
+    ends = [divmod(key, 1 << 32) for key in keys]
+    place = {event: i for i, event in enumerate(sorted(set(chain(*ends))))}
+    edges = tuple((place[a], place[b]) for a, b in ends)
     return domain(shape, edges, frozenset(compress(edges, forced)))
