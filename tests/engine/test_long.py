@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import relmodel
-from relmodel.engine import long, space, strategy, witnesses
+from relmodel.engine import long, pruning, space, strategy, witnesses
 from relmodel.query import graphs, words
 from relmodel.query.relation import Relation
 from relmodel.sat import domains
@@ -21,7 +21,7 @@ def always_long(monkeypatch):
     monkeypatch.setattr(witnesses, "_LONG", 0)
     monkeypatch.setattr(witnesses, "_LAZY_ROUNDS", float("inf"))
     monkeypatch.setattr(space, "_SHORT_ORDER", 0)
-    monkeypatch.setattr(space, "_MOST_CACHED", 0)
+    monkeypatch.setattr(pruning, "_ENCODING_COST", -1)
     monkeypatch.setattr(domains, "_FEW_OPTIONS", 1)
     monkeypatch.setattr(words, "_LONG", 0)
     monkeypatch.setattr(words, "_MOST_PASSES", 1)
