@@ -118,14 +118,9 @@ class Strategy:
         yield from sieve.finish()
 
     def _witnesses(self, space: Space, model: int, wishes: Iterable[Wish]) -> Iterator[Batch]:
-        plan, budget, sieve = (
-            self._plans[model],
-            self._jobs[space.number].budget,
-            self._sieve(model),
-        )
-        proposer = Proposer(
-            self._statics, plan, space, budget, self._goal.may_merge, self._goal.proves
-        )
+        goal, plan, budget = self._goal, self._plans[model], self._jobs[space.number].budget
+        proposer = Proposer(self._statics, plan, space, budget, goal.may_merge, goal.proves)
+        sieve = self._sieve(model)
         for turn, (queries, granted, proposition) in enumerate(wishes, space.skeleton.serial):
             if not self._is_mine(turn) or granted():
                 continue

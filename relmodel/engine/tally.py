@@ -67,12 +67,11 @@ class Tally:
             counter.add(state, mask.bit_count())
         if counted:
             counter.add_spreads(counted, observed)
-        for state, count in (
-            in_every_order(skeleton.test, twins, counter.counted()) if twins else ()
-        ):
-            # Free values are numbered as they come.
-            self._counter.add(with_names(state) if found else state, count)
-            self._afford(shown)
+        if twins:
+            for state, count in in_every_order(skeleton.test, twins, counter.counted()):
+                # Free values are numbered as they come.
+                self._counter.add(with_names(state) if found else state, count)
+                self._afford(shown)
         self._afford(shown)
 
     @property

@@ -20,6 +20,7 @@ from relmodel.engine.tally import Tally, with_values
 from relmodel.events.skeletons import Skeleton
 from relmodel.events.values import Spread
 from relmodel.program.expressions import Expr, Invalid
+from relmodel.query.bits import unpacked
 from relmodel.query.relation import Array
 
 #: The states of value cycles, by the writes that are read and last. They recur with each co.
@@ -30,12 +31,6 @@ _MOST_SOLVED = 1 << 18
 class CheckName(NamedTuple):
     label: str
     is_flag: bool
-
-
-def unpacked(words: Array, count: int) -> Array:
-    """Return a row of `count` Booleans for each row of words."""
-    data = np.ascontiguousarray(words).view(np.uint8)
-    return np.unpackbits(data, axis=1, count=count, bitorder="little").view(np.bool_)
 
 
 def bits(mask: int, count: int) -> Array:

@@ -14,9 +14,10 @@ from relmodel.base.limits import budget
 from relmodel.base.source import Source
 from relmodel.engine.batch import Evaluation
 from relmodel.engine.candidates import words_for
+from relmodel.query.bits import unpacked
 from relmodel.query.relation import Array, Relation
 from relmodel.tools.executions.frames import afford, joined, test_column
-from relmodel.tools.executions.pieces import Piece, unpacked
+from relmodel.tools.executions.pieces import Piece
 from relmodel.tools.executions.scope import Scope, is_decided
 
 #: A row, and the copies that are made of it on its way into the frame.
