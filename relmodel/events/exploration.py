@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 
 from relmodel.base.errors import UnsupportedError
 from relmodel.events.contents import Contents, most_writes
@@ -75,11 +74,8 @@ def _resolved(test: Test, execute: Callable[[int, Possible], list[Path]]) -> lis
         return found
     least = settled(found, first, astray=False)
     # A store may also be what gives it its own address. That shows only if it is first assumed to
-    # go anywhere, and what nothing bears out is then dropped. Where that has too many paths, such
-    # addresses stay out, like those that come out of thin air.
-    with suppress(TooManyPathsError, UnsupportedError):
-        return settled(*settled(*least, astray=True), astray=False)[0]
-    return least[0]
+    # go anywhere, and what nothing bears out is then dropped.
+    return settled(*settled(*least, astray=True), astray=False)[0]
 
 
 class _DependsOnMemoryError(Exception):

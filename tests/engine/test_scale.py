@@ -120,9 +120,12 @@ def test_a_frame_of_states_is_like_a_dictionary(monkeypatch):
     assert many.merge(plain).states == dict.fromkeys(plain.states, 2)
 
 
-def test_a_store_may_give_itself_its_address():
-    init = "int *p=&y; int *z=&y; int *y=&y; 0:x1=p; 0:x3=z; 1:x1=p; 1:x3=z;"
+@pytest.mark.parametrize("branches", [0, 8])
+def test_a_store_may_give_itself_its_address(branches):
+    init = "int *p=&y; int *z=&y; int *y=&y; 0:x1=p; 0:x3=z; 0:x4=c; 1:x1=p; 1:x3=z;"
     threads = [["ld x5,0(x1)", "sd x3,0(x5)"], ["ld x5,0(x3)", "sd x5,0(x1)"]]
+    for i in range(branches):
+        threads[0] += ["lw x6,0(x4)", f"beq x6,x0,L{i}", "fence rw,rw", f"L{i}:"]
     test = text(families.columns("RISCV t", init, threads, "exists (0:x5=z)"))
     assert counts(check(test, text('include "cos.cat"'))) == (2, 1, 2)
     assert check(test, "rvwmo").observation == "Never"
