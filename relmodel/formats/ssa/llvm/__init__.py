@@ -1,1 +1,1 @@
-"""LLVM IR with scoped atomics."""
+"""LLVM IR: the reader, and litmus tests whose threads are kernels with scoped atomics."""

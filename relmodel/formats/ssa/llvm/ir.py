@@ -1,242 +1,292 @@
-"""A module of LLVM IR as clang writes it. Each part is read when it is first needed."""
+"""A module of LLVM IR, from clang or typed by hand. Each part is read when it is first needed."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.source import Source
-from relmodel.base.tokens import blank_comments
-from relmodel.formats.ssa.llvm.module import NAME, unquoted
-from relmodel.formats.ssa.llvm.operators import ARITHMETIC, CASTS
-from relmodel.formats.ssa.llvm.syntax import POINTER, VOID, Cursor, Type, Typed, name_of
+from relmodel.base.tokens import blank_comments, single_spaced
+from relmodel.formats.ssa.blocks import TERMINATORS, Step, check_labels
+from relmodel.formats.ssa.llvm.instructions import gives_value, read_instruction
+from relmodel.formats.ssa.llvm.syntax import NAME, Cursor, name_of, unquoted
+from relmodel.formats.ssa.operands import Type, Typed
 
 _COMMENTS = re.compile(r'"[^"\n]*"|;')
-_TYPE = re.compile(rf"^%({NAME}) = type (.*)", re.MULTILINE)
-_GLOBAL = re.compile(rf"^@({NAME}) = (.*)", re.MULTILINE)
-_FUNCTION = re.compile(rf"^define [^@\n]*@({NAME})(\(.*)\{{[ \t\r]*$", re.MULTILINE)
-_END = re.compile(r"^\}", re.MULTILINE)
+#: The next line that is not skipped: a function, a type, a variable, or none of those.
+_DEFINITION = re.compile(
+    r"(?:\s++|(?:(?:target|source_filename|declare|attributes)\b|[!$^])[^\n]*+)*+"
+    rf"(?P<all>define\b(?P<words>[^@]*+)@(?P<function>{NAME})\s*\("
+    rf"|(?:%(?P<type>{NAME})\s*=\s*type\b|@(?P<variable>{NAME})\s*=)(?P<rest>[^\n]*)|\S)"
+)
+_BRACKETS = {pair: re.compile(rf'"[^"\n]*"|[{pair}]') for pair in ("()", "{}")}
 _LAYOUT = re.compile(r'^target datalayout = "(E|[^"\n]*-p0?:(?!64))', re.MULTILINE)
-_LINE = re.compile(r"switch\b[^\]]*+\]?[^\n]*|\S[^\n]*")
-_LABEL = re.compile(rf"({NAME}):\s*")
+#: A switch keeps its cases in brackets, over several lines.
+_LINE = re.compile(rf"(?P<label>{NAME}):|switch\b[^\]]*+\]?[^\n]*|\S[^\n]*")
 _DEBUG = re.compile(r"!dbg !(\d+)")
+_ALIGNMENT = re.compile(r",\s*align\s+([0-9]{1,9})")
 _DECLARE = re.compile(rf"dbg.declare\((?:metadata )?[^,]* %({NAME}), (?:metadata )?!(\d+)")
 _ANNOTATION = re.compile(r"^#dbg_|@llvm\.(dbg|experimental\.noalias)\.")
 _SPIN_HINT = re.compile(r'asm [a-z ]*"(|pause|yield|nop|rep;? ?nop)",')
-_ORDERINGS = ("unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst")
-TERMINATORS = ("br", "switch", "ret", "unreachable")
-
-
-class Step(NamedTuple):
-    """An instruction. One that cannot be read has the opcode `refused`, and the reason."""
-
-    result: str
-    opcode: str
-    #: Where it is in the module, and the number of its debug location.
-    offset: int
-    debug: str
-    #: What it gives, loads or allocates.
-    type: Type = VOID
-    operands: tuple[Typed, ...] = ()
-    #: The blocks that it names, or a call's reason for being refused, or its keywords.
-    words: tuple[str, ...] = ()
+_NUMBERED = re.compile(r"[0-9]{1,9}")
 
 
 class Global(NamedTuple):
     initial: Typed
-    is_constant: bool
-    is_thread_local: bool
+    #: Such as `constant` and `external`.
+    words: tuple[str, ...]
+    space: int
+    alignment: int | None
+    offset: int
     debug: str
+
+    @property
+    def is_constant(self) -> bool:
+        return "constant" in self.words
+
+    @property
+    def is_thread_local(self) -> bool:
+        return "thread_local" in self.words
+
+    @property
+    def is_external(self) -> bool:
+        return "external" in self.words or "extern_weak" in self.words
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: Type
+    attributes: tuple[str, ...]
+    #: The type that it points to, if the call makes a copy of that.
+    copied: Type | None
+
+
+def _debug(text: str) -> str:
+    return found[1] if (found := _DEBUG.search(text)) else ""
+
+
+def _closing(code: str, start: int, pair: str) -> int:
+    depth = 1
+    for match in _BRACKETS[pair].finditer(code, start):
+        depth += (match[0] == pair[0]) - (match[0] == pair[1])
+        if not depth:
+            return match.start()
+    raise InputError(f"a '{pair[0]}' of this function is never closed")
+
+
+class _Names:
+    """A function's values and blocks. One that has no name takes the next number."""
+
+    def __init__(self) -> None:
+        self._defined: set[str] = set()
+        self._next = 0
+
+    def define(self, name: str) -> str:
+        name = name or str(self._next)
+        if name in self._defined:
+            raise InputError(f"%{name} is defined twice")
+        self._defined.add(name)
+        if _NUMBERED.fullmatch(name):
+            self._next = int(name) + 1
+        return name
 
 
 class Function:
     def __init__(self, module: Module, heading: re.Match[str]) -> None:
-        self._module, self.name, self.offset = module, unquoted(heading[1]), heading.start()
-        self._heading = heading
-        self.debug = found[1] if (found := _DEBUG.search(heading[2])) else ""
+        self._module, code = module, module.code
+        self.name, self.offset = unquoted(heading["function"]), heading.start("all")
+        #: Those before its name, such as its calling convention.
+        self.words = heading["words"].split()
+        end = _closing(code, heading.end(), "()")
+        self._signature = code[heading.end() : end + 1]
+        if not (start := code.find("{", end) + 1):
+            raise InputError("expected the function's body, in { }")
+        self.body = slice(start, _closing(code, start, "{}"))
+        self.debug = _debug(code[end:start])
         #: The debug variable of each alloca that has one.
         self.variables: dict[str, str] = {}
 
     @cached_property
-    def parameters(self) -> list[tuple[str, Type | None]]:
-        """Each one's name, and its type if it points to a copy that the call makes."""
-        cursor = self._module.cursor(self._heading[2])
+    def signature(self) -> list[Parameter]:
+        names = _Names()
 
-        def parameter() -> tuple[str, Type | None]:
+        def parameter() -> Parameter:
             if cursor.accept("..."):
                 raise UnsupportedError(f"{self.name} has a variable number of arguments")
-            cursor.type()
-            copied = None
-            while not (token := cursor.take()).startswith("%"):
-                if token == "byval" and cursor.accept("("):
+            type_, attributes, copied = cursor.type(), [], None
+            while cursor.next not in (",", ")") and not cursor.next.startswith("%"):
+                if cursor.accept("byval"):
+                    cursor.expect("(")
                     copied = cursor.type()
-                elif cursor.next == "(":
-                    cursor.skip_brackets()
-            return name_of(token), copied
+                    cursor.expect(")")
+                else:
+                    attributes.append(cursor.attribute())
+            name = name_of(cursor.take()) if cursor.next.startswith("%") else ""
+            return Parameter(names.define(name), type_, tuple(attributes), copied)
 
-        cursor.expect("(")
-        return cursor.listed(parameter, ")")
+        with self._module.located(self.offset):
+            cursor = self._module.cursor(self._module.limited(self._signature))
+            return cursor.listed(parameter, ")")
+
+    @cached_property
+    def parameters(self) -> list[tuple[str, Type | None]]:
+        return [(x.name, x.copied) for x in self.signature]
 
     @cached_property
     def blocks(self) -> dict[str, list[Step]]:
         """The entry comes first."""
-        code, source = self._module.code, self._module.source
-        if not (end := _END.search(code, self._heading.end())):
-            raise InputError("this function's '{' is never closed", source.at(self.offset))
+        module, names, offset = self._module, _Names(), self.offset
+        for parameter in self.signature:
+            names.define(parameter.name)
         blocks: dict[str, list[Step]] = {}
-        label = str(sum(name.isdigit() for name, _ in self.parameters))
-        for line in _LINE.finditer(code, self._heading.end(), end.start()):
-            if match := _LABEL.fullmatch(line[0]):
-                label = unquoted(match[1])
-            elif match := _DECLARE.search(line[0]):
-                self.variables[unquoted(match[1])] = match[2]
-            elif not _ANNOTATION.search(line[0]):
-                blocks.setdefault(label, []).append(self._step(line))
-        for *_, last in blocks.values() or [[Step("", "", self.offset, "")]]:
-            if last.opcode not in (*TERMINATORS, "refused"):
-                raise InputError("a block must end in br or ret", source.at(last.offset))
-            for name in successors(last):
-                if name not in blocks:
-                    raise InputError(f"there is no label {name}", source.at(last.offset))
+        block: list[Step] | None = None
+        try:
+            for line in _LINE.finditer(module.code, self.body.start, self.body.stop):
+                offset = line.start()
+                if line["label"]:
+                    _check_end(block)
+                    block = blocks[names.define(unquoted(line["label"]))] = []
+                elif match := _DECLARE.search(line[0]):
+                    self.variables[unquoted(match[1])] = match[2]
+                elif not _ANNOTATION.search(line[0]):
+                    if block is None:
+                        block = blocks[names.define("")] = []
+                    block.append(step := self._step(line[0], offset, names))
+                    block = None if step.opcode in TERMINATORS else block
+            _check_end(block if blocks else [])
+        except RelmodelError as error:
+            raise error.at(module.source.at(offset)) from None
+        check_labels(blocks, module.source)
         return blocks
 
-    def _step(self, line: re.Match[str]) -> Step:
-        cursor, debug = self._module.cursor(line[0]), _DEBUG.search(line[0])
-        step = Step("", "refused", line.start(), debug[1] if debug else "")
+    def _step(self, text: str, offset: int, names: _Names) -> Step:
+        cursor, result = self._module.cursor(self._module.limited(text)), ""
+        if cursor.next.startswith("%"):
+            result = names.define(name_of(cursor.take()))
+            cursor.expect("=")
+        cursor.accept("tail", "musttail", "notail")
+        step = Step(result, cursor.take(), offset, _debug(text))
+        if not result and _SPIN_HINT.search(text):
+            return step._replace(opcode="nothing")
         try:
-            if cursor.next.startswith("%"):
-                step = step._replace(result=name_of(cursor.take()))
-                cursor.expect("=")
-            cursor.accept("tail", "musttail", "notail")
-            if _SPIN_HINT.search(line[0]) and not step.result:
-                return step._replace(opcode="nothing")
-            return _instruction(cursor, step._replace(opcode=cursor.take()))
+            step = read_instruction(cursor, step)
         except UnsupportedError as error:
-            return step._replace(words=(error.message,))
-        except InputError as error:
-            raise error.at(self._module.source.at(line.start())) from None
-
-
-def successors(step: Step) -> tuple[str, ...]:
-    return step.words if step.opcode in ("br", "switch") else ()
-
-
-def _instruction(cursor: Cursor, step: Step) -> Step:
-    opcode = step.opcode
-    if opcode in ("br", "switch", "phi"):
-        return _with_labels(cursor, step)
-    if opcode == "unreachable":
+            return step._replace(opcode="refused", words=(error.message,))
+        if step.scope and not self._module.is_gpu:
+            # atomic_signal_fence orders nothing between threads.
+            if (step.opcode, step.scope) == ("fence", "singlethread"):
+                return step._replace(opcode="nothing")
+            return step._replace(opcode="refused", words=("an atomic access with a scope",))
+        if gives_value(step):
+            return step if result else step._replace(result=names.define(""))
+        if result:
+            raise InputError(f"%{result} cannot be defined here")
         return step
-    words, type_, operands = cursor.words(), VOID, list[Typed]()
-    match opcode:
-        case "getelementptr":
-            operands = [Typed(POINTER, cursor.element_address())]
-        case "alloca" | "load":
-            type_ = cursor.type()
-            operands = _more_operands(cursor)
-        case "call":
-            type_ = cursor.type()
-            if cursor.next == "asm":
-                raise UnsupportedError("inline assembly")
-            operands = [Typed(POINTER, cursor.value(POINTER))]
-            cursor.expect("(")
-            operands += cursor.listed(cursor.typed, ")")
-        case "ret":
-            operands = [] if cursor.accept("void") else [cursor.typed()]
-        case "extractvalue" | "insertvalue":
-            operands = [cursor.typed()]
-            while cursor.accept(",") and not cursor.next.startswith("!"):
-                is_index = cursor.next.isdigit()
-                operands.append(Typed(VOID, cursor.number()) if is_index else cursor.typed())
-        case "store" | "atomicrmw" | "cmpxchg" | "select" | "freeze":
-            operands = [cursor.typed(), *_more_operands(cursor)]
-        case _ if opcode in CASTS:
-            operands = [cursor.typed()]
-            cursor.expect("to")
-            type_ = cursor.type()
-        case _ if opcode in ARITHMETIC or opcode == "icmp":
-            first = cursor.typed()
-            cursor.expect(",")
-            type_, operands = first.type, [first, Typed(first.type, cursor.value(first.type))]
-        case _ if opcode != "fence":
-            is_float = opcode.startswith("f") or opcode.endswith("fp")
-            raise UnsupportedError("floating-point arithmetic" if is_float else f"'{opcode[:40]}'")
-    if cursor.accept("syncscope"):
-        raise UnsupportedError("an atomic access with a scope")
-    while ordering := cursor.accept(*_ORDERINGS):
-        words.append(ordering)
-    return step._replace(type=type_, operands=tuple(operands), words=tuple(words))
 
 
-def _more_operands(cursor: Cursor) -> list[Typed]:
-    operands = []
-    while cursor.accept(",") and cursor.next != "align" and not cursor.next.startswith("!"):
-        operands.append(cursor.typed())
-    return operands
-
-
-def _with_labels(cursor: Cursor, step: Step) -> Step:
-    """A switch has its value and then its cases, and its default label before theirs."""
-    operands, labels = list[Typed](), list[str]()
-    if step.opcode == "phi":
-        type_ = cursor.type()
-        while cursor.accept("["):
-            operands.append(Typed(type_, cursor.value(type_)))
-            cursor.expect(",")
-            labels.append(name_of(cursor.take()))
-            cursor.expect("]")
-            cursor.accept(",")
-    while cursor.next and not cursor.next.startswith("!"):
-        if cursor.accept("label"):
-            labels.append(name_of(cursor.take()))
-        elif not cursor.accept(",", "[", "]"):
-            operands.append(cursor.typed())
-    if len(labels) != len(operands) + (step.opcode == "br") or not labels:
-        raise InputError(f"this {step.opcode} has the wrong number of labels")
-    return step._replace(operands=tuple(operands), words=tuple(labels))
+def _check_end(open_block: list[Step] | None) -> None:
+    """An instruction that is refused may be one that ends a block."""
+    if open_block is not None and not (open_block and open_block[-1].opcode == "refused"):
+        raise InputError("a block must end in br or ret")
 
 
 class Module:
-    def __init__(self, source: Source) -> None:
-        self.source, self.code = source, blank_comments(source, _COMMENTS)
+    """Only a GPU's module may have scopes and address spaces."""
+
+    def __init__(self, source: Source, is_gpu: bool = False) -> None:
+        self.source, self.code, self.is_gpu = source, blank_comments(source, _COMMENTS), is_gpu
         if match := _LAYOUT.search(self.code):
             raise UnsupportedError(
                 "a target that is not 64-bit and little-endian", source.at(match.start())
             )
         self.casts_pointers = "ptrtoint" in self.code and "= inttoptr" in self.code
-        self._type_texts = {unquoted(x[1]): x[2] for x in _TYPE.finditer(self.code)}
+        self.functions: dict[str, Function] = {}
+        self._type_texts: dict[str, str] = {}
         self._types: dict[str, Type] = {}
-        self._global_lines = {unquoted(x[1]): x for x in _GLOBAL.finditer(self.code)}
+        self._global_lines: dict[str, re.Match[str]] = {}
         self._globals: dict[str, Global] = {}
-        self.functions = {unquoted(x[1]): Function(self, x) for x in _FUNCTION.finditer(self.code)}
-        for name in self._global_lines.keys() & {"llvm.global_ctors", "llvm.global_dtors"}:
-            span = source.at(self._global_lines[name].start())
-            raise UnsupportedError("a function that runs before or after main", span)
+        start = 0
+        while match := _DEFINITION.match(self.code, start):
+            with self.located(match.start("all")):
+                start = self._define(match)
+
+    def _define(self, match: re.Match[str]) -> int:
+        """Return where the definition ends."""
+        if match["type"]:
+            self._type_texts[unquoted(match["type"])] = match["rest"]
+            return match.end()
+        if not (match["function"] or match["variable"]):
+            raise UnsupportedError("expected a function, a variable or a type")
+        name = unquoted(match["function"] or match["variable"])
+        if name in self.functions or name in self._global_lines:
+            raise InputError(f"@{name} is defined twice")
+        if name in ("llvm.global_ctors", "llvm.global_dtors"):
+            raise UnsupportedError("a function that runs before or after main")
+        if match["variable"]:
+            self._global_lines[name] = match
+            return match.end()
+        self.functions[name] = function = Function(self, match)
+        return int(function.body.stop) + 1
+
+    @contextmanager
+    def located(self, offset: int) -> Iterator[None]:
+        try:
+            yield
+        except RelmodelError as error:
+            raise error.at(self.source.at(offset)) from None
+
+    def limited(self, text: str) -> str:
+        """A test's lines are short, whereas clang may write a switch of any length."""
+        return single_spaced(text) if self.is_gpu else text
+
+    def text(self, step: Step) -> str:
+        line = _LINE.match(self.code, step.offset)
+        assert line
+        return line[0]
 
     def cursor(self, text: str) -> Cursor:
-        return Cursor(text, self._type)
+        return Cursor(text, self._type, self.is_gpu)
 
     def _type(self, name: str) -> Type:
         if name not in self._types:
             if name not in self._type_texts:
                 raise InputError(f"the type %{name} is not defined, or contains itself")
-            self._types[name] = self.cursor(self._type_texts.pop(name)).type()
+            text = self._type_texts.pop(name)
+            try:
+                self._types[name] = self.cursor(text).type()
+            finally:
+                self._type_texts[name] = text
         return self._types[name]
+
+    def _global(self, name: str) -> Global:
+        if name not in self._globals:
+            line = self._global_lines[name]
+            text, offset = line["rest"], line.start("all")
+            cursor, alignment = self.cursor(text), _ALIGNMENT.search(text)
+            with self.located(offset):
+                words, space = cursor.words(), cursor.address_space()
+                words += cursor.words()
+                type_ = cursor.type()
+                value = 0 if cursor.next in ("", ",") else cursor.value(type_)
+            self._globals[name] = Global(
+                Typed(type_, value),
+                tuple(words),
+                space,
+                int(alignment[1]) if alignment else None,
+                offset,
+                _debug(text),
+            )
+        return self._globals[name]
+
+    def variables(self) -> dict[str, Global]:
+        """Return all variables, with those that are only declared."""
+        return {name: self._global(name) for name in self._global_lines}
 
     def variable(self, name: str) -> Global | None:
         """Return a variable that the module defines."""
-        if name not in self._globals and (line := self._global_lines.get(name)):
-            cursor, debug = self.cursor(line[2]), _DEBUG.search(line[2])
-            try:
-                words = cursor.words()
-                if "external" in words or "extern_weak" in words:
-                    return None
-                initial = cursor.typed()
-            except RelmodelError as error:
-                raise error.at(self.source.at(line.start())) from None
-            self._globals[name] = Global(
-                initial, "constant" in words, "thread_local" in words, debug[1] if debug else ""
-            )
-        return self._globals.get(name)
+        found = self._global(name) if name in self._global_lines else None
+        return None if not found or found.is_external else found

@@ -1,34 +1,25 @@
-"""The instructions of an LLVM IR kernel."""
+"""What the instructions of an LLVM IR kernel do."""
 
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
-from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
-from relmodel.base.tokens import integer
+from relmodel.base.errors import InputError, UnsupportedError, suggestion
+from relmodel.base.tokens import single_spaced
 from relmodel.formats.litmus.operands import unknown_instruction
-from relmodel.formats.ssa.llvm.module import (
-    NAME,
-    TYPE,
-    Kernel,
-    Line,
-    Module,
-    address_space,
-    integer_bits,
-    unquoted,
-)
+from relmodel.formats.ssa.blocks import END, TERMINATORS, Step, lowered
+from relmodel.formats.ssa.llvm.module import Kernel, Module, check_type
 from relmodel.formats.ssa.llvm.operators import ARITHMETIC, UPDATES, compared
+from relmodel.formats.ssa.llvm.syntax import NAME
+from relmodel.formats.ssa.operands import VOID, Type, Typed, scalar
 from relmodel.program.expressions import Address, Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import (
     Assign,
     Assume,
     Either,
     Instruction,
-    Jump,
     Label,
     Operation,
-    Refuse,
     fence,
     load,
     store,
@@ -43,66 +34,16 @@ SCOPES = {
     "": "System", "agent": "Agent", "workgroup": "Workgroup", "wavefront": "Wavefront",
     "singlethread": "SingleThread",
 }  # fmt: skip
-_INVALID_ORDERINGS = {
-    "load": ("release", "acq_rel"),
-    "store": ("acquire", "acq_rel"),
-    "fence": ("unordered", "monotonic"),
-    "atomicrmw": ("unordered",),
-    "cmpxchg": ("unordered",),
-    "failed cmpxchg": ("unordered", "release", "acq_rel"),
-}
-
-
-_VALUE = rf"(?:addrspacecast ?\({TYPE} @{NAME} to {TYPE}\)|[%@]{NAME}|-?\w+)"
-_PARTS = {
-    "T": f"({TYPE})",
-    "V": f"({_VALUE})",
-    "SCOPE": r'(?:syncscope\("([^"]*)"\) ?)?',
-    "LABEL": f"label %({NAME})",
-}
-#: For each opcode: its operands as a pattern, and an example.
-_FORMS = {
-    "load": ("(atomic )?(?:volatile )?T, T V(?: SCOPE([a-z_]+))?", "i32, ptr %x"),
-    "store": ("(atomic )?(?:volatile )?T V, T V(?: SCOPE([a-z_]+))?", "i32 1, ptr %x"),
-    "fence": ("SCOPE([a-z_]+)", "acquire"),
-    "atomicrmw": ("(?:volatile )?([a-z_]+) T V, T V SCOPE([a-z_]+)", "add ptr %x, i32 1 acq_rel"),
-    "cmpxchg": (
-        "(weak )?(?:volatile )?T V, T V, T V SCOPE([a-z_]+) ([a-z_]+)",
-        "ptr %x, i32 0, i32 1 acquire monotonic",
-    ),
-    "extractvalue": (r"\{.*\} V, ([01])", "{ i32, i1 } %pair, 0"),
-    "icmp": ("(eq|ne|[us][lg][te]) T V, V", "eq i32 %a, 0"),
-    "select": ("i1 V, T V, T V", "i1 %c, i32 1, i32 0"),
-    "freeze": ("T V", "i32 %a"),
-    "phi": (r"T ?(\[.*\])", "i32 [0, %entry], [%a, %loop]"),
-    "br": ("(?:i1 V, LABEL, )?LABEL", "i1 %c, label %a, label %b"),
-    "switch": (r"T V, LABEL ?\[(.*)\]", "i32 %a, label %other [i32 0, label %zero]"),
-    "ret": ("void", "void"),
-    "unreachable": ("", ""),
-    **dict.fromkeys(("zext", "sext", "trunc"), ("T V to T", "i1 %c to i32")),
-    **dict.fromkeys(("addrspacecast", "bitcast"), ("T V to T", "ptr addrspace(1) %x to ptr")),
-    **dict.fromkeys(ARITHMETIC, ("T V, V", "i32 %a, 1")),
-}
-_PATTERNS = {
-    opcode: re.compile(re.sub("SCOPE|LABEL|T|V", lambda x: _PARTS[x[0]], form))
-    for opcode, (form, _) in _FORMS.items()
-}
-_INSTRUCTION = re.compile(rf"(?:%({NAME}) ?= ?)?(\S+) ?(.*?)((?:, (?:align [0-9]+|!.*))*)")
-#: These make a result poison in cases that a valid test does not reach.
-_FLAGS = re.compile(r"^(?:(?:nuw|nsw|exact|disjoint|nneg|samesign) )+")
-_NO_RESULT = ("store", "fence", "br", "switch", "ret", "unreachable")
-_TERMINATORS = ("br", "switch", "ret", "unreachable")
-_INCOMING = re.compile(rf"\[({_VALUE}), %({NAME})\]")
-_CASE = re.compile(rf"i[0-9]+ (-?\w+), label %({NAME})")
-_OLD, _END = Reg("%old"), "%end"
-
-
-class _Parsed(NamedTuple):
-    line: Line
-    block: str
-    result: str
-    opcode: str
-    parts: tuple[str, ...]
+_ACCESSES = ("load", "store", "atomicrmw", "cmpxchg")
+_CASTS = ("zext", "sext", "trunc", "addrspacecast", "bitcast", "freeze")
+_OPCODES = (
+    *_ACCESSES, *_CASTS, *ARITHMETIC, *TERMINATORS, "fence", "extractvalue", "icmp", "select", "phi"
+)  # fmt: skip
+_OPCODE = re.compile(rf"(?:%{NAME} ?= ?)?([^ ,]*)")
+#: The reader works these out to a number or an address, which a test must not rely on.
+_VAGUE = re.compile(r"[ (\[,](undef|poison|getelementptr|ptrtoint|inttoptr)\b")
+_METADATA = re.compile(r"!(mmra|invariant|amdgpu)")
+_OLD = Reg("%old")
 
 
 class Body:
@@ -110,213 +51,170 @@ class Body:
 
     def __init__(self, module: Module, kernel: Kernel) -> None:
         self._module, self._kernel = module, kernel
-        self._code: list[_Parsed] = []
-        self._blocks: list[str] = []
         #: The width of each value; 0 for a pointer or a pair.
         self.bits = dict.fromkeys(kernel.arguments, 0)
-        for line in kernel.lines:
-            try:
-                self._read(line)
-            except RelmodelError as error:
-                raise error.at(module.frame.source.at(line.offset)) from None
-        if not self._code or self._code[-1].opcode not in _TERMINATORS:
-            raise InputError("the kernel must end in ret", module.frame.source.at(kernel.offset))
+        #: An argument's location is as wide as the first access that names it.
+        self.widths: dict[str, int] = {}
+        self._texts: dict[int, str] = {}
+        blocks = kernel.function.blocks
+        for step in (step for steps in blocks.values() for step in steps):
+            with module.code.located(step.offset):
+                self._texts[step.offset] = text = _tidy(module.code.text(step))
+                _check(step, text)
+                if step.result:
+                    type_ = _result_type(step)
+                    self.bits[step.result] = type_.bits if type_.is_integer else 0
+        self._blocks = {label: list(map(self._resolved, x)) for label, x in blocks.items()}
 
     def lower(self) -> tuple[list[Instruction], list[int]]:
         """Return the instructions, and where each is in the source."""
-        code, offsets, block = [], [], None
-        for parsed in self._code:
-            if parsed.block != block:
-                block = parsed.block
-                code.append(Instruction(f"{block}:", (Label(block),)))
-                offsets.append(parsed.line.offset)
-            try:
-                code.append(Instruction(parsed.line.text, tuple(self._operations(parsed))))
-            except RelmodelError as error:
-                raise error.at(self._module.frame.source.at(parsed.line.offset)) from None
-            offsets.append(parsed.line.offset)
-        return [*code, Instruction("", (Label(_END),))], [*offsets, offsets[-1]]
+        code, offsets = [], []
+        for step, operations in lowered(self._blocks, self._module.code.source, _operations):
+            if isinstance(label := operations[0], Label):
+                code.append(Instruction(f"{label.name}:", (label,)))
+                offsets.append(step.offset)
+                operations = operations[1:]
+            code.append(Instruction(self._texts[step.offset], operations))
+            offsets.append(step.offset)
+        return [*code, Instruction("", (Label(END),))], [*offsets, offsets[-1]]
 
-    def _read(self, line: Line) -> None:
-        ended = not self._blocks or bool(self._code and self._code[-1].block == self._blocks[-1])
-        ended &= not self._code or self._code[-1].opcode in _TERMINATORS
-        if line.text.endswith(":"):
-            if not ended:
-                raise InputError("the block before this label must end in br or ret")
-            if unquoted(line.text[:-1]) in self._blocks:
-                raise InputError(f"the label {line.text[:-1]} is defined twice")
-            self._blocks.append(unquoted(line.text[:-1]))
-            return
-        if ended:
-            self._blocks.append(self._next_number())
-        match = _INSTRUCTION.fullmatch(line.text)
-        assert match
-        result, opcode = unquoted(match[1] or ""), match[2]
-        if opcode not in _FORMS:
-            raise unknown_instruction(opcode[:40], _FORMS)
-        if "!mmra" in match[4] or "!invariant" in match[4] or "!amdgpu" in match[4]:
-            raise UnsupportedError("metadata that changes what an access may see")
-        operands = _PATTERNS[opcode].fullmatch(_FLAGS.sub("", match[3]))
-        if not operands:
-            example = f"{opcode} {_FORMS[opcode][1]}"
-            raise UnsupportedError(f"expected integer or pointer operands, as in '{example}'")
-        if result and (opcode in _NO_RESULT or result in self.bits):
-            raise InputError(f"%{result} cannot be defined here")
-        if opcode not in _NO_RESULT:
-            result = result or self._next_number()
-            self.bits[result] = _result_bits(opcode, operands.groups(""), match[3])
-        self._code.append(_Parsed(line, self._blocks[-1], result, opcode, operands.groups("")))
+    def _resolved(self, step: Step) -> Step:
+        """Put the location that an argument points to in its place."""
+        with self._module.code.located(step.offset):
+            operands = tuple(Typed(x.type, self._value(scalar(x.value))) for x in step.operands)
+        step = step._replace(operands=operands)
+        if step.opcode in _ACCESSES and isinstance(place := _pointer(step).value, Address):
+            self.widths.setdefault(place.name, _accessed(step).bits)
+        return step
 
-    def _next_number(self) -> str:
-        """Return the name that LLVM gives to a block or value that has none."""
-        return str(sum(name.isdigit() for name in [*self.bits, *self._blocks]))
+    def _value(self, value: Expr) -> Expr:
+        if type(value) is Reg:
+            if value.name not in self.bits:
+                raise InputError(f"%{value.name} is not defined{suggestion(value.name, self.bits)}")
+            return Address(value.name) if value.name in self._kernel.arguments else value
+        if isinstance(value, Address) and value.name not in (known := self._module.variables):
+            raise InputError(f"@{value.name} is not defined{suggestion(value.name, known)}")
+        if not isinstance(value, int | Address):
+            raise UnsupportedError("a constant expression that is not a number or a variable")
+        return value
 
-    def _value(self, text: str, kind: str = "ptr") -> Expr:
-        if text[0] == "%":
-            name = unquoted(text[1:])
-            if name not in self.bits:
-                raise InputError(f"{text} is not defined{suggestion(name, self.bits)}")
-            return Address(name) if name in self._kernel.arguments else Reg(name)
-        if named := re.search(f"@({NAME})", text):
-            name = unquoted(named[1])
-            if name not in self._module.variables:
-                raise InputError(
-                    f"@{name} is not defined{suggestion(name, self._module.variables)}"
-                )
-            return Address(name)
-        number = {"true": 1, "false": 0, "null": 0}.get(text, integer(text))
-        if number is None:
-            raise UnsupportedError(f"the value '{text[:40]}'")
-        return unsigned(number, _bits(kind) or 64)
 
-    def _pointer(self, kind: str, text: str) -> Expr:
-        if _bits(kind):
-            raise InputError(f"expected a pointer, found {kind}")
-        return self._value(text)
+def _tidy(text: str) -> str:
+    """Give a line the spacing that LLVM prints."""
+    text = re.sub(r" ?, ?", ", ", single_spaced(text))
+    return re.sub(r"(?<=[(\[]) | (?=[)\]*])|(?<=addrspace) |(?<=syncscope) ", "", text)
 
-    def _operations(self, parsed: _Parsed) -> list[Operation]:
-        result, opcode, parts = parsed[2:]
-        match opcode:
-            case "load" | "store" | "atomicrmw" | "cmpxchg":
-                return self._access(result, opcode, parts)
-            case "fence":
-                return [fence(*_atomic_tags(opcode, *parts))]
-            case "br":
-                condition, taken, other = parts
-                first = [(self._value(condition, "i1"), taken)] if condition else []
-                return self._branch(parsed.block, first, other)
-            case "switch":
-                kind, value, other, cases = parts
-                if _CASE.sub("", cases).strip():
-                    raise InputError("expected cases such as 'i32 0, label %zero'")
-                tests = [
-                    (op("==", self._value(value, kind), self._value(case, kind)), label)
-                    for case, label in _CASE.findall(cases)
-                ]
-                return self._branch(parsed.block, tests, other)
-            case "ret":
-                return [Jump(_END)]
-            case "unreachable":
-                return [Refuse("an execution reaches 'unreachable'")]
-        return [Assign(result, self._computed(result, opcode, parts))]
 
-    def _computed(self, result: str, opcode: str, parts: tuple[str, ...]) -> Expr:
-        value, bits = self._value, self.bits[result]
-        match opcode:
-            case "phi":
-                return Reg(f"%incoming {result}")
-            case "extractvalue":
-                value(parts[0])
-                return Reg(f"%{parts[1]} of {unquoted(parts[0][1:])}")
-            case "select":
-                chosen, other = value(parts[2], parts[1]), value(parts[4], parts[3])
-                return op("if", value(parts[0], "i1"), chosen, other)
-            case "icmp":
-                test, kind = parts[:2]
-                return compared(test, value(parts[2], kind), value(parts[3], kind), _bits(kind))
-            case "sext":
-                return unsigned(signed(value(parts[1], parts[0]), _bits(parts[0])), bits)
-            case "trunc":
-                return unsigned(value(parts[1], parts[0]), bits)
-            case "zext" | "freeze" | "addrspacecast" | "bitcast":
-                return value(parts[1], parts[0])
-        a, b = (value(text, parts[0]) for text in parts[1:])
-        return unsigned(ARITHMETIC[opcode](a, b, integer_bits(parts[0])), bits)
+def _check(step: Step, text: str) -> None:
+    written = _OPCODE.match(text)
+    assert written
+    if written[1] not in _OPCODES:
+        raise unknown_instruction(written[1][:40], _OPCODES)
+    if step.opcode not in _OPCODES:
+        raise UnsupportedError("".join(step.words) or "inline assembly")
+    if _METADATA.search(text):
+        raise UnsupportedError("metadata that changes what an access may see")
+    if vague := _VAGUE.search(text):
+        raise UnsupportedError(f"the value '{vague[1]}'")
+    if step.opcode == "extractvalue":
+        pair, *members = step.operands
+        if type(pair.value) is not Reg or len(pair.type.fields) != 2 or len(members) != 1:
+            raise UnsupportedError("an extractvalue that is not from the result of a cmpxchg")
+        return
+    if step.opcode == "ret" and step.operands:
+        raise UnsupportedError("a kernel that returns a value")
+    for type_ in {step.type, *(x.type for x in step.operands)} - {VOID}:
+        check_type(type_)
+    if step.opcode in _ACCESSES:
+        if _pointer(step).type.space is None:
+            raise InputError(f"expected a pointer for this {step.opcode} to access")
+        if not _accessed(step).is_integer:
+            raise UnsupportedError("a pointer kept in memory")
+    if step.opcode in (*ARITHMETIC, "zext", "sext", "trunc") and not step.type.is_integer:
+        raise InputError(f"{step.opcode} takes integers")
 
-    def _branch(self, block: str, tests: list[tuple[Expr, str]], other: str) -> list[Operation]:
-        operations: list[Operation] = []
-        for condition, label in [*tests, (1, other)]:
-            if (name := unquoted(label)) not in self._blocks:
-                raise InputError(f"there is no label {name}{suggestion(name, self._blocks)}")
-            for phi in (x for x in self._code if x.opcode == "phi" and x.block == name):
-                incoming = {unquoted(x): value for value, x in _INCOMING.findall(phi.parts[1])}
-                if block not in incoming:
-                    raise InputError(f"the phi for %{phi.result} has no value from %{block}")
-                value = self._value(incoming[block], phi.parts[0])
-                operations.append(Assign(f"%incoming {phi.result}", value))
-            operations.append(Jump(name, condition))
-        return operations
 
-    def _access(self, result: str, opcode: str, parts: tuple[str, ...]) -> list[Operation]:
-        if opcode in ("load", "store"):
-            atomic, kind, *_, pointer_type, pointer, scope, ordering = parts
-            if bool(atomic) != bool(ordering):
-                raise InputError(f"an atomic {opcode}, and no other, has an ordering")
-            tags = _atomic_tags(opcode, scope, ordering) if atomic else []
-        else:
-            _, pointer_type, pointer, kind = parts[:4]
-            tags = _atomic_tags(opcode, *(parts[5:7] if opcode == "atomicrmw" else parts[7:9]))
-        address, bits = self._pointer(pointer_type, pointer), integer_bits(kind)
-        size, old = (bits + 7) // 8, unsigned(_OLD, bits)
+def _pointer(access: Step) -> Typed:
+    return access.operands[access.opcode == "store"]
+
+
+def _accessed(access: Step) -> Type:
+    if access.opcode == "load":
+        return access.type
+    return access.operands[access.opcode != "store"].type
+
+
+def _result_type(step: Step) -> Type:
+    match step.opcode, step.operands:
+        case "icmp", _:
+            return Type(1, bits=1)
+        case "extractvalue", [pair, Typed(_, int(member))]:
+            return pair.type.member(member)[1]
+        case "atomicrmw" | "select" | "freeze", [*_, last]:
+            return last.type
+    return step.type
+
+
+def _operations(step: Step) -> list[Operation]:
+    values = [scalar(x.value) for x in step.operands]
+    if step.opcode == "fence":
+        return [fence(*_tags(step, step.words[-1]))]
+    if step.opcode in _ACCESSES:
+        return _access(step, values)
+    return [Assign(step.result, _computed(step, values))]
+
+
+def _computed(step: Step, values: list[Expr]) -> Expr:
+    bits = step.type.bits
+    match step.opcode, values:
+        case "extractvalue", [Reg(pair), member]:
+            return Reg(f"%{member} of {pair}")
+        case "select", _:
+            return op("if", *values)
+        case "icmp", [a, b]:
+            return compared(step.words[-1], a, b, bits)
+        case "sext", [value]:
+            return unsigned(signed(value, step.operands[0].type.bits or 64), bits)
+        case "trunc", [value]:
+            return unsigned(value, bits)
+        case opcode, [value] if opcode in _CASTS:
+            return value
+        case opcode, [a, b] if opcode in ARITHMETIC:
+            return unsigned(ARITHMETIC[opcode](a, b, bits), bits)
+    raise InputError(f"this {step.opcode} has the wrong operands")
+
+
+def _access(step: Step, values: list[Expr]) -> list[Operation]:
+    result, opcode, words = step.result, step.opcode, step.words
+    address, (size, _, bits, *_) = scalar(_pointer(step).value), _accessed(step)
+    old = unsigned(_OLD, bits)
+    if opcode in ("load", "store"):
+        tags = _tags(step, words[-1]) if "atomic" in words else []
         if opcode == "store":
-            return [store(address, self._value(parts[2], kind), size, tags)]
-        if opcode == "load":
-            return [load(_OLD.name, address, size, tags), Assign(result, old)]
-        given = self._value(parts[4], kind)
-        if opcode == "atomicrmw":
-            if parts[0] not in UPDATES:
-                raise UnsupportedError(f"atomicrmw {parts[0]}{suggestion(parts[0], UPDATES)}")
-            new = unsigned(UPDATES[parts[0]](old, given, bits), bits)
-            return [update(_OLD.name, address, new, size, [*tags, "X"]), Assign(result, old)]
-        success = (
-            update(_OLD.name, address, self._value(parts[6], kind), size, [*tags, "X"]),
-            Assume(op("==", old, given)),
-            Assign(f"%1 of {result}", 1),
-        )
-        failure = (
-            load(_OLD.name, address, size, _atomic_tags("failed cmpxchg", parts[7], parts[9])),
-            Assume(1 if parts[0] else op("!=", old, given)),
-            Assign(f"%1 of {result}", 0),
-        )
-        return [Either((success, failure)), Assign(f"%0 of {result}", old)]
+            return [store(address, values[0], size, tags)]
+        return [load(_OLD.name, address, size, tags), Assign(result, old)]
+    if opcode == "atomicrmw":
+        name = " ".join(word for word in words[:-1] if word != "volatile")
+        if name not in UPDATES:
+            raise UnsupportedError(f"atomicrmw {name[:40]}{suggestion(name, UPDATES)}")
+        new, tags = unsigned(UPDATES[name](old, values[1], bits), bits), _tags(step, words[-1])
+        return [update(_OLD.name, address, new, size, [*tags, "X"]), Assign(result, old)]
+    success = (
+        update(_OLD.name, address, values[2], size, [*_tags(step, words[-2]), "X"]),
+        Assume(op("==", old, values[1])),
+        Assign(f"%1 of {result}", 1),
+    )
+    failure = (
+        load(_OLD.name, address, size, _tags(step, words[-1])),
+        Assume(1 if "weak" in words else op("!=", old, values[1])),
+        Assign(f"%1 of {result}", 0),
+    )
+    return [Either((success, failure)), Assign(f"%0 of {result}", old)]
 
 
-def _bits(kind: str) -> int:
-    """Return a type's width, or 0 for a pointer."""
-    if kind.startswith("ptr") or kind.endswith("*"):
-        address_space(kind)
-        return 0
-    return integer_bits(kind)
-
-
-def _result_bits(opcode: str, parts: tuple[str, ...], text: str) -> int:
-    if opcode == "cmpxchg":
-        return 0
-    if opcode == "icmp" or (opcode == "extractvalue" and parts[1] == "1"):
-        return 1
-    if opcode == "extractvalue":
-        return integer_bits(text.strip("{ ").partition(",")[0])
-    position = {"load": 1, "select": 1, "atomicrmw": 3}.get(opcode, 2 if " to " in text else 0)
-    return _bits(parts[position])
-
-
-def _atomic_tags(opcode: str, scope: str, ordering: str) -> list[str]:
-    if scope.endswith("one-as"):
+def _tags(step: Step, ordering: str) -> list[str]:
+    if (scope := step.scope).endswith("one-as"):
         raise UnsupportedError(f"the scope {scope}, which orders one address space only")
     if scope not in SCOPES:
         raise UnsupportedError(f"the scope '{scope[:40]}'{suggestion(scope, SCOPES)}")
-    if ordering not in ORDERINGS:
-        raise InputError(f"unknown ordering '{ordering}'{suggestion(ordering, ORDERINGS)}")
-    if ordering in _INVALID_ORDERINGS[opcode]:
-        raise InputError(f"{opcode} cannot be {ordering}")
     return [ORDERINGS[ordering], SCOPES[scope]]

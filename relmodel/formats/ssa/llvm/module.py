@@ -7,18 +7,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
+from relmodel.base.errors import InputError, UnsupportedError, suggestion
 from relmodel.base.source import Source
-from relmodel.base.tokens import blank_comments, integer, single_spaced
 from relmodel.formats.litmus.frame import Frame
-from relmodel.formats.litmus.operands import split_instruction
+from relmodel.formats.ssa.llvm import ir
+from relmodel.formats.ssa.llvm.syntax import NAME, unquoted
+from relmodel.formats.ssa.operands import Type
 
 FLAT, GLOBAL, LDS = 0, 1, 3
-NAME = r'(?:[-\w$.]+|"[^"\n]*")'
-#: An integer type, or a pointer type in today's spelling or the one with a star.
-TYPE = r"(?:ptr\b(?: ?addrspace\(\d+\))?|i\d+\b(?:(?: ?addrspace\(\d+\))? ?\*)*)"
 
-_COMMENTS = re.compile(r'"[^"\n]*"|;')
 _STATED = re.compile(
     r"(?P<key>test|work-?groups?|lds|init)[ \t]*:[ \t]*"
     r"|(?P<final>(?:~[ \t]*)?(?:exists|forall|filter|locations))"
@@ -26,22 +23,6 @@ _STATED = re.compile(
     re.IGNORECASE,
 )
 _NEEDS_MORE = ("/\\", "\\/", "exists", "forall", "filter")
-_DEFINE = re.compile(rf"define\b([^@]*)@({NAME})\s*\(")
-_VARIABLE = re.compile(
-    rf"@({NAME}) ?= ?((?:\w+ )*?)(?:addrspace\((\d+)\) )?(?:externally_initialized )?"
-    r"(?:global|constant) ([^ ,]+)(?: ([^,]+))?(?:,.*)?"
-)
-_IGNORED = re.compile(r"(target|source_filename|declare|attributes)\b|[!$^]")
-_ARGUMENT = re.compile(rf"({TYPE})(.*)%({NAME})")
-_SPACE = re.compile(r"addrspace\((\d+)\)[ *]*$")
-
-
-class Variable(NamedTuple):
-    space: int
-    bits: int
-    value: int
-    alignment: int | None
-    offset: int
 
 
 class Line(NamedTuple):
@@ -54,7 +35,7 @@ class Kernel(NamedTuple):
     offset: int
     #: Each is named after the location that it points to, and has its address space.
     arguments: Mapping[str, int]
-    lines: Sequence[Line]
+    function: ir.Function
     #: The module's variables that it names.
     variables: frozenset[str]
 
@@ -62,42 +43,35 @@ class Kernel(NamedTuple):
 class Module(NamedTuple):
     #: The comments that hold the initial state and the condition, as parts of a .litmus file.
     frame: Frame
-    variables: Mapping[str, Variable]
+    code: ir.Module
+    variables: Mapping[str, ir.Global]
     kernels: Sequence[Kernel]
     #: For each kernel, the number of its work-group.
     groups: Sequence[int]
     lds: frozenset[str]
 
 
-def unquoted(name: str) -> str:
-    return name.strip('"')
-
-
-def tidy(text: str) -> str:
-    """Give a line the spacing that LLVM prints."""
-    text = re.sub(r" ?, ?", ", ", single_spaced(text))
-    return re.sub(r"(?<=[(\[]) | (?=[)\]*])|(?<=addrspace) |(?<=syncscope) ", "", text)
-
-
-def address_space(pointer_type: str) -> int:
-    space = int(match[1]) if (match := _SPACE.search(pointer_type)) else FLAT
-    if space not in (FLAT, GLOBAL, LDS):
-        raise UnsupportedError(f"address space {space}; a pointer is flat, global (1) or LDS (3)")
-    return space
-
-
-def integer_bits(name: str) -> int:
-    if not re.fullmatch("i(1|8|16|32|64)", name):
-        raise UnsupportedError(f"the type {name[:40]}; values are i1, i8, i16, i32 or i64")
-    return int(name[1:])
+def check_type(type_: Type) -> None:
+    if type_.space not in (None, FLAT, GLOBAL, LDS):
+        raise UnsupportedError(
+            f"address space {type_.space}; a pointer is flat, global (1) or LDS (3)"
+        )
+    if type_.space is None and not (type_.is_integer and type_.bits in (1, 8, 16, 32, 64)):
+        raise UnsupportedError("expected integer or pointer operands: i1, i8, i16, i32, i64 or ptr")
 
 
 def read_module(source: Source) -> Module:
-    code = blank_comments(source, _COMMENTS)
-    variables, kernels = _definitions(source, code)
+    code = ir.Module(source, is_gpu=True)
+    variables, kernels = code.variables(), []
+    for variable in variables.values():
+        with code.located(variable.offset):
+            _check_variable(variable)
+    for function in code.functions.values():
+        with code.located(function.offset):
+            kernels.append(_kernel(code, function))
     if not kernels:
         raise InputError("the module has no amdgpu_kernel to be a thread", source.at(0))
-    frame, stated = _comments(source, code)
+    frame, stated = _comments(source, code.code)
     spaces = [(name, x.space, x.offset) for name, x in variables.items()]
     spaces += [(*argument, x.offset) for x in kernels for argument in x.arguments.items()]
     lds = {name for name, space, _ in spaces if space == LDS}
@@ -110,76 +84,29 @@ def read_module(source: Source) -> Module:
         if space == GLOBAL and name in lds:
             raise InputError(f"{name} is both in global memory and in LDS", source.at(offset))
     groups = _groups(source, stated.get("workgroups"), kernels)
-    return Module(frame, variables, kernels, groups, frozenset(lds))
+    return Module(frame, code, variables, kernels, groups, frozenset(lds))
 
 
-def _definitions(source: Source, code: str) -> tuple[dict[str, Variable], list[Kernel]]:
-    variables: dict[str, Variable] = {}
-    kernels: dict[str, Kernel] = {}
-    start, token = 0, re.compile(r"\S[^\n]*")
-    while line := token.search(code, start):
-        start = line.end()
-        try:
-            if define := _DEFINE.match(code, line.start()):
-                kernel, start = _kernel(code, define)
-                if kernel.name in kernels:
-                    raise InputError(f"@{kernel.name} is defined twice")
-                kernels[kernel.name] = kernel
-            elif _IGNORED.match(line[0]):
-                continue
-            elif variable := _VARIABLE.fullmatch(tidy(line[0])):
-                if unquoted(variable[1]) in variables:
-                    raise InputError(f"@{variable[1]} is defined twice")
-                variables[unquoted(variable[1])] = _variable(variable, line.start())
-            else:
-                raise UnsupportedError("expected an integer variable or a kernel")
-        except RelmodelError as error:
-            raise error.at(source.at(line.start())) from None
-    return variables, list(kernels.values())
-
-
-def _variable(match: re.Match[str], offset: int) -> Variable:
-    space, bits, written = int(match[3] or FLAT), integer_bits(match[4]), match[5] or "0"
-    if space not in (GLOBAL, LDS):
+def _check_variable(variable: ir.Global) -> None:
+    type_, value = variable.initial
+    if not type_.is_integer or not isinstance(value, int) or variable.is_thread_local:
+        raise UnsupportedError("expected an integer variable or a kernel")
+    check_type(type_)
+    if variable.space not in (GLOBAL, LDS):
         raise UnsupportedError("a variable must be in addrspace(1) or addrspace(3)")
-    value = 0 if written in ("undef", "poison", "zeroinitializer") else integer(written)
-    if value is None:
-        raise UnsupportedError(f"the initial value '{written[:40]}'")
-    alignment = re.search(r", align ([0-9]{1,9})", match[0])
-    return Variable(space, bits, value, int(alignment[1]) if alignment else None, offset)
 
 
-def _closing(code: str, start: int, pair: str) -> int:
-    depth = 1
-    for match in re.compile(rf'"[^"\n]*"|[{pair}]').finditer(code, start):
-        depth += (match[0] == pair[0]) - (match[0] == pair[1])
-        if not depth:
-            return match.start()
-    raise InputError(f"a '{pair[0]}' of this kernel is never closed")
-
-
-def _kernel(code: str, define: re.Match[str]) -> tuple[Kernel, int]:
-    """Return a kernel, and where its text ends."""
-    if "amdgpu_kernel" not in define[1].split():
+def _kernel(code: ir.Module, function: ir.Function) -> Kernel:
+    if "amdgpu_kernel" not in function.words:
         raise UnsupportedError("a function that is not an amdgpu_kernel")
-    end = _closing(code, define.end(), "()")
     arguments = {}
-    for text in split_instruction("_ " + tidy(code[define.end() : end]))[1]:
-        match = _ARGUMENT.fullmatch(text)
-        if not match or not (match[1].startswith("ptr") or match[1].endswith("*")):
-            raise UnsupportedError(f"the argument '{text[:40]}'; each is a named pointer")
-        if "byref" in match[2] or unquoted(match[3]) in arguments:
-            raise UnsupportedError(f"the argument '{text[:40]}'")
-        arguments[unquoted(match[3])] = address_space(match[1])
-    start = code.find("{", end) + 1
-    if not start:
-        raise InputError("expected the kernel's body, in { }")
-    end = _closing(code, start, "{}")
-    # A switch keeps its cases in brackets, over several lines.
-    pattern = re.compile(r"switch\b[^\]]*+\]?[^\n]*|" + NAME + r":|\S[^\n]*")
-    lines = [Line(tidy(x[0]), x.start()) for x in pattern.finditer(code, start, end)]
-    named = frozenset(map(unquoted, re.findall(f"@({NAME})", code[start:end])))
-    return Kernel(unquoted(define[2]), define.start(), arguments, lines, named), end + 1
+    for name, type_, attributes, copied in function.signature:
+        if type_.space is None or copied or "byref" in attributes:
+            raise UnsupportedError(f"the argument %{name[:40]}; each is a pointer to a location")
+        check_type(type_)
+        arguments[name] = type_.space
+    named = frozenset(map(unquoted, re.findall(f"@({NAME})", code.code[function.body])))
+    return Kernel(function.name, function.offset, arguments, function, named)
 
 
 def _comments(source: Source, code: str) -> tuple[Frame, dict[str, Line]]:

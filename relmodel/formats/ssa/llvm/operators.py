@@ -6,7 +6,7 @@ from relmodel.formats.gpu.gcn.accesses import WRAPPING
 from relmodel.formats.widths import Binary, on_bits, on_signed
 from relmodel.program.expressions import Expr, op, signed
 
-CASTS = ("zext", "sext", "trunc", "bitcast", "ptrtoint", "inttoptr")
+CASTS = ("zext", "sext", "trunc", "bitcast", "ptrtoint", "inttoptr", "addrspacecast")
 ARITHMETIC: dict[str, Binary] = {
     "add": on_bits("+"), "sub": on_bits("-"), "mul": on_bits("*"),
     "and": on_bits("&"), "or": on_bits("|"), "xor": on_bits("^"),
@@ -23,10 +23,11 @@ UPDATES: dict[str, Binary] = {
     "uinc_wrap": lambda a, b, _: WRAPPING["inc"](a, b),
     "udec_wrap": lambda a, b, _: WRAPPING["dec"](a, b),
 }  # fmt: skip
-_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": "<", "ge": "<="}
+_RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": "<", "ge": "<="}
+COMPARISONS = ("eq", "ne", "ult", "ule", "ugt", "uge", "slt", "sle", "sgt", "sge")
 
 
 def compared(test: str, a: Expr, b: Expr, bits: int) -> Expr:
     """Return the result of an icmp."""
-    compare = (on_signed if test[0] == "s" else on_bits)(_COMPARISONS[test[-2:]])
+    compare = (on_signed if test[0] == "s" else on_bits)(_RELATIONS[test[-2:]])
     return compare(b, a, bits) if "g" in test else compare(a, b, bits)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
 from relmodel.base.source import Source
@@ -41,7 +40,7 @@ def lower_module(module: Module) -> Test:
     frame, source = module.frame, module.frame.source
     bodies = [Body(module, kernel) for kernel in module.kernels]
     _check_lds(module)
-    initial = _initial(module)
+    initial = _initial(module, bodies)
     for thread, body in enumerate(bodies):
         initial.types |= {(thread, name): Type(x, x > 1) for name, x in body.bits.items()}
     names = [address.name for address in initial.memory]
@@ -79,7 +78,7 @@ def _check_lds(module: Module) -> None:
         check_lds_users(users, module.frame.source.at(kernel.offset))
 
 
-def _initial(module: Module) -> Initial:
+def _initial(module: Module, bodies: Sequence[Body]) -> Initial:
     frame = module.frame
     initial, span = Initial(frame, _SYNTAX), frame.source.at(frame.init.start)
     if initial.registers or initial.lengths:
@@ -88,15 +87,13 @@ def _initial(module: Module) -> Initial:
         Address(name): 0 for kernel in module.kernels for name in kernel.arguments
     }
     for name, variable in module.variables.items():
-        memory[Address(name)] = variable.value
-        initial.types[None, name] = Type(max(8, variable.bits), True)
-    for kernel in module.kernels:
-        # An argument's location is as wide as the first access that names it.
-        for name in kernel.arguments:
-            pattern = re.compile(rf"\b(?:load|store|atomicrmw|cmpxchg)\b.*%{re.escape(name)}\b")
-            texts = (line.text for line in kernel.lines if pattern.search(line.text))
-            if width := re.search(r"\bi(8|16|32|64)\b", next(texts, "")):
-                initial.types.setdefault((None, name), Type(int(width[1]), True))
+        type_, number = variable.initial
+        assert isinstance(number, int)
+        memory[Address(name)] = number
+        initial.types[None, name] = Type(max(8, type_.bits), True)
+    for body in bodies:
+        for name, bits in body.widths.items():
+            initial.types.setdefault((None, name), Type(max(8, bits), True))
     for address, value in initial.memory.items():
         if address not in memory:
             hint = suggestion(address.name, [x.name for x in memory])

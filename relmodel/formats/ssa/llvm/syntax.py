@@ -4,68 +4,30 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
 from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.base.tokens import integer
 from relmodel.formats.ssa.llvm.operators import ARITHMETIC
+from relmodel.formats.ssa.operands import POINTER, VOID, Operand, Type, Typed, scalar, scalars
 from relmodel.program.expressions import Address, Expr, Reg, op, signed, unsigned
 
 T = TypeVar("T")
 
+NAME = r'(?:[-\w$.]++|"[^"\n]*")'
 _TOKEN = re.compile(r'[c%@!]?"[^"]*"|[%@!#]?[-+\w.$]+|\S')
 _INTEGER_TYPE = re.compile(r"i([1-9][0-9]{0,2})")
 _NUMBER = re.compile(r"-?[0-9]{1,40}")
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|\\)")
 _FLOATS = {"half": 2, "float": 4, "double": 8, "x86_fp80": 16, "fp128": 16}
+_AFTER_WORDS = {"ptr", "void", "metadata", "addrspace", "syncscope", *_FLOATS}
 _CASTS = ("bitcast", "inttoptr", "ptrtoint", "addrspacecast")
 _ZEROS = ("null", "false", "zeroinitializer", "undef", "poison")
 _FOLDED = ("add", "sub", "mul", "and", "or", "xor")
 _VALUE_WORDS = (*_CASTS, *_FOLDED, *_ZEROS, "true", "getelementptr", "asm")
-_MOST_LEAVES = 1 << 16
 #: In an address: an index that is not a constant, and the length of its array.
 INDEX = "index"
-
-
-class Type(NamedTuple):
-    """Laid out as on the usual 64-bit targets."""
-
-    size: int
-    alignment: int = 1
-    #: 0 for an aggregate, and for what has no value.
-    bits: int = 0
-    #: A structure's members, with their offsets.
-    fields: tuple[tuple[int, Type], ...] = ()
-    element: Type | None = None
-
-    def member(self, index: int) -> tuple[int, Type]:
-        if self.element:
-            return index * self.element.size, self.element
-        if not 0 <= index < len(self.fields):
-            raise InputError(f"the type has no member {index}")
-        return self.fields[index]
-
-    def leaves(self, start: int = 0) -> Iterator[tuple[int, int]]:
-        """Yield the offset and the size of each scalar."""
-        if self.bits:
-            yield start, self.size
-        elif self.element and self.size:
-            if self.size > _MOST_LEAVES:
-                raise UnsupportedError("so large an array as one value")
-            for offset in range(start, start + self.size, self.element.size):
-                yield from self.element.leaves(offset)
-        for offset, field in self.fields:
-            yield from field.leaves(start + offset)
-
-
-VOID, POINTER = Type(0), Type(8, 8, 64)
-#: A `Reg` is a local value. An aggregate is the list of its scalars, and 0 if all of them are.
-Operand = Expr | list[Expr]
-
-
-class Typed(NamedTuple):
-    type: Type
-    value: Operand
 
 
 def _structure(members: list[Type], packed: bool) -> Type:
@@ -78,21 +40,19 @@ def _structure(members: list[Type], packed: bool) -> Type:
     return Type(end + -end % alignment, alignment, fields=tuple(fields))
 
 
+def unquoted(name: str) -> str:
+    return name.strip('"')
+
+
 def name_of(token: str) -> str:
-    return token[1:].strip('"')
-
-
-def scalars(typed: Typed) -> list[Expr]:
-    if isinstance(typed.value, list):
-        return typed.value
-    return [typed.value for _ in typed.type.leaves()]
+    return unquoted(token[1:])
 
 
 class Cursor:
     """Reads one line. `named` gives the type that a name stands for."""
 
-    def __init__(self, text: str, named: Callable[[str], Type]) -> None:
-        self._tokens, self._named = [*_TOKEN.findall(text)][::-1], named
+    def __init__(self, text: str, named: Callable[[str], Type], is_gpu: bool) -> None:
+        self._tokens, self._named, self._is_gpu = _TOKEN.findall(text)[::-1], named, is_gpu
 
     @property
     def next(self) -> str:
@@ -129,33 +89,52 @@ class Cursor:
             depth += {"(": 1, ")": -1}.get(self.take(), 0)
 
     def words(self) -> list[str]:
-        """Take the keywords that come before a type."""
+        """Take the keywords that come before a type, an address space or a scope."""
         found = []
-        while self.next[:1].isalpha() and not self._is_at_type():
-            found.append(self._attribute())
+        while self.next[:1].isalpha() and not self._ends_words():
+            found.append(self.attribute())
         return found
 
-    def _attribute(self) -> str:
+    def attribute(self) -> str:
         if (word := self.take()) == "align":
             self.take()
         self.skip_brackets()
         return word
 
-    def _is_at_type(self) -> bool:
-        return self.next in ("ptr", "void", "metadata", *_FLOATS) or bool(
-            _INTEGER_TYPE.fullmatch(self.next)
-        )
+    def _ends_words(self) -> bool:
+        return self.next in _AFTER_WORDS or bool(_INTEGER_TYPE.fullmatch(self.next))
+
+    def _bracketed(self, word: str) -> str:
+        if not self.accept(word):
+            return ""
+        self.expect("(")
+        token = self.take()
+        self.expect(")")
+        return token
+
+    def scope(self) -> str:
+        return unquoted(self._bracketed("syncscope"))
+
+    def address_space(self) -> int:
+        token = self._bracketed("addrspace") or "0"
+        if token != "0" and not (self._is_gpu and _NUMBER.fullmatch(token)):
+            raise UnsupportedError(f"address space {token[:40]}")
+        return int(token)
+
+    def _pointer(self) -> Type:
+        return POINTER._replace(space=self.address_space()) if self.next == "addrspace" else POINTER
 
     def type(self) -> Type:
         """A function's type stands for that of its result."""
         token = self.take()
         # A structure may point to itself, so what is pointed to is not looked up.
         found = POINTER if token[0] == "%" and self.next == "*" else self._plain_type(token)
-        while self.next in ("*", "("):
-            if self.accept("*"):
-                found = POINTER
-            else:
+        while self.next in ("*", "(", "addrspace"):
+            if self.next == "(":
                 self.skip_brackets()
+            else:
+                found = self._pointer()
+                self.expect("*")
         return found
 
     def _plain_type(self, token: str) -> Type:
@@ -163,9 +142,9 @@ class Cursor:
             size = (int(match[1]) + 7) // 8
             return Type(size, 1 << (size - 1).bit_length(), int(match[1]))
         if size := _FLOATS.get(token, 0):
-            return Type(size, size, 8 * size)
+            return Type(size, size, 8 * size, is_float=True)
         if token in ("ptr", "void", "opaque"):
-            return POINTER if token == "ptr" else VOID
+            return self._pointer() if token == "ptr" else VOID
         if token[0] == "%":
             return self._named(name_of(token))
         if token == "[":
@@ -182,7 +161,7 @@ class Cursor:
     def typed(self) -> Typed:
         type_ = self.type()
         while self.next.replace("_", "").isalpha() and self.next not in _VALUE_WORDS:
-            self._attribute()
+            self.attribute()
         return Typed(type_, self.value(type_))
 
     def value(self, type_: Type) -> Operand:
@@ -191,8 +170,8 @@ class Cursor:
             return Reg(name_of(token)) if token[0] == "%" else Address(name_of(token))
         if token in _ZEROS or token == "true":
             return int(token == "true")
-        if _NUMBER.fullmatch(token):
-            return unsigned(int(token), type_.bits)
+        if not type_.is_float and (number := integer(token)) is not None:
+            return unsigned(number, type_.bits)
         if token.startswith('c"'):
             return list(_ESCAPE.sub(_unescaped, token[2:-1].encode()))
         if token in ("[", "{") or (token == "<" and self.accept("{")):
@@ -201,7 +180,9 @@ class Cursor:
             return [x for member in members for x in scalars(member)]
         if token in (*_CASTS, *_FOLDED, "getelementptr"):
             return self._constant_expression(token)
-        return _float_bits(token, type_)
+        if type_.is_float and (bits := _float_bits(token, type_)) is not None:
+            return bits
+        raise UnsupportedError(f"the value '{token[:40]}'")
 
     def _constant_expression(self, opcode: str) -> Operand:
         while self.accept("inbounds", "nuw", "nsw"):
@@ -244,21 +225,15 @@ class Cursor:
         return address
 
 
-def scalar(operand: Operand) -> Expr:
-    if isinstance(operand, list):
-        raise InputError("expected a number or a pointer, found an aggregate")
-    return operand
-
-
 def _unescaped(match: re.Match[bytes]) -> bytes:
     return b"\\" if match[1] == b"\\" else bytes([int(match[1], 16)])
 
 
-def _float_bits(token: str, type_: Type) -> int:
+def _float_bits(token: str, type_: Type) -> int | None:
     """Such a number can be copied, though nothing computes with it."""
     try:
         is_hex = token.startswith("0x")
         number = struct.unpack(">d", bytes.fromhex(token[2:]))[0] if is_hex else float(token)
         return int.from_bytes(struct.pack({4: ">f", 8: ">d"}[type_.size], number))
     except (ValueError, KeyError, OverflowError, struct.error):
-        raise UnsupportedError(f"the value '{token[:40]}'") from None
+        return None

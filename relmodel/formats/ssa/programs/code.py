@@ -11,7 +11,7 @@ from itertools import count
 from typing import NamedTuple
 
 from relmodel.base.source import Span
-from relmodel.formats.ssa.llvm.syntax import Operand
+from relmodel.formats.ssa.operands import Operand
 from relmodel.program.expressions import Apply, Expr, Reg
 from relmodel.program.instructions import (
     Assign,

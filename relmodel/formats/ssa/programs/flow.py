@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from relmodel.base.errors import UnsupportedError
-from relmodel.formats.ssa.llvm.ir import Function, Step, successors
+from relmodel.formats.ssa.blocks import Step, successors
+from relmodel.formats.ssa.llvm.ir import Function
 from relmodel.formats.ssa.llvm.operators import ARITHMETIC, CASTS
-from relmodel.formats.ssa.llvm.syntax import Typed
+from relmodel.formats.ssa.operands import Typed
 from relmodel.program.expressions import Address, Reg, subexpressions
 
 _PURE = {*ARITHMETIC, *CASTS, "icmp", "select", "getelementptr", "extractvalue", "insertvalue"}

@@ -7,7 +7,7 @@ from inspect import signature
 from itertools import pairwise
 
 from relmodel.base.errors import UnsupportedError
-from relmodel.formats.ssa.llvm.syntax import Operand, scalar
+from relmodel.formats.ssa.operands import Operand, scalar
 from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.machine import Machine, constant
 from relmodel.formats.ssa.programs.memory import CHANGED

@@ -14,8 +14,9 @@ from itertools import count
 from relmodel.base import limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.source import Span
-from relmodel.formats.ssa.llvm.ir import Function, Step
-from relmodel.formats.ssa.llvm.syntax import Operand, scalar
+from relmodel.formats.ssa.blocks import Step
+from relmodel.formats.ssa.llvm.ir import Function
+from relmodel.formats.ssa.operands import Operand, scalar
 from relmodel.formats.ssa.programs.code import UNSET, Code, State, Stopped
 from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.flow import Flow

@@ -8,7 +8,7 @@ from enum import Enum, auto
 
 from relmodel.formats.ssa.llvm.debug import Debug
 from relmodel.formats.ssa.llvm.ir import Module
-from relmodel.formats.ssa.llvm.syntax import scalars
+from relmodel.formats.ssa.operands import scalars
 from relmodel.formats.ssa.programs.code import UNSET, Cells
 from relmodel.program.expressions import Address, Expr, Value, op, signed, unsigned
 

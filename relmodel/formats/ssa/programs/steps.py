@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from relmodel.base.errors import InputError, UnsupportedError
-from relmodel.formats.ssa.llvm.ir import Step
+from relmodel.formats.ssa.blocks import Step
 from relmodel.formats.ssa.llvm.operators import ARITHMETIC, CASTS, UPDATES, compared
-from relmodel.formats.ssa.llvm.syntax import INDEX, Operand, Type, Typed, scalar, scalars
+from relmodel.formats.ssa.llvm.syntax import INDEX
+from relmodel.formats.ssa.operands import Operand, Type, Typed, scalar, scalars
 from relmodel.formats.ssa.programs.code import Code
 from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.memory import Memory, Tags
