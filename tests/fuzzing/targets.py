@@ -16,6 +16,7 @@ from relmodel.tools.compare.campaign import read_campaign
 from relmodel.tools.compare.expectations import read_expectations
 from relmodel.tools.lint.findings import lint
 from relmodel.tools.races.finder import Dispatch, find_races
+from relmodel.tools.verify.api import verify
 
 SETTINGS = Settings(timeout=0.05, memory=2**28)
 MODEL = r"^(let|acyclic|empty|irreflexive|with|include) "
@@ -79,6 +80,10 @@ def shader(text):
     find_races(loading.text(text), Dispatch([4], {"0": [4] * 16}, local_size=[2]))
 
 
+def program(text):
+    verify(loading.text(text, "fuzzed.ll"), default_models(), SETTINGS)
+
+
 def saved(name, text):
     """Write a file whose paths cannot lead out of the current folder."""
     Path(name).write_text(re.sub(r"\.\.|[~\\/]", "_", text), encoding="utf-8")
@@ -113,7 +118,8 @@ TARGETS = {
     },
     "nvlitmus": Target(partial(litmus, "fuzzed.test"), r"^\s*d\d\.b\d", "formats/gpu/nvlitmus"),
     "khronos": Target(partial(litmus, "fuzzed.test"), r"^NEWTHREAD", "formats/gpu/khronos"),
-    "llvm": Target(partial(litmus, "fuzzed.ll"), r"^define ", "formats/ssa/llvm"),
+    "llvm": Target(partial(litmus, "fuzzed.ll"), r"^define amdgpu", "formats/ssa/llvm"),
+    "program": Target(program, r"^define .*@main\(", "formats/ssa/llvm"),
     "recorded": Target(partial(litmus, "fuzzed.csv"), r"^(\w+,)*thread,kind", "formats/recorded"),
     "listing": Target(listing, r"\A[^|]*\bs_waitcnt[^|]*\Z", "formats/gpu/gcn"),
     "nir": Target(shader, r"^\s*impl\s", "formats/ssa/shaders/nir"),
