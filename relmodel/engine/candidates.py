@@ -95,7 +95,14 @@ def _expand(table: Array, stride: int, total: int) -> list[int]:
     if table.shape[1] == 1:
         return [(1 << total) - 1 if bit else 0 for bit in table[:, 0].tolist()]
     period = table.repeat(stride, axis=1) if stride > 1 else table
-    return to_masks(np.tile(period, total // period.shape[1]))
+    masks, length = to_masks(period), period.shape[1]
+    if length == total:
+        return masks
+    while length < total:
+        masks = [mask | mask << length for mask in masks]
+        length *= 2
+    everything = (1 << total) - 1
+    return [mask & everything for mask in masks]
 
 
 @lru_cache(maxsize=8192)

@@ -26,7 +26,9 @@ ONES = np.uint64(2**64 - 1)
 #: NumPy's reduceat is quick for single words, and for few rows of any width.
 _FEW_WORDS = 4096
 _MANY_SUCCESSORS = 16
-#: Peeling takes a pass for each event of a chain. After so many, finding components is quicker.
+#: Peeling takes a pass for each event of a chain, so after this many the chains are skipped.
+_FEW_PASSES = 6
+#: After so many, finding components is quicker.
 _MOST_PASSES = 24
 #: That takes a matrix of all events, which for each of so many costs as much as one more pass.
 _EVENTS_PER_PASS = 64
@@ -118,6 +120,8 @@ class Words:
             if (passes := passes + 1) == most:
                 relation = _within_components(relation)
                 continue
+            if passes == _FEW_PASSES:
+                relation = _without_chains(relation)
             starts = run_starts(relation.src)
             place = np.full(int(max(relation.src[-1], relation.dst.max())) + 1, -1)
             place[relation.src[starts]] = np.arange(len(starts))
@@ -171,16 +175,30 @@ def without_shortcuts(relation: Relation) -> Relation:
     """Drop a->c where a->b->c always holds. That keeps the cycles, and makes a long po a chain."""
     if not len(relation) or not is_dense(relation):
         return relation
-    always = relation.src < relation.dst
-    if relation.notes is not None:
-        always &= (relation.notes == ONES).all(axis=1)
-    sure = Relation(relation.keys).where(always)
+    sure = Relation(relation.keys).where(_always_rises(relation))
     if not len(sure):
         return relation
     starts = run_starts(sure.src)
     after = np.full(int(relation.src[-1]) + 1, -1)
     after[sure.src[starts]] = sure.dst[starts]
     return relation.where(~sure.find(edge_keys(after[relation.src], relation.dst))[0])
+
+
+def _without_chains(relation: Relation) -> Relation:
+    """Lead edges past the events that have just one way on. Only the order of src is kept."""
+    src, dst = relation.src, relation.dst
+    onward = np.arange(int(max(src[-1], dst.max())) + 1)
+    is_link = _always_rises(relation) & (np.bincount(src)[src] == 1)
+    onward[src[is_link]] = dst[is_link]
+    while not np.array_equal(onward, further := onward[onward]):
+        onward = further
+    return Relation(edge_keys(src, onward[dst]), relation.notes)
+
+
+def _always_rises(relation: Relation) -> Array:
+    """Mark the edges that go to a later event in every candidate. They alone make no cycle."""
+    rises: Array = relation.src < relation.dst
+    return rises if relation.notes is None else rises & (relation.notes == ONES).all(axis=1)
 
 
 def is_dense(relation: Relation) -> bool:
