@@ -13,16 +13,13 @@ from relmodel.algebra.plan import Query
 from relmodel.algebra.terms import Kind, Op, Term
 from relmodel.base.limits import budget
 from relmodel.query import relation as ops
+from relmodel.query.narrowing import Narrowing
 from relmodel.query.relation import NO_EDGES, Array, Notes, Relation, edge_keys
 from relmodel.query.table import EventTable
-from relmodel.query.words import Words, is_dense, without_shortcuts
+from relmodel.query.words import Words, is_dense
 
 #: Is entered around the work on each term, and on each phase of a search, to time it.
 Watch = Callable[[Hashable], AbstractContextManager[None]]
-
-
-#: With this many events in one skeleton for each edge asked about, a term is not listed whole.
-_FEW_ASKED = 64
 
 
 class Inputs(Protocol):
@@ -67,6 +64,13 @@ class Evaluator:
                 self._pay_for(found)
         return found
 
+    def knows(self, term: Term) -> bool:
+        return term in self._known
+
+    @property
+    def narrowing(self) -> Narrowing:
+        return Narrowing(self)
+
     def _pay_for(self, edges: Relation) -> None:
         # An edge's ends are kept beside its key once they have been asked for.
         self.bytes += 3 * edges.keys.nbytes + (0 if edges.notes is None else edges.notes.nbytes)
@@ -101,7 +105,7 @@ class Evaluator:
             case Op.INTERSECTION:
                 return self._intersection(term)
             case Op.DIFFERENCE:
-                return self._difference(self.value(args[0]), args[1])
+                return self.without(self.value(args[0]), args[1])
             case Op.SEQUENCE:
                 return self._sequence(args)
             case Op.VARIABLE:
@@ -118,24 +122,27 @@ class Evaluator:
         ends = {Op.DOMAIN: operand.src, Op.RANGE: operand.dst}[term.op]
         return ops.project(ends, operand, self.algebra)
 
-    def _decided(self, term: Term) -> list[str] | None:
+    def decided(self, term: Term) -> list[str]:
         """Return the names that a term is the intersection of, if columns decide them all."""
         if term.kind is Kind.SET:
-            return None
+            return []
         if term.op is Op.UNIVERSE:
             return ["skeleton"]
         parts = term.args if term.op is Op.INTERSECTION else (term,)
         if all(part.op is Op.BASE and self.table.is_decided(part.data) for part in parts):
             return [part.data for part in parts]
-        return None
+        return []
 
     def _restrict(self, term: Term, sources: Term, targets: Term) -> Relation:
         ends = self._all_or_nothing((sources, targets))
         if ends is None:
             return NO_EDGES
         # Once all its edges are listed, picking among them is quicker than a join.
-        names = None if term in self._known else self._decided(term)
-        edges = self.table.pairs(names, ends[0].src, ends[1].src) if names else self.value(term)
+        names = [] if term in self._known else self.decided(term)
+        if names:
+            edges = self.table.pairs(names, ends[0].src, ends[1].src)
+        else:
+            edges = self._between(term, ends[0].src, ends[1].src)
         for side, (events, members) in enumerate(zip((sources, targets), ends, strict=True)):
             if not len(edges) or events is terms.EVENTS or (names and members.notes is None):
                 continue
@@ -158,7 +165,7 @@ class Evaluator:
         return [values[operand] for operand in operands]
 
     def _intersection(self, term: Term) -> Relation:
-        if names := self._decided(term):
+        if names := self.decided(term):
             return self.table.pairs(names, self.table.everything, self.table.everything)
         first, *others = sorted(term.args, key=lambda x: (self._is_test(x), _expense(x)))
         edges = self.value(first)
@@ -169,44 +176,56 @@ class Evaluator:
 
     def _is_test(self, term: Term) -> bool:
         """Whether a term is quicker to test edges against than to list."""
-        return term is terms.SAME_VALUE or bool(self._decided(term))
+        return term is terms.SAME_VALUE or bool(self.decided(term))
 
     def _filter(self, edges: Relation, term: Term) -> Relation:
-        if names := self._decided(term):
+        if names := self.decided(term):
             return edges.where(self.table.holds(names, edges))
         return ops.keep(edges, edges.keys, self.among(edges, term), self.algebra)
 
-    def _difference(self, edges: Relation, term: Term) -> Relation:
+    def without(self, edges: Relation, term: Term) -> Relation:
         if not len(edges):
             return edges
-        if names := self._decided(term):
+        if names := self.decided(term):
             return edges.where(~self.table.holds(names, edges))
         return ops.difference(edges, self.among(edges, term), self.algebra)
 
     def among(self, edges: Relation, term: Term) -> Relation:
         """Return a relation that agrees with the term on these edges."""
-        if term.static and len(edges) * _FEW_ASKED < self.table.largest:
-            return self._leaving(ops.distinct(edges.src), term)
+        is_unlisted = term.static and term.kind is Kind.RELATION and not self.knows(term)
+        if is_unlisted and self.narrowing.are_few(len(edges)):
+            return self.narrowing.between(term, ops.distinct(edges.src), ops.distinct(edges.dst))
         return self.value(term)
 
-    def _leaving(self, sources: Array, term: Term) -> Relation:
-        """Return at least the edges of a static term that leave some events."""
-        if term in self._known or not len(sources):
-            return self.value(term) if len(sources) else NO_EDGES
-        if term.op is Op.SEQUENCE:
-            edges = Relation(edge_keys(sources, sources))
-            for factor in term.args:
-                edges = ops.compose(
-                    edges, self._leaving(ops.distinct(edges.dst), factor), self.algebra
-                )
-            return edges
-        if term.op is Op.RESTRICT and (names := self._decided(term.args[0])):
-            before, after = (self.value(events).src for events in term.args[1:])
-            return self.table.pairs(names, sources[np.isin(sources, before, kind="table")], after)
+    def _between(self, term: Term, sources: Array, targets: Array) -> Relation:
+        """Return some edges of a term, with all those from the sources to the targets."""
+        if term.static and self.narrowing.are_few(min(len(sources), len(targets))):
+            return self._select(self.narrowing.between(term, sources, targets))
         return self.value(term)
+
+    def _select(self, static: Relation) -> Relation:
+        """Keep the edges of the skeletons that are being evaluated."""
+        return static
+
+    def _factors(self, factors: Sequence[Term]) -> list[Relation] | None:
+        """Evaluate the factors of a sequence, the long ones only where their neighbours reach."""
+        short = [x for x in factors if not self.narrowing.is_long(x)]
+        values = self._all_or_nothing(short)
+        if values is None or len(short) == len(factors):
+            return values
+        everything = self.table.everything
+        chain = {i: self.value(x) for i, x in enumerate(factors) if x in short}
+        for i, factor in enumerate(factors):
+            if i not in chain:
+                sources = ops.distinct(chain[i - 1].dst) if i - 1 in chain else everything
+                targets = ops.distinct(chain[i + 1].src) if i + 1 in chain else everything
+                chain[i] = self._between(factor, sources, targets)
+                if not len(chain[i]):
+                    return None
+        return [chain[i] for i in range(len(factors))]
 
     def _sequence(self, factors: Sequence[Term]) -> Relation:
-        chain = self._all_or_nothing(factors)
+        chain = self._factors(factors)
         while chain and len(chain) > 1:
             # Composition is associative, so the smallest join can go first.
             sizes = list(map(ops.join_size, chain, chain[1:])) if len(chain) > 2 else [0]
@@ -237,10 +256,9 @@ class Evaluator:
     def _graph(self, term: Term) -> Relation:
         """Return edges with the same cycles. Most of a long po is dropped before it gets notes."""
         if term.op is Op.UNION and not term.static and term.args[0].static:
-            if is_dense(static := self.value(term.args[0])):
-                return ops.union(
-                    [without_shortcuts(static), *map(self.value, term.args[1:])], self.algebra
-                )
+            if self.narrowing.has_long_skeleton or is_dense(self.value(term.args[0])):
+                static = self._select(self.narrowing.generators(term.args[0]))
+                return ops.union([static, *map(self.value, term.args[1:])], self.algebra)
         return self.value(term)
 
     def answer(self, query: Query, skeletons: Array) -> Array:
@@ -268,7 +286,14 @@ class CandidateEvaluator(Evaluator):
     ) -> None:
         super().__init__(statics.table, algebra, statics.watch)
         self._statics, self._inputs = statics, inputs
-        self._select = _selector(statics.table, skeletons)
+        self._selector = _selector(statics.table, skeletons)
+
+    @property
+    def narrowing(self) -> Narrowing:
+        return self._statics.narrowing
+
+    def _select(self, static: Relation) -> Relation:
+        return self._selector(static)
 
     def compute(self, term: Term) -> Relation:
         if term.static:

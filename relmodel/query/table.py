@@ -154,17 +154,28 @@ class EventTable:
     def _bases(names: Sequence[str]) -> list[Base]:
         return [BASE_RELATIONS.get(name) or Base((f"key {name}",)) for name in names]
 
-    def pairs(self, names: Sequence[str], sources: Array, targets: Array) -> Relation:
-        """Return the edges from `sources` to `targets` that are in all the decided relations."""
+    def pairs(
+        self, names: Sequence[str], sources: Array, targets: Array, shortcuts: bool = True
+    ) -> Relation:
+        """Return the edges from `sources` to `targets` that are in all the decided relations.
+
+        Without `shortcuts`, an order leaves out a->c wherever it has a->b->c.
+        """
         bases = self._bases(names)
         same = sorted({column for base in bases for column in base.same})
         tested = [base for base in bases if base.rising or base.different]
+        frames = dict.fromkeys(("src", "dst"), self.frame)
+        if not shortcuts and len(tested) == 1 and (rising := tested[0].rising):
+            frames = self._stretches(
+                same, rising, np.intersect1d(sources, targets, assume_unique=True)
+            )
+            same = [*same, "stretch"]
         compared = {"event", *(base.rising or base.different for base in tested)}
         tests = [_test(base, _prefixed("src"), _prefixed("dst")) for base in tested]
 
         def ends(events: Array, end: str) -> pl.LazyFrame:
             own = (pl.col(name).alias(f"{end} {name}") for name in compared)
-            return self.frame.select(*same, *own)[events].lazy()
+            return frames[end].select(*same, *own)[events].lazy()
 
         right, keys = ends(targets, "dst"), [self.everything[:0]]
         partners = max(1, min(self.largest, len(targets)))
@@ -178,6 +189,14 @@ class EventTable:
             keys.append(collect(query, len(some) * partners // 4).to_series().to_numpy())
             budget().afford(sum(map(len, keys)) * BYTES_PER_EDGE, "a relation")
         return Relation(np.concatenate(keys))
+
+    def _stretches(self, same: list[str], rising: str, stops: Array) -> dict[str, pl.DataFrame]:
+        """Add a column on which an edge's ends agree just if no stop lies between them."""
+        place = pl.struct(*(column for column in same if column != rising), rising).rank("dense")
+        places = self.frame.select(place).to_series().to_numpy()
+        marks = distinct(places[stops])
+        stretches = {"src": marks.searchsorted(places, "right"), "dst": marks.searchsorted(places)}
+        return {end: self.frame.with_columns(stretch=x) for end, x in stretches.items()}
 
     def holds(self, names: Sequence[str], edges: Relation) -> Array:
         """Test edges against all the decided relations."""

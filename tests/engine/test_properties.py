@@ -38,7 +38,9 @@ PATHS = {
     "frames": {"engine.counting._FEW": 1, "engine.sieve._NARROW": 64},
     "merged-propagated": _MERGED | _PROPAGATED,
     "in-pieces": {
-        "query.evaluator._FEW_ASKED": 0,
+        "query.narrowing._FEW_ASKED": 0,
+        "query.narrowing._LONG": 2,
+        "query.words._FEW_PASSES": 1,
         "query.words._FEW_WORDS": 0,
         "query.words._MANY_SUCCESSORS": 0,
         "query.relation._LONG": 0,
