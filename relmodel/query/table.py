@@ -46,10 +46,6 @@ def _test(base: Base, src: End, dst: End) -> pl.Expr:
     return src(base.different).ne_missing(dst(base.different))
 
 
-def _prefixed(end: str) -> End:
-    return lambda column: pl.col(f"{end} {column}")
-
-
 def _gathered(events: Array) -> End:
     rows = pl.lit(pl.Series(events))
     return lambda column: pl.col(column).gather(rows)
@@ -137,14 +133,12 @@ class EventTable:
     def members(self, name: str) -> Array:
         """Return the events with a tag, or for `@x` those at the variable x."""
         if name[0] == "@":
-            wanted = pl.col("variable") == name[1:]
+            wanted = self.frame["variable"] == name[1:]
         elif f"in {name}" in self._columns:
-            wanted = pl.col(f"in {name}")
+            wanted = self.frame[f"in {name}"]
         else:
             return self.everything[:0]
-        return (
-            collect(self.frame.lazy().select(pl.col("event").filter(wanted))).to_series().to_numpy()
-        )
+        return self.frame["event"].filter(wanted).to_numpy()
 
     def is_decided(self, name: str) -> bool:
         """Whether columns decide a relation, so that `pairs` and `holds` know it."""
@@ -164,39 +158,38 @@ class EventTable:
         bases = self._bases(names)
         same = sorted({column for base in bases for column in base.same})
         tested = [base for base in bases if base.rising or base.different]
-        frames = dict.fromkeys(("src", "dst"), self.frame)
+        left = right = self.frame
         if not shortcuts and len(tested) == 1 and (rising := tested[0].rising):
-            frames = self._stretches(
-                same, rising, np.intersect1d(sources, targets, assume_unique=True)
-            )
+            stops = np.intersect1d(sources, targets, assume_unique=True)
+            left, right = self._stretches(same, rising, stops)
             same = [*same, "stretch"]
-        compared = {"event", *(base.rising or base.different for base in tested)}
-        tests = [_test(base, _prefixed("src"), _prefixed("dst")) for base in tested]
+        columns = list({"event", *same, *(base.rising or base.different for base in tested)})
+        left, right = left[columns], right[columns][targets]
 
-        def ends(events: Array, end: str) -> pl.LazyFrame:
-            own = (pl.col(name).alias(f"{end} {name}") for name in compared)
-            return frames[end].select(*same, *own)[events].lazy()
+        def dst(column: str) -> pl.Expr:
+            return pl.col(column if column in same else f"{column}_right")
 
-        right, keys = ends(targets, "dst"), [self.everything[:0]]
+        tests = [_test(base, pl.col, dst) for base in tested]
+        keys = [self.everything[:0]]
         partners = max(1, min(self.largest, len(targets)))
         step = max(1, MOST_JOINED // partners)
         for start in range(0, len(sources), step):
             budget().check()
             some = sources[start : start + step]
-            query = join(ends(some, "src"), right, same)
+            query = join(left[some].lazy(), right.lazy(), same)
             query = query.filter(*tests) if tests else query
-            query = query.select(pl.col("src event") * (1 << 32) + pl.col("dst event"))
+            query = query.select(pl.col("event") * (1 << 32) + dst("event"))
             keys.append(collect(query, len(some) * partners // 4).to_series().to_numpy())
             budget().afford(sum(map(len, keys)) * BYTES_PER_EDGE, "a relation")
         return Relation(np.concatenate(keys))
 
-    def _stretches(self, same: list[str], rising: str, stops: Array) -> dict[str, pl.DataFrame]:
-        """Add a column on which an edge's ends agree just if no stop lies between them."""
+    def _stretches(self, same: list[str], rising: str, stops: Array) -> list[pl.DataFrame]:
+        """Return frames for sources and targets, whose stretches agree unless a stop parts them."""
         place = pl.struct(*(column for column in same if column != rising), rising).rank("dense")
         places = self.frame.select(place).to_series().to_numpy()
         marks = distinct(places[stops])
-        stretches = {"src": marks.searchsorted(places, "right"), "dst": marks.searchsorted(places)}
-        return {end: self.frame.with_columns(stretch=x) for end, x in stretches.items()}
+        stretches = marks.searchsorted(places, "right"), marks.searchsorted(places, "left")
+        return [self.frame.with_columns(stretch=x) for x in stretches]
 
     def holds(self, names: Sequence[str], edges: Relation) -> Array:
         """Test edges against all the decided relations."""
