@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import os
@@ -72,13 +73,19 @@ def script() -> int:
         gc.callbacks.remove(keep_imports)
         gc.freeze()
 
-    # Searching polars and NumPy for garbage, once as they load and again at the exit, would take a
-    # quarter of a short run.
+    def leave() -> None:
+        if statuses:
+            sys.stdout.flush()
+            os._exit(statuses[0])
+
+    # Searching polars and NumPy for garbage as they load, and taking them apart at the exit, would
+    # be a quarter of a short run. Exit handlers that come later still run, before this one.
+    statuses: list[int] = []
+    atexit.register(leave)
     gc.set_threshold(COLLECT_AFTER)
     gc.callbacks.append(keep_imports)
-    status = main()
-    gc.freeze()
-    return status
+    statuses.append(main())
+    return statuses[0]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
