@@ -128,6 +128,8 @@ class Architecture:
     verdict_only: bool = False
     #: The flags by which its models report a data race.
     race_flags: frozenset[str] = frozenset({"data-race"})
+    #: Flags that only inform, as an outcome stands with them. A test or a log need not state them.
+    advisory_flags: frozenset[str] = frozenset()
     #: For lint: standard names that no test without macros fills, and why.
     unfilled: Mapping[str, str] = field(default_factory=dict)
     #: For lint: whether it has other architectures' names, so that it runs models meant for them.

@@ -14,7 +14,10 @@ def judge(outcome: Outcome) -> str | None:
     if words[0] == "Flag":
         missing = [flag for flag in words[1:2] if flag not in outcome.flags]
         return f"expected the flag {missing[0]}" if missing else None
-    race_flags = formats.architecture(outcome.architecture).race_flags
+    architecture = formats.architecture(outcome.architecture)
+    race_flags = architecture.race_flags
+    if "DATARACE" not in words:
+        race_flags -= architecture.advisory_flags
     racy = bool(race_flags & outcome.flags) or outcome.undefined
     if racy != ("DATARACE" in words):
         return "found a data race that was not expected" if racy else "expected a data race"

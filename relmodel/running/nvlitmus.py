@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from relmodel import formats
 from relmodel.engine.outcome import Outcome, Verdict
 from relmodel.engine.states import satisfies
 from relmodel.program.litmus import Quantifier
@@ -20,7 +21,8 @@ def block(outcome: Outcome, quiet: bool = False) -> str:
     ]
     if not lines:
         return ""
-    flags = [f"Flag {flag}" for flag in sorted(outcome.flags)]
+    advisory = formats.architecture(outcome.architecture).advisory_flags
+    flags = [f"Flag {flag}" for flag in sorted(outcome.flags - advisory)]
     return "\n".join([_heading(outcome), *lines, *flags]) + "\n\n"
 
 

@@ -31,6 +31,18 @@ from relmodel.program.instructions import Assign, Operation, fence
 from relmodel.program.litmus import Test
 
 LEVELS = (Level("SYS", "ssys", "system"), Level("GPU", "sgpu", "GPU"), Level("CTA", "scta", "CTA"))
+_SCOPE_NAMES = scope_names([*LEVELS, Level("CLUSTER", "scluster", "cluster")])
+#: Only compiled kernels have these. Elsewhere they are empty, and so cost nothing.
+KERNEL_NAMES = {
+    "ARRIVAL": event_set("a kernel's arrivals at an mbarrier, and relaxed ones at barrier.cluster"),
+    "WAIT": event_set("a kernel's successful waits at an mbarrier or at barrier.cluster"),
+    "awaited": relation("from an ARRIVAL to each WAIT for its phase"),
+    "issues": relation("from an instruction of a kernel to the asynchronous accesses it starts"),
+    "completes": relation("from the end of an asynchronous operation to what waits for it"),
+    "other-space": relation("from a proxy fence that names a state space to accesses outside it"),
+    "partial-overlap": relation("a kernel's accesses that share some of their bytes, but not all"),
+    "other-piece": relation("the pieces of an access that others overlap in part"),
+}
 
 # Several total orders can orient the pairs alike. The proviso keeps the first of them: the one
 # in which a fence follows a higher-numbered one only if the pairs force it to.
@@ -46,22 +58,32 @@ ARCHITECTURE = Architecture(
     dartagnan=True,
     unroll=1,
     free_values_match=True,
+    advisory_flags=frozenset({"data-race"}),
     own_names={
         **common_names(PARTIAL_CO),
-        **scope_names(LEVELS),
+        **_SCOPE_NAMES,
+        "scluster": _SCOPE_NAMES["scluster"]._replace(
+            meaning="same cluster; a CTA that is placed in none is its own",
+            definition="scta | scluster",
+        ),
         **aliases.NAMES,
         **barrier_names("scta"),
+        **{
+            name: x._replace(definition="{}" if x.is_set else "0")
+            for name, x in KERNEL_NAMES.items()
+        },
         "WEAK": event_set("weak accesses"),
         "RLX": event_set("relaxed and volatile accesses"),
-        "ACQ": event_set("acquire reads"),
-        "REL": event_set("release writes"),
+        "ACQ": event_set("acquire reads and fence.acquire"),
+        "REL": event_set("release writes and fence.release"),
         "RED": event_set("both halves of red and sured, whose read begins no acquire pattern"),
         "ACQ_REL": event_set("fence.acq_rel"),
         "SC": event_set("fence.sc"),
-        "GEN": event_set("generic accesses, fence.acq_rel, fence.sc and fence.proxy.generic"),
+        "GEN": event_set("generic accesses, fences with a scope, and fence.proxy.generic"),
         "SUR": event_set("surface accesses and fence.proxy.surface"),
         "TEX": event_set("texture accesses and fence.proxy.texture"),
         "CON": event_set("constant accesses and fence.proxy.constant"),
+        "ASYNC": event_set("accesses in the async proxy, and fence.proxy.async"),
         "ALIAS": event_set("fence.proxy.alias"),
         "numbered-before": relation("a fixed total order of the events"),
         "sync_fence": relation(

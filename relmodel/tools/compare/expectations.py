@@ -74,7 +74,7 @@ class Expectation:
         same_test = (self.digest, self.places) == (other.digest, other.places)
         return self.sampled and other.sampled and same_test
 
-    def objection(self, row: Row) -> str | None:
+    def objection(self, row: Row, test: Test) -> str | None:
         """Return how a result differs from this, if it does."""
         observation = row.observation.partition(" ")[0]
         if self.kind == "Undefined" and UNDEFINED_FLAG not in row.flags:
@@ -88,7 +88,8 @@ class Expectation:
             extra = [text for x, text in reached.items() if x not in self.states]
             if extra and not self.sampled:
                 return _some("allowed, but not expected", extra)
-        if self.flags is not None and self.flags != set(row.flags):
+        advisory = test.architecture.advisory_flags
+        if self.flags is not None and not self.flags <= set(row.flags) <= self.flags | advisory:
             expected, found = (", ".join(sorted(x)) or "none" for x in (self.flags, row.flags))
             return f"expected flags: {expected}; found: {found}"
         return None
@@ -148,7 +149,7 @@ class Expectations:
 
     def mismatch(self, row: Row, test: Test) -> Mismatch | None:
         expected = [x for x in self.tests.get(row.test, ()) if x.is_about(test)]
-        objections = [expectation.objection(row) for expectation in expected]
+        objections = [expectation.objection(row, test) for expectation in expected]
         if not objections or None in objections:
             return None
         return Mismatch(row.file, row.test, row.model, str(objections[0]), str(expected[0].span))
