@@ -113,6 +113,8 @@ class Architecture:
     unroll: int = 2
     #: Whether one instruction may have accesses in no order, as a C statement may.
     unordered_operands: bool = False
+    #: Whether every update is a read and a write, so that no event is both. Proofs rely on it.
+    two_event_updates: bool = False
     #: Whether accesses that overlap are cut into pieces. Otherwise they are refused.
     mixed_sizes: bool = False
     #: Whether a misaligned access is an access to each of its bytes. Otherwise it is refused.

@@ -31,6 +31,7 @@ from relmodel.program.litmus import Test
 ARCHITECTURE = Architecture(
     name="ARM",
     default_model="armv7",
+    two_event_updates=True,
     own_names={
         "DMB": event_set("DMB and DMB SY"),
         "DMB.ISH": event_set("DMB ISH"),

@@ -30,6 +30,7 @@ from relmodel.program.litmus import Test
 ARCHITECTURE = Architecture(
     name="PPC",
     default_model="power",
+    two_event_updates=True,
     mixed_sizes=True,
     bytewise_if_misaligned=True,
     own_names={

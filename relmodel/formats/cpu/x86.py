@@ -27,7 +27,9 @@ from relmodel.program.expressions import Address, Reg, op
 from relmodel.program.instructions import Operation
 from relmodel.program.litmus import Test
 
-ARCHITECTURE = Architecture(name="X86", default_model="tso", own_names=NAMES)
+ARCHITECTURE = Architecture(
+    name="X86", default_model="tso", own_names=NAMES, two_event_updates=True
+)
 
 _REGISTERS = ("EAX", "EBX", "ECX", "EDX", "ESI", "EDI", "EBP", "ESP")
 _BASE_AND_OFFSET = re.compile(r"(%?[\w.]+)\s*([-+]\s*\w+)?")

@@ -29,6 +29,7 @@ from relmodel.program.litmus import Test
 ARCHITECTURE = Architecture(
     name="X86_64",
     default_model="tso",
+    two_event_updates=True,
     mixed_sizes=True,
     own_names=NAMES | {"NT": event_set("non-temporal stores")},
 )
