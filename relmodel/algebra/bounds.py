@@ -1,4 +1,4 @@
-"""Lower bounds of terms. Pruning by one loses no execution that the model allows."""
+"""Bounds of terms. Pruning by a lower one loses no execution that the model allows."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ _MONOTONE = frozenset({
     Op.UNION, Op.INTERSECTION, Op.SEQUENCE, Op.INVERSE, Op.CLOSURE, Op.IDENTITY, Op.PRODUCT,
     Op.RESTRICT, Op.DOMAIN, Op.RANGE,
 })  # fmt: skip
+_WRITES, _READS = (terms.base(name, Kind.SET) for name in "WR")
+_INPUTS = {terms.RF: terms.intersection(LOC, terms.product(_WRITES, _READS)), terms.FW: _WRITES}
 
 
 def _lower(term: Term, leaf: Callable[[Term], Term | None], exact: Callable[[Term], bool]) -> Term:
@@ -34,6 +36,28 @@ def _lower(term: Term, leaf: Callable[[Term], Term | None], exact: Callable[[Ter
 def static_bound(term: Term) -> Term:
     """Return edges that the term has in every candidate."""
     return _lower(term, lambda part: part if part.static else None, lambda part: part.static)
+
+
+def upper_bound(term: Term) -> Term:
+    """Return a static term with every edge that the term has in some candidate."""
+
+    @cache
+    def visit(part: Term, recursion: int | None) -> Term:
+        if part.static or (part.op is Op.VARIABLE and part.data[0] == recursion):
+            return part
+        if part.op is Op.COMPONENT and not part.free and terms.is_monotone(group := part.args[0]):
+            return part.with_args([group.with_args(visit(x, group.data) for x in group.args)])
+        if part.op in _MONOTONE:
+            return part.with_args(visit(arg, recursion) for arg in part.args)
+        if part.op is Op.DIFFERENCE:
+            return terms.difference(visit(part.args[0], recursion), static_bound(part.args[1]))
+        if part.op is Op.SELECT:
+            return terms.union(*(visit(arg, recursion) for arg in part.args))
+        if part.op is Op.CHOICE:
+            return part.args[0]
+        return _INPUTS.get(part, terms.universe(part.kind))
+
+    return simplify(visit(simplify(term), None))
 
 
 def rising_bound(term: Term) -> Term:

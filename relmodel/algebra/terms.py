@@ -210,6 +210,8 @@ EVENTS = universe(Kind.SET)
 NOTHING = empty(Kind.RELATION)
 ID = identity(EVENTS)
 LOC = base("loc", Kind.RELATION)
+#: A strict total order of all events, for picking one event out of several.
+NUMBERED_BEFORE = base("numbered-before", Kind.RELATION)
 RF = make(Op.INPUT, Kind.RELATION, data="rf")
 FW = make(Op.INPUT, Kind.SET, data="FW")
 #: The events that a candidate has, in a skeleton with guards.

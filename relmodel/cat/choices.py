@@ -3,19 +3,42 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from itertools import combinations
 
 from relmodel.algebra import terms
-from relmodel.algebra.bounds import static_bound
+from relmodel.algebra.bounds import static_bound, upper_bound
+from relmodel.algebra.conditions import (
+    ALWAYS,
+    NEVER,
+    Condition,
+    all_of,
+    any_of,
+    are_equal,
+    is_empty,
+    negation,
+    when,
+)
 from relmodel.algebra.plan import Check, Plan, Predicate, Role
 from relmodel.algebra.simplify import simplify
-from relmodel.algebra.terms import NOTHING, Choice, Kind, Op, Shape, Term
+from relmodel.algebra.terms import ID, NOTHING, NUMBERED_BEFORE, Choice, Kind, Op, Shape, Term
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.source import Span
+from relmodel.cat.conditional import either, equal
+from relmodel.cat.members import Lister
 from relmodel.cat.primitives import arguments, lift, relation
-from relmodel.cat.values import Linearisations, Orders, Value, as_term, in_order, kind_of
+from relmodel.cat.values import (
+    EMPTY,
+    Linearisations,
+    Members,
+    Orders,
+    Value,
+    as_term,
+    common_kind,
+    in_order,
+    kind_of,
+)
 
 _BUILT_IN = "built-in"
 
@@ -33,11 +56,64 @@ def possibility(check: Check) -> Check | None:
     return None
 
 
-class Chooser:
-    """Adds choices to a plan, with the checks that keep each inside its set."""
+def _needed(factor: Linearisations) -> Term:
+    """Return edges whose closure is `base+ & pairs`. That needs none unless base leaves pairs."""
+    pairs, base = factor
+    steps = terms.optional(terms.closure(base))
+    detours = terms.sequence(steps, terms.difference(base, pairs), steps)
+    return terms.intersection(terms.union(base, detours), pairs)
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+
+def _widened(factor: Linearisations) -> Linearisations:
+    """For events that differ between candidates, return static orders that extend all of theirs."""
+    pairs = simplify(factor.pairs)
+    forced = NOTHING
+    # Several classes that are ordered each on its own could close a cycle with the base.
+    if pairs.op is Op.PRODUCT or (pairs.op is Op.RESTRICT and pairs.args[0].static):
+        paths = terms.closure(static_bound(factor.base))
+        forced = terms.difference(paths, terms.inverse(paths))
+    return Linearisations(terms.closure(upper_bound(pairs)), forced)
+
+
+def _shared(first: Linearisations, second: Linearisations) -> Term:
+    return terms.difference(terms.intersection(first.pairs, second.pairs), ID)
+
+
+def _conflicts(first: Term, second: Term, disputed: Term) -> Term:
+    """Return a term that is empty if two relations extend to orders that differ on `disputed`.
+
+    This is to extend a transitive orientation, and following what the edges imply decides that.
+    """
+    orders = [terms.variable(0, i, Kind.RELATION) for i in range(2)]
+    bodies = tuple(
+        terms.union(
+            given, terms.sequence(own, own), terms.intersection(terms.inverse(other), disputed)
+        )
+        for given, own, other in zip((first, second), orders, orders[::-1], strict=True)
+    )
+    recursion = terms.make(Op.RECURSION, Kind.RELATION, bodies, 0)
+    implied = (terms.make(Op.COMPONENT, Kind.RELATION, (recursion,), i) for i in range(2))
+    return terms.intersection(terms.union(*implied), ID)
+
+
+def _last_of_equals(options: list[Value], members: Members) -> Iterator[Condition]:
+    """Yield for each option where it is a member, and no later one that equals it is."""
+    # Constant terms differ, and there may be thousands of them.
+    known = {x for x in options if isinstance(x, Term) and x.op in (Op.CONSTANT, Op.EMPTY)}
+    for i, option in enumerate(options):
+        later = (x for x in options[i + 1 :] if option not in known or x not in known)
+        again = any_of(*(all_of(members[x], equal(option, x)) for x in later))
+        yield all_of(members.get(option, NEVER), negation(again))
+
+
+class Chooser:
+    """Adds choices to a plan, with the checks that keep each inside its set.
+
+    Where a `with` is not `reached`, its choice has one value, and so does not multiply executions.
+    """
+
+    def __init__(self, plan: Plan, lister: Lister) -> None:
+        self._plan, self._lister = plan, lister
         self._serials: Counter[Hashable] = Counter()
         self._provisos: list[tuple[Term, Check]] = []
 
@@ -58,59 +134,99 @@ class Chooser:
         check = Check(Role.AXIOM, Predicate.EMPTY, negated, term, name, span, implied=True)
         self._plan.checks.append(check)
 
-    def order(self, orders: Orders, name: str, span: Span) -> Value:
-        # Different orders of the same pairs can have one union, which herd7 counts once.
-        for first, second in combinations(orders.factors, 2):
-            shared = terms.difference(terms.intersection(first.pairs, second.pairs), terms.ID)
-            reason = "combining orders of sets that overlap"
-            check = Check(
-                Role.ASSERTION, Predicate.EMPTY, False, shared, reason, span, implied=True
-            )
+    def order(self, orders: Orders, reached: Condition, name: str, span: Span) -> Value:
+        label = f"with-{name}"
+        factors = [x._replace(pairs=when(reached, x.pairs)) for x in orders.factors]
+        parts = [self._order(factor, label, span) for factor in factors]
+        if len(factors) == 2:
+            for repeated in self._repetitions(factors, parts):
+                self._require(repeated, label, span)
+        for first, second in combinations(factors if len(factors) > 2 else (), 2):
+            reason = "combining the orders of more than two sets, of which some overlap"
+            shared = _shared(first, second)
+            check = Check(Role.ASSERTION, Predicate.EMPTY, False, shared, reason, span, True)
             self._plan.checks.append(check)
-        chosen = terms.union(*(self._order(factor, name, span) for factor in orders.factors))
+        chosen = terms.union(*parts)
+        if orders.conditions:
+            self._require(when(reached, orders.admits(chosen)), label, span)
         return lift(orders.lifted, chosen) if orders.lifted else chosen
 
-    def _order(self, factor: Linearisations, name: str, span: Span) -> Term:
-        pairs, base = factor
-        order = self._among(Shape.ORDER, pairs, base)
-        if simplify(order).op is Op.CHOICE:
-            self._plan.choices.append(order)
-        # This is `base+ & pairs` inside the order, but needs no closure unless base leaves pairs.
-        steps = terms.optional(terms.closure(base))
-        detours = terms.sequence(steps, terms.difference(base, pairs), steps)
-        needed = terms.intersection(terms.union(base, detours), pairs)
-        self._require(terms.difference(needed, order), f"with-{name}", span)
+    def _order(self, factor: Linearisations, label: str, span: Span) -> Term:
+        is_static = simplify(factor.pairs).static
+        pairs, forced = factor if is_static else _widened(factor)
+        choice = order = self._among(Shape.ORDER, pairs, forced)
+        if simplify(choice).op is Op.CHOICE:
+            self._plan.choices.append(choice)
+        self._require(terms.difference(_needed(factor), choice), label, span)
+        if not is_static:
+            # Of the ways to order the other events too, only the first in the dictionary counts:
+            # no event could move ahead of one with a greater number.
+            order = terms.intersection(choice, factor.pairs)
+            fixed = terms.union(order, terms.intersection(forced, pairs))
+            inversions = terms.intersection(choice, terms.inverse(NUMBERED_BEFORE))
+            blocked = terms.sequence(terms.optional(choice), fixed)
+            self._require(terms.difference(inversions, blocked), label, span)
         return order
 
-    def option(self, members: frozenset[Value], name: str, span: Span) -> Value:
-        """Choose a member of a set that is written out."""
-        if not members:
-            self._require(NOTHING, f"with-{name}", span, negated=True)
-            return members
-        if kind_of(members) is Kind.SET:
-            raise InputError("'with' takes a set of relations or of sets, not a set of events")
-        if len(members) == 1:
-            return next(iter(members))
-        kind = next(filter(None, map(kind_of, members)), None)
-        if kind is None:
-            raise UnsupportedError("'with' over values other than relations and sets of events")
-        options = tuple(dict.fromkeys(simplify(as_term(x, kind)) for x in in_order(members)))
-        selected = self._new(Op.SELECT, Shape.OPTION, kind, options)
-        self._plan.choices.append(selected)
-        if any(option.op not in (Op.CONSTANT, Op.EMPTY) for option in options):
-            self._count_equal_options_once(selected, name, span)
-        return selected
+    def _repetitions(self, factors: list[Linearisations], orders: list[Term]) -> Iterator[Term]:
+        """Yield terms that are empty for just one of the pairs of orders that have one union.
 
-    def _count_equal_options_once(self, selected: Term, name: str, span: Span) -> None:
-        options, everything = selected.args, terms.universe(selected.kind)
-        for i, first in enumerate(options[:-1]):
-            differences = [
-                terms.union(terms.difference(first, later), terms.difference(later, first))
-                for later in options[i + 1 :]
-            ]
-            # The same choice, selecting among other operands.
-            view = selected.with_args([*[everything] * (i + 1), *differences])
-            self._require(view, f"with-{name}", span, negated=True)
+        Such pairs differ only in which order has which way of the edges that they disagree on. The
+        pair counts in which no edge, with those before it left alone, could be the other way round.
+        """
+        shared = sorted((a, b) for a, b in self._lister.possible(_shared(*factors)) if a < b)
+        if not shared:
+            return
+        backward = terms.intersection(terms.inverse(orders[0]), orders[1])
+        disputed = terms.union(backward, terms.inverse(backward))
+        needed = [_needed(factor) for factor in factors]
+        # A set that is given twice is one member.
+        carriers = (terms.difference(factor.pairs, ID) for factor in factors)
+        yield when(all_of(are_equal(*carriers), are_equal(*map(terms.closure, needed))), disputed)
+        first, second = (
+            terms.union(terms.difference(order, disputed), edges)
+            for order, edges in zip(orders, needed, strict=True)
+        )
+        for i, pair in enumerate(shared):
+            edge = terms.constant([pair], Kind.RELATION)
+            before = terms.constant([*shared[:i], *(x[::-1] for x in shared[:i])], Kind.RELATION)
+            given = terms.union(first, terms.intersection(orders[0], before), edge)
+            can_turn = is_empty(_conflicts(given, second, disputed))
+            yield when(can_turn, terms.intersection(edge, backward))
+
+    def option(self, members: Members, reached: Condition, name: str, span: Span) -> Value:
+        """Choose a member of a set that is written out."""
+        label = f"with-{name}"
+        if not members and reached is ALWAYS:
+            self._require(NOTHING, label, span, negated=True)
+            return EMPTY
+        if kind_of(frozenset(members)) is Kind.SET:
+            raise InputError("'with' takes a set of relations or of sets, not a set of events")
+        options = in_order(members) or [EMPTY]
+        kind = common_kind(options)
+        allowed = [all_of(reached, x) for x in _last_of_equals(options, members)]
+        allowed[0] = any_of(allowed[0], negation(reached))
+        if len(options) == 1:
+            if allowed[0] is not ALWAYS:
+                self._require(allowed[0], label, span)
+            return options[0]
+        operands = [as_term(x, kind) if kind else NEVER for x in options]
+        selected = self._new(Op.SELECT, Shape.OPTION, kind or Kind.SET, tuple(operands))
+        self._plan.choices.append(selected)
+
+        def among(conditions: Iterable[Condition]) -> Condition:
+            """The same choice, selecting among other operands."""
+            return terms.make(Op.SELECT, Kind.SET, tuple(conditions), selected.data)
+
+        if any(condition is not ALWAYS for condition in allowed):
+            self._require(among(allowed), label, span)
+        if kind:
+            return selected
+        chosen = options[-1]
+        for option in reversed(options[:-1]):
+            is_taken = among(ALWAYS if x is option else NEVER for x in options)
+            chosen = either(is_taken, option, chosen)
+        return chosen
 
     def built_in(self, span: Span) -> dict[str, Callable[[Value], Value]]:
         """Return the primitives for choices that exist only if a check depends on them."""

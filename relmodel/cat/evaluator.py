@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from itertools import permutations, product
 
 from relmodel.algebra import terms
+from relmodel.algebra.conditions import ALWAYS, NEVER, Condition, is_within
 from relmodel.algebra.plan import Facts
-from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Name, Op, Term
 from relmodel.base import limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
 from relmodel.base.source import Span
 from relmodel.cat import idioms, syntax
-from relmodel.cat.operators import apply_operator, common_kind, typed
+from relmodel.cat.conditional import as_set, contains, each_way, either, equal, subset, ways
+from relmodel.cat.members import Lister
+from relmodel.cat.operators import apply_operator, typed
 from relmodel.cat.values import (
     EMPTY,
     UNIVERSE,
     Classes,
     Closure,
+    Either,
     Environment,
     Lazy,
     Orders,
@@ -27,17 +29,13 @@ from relmodel.cat.values import (
     Tag,
     Value,
     as_term,
+    common_kind,
     describe,
-    from_pairs,
-    in_order,
     kind_of,
-    make_set,
-    outside,
     unfinished,
 )
 
 _FROM_COS = frozenset({"co", "coi", "coe", "fr", "fri", "fre", "ca"})
-_LONGEST_LISTED_ORDER = 6
 
 
 class UnboundNameError(InputError):
@@ -62,21 +60,21 @@ class ReplacementError(RelmodelError):
 
 
 class Evaluator:
-    """Evaluates expressions, knowing of the test's events only what `facts` say.
-
-    A static term that the model takes apart is presumed empty if the facts do not give it.
-    `consulted` records what was relied on, for the caller to confirm on each skeleton.
-    """
+    """Evaluates expressions, knowing of the test's events only what `facts` say."""
 
     def __init__(
         self, variants: Collection[str], facts: Facts, defines: Sequence[syntax.Binding] = ()
     ) -> None:
         self._defines = defines
         self._variants = {variant.lower() for variant in variants}
-        self._facts = facts
-        self.consulted: dict[Term, frozenset[tuple[int, int]]] = {}
-        self._recursions = self._calls = self._steps = 0
-        self._probing = False
+        self.lister = Lister(facts)
+        self._recursions = self._calls = self._steps = self._tries = self._forks = 0
+        #: Both ways of a fork tend to make the same calls, which would double at each level.
+        self._applied: dict[tuple[Closure, Value], Value] = {}
+
+    @property
+    def _probing(self) -> bool:
+        return self.lister.is_blind
 
     def evaluate(self, expr: syntax.Expr, env: Environment) -> Value:
         try:
@@ -92,7 +90,7 @@ class Evaluator:
                 case syntax.LetIn(_, let, body):
                     return self.evaluate(body, self.let(let, env))
                 case syntax.MatchTag(_, subject, cases):
-                    return self.evaluate(cases[self.case(subject, cases, env)], env)
+                    return self._match_tag(self.cases(subject, cases, env), cases, env)
                 case syntax.MatchSet():
                     return self._match_set(expr, env)
         except RelmodelError as error:
@@ -117,7 +115,11 @@ class Evaluator:
                 value = self.attempt(args[0], env)
                 return self.evaluate(args[1], env) if value is None else value
             case "if":
-                return self._if(args[0], args[1], args[2], env)
+                then, otherwise = (partial(self.evaluate, arg, env) for arg in args[1:])
+                outcome = self.evaluate(args[0], env)
+                if isinstance(outcome, Term):
+                    return self._fork(outcome, then, otherwise)
+                return then() if outcome else otherwise()
             case "not":
                 return not self.evaluate(args[0], env)
             case "&&":
@@ -125,7 +127,7 @@ class Evaluator:
             case "||":
                 return any(self.evaluate(arg, env) for arg in args)
             case "=" | "<=" | "in":
-                return self._compare(expr, env)
+                return self.lister.settled(self._compare(expr, env))
             case ";":
                 values = [self._factor(arg, env) for arg in args]
             case _:
@@ -133,7 +135,18 @@ class Evaluator:
         return self.operate(expr.operator, values, [arg.span for arg in args])
 
     def operate(self, operator: str, values: Sequence[Value], spans: Sequence[Span]) -> Value:
-        return apply_operator(operator, values, spans)
+        if operator in (",", "{}"):
+            return apply_operator(operator, values, spans)
+        if operator in ("|", "&", "\\"):
+            values = list(map(self._written_out, values))
+        elif operator == "++":
+            values = [*values[:-1], self._written_out(values[-1])]
+        return each_way(lambda plain: apply_operator(operator, plain, spans), tuple(values))
+
+    def _written_out(self, value: Value) -> Value:
+        if isinstance(value, Classes | Orders | OrdersByClass):
+            return as_set(self.lister.members(value).items())
+        return value
 
     def _factor(self, expr: syntax.Expr, env: Environment) -> Value:
         """herd7 stops at the first empty operand of `;`, and shipped models rely on it."""
@@ -144,63 +157,68 @@ class Evaluator:
 
     def attempt(self, expr: syntax.Expr, env: Environment) -> Value | None:
         """Evaluate the first part of a `try`."""
+        self._tries += 1
         try:
             value = self.evaluate(expr, env)
         except InputError:
             return None
+        finally:
+            self._tries -= 1
         return None if isinstance(value, Term) and unfinished(value) else value
 
-    def _compare(self, expr: syntax.Operation, env: Environment) -> bool | Term:
-        """Return the outcome, or a term that is empty in just the candidates where it is true."""
+    def _compare(self, expr: syntax.Operation, env: Environment) -> Condition:
         left, right = (self.evaluate(arg, env) for arg in expr.args)
+        if expr.operator == "in" and not isinstance(right, Term) and right is not UNIVERSE:
+            return contains(self.lister.members(right), left)
         if expr.operator == "in":
-            left = make_set([left])
-        if not isinstance(left, Term) and not isinstance(right, Term):
-            if expr.operator == "=":
-                if not (isinstance(left, frozenset) and isinstance(right, frozenset)):
-                    left, right = make_set([left]), make_set([right])
-                return not outside(left, right) and not outside(right, left)
-            return not outside(self.members(left), self.members(right))
-        kind = common_kind([left, right]) or Kind.RELATION
-        left, right = typed([left, right], [arg.span for arg in expr.args], kind)
-        excess = terms.difference(left, right)
+            left = as_set([(left, ALWAYS)])
+        if isinstance(left, Term) or isinstance(right, Term) or right is UNIVERSE:
+            kind = common_kind([left, right]) or Kind.SET
+            left, right = typed([left, right], [arg.span for arg in expr.args], kind)
+            if expr.operator != "=":
+                return is_within(left, right)
         if expr.operator == "=":
-            excess = terms.union(excess, terms.difference(right, left))
-        return not self.members(excess) if simplify(excess).static else excess
+            return equal(self._written_out(left), self._written_out(right))
+        return subset(self.lister.members(left), self.lister.members(right))
 
-    def _if(
-        self, condition: syntax.Expr, then: syntax.Expr, otherwise: syntax.Expr, env: Environment
+    def _fork(
+        self, condition: Condition, then: Callable[[], Value], otherwise: Callable[[], Value]
     ) -> Value:
-        outcome = self.evaluate(condition, env)
-        if not isinstance(outcome, Term):
-            return self.evaluate(then if outcome else otherwise, env)
-        values = [self.evaluate(then, env), self.evaluate(otherwise, env)]
-        kind = common_kind(values)
-        if kind is None:
-            raise UnsupportedError("a condition on rf or co must choose between sets or relations")
-        when_true, when_false = typed(values, [then.span, otherwise.span], kind)
-        events = outcome if outcome.kind is Kind.SET else terms.domain(outcome)
-        failed = terms.range_(terms.product(events, terms.EVENTS))
-        if kind is Kind.RELATION:
-            failed = terms.product(failed, terms.EVENTS)
-        return terms.union(
-            terms.difference(when_true, failed), terms.intersection(when_false, failed)
-        )
+        """Evaluate one way if the condition is decided, and else both."""
+        if condition in (ALWAYS, NEVER):
+            return then() if condition is ALWAYS else otherwise()
+        self._forks += 1
+        try:
+            return either(condition, then(), otherwise())
+        except InputError as error:
+            if self._tries:
+                message = f"a 'try' that fails in some candidates only ({error.message})"
+                raise UnsupportedError(message, error.span) from None
+            raise
+        finally:
+            self._forks -= 1
 
     def _apply(self, function: Value, argument: Value) -> Value:
         if callable(function):
-            return function(argument)
+            return each_way(function, argument)
+        if isinstance(function, Either):
+            calls = (partial(self._apply, x, argument) for x in (function.then, function.otherwise))
+            return self._fork(function.condition, *calls)
         if not isinstance(function, Closure) or isinstance(function.definition, syntax.Procedure):
             raise InputError(f"expected a function, found {describe(function)}")
         if not self._probing and (
             known := idioms.recognise(partial(self._probe, function), argument)
         ):
             return known
+        if self._forks and (function, argument) in self._applied:
+            return self._applied[function, argument]
         definition = function.definition
         with self:
-            return self.evaluate(
-                definition.body, bind(definition.parameter, argument, function.environment)
-            )
+            scope = bind(definition.parameter, argument, function.environment)
+            result = self.evaluate(definition.body, scope)
+        if self._forks:
+            self._applied[function, argument] = result
+        return result
 
     def __enter__(self) -> None:
         """Enter a function, a procedure or a recursive definition."""
@@ -215,77 +233,47 @@ class Evaluator:
         self._calls -= 1
 
     def _probe(self, function: Closure, argument: Value) -> Value | None:
-        self._probing = True
+        self.lister.is_blind = True
         try:
             return self._apply(function, argument)
         except RelmodelError:
             return None
         finally:
-            self._probing = False
-
-    def members(self, value: Value) -> frozenset[Value]:
-        """List a set. For a term, that depends on the test."""
-        match value:
-            case frozenset():
-                return value
-            case Term():
-                return from_pairs(self._pairs(value), value.kind)
-            case Classes(equivalence):
-                return make_set(self._classes(equivalence))
-            case OrdersByClass(orders):
-                squares = (terms.product(x, x) for x in self._classes(orders.pairs))
-                return frozenset(Orders((orders._replace(pairs=x),)) for x in squares)
-            case Orders(factors, None):
-                lists = [self._orders(x, f.base) for f in factors for x in self._classes(f.pairs)]
-                return make_set(terms.union(terms.NOTHING, *picks) for picks in product(*lists))
-        if value is UNIVERSE:
-            return self.members(terms.EVENTS)
-        raise InputError(f"expected a set, found {describe(value)}")
-
-    def _pairs(self, term: Term) -> frozenset[tuple[int, int]]:
-        term = simplify(term)
-        if term.op in (Op.EMPTY, Op.CONSTANT):
-            return term.data or frozenset()
-        if error := unfinished(term):
-            raise error
-        if self._probing or not term.static:
-            raise UnsupportedError(
-                "taking apart a set that depends on rf, FW, co or a 'let rec' under way"
-            )
-        return self.consulted.setdefault(term, self._facts.get(term, frozenset()))
-
-    def _classes(self, equivalence: Term) -> list[Term]:
-        pairs = self._pairs(equivalence)
-        leaders = sorted({a for a, _ in pairs} - {b for a, b in pairs if a < b})
-        return [terms.constant(((b, b) for a, b in pairs if a == x), Kind.SET) for x in leaders]
-
-    def _orders(self, events: Term, base: Term) -> list[Term]:
-        numbers = sorted(a for a, _ in events.data)
-        if len(numbers) > _LONGEST_LISTED_ORDER:
-            raise UnsupportedError(f"listing the orders of {len(numbers)} events one by one")
-        needed = self._pairs(terms.intersection(terms.closure(base), terms.product(events, events)))
-        orders = (
-            {(a, b) for i, a in enumerate(line) for b in line[i + 1 :]}
-            for line in permutations(numbers)
-        )
-        return [terms.constant(order, Kind.RELATION) for order in orders if needed <= order]
+            self.lister.is_blind = False
 
     def _match_set(self, expr: syntax.MatchSet, env: Environment) -> Value:
-        members = in_order(self.members(self.evaluate(expr.subject, env)))
-        if not members:
-            return self.evaluate(expr.if_empty, env)
-        at = len(members) // 2 if expr.names[0] else 0
-        parts = (frozenset(members[:at]), members[at], frozenset(members[at + 1 :]))
-        return self.evaluate(expr.otherwise, bind(expr.names, parts, env))
+        subject = self.evaluate(expr.subject, env)
+        is_empty, parts = self.lister.split(subject, middle=bool(expr.names[0]))
+        return self._fork(
+            is_empty,
+            partial(self.evaluate, expr.if_empty, env),
+            partial(self.evaluate, expr.otherwise, bind(expr.names, parts, env)),
+        )
 
-    def case(self, subject: syntax.Expr, cases: Collection[str], env: Environment) -> str:
-        """Return the case that a tag selects."""
-        tag = self.evaluate(subject, env)
-        if not isinstance(tag, Tag):
-            raise InputError(f"expected a tag, found {describe(tag)}", subject.span)
-        if tag.name not in cases and "_" not in cases:
-            raise InputError(f"no case matches the tag '{tag.name}", subject.span)
-        return tag.name if tag.name in cases else "_"
+    def _match_tag(
+        self,
+        taken: Sequence[tuple[str, Condition]],
+        cases: dict[str, syntax.Expr],
+        env: Environment,
+    ) -> Value:
+        (case, condition), *others = taken
+        this = partial(self.evaluate, cases[case], env)
+        return self._fork(
+            condition if others else ALWAYS, this, partial(self._match_tag, others, cases, env)
+        )
+
+    def cases(
+        self, subject: syntax.Expr, cases: Collection[str], env: Environment
+    ) -> list[tuple[str, Condition]]:
+        """Return each case that a tag may select, with where it does."""
+        taken = []
+        for tag, condition in ways(self.evaluate(subject, env)).items():
+            if not isinstance(tag, Tag):
+                raise InputError(f"expected a tag, found {describe(tag)}", subject.span)
+            if tag.name not in cases and "_" not in cases:
+                raise InputError(f"no case matches the tag '{tag.name}", subject.span)
+            taken.append((tag.name if tag.name in cases else "_", condition))
+        return taken
 
     def let(self, let: syntax.Let, env: Environment) -> Environment:
         inner = dict(env)

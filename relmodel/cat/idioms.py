@@ -8,12 +8,24 @@ every size up to `_PROBE_SIZE`, and compare what comes back.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import product
 
 from relmodel.algebra import terms
+from relmodel.algebra.conditions import NEVER
 from relmodel.algebra.simplify import simplify
-from relmodel.algebra.terms import Kind, Term
-from relmodel.cat.values import Classes, Linearisations, Orders, OrdersByClass, Value, make_set
+from relmodel.algebra.terms import Kind, Op, Term
+from relmodel.cat.conditional import written
+from relmodel.cat.values import (
+    SOME_ORDER,
+    Classes,
+    Guarded,
+    Linearisations,
+    Orders,
+    OrdersByClass,
+    Value,
+    make_set,
+)
 
 _PROBE_SIZE = 4
 _CROSS_PROBES = ((), (2,), (2, 0), (2, 2), (1, 3, 1), (1,) * _PROBE_SIZE)
@@ -27,21 +39,29 @@ def _opaque(label: object, kind: Kind) -> Term:
 
 
 def recognise(probe: Probe, argument: Value) -> Value | None:
-    """Return the symbolic result of an application, if it is one of the two idioms."""
+    """Return the symbolic result of an application, if it is one of the idioms."""
     if isinstance(argument, OrdersByClass):
         return Orders((argument.orders,)) if _is_cross(probe) else None
     if isinstance(argument, frozenset) and argument:
-        if all(isinstance(x, Orders) and not x.lifted for x in argument) and _is_cross(probe):
+        if all(map(_is_plain, argument)) and _is_cross(probe):
             factors = (factor for orders in argument for factor in orders.factors)
             return Orders(tuple(sorted(factors, key=lambda factor: factor.pairs.serial)))
         return None
-    if isinstance(argument, Classes):
-        return _orders_by_class(probe, argument)
+    if isinstance(argument, Classes | Orders):
+        return _of_one_set(probe, argument)
     if isinstance(argument, tuple):
         for i, part in enumerate(argument):
-            if isinstance(part, Classes):
-                return _orders_by_class(_in_tuple(probe, argument[:i], argument[i + 1 :]), part)
+            if isinstance(part, Classes | Orders):
+                return _of_one_set(_in_tuple(probe, argument[:i], argument[i + 1 :]), part)
     return None
+
+
+def _is_plain(value: Value) -> bool:
+    return isinstance(value, Orders) and not value.lifted and not value.conditions
+
+
+def _of_one_set(probe: Probe, value: Classes | Orders) -> Value | None:
+    return _orders_by_class(probe, value) if isinstance(value, Classes) else _filtered(probe, value)
 
 
 def _in_tuple(probe: Probe, before: tuple[Value, ...], after: tuple[Value, ...]) -> Probe:
@@ -58,11 +78,31 @@ def _is_cross(probe: Probe) -> bool:
     return True
 
 
+def _filtered(probe: Probe, orders: Orders) -> Value | None:
+    """Recognise a function that keeps the members that meet one fixed condition."""
+    # These are inputs, as a condition on anything static would be decided at once.
+    others = [terms.make(Op.INPUT, Kind.RELATION, data=f"<opaque {i}>") for i in range(_PROBE_SIZE)]
+    if orders.lifted or not isinstance(one := probe(frozenset([SOME_ORDER])), Guarded):
+        return None
+    condition = written(one).get(SOME_ORDER, NEVER)
+    alone = Orders((), conditions=(condition,))
+    if written(one) != {SOME_ORDER: condition} or probe(frozenset()) != frozenset():
+        return None
+    for size in range(1, _PROBE_SIZE + 1):
+        result = probe(frozenset(others[:size]))
+        wanted = {order: simplify(alone.admits(order)) for order in others[:size]}
+        if not isinstance(result, Guarded):
+            return None
+        if {order: simplify(there) for order, there in result.members} != wanted:
+            return None
+    return replace(orders, conditions=(*orders.conditions, condition))
+
+
 def _orders_by_class(probe: Probe, classes: Classes) -> Value | None:
     """Recognise a function that takes each class to its linearisations of one fixed relation."""
     sets = [_opaque(i, Kind.SET) for i in range(_PROBE_SIZE)]
     match list(result) if isinstance(result := probe(frozenset(sets[:1])), frozenset) else []:
-        case [Orders((Linearisations(_, base),), None)]:
+        case [Orders((Linearisations(_, base),), None, ())]:
             if sets[0] in terms.walk([base]):
                 return None
         case _:
@@ -73,7 +113,7 @@ def _orders_by_class(probe: Probe, classes: Classes) -> Value | None:
         if not isinstance(result, frozenset) or len(result) != size:
             return None
         for orders in result:
-            factors = orders.factors if isinstance(orders, Orders) else ()
+            factors = orders.factors if _is_plain(orders) else ()
             if [(simplify(pairs), simplify(edges)) for pairs, edges in factors] not in wanted:
                 return None
     return OrdersByClass(Linearisations(classes.equivalence, base))

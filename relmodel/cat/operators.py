@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from relmodel.algebra import terms
+from relmodel.algebra.conditions import ALWAYS
 from relmodel.algebra.terms import Kind, Term
 from relmodel.base import limits
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.source import Span
+from relmodel.cat.conditional import as_set, combine, written
 from relmodel.cat.values import (
     EMPTY,
     UNIVERSE,
     UNKNOWN,
     Event,
+    Guarded,
     Lifted,
     Value,
     as_term,
+    common_kind,
     describe,
     kind_of,
-    make_set,
-    outside,
 )
 
 #: For each operator with fixed types: the kind of its operands, and the term that it builds.
@@ -39,11 +41,7 @@ _ON_TERMS: dict[str, Callable[..., Term]] = {
     "&": terms.intersection,
     "\\": lambda *operands: reduce(terms.difference, operands),
 }
-_ON_SETS: dict[str, Callable[[frozenset[Value], frozenset[Value]], frozenset[Value]]] = {
-    "|": frozenset.union,
-    "&": lambda left, right: left - outside(left, right),
-    "\\": outside,
-}
+_ON_LIFTED = ("|", "&", "\\", ";", "^+", "^-1")
 
 
 def typed(values: Sequence[Value], spans: Sequence[Span], kind: Kind) -> list[Term]:
@@ -57,10 +55,6 @@ def typed(values: Sequence[Value], spans: Sequence[Span], kind: Kind) -> list[Te
     return operands
 
 
-def common_kind(values: Sequence[Value]) -> Kind | None:
-    return next(filter(None, map(kind_of, values)), None)
-
-
 def _parts(value: Value) -> int:
     """Pairing a tuple with itself is free, but hashing the result takes twice as long."""
     return sum(map(_parts, value)) + 1 if isinstance(value, tuple) else 1
@@ -68,7 +62,7 @@ def _parts(value: Value) -> int:
 
 def apply_operator(operator: str, values: Sequence[Value], spans: Sequence[Span]) -> Value:
     if operator == "{}":
-        return make_set(values)
+        return _set_of(values)
     if operator == ",":
         if _parts(tuple(values)) > limits.TUPLE_PARTS:
             raise UnsupportedError(f"a tuple of more than {limits.TUPLE_PARTS} parts")
@@ -77,21 +71,19 @@ def apply_operator(operator: str, values: Sequence[Value], spans: Sequence[Span]
         return reduce(lambda rest, member: _add(member, rest), reversed(values))
     if operator == "~":
         return _complement(values[0])
-    if all(isinstance(value, Lifted) for value in values) and operator in ("|", "&", "\\", ";"):
+    if all(isinstance(value, Lifted) for value in values) and operator in _ON_LIFTED:
         edges = apply_operator(operator, [value.edges for value in values], spans)
         return Lifted(values[0].classes, edges)
     if operator in _TYPED:
         kind, build = _TYPED[operator]
         return build(*typed(values, spans, kind))
-    if all(isinstance(value, frozenset) for value in values):
-        return reduce(_ON_SETS[operator], values)
+    if all(isinstance(value, frozenset | Guarded) for value in values):
+        return reduce(partial(combine, operator), values)
     if found := common_kind(values):
         return _ON_TERMS[operator](*typed(values, spans, found))
     if all(value is UNIVERSE or value == EMPTY for value in values):
-        full = reduce(
-            _ON_SETS[operator], (frozenset({Event(0)} if x is UNIVERSE else ()) for x in values)
-        )
-        return UNIVERSE if full else EMPTY
+        sets = (frozenset({Event(0)} if x is UNIVERSE else ()) for x in values)
+        return UNIVERSE if reduce(partial(combine, operator), sets) else EMPTY
     odd = next(value for value in values if value is not UNIVERSE and value != EMPTY)
     raise InputError(f"'{operator}' does not apply to {describe(odd)}")
 
@@ -104,9 +96,13 @@ def _complement(value: Value) -> Value:
     return terms.complement(as_term(value, kind_of(value) or Kind.RELATION))
 
 
+def _set_of(members: Sequence[Value]) -> Value:
+    return as_set((member, ALWAYS) for member in members)
+
+
 def _add(member: Value, rest: Value) -> Value:
-    if isinstance(rest, frozenset):
-        return rest | make_set([member])
+    if isinstance(rest, frozenset | Guarded):
+        return as_set([(member, ALWAYS), *written(rest).items()])
     if isinstance(rest, Term):
-        return terms.union(as_term(frozenset([member]), rest.kind), rest)
+        return terms.union(as_term(_set_of([member]), rest.kind), rest)
     raise InputError(f"'++' adds to a set, not to {describe(rest)}")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from relmodel.algebra import terms
 from relmodel.algebra.terms import LOC, Kind, Op, Term
 from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.cat.members import leaders
 from relmodel.cat.values import (
     EMPTY,
     Classes,
@@ -20,8 +21,6 @@ from relmodel.cat.values import (
 )
 
 _PO = terms.base("po", Kind.RELATION)
-#: A strict total order of all events, for picking one event out of a class.
-_NUMBERED_BEFORE = terms.base("numbered-before", Kind.RELATION)
 
 
 def relation(value: Value) -> Term:
@@ -62,11 +61,8 @@ def _linearisations(value: Value) -> Value:
     carrier, base = arguments(value, 2)
     if not isinstance(carrier, Classes):
         return Orders((Linearisations(_square(as_term(carrier, Kind.SET)), relation(base)),))
-    same = carrier.equivalence
-    followers = terms.range_(terms.intersection(same, _NUMBERED_BEFORE))
-    leaders = terms.difference(terms.domain(same), followers)
     edges = terms.NOTHING if base == EMPTY else _lifted(base).edges
-    return Orders((Linearisations(_square(leaders), edges),), carrier)
+    return Orders((Linearisations(_square(leaders(carrier.equivalence)), edges),), carrier)
 
 
 def _lifted(value: Value) -> Lifted:

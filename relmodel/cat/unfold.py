@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from relmodel.algebra import terms
+from relmodel.algebra.conditions import ALWAYS, Condition, all_of, any_of, choose, negation
 from relmodel.algebra.plan import Check, Facts, Plan, Predicate, Role
 from relmodel.algebra.terms import Kind
 from relmodel.base import limits
@@ -16,17 +17,20 @@ from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.source import Source
 from relmodel.cat import syntax
 from relmodel.cat.choices import Chooser
+from relmodel.cat.conditional import either
 from relmodel.cat.evaluator import Evaluator, UnboundNameError, bind, named
 from relmodel.cat.expression_parser import ExpressionParser
 from relmodel.cat.library import Library
 from relmodel.cat.parser import parse, parse_expression
 from relmodel.cat.primitives import PRIMITIVES, annotated
 from relmodel.cat.values import (
-    EMPTY,
     UNIVERSE,
     Closure,
     Environment,
+    Guarded,
     Lazy,
+    Lifted,
+    Members,
     Orders,
     Tag,
     Value,
@@ -105,12 +109,18 @@ def _races(checks: Sequence[Check], race_flags: frozenset[str]) -> terms.Term:
     return terms.union(terms.NOTHING, *pairs)
 
 
+def _merged(condition: Condition, *bindings: Value) -> Value:
+    return either(condition, *(x.force() if isinstance(x, Lazy) else x for x in bindings))
+
+
 class Unfolder(Evaluator):
     def __init__(self, request: Request) -> None:
         super().__init__(request.variants, request.facts, request.defines)
         self._request = request
-        self.plan = Plan(facts=self.consulted)
-        self._chooser = Chooser(self.plan)
+        self.plan = Plan(facts=self.lister.consulted)
+        self._chooser = Chooser(self.plan, self.lister)
+        #: The candidates for which the statement at hand is run.
+        self._reached = ALWAYS
         self._includes = self._definitions = 0
         #: The name of the innermost named `call`, which its unnamed checks go by.
         self._caller: str | None = None
@@ -216,20 +226,21 @@ class Unfolder(Evaluator):
             case syntax.Call():
                 self._call(statement, env)
             case syntax.Forall(_, name, members, body):
-                for member in in_order(self.members(self.evaluate(members, env))):
-                    with self:
+                listed = self.lister.members(self.evaluate(members, env))
+                for member in in_order(listed):
+                    with self, self._only_if(listed[member]):
                         self._block(body, env | {name: member})
             case syntax.With(span, name, members):
                 options = self.evaluate(members, env)
                 if isinstance(options, Orders):
-                    chosen = self._chooser.order(options, name, span)
+                    chosen = self._chooser.order(options, self._reached, name, span)
                 else:
-                    chosen = self._chooser.option(self._options(options), name, span)
+                    chosen = self._chooser.option(self._options(options), self._reached, name, span)
                 return env | {name: self.replaced(name, named(name, span, chosen), env)}
             case syntax.If(_, condition, then, otherwise):
                 return self._block(then if self.evaluate(condition, env) else otherwise, env)
             case syntax.Match(_, subject, cases):
-                return self._block(cases[self.case(subject, cases, env)], env)
+                return self._match(self.cases(subject, cases, env), cases, env)
             case syntax.Show() if statement.keyword != "debug":
                 self._show(statement, env)
             case syntax.Enum():
@@ -239,19 +250,51 @@ class Unfolder(Evaluator):
                 return env | {tag[0].upper() + tag[1:]: annotated(tag) for tag in tags}
         return env
 
+    @contextmanager
+    def _only_if(self, condition: Condition) -> Iterator[None]:
+        outer, self._reached = self._reached, all_of(self._reached, condition)
+        try:
+            yield
+        finally:
+            self._reached = outer
+
+    def _match(
+        self,
+        taken: Sequence[tuple[str, Condition]],
+        cases: dict[str, syntax.Block],
+        env: Environment,
+    ) -> Environment:
+        """Run each case that may be taken. A name that one of them lacks is unbound after it."""
+        merged: Environment = {}
+        for case, condition in taken:
+            with self._only_if(condition):
+                after = self._block(cases[case], env)
+            merged = (
+                {
+                    name: x
+                    if x is merged[name]
+                    else Lazy(partial(_merged, condition, x, merged[name]))
+                    for name, x in after.items()
+                    if name in merged
+                }
+                if merged
+                else after
+            )
+        return merged
+
     def _count_definitions(self, let: syntax.Let) -> None:
         """Each keeps a copy of the names before it, so memory grows as the square."""
         self._definitions += len(let.bindings) * (self._calls == self._includes)
         if self._definitions > limits.DEFINITIONS:
             raise UnsupportedError(f"more than {limits.DEFINITIONS} definitions")
 
-    def _options(self, value: Value) -> frozenset[Value]:
+    def _options(self, value: Value) -> Members:
         if isinstance(value, terms.Term):
             raise InputError(f"'with' takes a set of relations or of sets, not {describe(value)}")
-        return self.members(value)
+        return self.lister.members(value)
 
     def _tags(self, value: Value) -> list[str]:
-        members = [value] if isinstance(value, Tag) else self.members(value)
+        members = [value] if isinstance(value, Tag) else list(self.lister.members(value))
         if not all(isinstance(member, Tag) for member in members):
             raise InputError("expected a set of tags")
         return [member.name for member in members]
@@ -266,10 +309,13 @@ class Unfolder(Evaluator):
 
     def _check(self, test: syntax.Test, env: Environment) -> None:
         value = self.evaluate(test.value, env)
+        if isinstance(value, Lifted):
+            value = value.edges
         kind = Kind.RELATION
         if test.predicate is Predicate.EMPTY:
-            if isinstance(value, frozenset) and not kind_of(value):
-                value = terms.EVENTS if value else EMPTY
+            if isinstance(value, frozenset | Guarded) and not kind_of(value):
+                # A condition is itself empty where it holds.
+                value = negation(any_of(*self.lister.members(value).values()))
             kind = kind_of(value) or Kind.SET
         try:
             term = as_term(value, kind)
@@ -277,6 +323,9 @@ class Unfolder(Evaluator):
             raise error.at(test.value.span) from None
         if failure := unfinished(term):
             raise failure
+        # Where the statement is not reached, an axiom holds and a flag does not.
+        is_full = test.negated != (test.role is Role.FLAG)
+        term = choose(self._reached, term, terms.universe(kind) if is_full else terms.empty(kind))
         name = test.name or self._caller
         self.plan.checks.append(
             Check(test.role, test.predicate, test.negated, term, name, test.span)

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from relmodel.algebra import terms
+from relmodel.algebra.conditions import Condition, all_of, choose
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Term
-from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.errors import InputError, RelmodelError
 from relmodel.cat import syntax
 
 #: A Term, a tuple, a frozenset of values, or an instance of a class below.
@@ -33,6 +34,8 @@ class Lazy:
 
 
 Environment = dict[str, Value]
+#: What a set may have, each with the condition under which it does.
+Members = dict[Value, Condition]
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,29 @@ class Tag:
 @dataclass(frozen=True)
 class Event:
     number: int
+
+
+@dataclass(frozen=True)
+class SomeEvent:
+    """An event that differs between candidates: the only one that a set has."""
+
+    events: Term
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """A set of values that has each of them under a condition. One of events is a term instead."""
+
+    members: frozenset[tuple[Value, Condition]]
+
+
+@dataclass(frozen=True, eq=False)
+class Either:
+    """One of two values, such as tags or functions, that no single value can stand for."""
+
+    condition: Condition
+    then: Value
+    otherwise: Value
 
 
 class Universe:
@@ -61,6 +87,8 @@ UNIVERSE = Universe()
 UNKNOWN = Unknown()
 UNKNOWN_TERMS = {kind: terms.base("<unknown>", kind) for kind in Kind}
 EMPTY: frozenset[Value] = frozenset()
+#: Stands for the order in question, in the conditions of `Orders`.
+SOME_ORDER = terms.make(terms.Op.INPUT, Kind.RELATION, data="<some order>")
 
 
 @dataclass(eq=False)
@@ -98,6 +126,11 @@ class Orders:
     factors: tuple[Linearisations, ...]
     #: Set when the orders are between classes, each standing in by one of its events.
     lifted: Classes | None = None
+    #: What the members meet besides, said of SOME_ORDER.
+    conditions: tuple[Condition, ...] = ()
+
+    def admits(self, order: Term) -> Condition:
+        return all_of(*(terms.substitute(x, {SOME_ORDER: order}.get) for x in self.conditions))
 
 
 @dataclass(frozen=True)
@@ -117,12 +150,20 @@ def describe(value: Value) -> str:
         return "a procedure"
     if isinstance(value, Closure) or callable(value):
         return "a function"
-    words = {Tag: "a tag", Event: "an event", tuple: "a tuple", Lifted: "a relation on classes"}
+    if isinstance(value, Either):
+        return " or ".join(dict.fromkeys(map(describe, (value.then, value.otherwise))))
+    if _is_event(value):
+        return "an event"
+    words = {Tag: "a tag", tuple: "a tuple", Lifted: "a relation on classes"}
     return words.get(type(value), "a set of values")
 
 
+def _is_event(value: Value) -> bool:
+    return isinstance(value, Event | SomeEvent)
+
+
 def _is_pair(value: Value) -> bool:
-    return isinstance(value, tuple) and [type(part) for part in value] == [Event, Event]
+    return isinstance(value, tuple) and len(value) == 2 and all(map(_is_event, value))
 
 
 def kind_of(value: Value) -> Kind | None:
@@ -130,14 +171,20 @@ def kind_of(value: Value) -> Kind | None:
     if isinstance(value, Term):
         return value.kind
     if isinstance(value, frozenset) and value:
-        if all(isinstance(member, Event) for member in value):
+        if all(map(_is_event, value)):
             return Kind.SET
         if all(map(_is_pair, value)):
             return Kind.RELATION
     return None
 
 
+def common_kind(values: Iterable[Value]) -> Kind | None:
+    return next(filter(None, map(kind_of, values)), None)
+
+
 def as_term(value: Value, kind: Kind) -> Term:
+    if isinstance(value, Either):
+        return choose(value.condition, as_term(value.then, kind), as_term(value.otherwise, kind))
     if value is UNIVERSE:
         return terms.universe(kind)
     if value is UNKNOWN:
@@ -152,30 +199,29 @@ def as_term(value: Value, kind: Kind) -> Term:
     return terms.constant(((a.number, b.number) for a, b in pairs), kind)
 
 
-def from_pairs(pairs: Iterable[tuple[int, int]], kind: Kind) -> frozenset[Value]:
-    return frozenset(Event(a) if kind is Kind.SET else (Event(a), Event(b)) for a, b in pairs)
+def singleton(member: Value) -> Term:
+    """Return the set that has just one event, or the relation that has just one pair."""
+    if isinstance(member, SomeEvent):
+        return member.events
+    if is_constant(member):
+        return as_term(frozenset([member]), Kind.SET if _is_event(member) else Kind.RELATION)
+    return terms.product(*map(singleton, member))
+
+
+def canonical(value: Value) -> Value:
+    """Return what a value is as a member of a set, where the names in a term do not count."""
+    return simplify(value) if isinstance(value, Term) else value
 
 
 def make_set(members: Iterable[Value]) -> frozenset[Value]:
-    """Return a set in which terms that differ only by their names count once."""
-    return frozenset(simplify(x) if isinstance(x, Term) else x for x in members)
+    return frozenset(map(canonical, members))
 
 
-def _is_exact(value: Value) -> bool:
-    """Whether a value can equal another only by being spelt alike."""
+def is_constant(value: Value) -> bool:
+    """Whether a value is made of tags and known events, so that any other such value differs."""
     if isinstance(value, tuple | frozenset):
-        return all(map(_is_exact, value))
-    if isinstance(value, Term):
-        return simplify(value).op in (terms.Op.CONSTANT, terms.Op.EMPTY)
+        return all(map(is_constant, value))
     return isinstance(value, Tag | Event)
-
-
-def outside(left: frozenset[Value], right: frozenset[Value]) -> frozenset[Value]:
-    """Return the members of one set that another lacks, unless that depends on the test."""
-    rest = left - right
-    if rest and right and not _is_exact(rest | right):
-        raise UnsupportedError("comparing sets whose members are relations or sets of events")
-    return rest
 
 
 def in_order(members: Iterable[Value]) -> list[Value]:
@@ -189,6 +235,8 @@ def _rank(value: Value) -> tuple[str, Any]:
             return "event", number
         case Term():
             return "term", value.serial
+        case SomeEvent(events):
+            return "some event", events.serial
         case tuple():
             return "tuple", [_rank(part) for part in value]
         case frozenset():

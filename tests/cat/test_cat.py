@@ -82,19 +82,6 @@ def test_a_users_own_cross_is_recognised_by_what_it_does():
     assert executions(model, text(families.writers(7))) == 5040 * 64
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        "acyclic if (po+) in {po} then po else 0",
-        "with r from {po, loc} \\ {po+}",
-        'include "cross.cat"\nwith r from cross({linearisations(W, 0), linearisations(M, co0)})',
-    ],
-)
-def test_relations_are_never_told_apart_by_their_spelling(model):
-    with pytest.raises(UnsupportedError):
-        executions(model, WRITERS)
-
-
 def test_flags_count_only_on_allowed_executions():
     flagged = f"flag ~acyclic po | {COM} as weak\n"
     assert check(SB, text(COS + flagged)).flags == {"weak"}
@@ -147,7 +134,7 @@ def test_includes_are_found_by_option_then_beside_the_file(tmp_path):
         ('include "cos-op.cat"', "did you mean 'cos-opt.cat'", 1, 1),
         ("let rec f(r) = f(r)\nacyclic f(po)", "calls deep", 1, 16),
         ("acyclic " + "(" * 300, "nested", 1, 208),
-        ("forall p in rf do empty 0 end", "depends on rf", 1, 1),
+        ("acyclic try (if rf = 0 then nope else po) with 0", "in some candidates only", 1, 29),
         ("acyclic po |", "expected an expression", 1, 13),
     ],
 )

@@ -81,7 +81,6 @@ class Trial(TimedUnfolder):
         #: By the identity of what an environment holds; that is kept too, so that it stays unique.
         self._by_value: dict[int, tuple[Definition, Value]] = {}
         self._owners: list[Definition] = []
-        self._tries = 0
 
     def mistakes(self) -> list[Mistake]:
         """Return one mistake for each place. It has an excuse only if it had one every time."""
@@ -129,11 +128,7 @@ class Trial(TimedUnfolder):
                 values[wrong[0]] = UNKNOWN
 
     def attempt(self, expr: syntax.Expr, env: Environment) -> Value | None:
-        self._tries += 1
-        try:
-            value = super().attempt(expr, env)
-        finally:
-            self._tries -= 1
+        value = super().attempt(expr, env)
         return None if value is UNKNOWN else value
 
     def execute(self, statement: syntax.Statement, env: Environment) -> Environment:

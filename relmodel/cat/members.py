@@ -1,0 +1,223 @@
+"""Taking sets apart, which needs to know a test's events."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations, islice, product
+from math import prod
+
+from relmodel.algebra import terms
+from relmodel.algebra.bounds import static_bound, upper_bound
+from relmodel.algebra.conditions import (
+    ALWAYS,
+    NEVER,
+    Condition,
+    all_of,
+    any_of,
+    are_equal,
+    is_empty,
+    is_within,
+    negation,
+    when,
+)
+from relmodel.algebra.plan import Facts
+from relmodel.algebra.simplify import simplify
+from relmodel.algebra.terms import NUMBERED_BEFORE, Kind, Op, Term
+from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.cat.conditional import as_set, either, gathered, ways, written
+from relmodel.cat.values import (
+    UNIVERSE,
+    Classes,
+    Either,
+    Event,
+    Guarded,
+    Members,
+    Orders,
+    OrdersByClass,
+    SomeEvent,
+    Value,
+    describe,
+    in_order,
+    unfinished,
+)
+
+Pairs = frozenset[tuple[int, int]]
+_MOST_ORDERS = 5040
+
+
+class Lister:
+    """Knows of the test's events only what `facts` say.
+
+    A static term is presumed empty if the facts do not give it. `consulted` records what was
+    relied on, for the caller to confirm on each skeleton. Any other term is known by static bounds.
+    """
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self.consulted: dict[Term, Pairs] = {}
+        #: While this is set, no fact may be asked for.
+        self.is_blind = False
+        #: What may be left of each set that `split` has taken a member from.
+        self._left: dict[Term, Pairs] = {}
+
+    def possible(self, term: Term) -> Pairs:
+        """Return the pairs that a term may have. For a static one they are those that it has."""
+        term = simplify(term)
+        if term.op in (Op.EMPTY, Op.CONSTANT):
+            return term.data or frozenset()
+        if term in self._left:
+            return self._left[term]
+        if error := unfinished(term):
+            raise error
+        if self.is_blind:
+            raise UnsupportedError("taking apart a set of unknown events")
+        if not term.static:
+            return self.possible(upper_bound(term))
+        return self.consulted.setdefault(term, self._facts.get(term, frozenset()))
+
+    def settled(self, condition: Condition) -> Condition:
+        """Return ALWAYS or NEVER for a condition that the events alone decide."""
+        if condition is NEVER or not simplify(condition).static:
+            return condition
+        return NEVER if self.possible(condition) else ALWAYS
+
+    def members(self, value: Value) -> Members:
+        match value:
+            case frozenset() | Guarded():
+                return written(value)
+            case Term():
+                return self._of_term(value)
+            case Either():
+                lists = ((self.members(way), taken) for way, taken in ways(value).items())
+                return gathered((x, all_of(c, d)) for some, c in lists for x, d in some.items())
+            case Classes(equivalence):
+                return self._classes(equivalence)
+            case OrdersByClass(orders):
+                return {
+                    Orders((orders._replace(pairs=terms.product(events, events)),)): there
+                    for events, there in self._classes(orders.pairs).items()
+                }
+            case Orders(lifted=None):
+                return self._unions(value)
+            case Orders():
+                raise UnsupportedError("listing the orders of classes one by one")
+        if value is UNIVERSE:
+            return self.members(terms.EVENTS)
+        raise InputError(f"expected a set, found {describe(value)}")
+
+    def _of_term(self, term: Term) -> Members:
+        members, certain = {}, self.possible(static_bound(term))
+        for pair in sorted(self.possible(term)):
+            a, b = map(Event, pair)
+            there = ALWAYS if pair in certain else is_within(_only(pair, term.kind), term)
+            members[a if term.kind is Kind.SET else (a, b)] = there
+        return members
+
+    def _classes(self, equivalence: Term) -> Members:
+        if simplify(equivalence).op is Op.PRODUCT:
+            whole = simplify(equivalence).args[0]
+            return gathered([(whole, self.settled(negation(is_empty(whole))))])
+        pairs = self.possible(equivalence)
+        events = sorted({a for a, _ in pairs})
+        if simplify(equivalence).static:
+            classes = ([(b, b) for a, b in pairs if a == x] for x in events)
+            return dict.fromkeys((terms.constant(x, Kind.SET) for x in classes), ALWAYS)
+        found, firsts = {}, leaders(equivalence)
+        for leader in (_only((x, x), Kind.SET) for x in events):
+            fellows = terms.range_(terms.sequence(terms.identity(leader), equivalence))
+            found[simplify(fellows)] = is_within(leader, firsts)
+        return found
+
+    def _unions(self, orders: Orders) -> Members:
+        lists = [
+            self._orders(when(there, events), factor.base)
+            for factor in orders.factors
+            for events, there in self._classes(factor.pairs).items()
+        ]
+        if prod(map(len, lists)) > _MOST_ORDERS:
+            raise UnsupportedError(f"listing more than {_MOST_ORDERS} orders one by one")
+        found = []
+        for picks in product(*lists):
+            union = terms.union(terms.NOTHING, *(order for order, _ in picks))
+            found.append((union, all_of(orders.admits(union), *(there for _, there in picks))))
+        return gathered(found)
+
+    def _orders(self, events: Term, base: Term) -> list[tuple[Term, Condition]]:
+        """List the orders of a set that extend a relation, but no more than one too many."""
+        return list(islice(self._each_order(events, base), _MOST_ORDERS + 1))
+
+    def _each_order(self, events: Term, base: Term) -> Iterator[tuple[Term, Condition]]:
+        needed = terms.intersection(terms.closure(base), terms.product(events, events))
+        forced = self.possible(static_bound(terms.closure(base)))
+        certain = {a for a, _ in self.possible(static_bound(events))}
+        optional = sorted({a for a, _ in self.possible(events)} - certain)
+        for size in range(len(optional) + 1):
+            for present in map(certain.union, combinations(optional, size)):
+                is_set = are_equal(events, terms.constant(((x, x) for x in present), Kind.SET))
+                for line in _linear_extensions(present, forced):
+                    order = terms.constant(combinations(line, 2), Kind.RELATION)
+                    extends = ALWAYS if simplify(base).static else is_within(needed, order)
+                    yield order, all_of(is_set, extends)
+
+    def split(self, value: Value, middle: bool) -> tuple[Condition, tuple[Value, Value, Value]]:
+        """Return where a set is empty and, for elsewhere, one member between the others.
+
+        The member is the first, unless one from the `middle` is wanted and can be had.
+        """
+        if isinstance(value, Term) and not simplify(value).static:
+            return self._split_term(value)
+        members = {x: self.settled(there) for x, there in self.members(value).items()}
+        line = in_order(x for x, there in members.items() if there is not NEVER)
+        if not line:
+            return ALWAYS, (None, None, None)
+        if all(members[x] is ALWAYS for x in line):
+            at = len(line) // 2 if middle else 0
+            return NEVER, (frozenset(line[:at]), line[at], frozenset(line[at + 1 :]))
+        first, others, found = line[-1], [], NEVER
+        for member in reversed(line[:-1]):
+            first = either(members[member], member, first)
+        for member in line:
+            others.append((member, all_of(found, members[member])))
+            found = any_of(found, members[member])
+        return negation(found), (frozenset(), first, as_set(others))
+
+    def _split_term(self, term: Term) -> tuple[Condition, tuple[Value, Value, Value]]:
+        """The member differs between candidates. One possible pair less ends the recursion."""
+        if not (possible := self.possible(term)):
+            return ALWAYS, (None, None, None)
+        member: Value
+        if term.kind is Kind.SET:
+            taken = _first(term)
+            member = SomeEvent(taken)
+        else:
+            source = _first(terms.domain(term))
+            target = _first(terms.range_(terms.sequence(terms.identity(source), term)))
+            taken, member = terms.product(source, target), (SomeEvent(source), SomeEvent(target))
+        left = possible - {min(possible)}
+        rest = terms.intersection(terms.difference(term, taken), terms.constant(left, term.kind))
+        self._left[simplify(rest)] = left
+        return is_empty(term), (frozenset(), member, rest)
+
+
+def leaders(equivalence: Term) -> Term:
+    """Return one event of each class."""
+    followers = terms.range_(terms.intersection(equivalence, NUMBERED_BEFORE))
+    return terms.difference(terms.domain(equivalence), followers)
+
+
+def _first(events: Term) -> Term:
+    later = terms.range_(terms.sequence(terms.identity(events), NUMBERED_BEFORE))
+    return terms.difference(events, later)
+
+
+def _only(pair: tuple[int, int], kind: Kind) -> Term:
+    return terms.constant([pair], kind)
+
+
+def _linear_extensions(events: set[int], forced: Pairs) -> Iterator[tuple[int, ...]]:
+    if not events:
+        yield ()
+    elif not any((x, x) in forced for x in events):
+        for first in sorted(events):
+            if not any((x, first) in forced for x in events):
+                yield from ((first, *x) for x in _linear_extensions(events - {first}, forced))

@@ -1,0 +1,67 @@
+"""Models that decide on rf or on a choice. The counts are herd7's."""
+
+import pytest
+
+from relmodel import check, load_model, text
+from tests import families
+
+PRELUDE = """
+include "cos.cat"
+include "cross.cat"
+enum Mode = 'weak || 'strong
+let fold f =
+  let rec go (es, y) = match es with {} -> y || e ++ es -> go (es, f(e, y)) end in go
+let filter p =
+  let rec go xs = match xs with
+    || {} -> {}
+    || x ++ xs -> if p x = 0 then x ++ go xs else go xs
+  end in go
+let com = rfe | co | fr
+acyclic po-loc | rf | co | fr
+"""
+TEST = families.columns(
+    "X86 R+rfi",
+    "",
+    [["MOV [x],$1", "MOV [y],$1"], ["MOV [y],$2", "MOV EAX,[y]", "MOV EBX,[x]"]],
+    "exists (y=2 /\\ 1:EAX=2 /\\ 1:EBX=0)",
+)
+COUNTS = [
+    ("acyclic com | fold (fun (e, r) -> r | [{e}] ; po) (domain(rf), 0)", 6),
+    ("let f (p, r) = let (a, b) = p in r | {a} * {b}\nacyclic po | fold f (com, 0)", 4),
+    ("let f (e, s) = if e in FW then s else e ++ s\nacyclic com | [fold f (W, {})] ; po", 6),
+    (
+        "let rec s = FW | fold (fun (e, t) -> t | range([{e}] ; rf)) (s, {})\nacyclic [s];po | com",
+        6,
+    ),
+    ("let f = if rfi = 0 then (fun r -> r) else (fun r -> 0)\nacyclic f po | com", 5),
+    ("let m = if rfi = 0 then 'weak else 'strong\nmatch m with 'weak -> empty _ || _ -> end", 4),
+    ("acyclic com | (if rfi in {0, rfe} then 0 else po)", 5),
+    ("with r from {po, loc, rf} \\ {po+, rfe}", 10),
+    ("with m from Mode\nacyclic com | (match m with 'weak -> 0 || 'strong -> po end)", 10),
+    ("with t from {('weak, rf), ('strong, rf), ('weak, rfe)}", 16),
+    ("with s from {{po, rf}, {po, rfe}}\nwith r from s", 20),
+    ("with m from Mode\nmatch m with 'weak -> with o from linearisations(R, 0) || _ -> end", 18),
+    ("with c from classes((rf | rf^-1)+)\nempty c & IW", 9),
+    ("forall c in classes-loc(domain(rfe)) do ~empty c \\ IW end", 3),
+    ("with o from linearisations(domain(rf) | FW, po)", 16),
+    ("with o from generate_orders(domain(rf) | R, po)", 16),
+    ("with o from cross(co_locs(po, classes((rf | rf^-1)+)))", 16),
+    ("with o from cross({linearisations(W \\ IW, 0), linearisations(M \\ IW, po)})", 306),
+    ("with o from cross({linearisations(R, 0), linearisations(range(rfe), 0)})", 12),
+    ("with o from filter (fun o -> o & com^-1) (linearisations(M, po))", 33),
+    ("with o from map (fun o -> o & ext) (linearisations(W \\ IW, po | co))", 10),
+    ("with o from (if rfi = 0 then linearisations(R, 0) else linearisations(W, co))", 44),
+]
+
+
+@pytest.mark.parametrize(("model", "count"), COUNTS)
+def test_executions_are_counted_as_by_herd7(model, count):
+    outcome = check(text(TEST), load_model(text(PRELUDE + model)))
+    assert sum(outcome.states.values()) == count
+
+
+def test_a_flag_is_raised_only_where_it_is_reached():
+    flags = "flag empty c & R as none\nflag ~empty c & R as some"
+    model = f"empty rfi\nforall c in classes(rfi) do {flags} end"
+    assert not check(text(TEST), text(PRELUDE + model)).flags
+    assert check(text(TEST), text(PRELUDE + model.removeprefix("empty rfi"))).flags == {"some"}
