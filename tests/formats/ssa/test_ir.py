@@ -66,6 +66,7 @@ def test_layout_is_free():
         ("fence release", "fence relaese", 9, "did you mean 'release'"),
         ("fence release", "fence release fence acquire", 9, "the end of the instruction"),
         ("fence release", 'fence syncscope("agent") release', 9, "with a scope"),
+        ("store atomic", "store atomc", 10, "did you mean 'atomic'"),
         ("store atomic", "store", 10, "not atomic"),
         ("@top acquire", "@top release", 20, "load cannot be release"),
         ("i32 2, ptr", "i32 2, ptr addrspace(256)", 26, "address space 256"),

@@ -22,6 +22,13 @@ _ORDERED: dict[str, list[tuple[str, tuple[str, ...]]]] = {
         ("failed cmpxchg", ("unordered", "release", "acq_rel")),
     ],
 }
+#: A misspelt one must not be passed over. Those of other instructions only make results poison.
+_KEYWORDS = {
+    "load": ("atomic", "volatile"),
+    "store": ("atomic", "volatile"),
+    "cmpxchg": ("weak", "volatile"),
+    "ret": (),
+}
 _OPERAND_COUNTS = {"load": 1, "store": 2, "atomicrmw": 2, "cmpxchg": 3, "select": 3, "freeze": 1}
 
 
@@ -50,6 +57,9 @@ def read_instruction(cursor: Cursor, step: Step) -> Step:
 
 def _with_operands(cursor: Cursor, step: Step) -> Step:
     opcode, words, type_, scope = step.opcode, cursor.words(), VOID, ""
+    for word in words if opcode in _KEYWORDS else ():
+        if word not in (known := _KEYWORDS[opcode]):
+            raise UnsupportedError(f"'{word[:40]}' in a {opcode}{suggestion(word, known)}")
     match opcode:
         case "getelementptr":
             operands = [Typed(POINTER, cursor.element_address())]
@@ -57,12 +67,12 @@ def _with_operands(cursor: Cursor, step: Step) -> Step:
             type_ = cursor.type()
             operands = _more_operands(cursor)
         case "call":
-            type_ = cursor.type()
+            type_ = cursor.type(is_called=True)
             if cursor.next == "asm":
                 raise UnsupportedError("inline assembly")
             operands = [Typed(POINTER, cursor.value(POINTER))]
             cursor.expect("(")
-            operands += cursor.listed(cursor.typed, ")")
+            operands += cursor.listed(cursor.argument, ")")
         case "ret":
             operands = [] if cursor.accept("void") else [cursor.typed()]
         case "extractvalue" | "insertvalue":

@@ -163,6 +163,11 @@ class Function:
         check_labels(blocks, module.source)
         return blocks
 
+    def text(self, step: Step) -> str:
+        line = _LINE.match(self._module.code, step.offset, self.body.stop)
+        assert line
+        return line[0]
+
     def _step(self, text: str, offset: int, names: _Names) -> Step:
         cursor, result = self._module.cursor(self._module.limited(text)), ""
         if cursor.next.startswith("%"):
@@ -242,11 +247,6 @@ class Module:
     def limited(self, text: str) -> str:
         """A test's lines are short, whereas clang may write a switch of any length."""
         return single_spaced(text) if self.is_gpu else text
-
-    def text(self, step: Step) -> str:
-        line = _LINE.match(self.code, step.offset)
-        assert line
-        return line[0]
 
     def cursor(self, text: str) -> Cursor:
         return Cursor(text, self._type, self.is_gpu)

@@ -59,7 +59,7 @@ class Body:
         blocks = kernel.function.blocks
         for step in (step for steps in blocks.values() for step in steps):
             with module.code.located(step.offset):
-                self._texts[step.offset] = text = _tidy(module.code.text(step))
+                self._texts[step.offset] = text = _tidy(kernel.function.text(step))
                 _check(step, text)
                 if step.result:
                     type_ = _result_type(step)

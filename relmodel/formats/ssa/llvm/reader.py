@@ -13,8 +13,9 @@ from relmodel.formats.litmus.initial import Initial, Syntax
 from relmodel.formats.litmus.types import Type
 from relmodel.formats.ssa.llvm.kernels import ORDERINGS, SCOPES, Body
 from relmodel.formats.ssa.llvm.module import Module, read_module
+from relmodel.formats.ssa.operands import scalar
 from relmodel.program.architecture import ONE_EVENT_UPDATES, Architecture, event_set, same_scope
-from relmodel.program.expressions import Address, Value
+from relmodel.program.expressions import Address, Value, signed
 from relmodel.program.litmus import Test, Thread
 
 ARCHITECTURE = Architecture(
@@ -87,10 +88,11 @@ def _initial(module: Module, bodies: Sequence[Body]) -> Initial:
         Address(name): 0 for kernel in module.kernels for name in kernel.arguments
     }
     for name, variable in module.variables.items():
-        type_, number = variable.initial
+        bits = max(8, variable.initial.type.bits)
+        number = signed(scalar(variable.initial.value), bits)
         assert isinstance(number, int)
         memory[Address(name)] = number
-        initial.types[None, name] = Type(max(8, type_.bits), True)
+        initial.types[None, name] = Type(bits, True)
     for body in bodies:
         for name, bits in body.widths.items():
             initial.types.setdefault((None, name), Type(max(8, bits), True))

@@ -80,7 +80,8 @@ class Cursor:
         items = []
         while not self.accept(closing):
             items.append(read())
-            self.accept(",")
+            if self.next != closing:
+                self.expect(",")
         return items
 
     def skip_brackets(self) -> None:
@@ -124,17 +125,18 @@ class Cursor:
     def _pointer(self) -> Type:
         return POINTER._replace(space=self.address_space()) if self.next == "addrspace" else POINTER
 
-    def type(self) -> Type:
-        """A function's type stands for that of its result."""
+    def type(self, is_called: bool = False) -> Type:
+        """The type of a function that is called stands for that of its result."""
         token = self.take()
         # A structure may point to itself, so what is pointed to is not looked up.
         found = POINTER if token[0] == "%" and self.next == "*" else self._plain_type(token)
         while self.next in ("*", "(", "addrspace"):
             if self.next == "(":
                 self.skip_brackets()
-            else:
-                found = self._pointer()
-                self.expect("*")
+                if is_called and self.next != "*":
+                    break
+            found = self._pointer()
+            self.expect("*")
         return found
 
     def _plain_type(self, token: str) -> Type:
@@ -159,6 +161,10 @@ class Cursor:
         raise UnsupportedError("a vector" if token == "<" else f"the type '{token[:40]}'")
 
     def typed(self) -> Typed:
+        type_ = self.type()
+        return Typed(type_, self.value(type_))
+
+    def argument(self) -> Typed:
         type_ = self.type()
         while self.next.replace("_", "").isalpha() and self.next not in _VALUE_WORDS:
             self.attribute()
