@@ -43,7 +43,7 @@ class Tally:
         counted = allowed & values.determined
         found: list[tuple[State, int]] = []
         if counted != allowed:
-            for choice, mask in _by_sources(candidates, allowed & ~counted):
+            for choice, mask in by_sources(candidates, allowed & ~counted):
                 solutions = cycles.final_states(skeleton, choice, self._exhaustive)
                 found += [(state, mask) for state in solutions]
         real = counted
@@ -95,12 +95,12 @@ def with_values(candidates: Candidates, mask: int) -> int:
 
 def self_dependent(candidates: Candidates, mask: int) -> Iterator[tuple[State, int]]:
     """Yield a final state of those candidates whose values depend on themselves and have one."""
-    for choice, same in _by_sources(candidates, mask):
+    for choice, same in by_sources(candidates, mask):
         if (state := cycles.some_state(candidates.space.skeleton, choice)) is not None:
             yield state, same
 
 
-def _by_sources(candidates: Candidates, mask: int) -> Iterator[tuple[Choice, int]]:
+def by_sources(candidates: Candidates, mask: int) -> Iterator[tuple[Choice, int]]:
     """Split candidates by their guards, the write that each read takes, and their final writes."""
     values, skeleton = candidates.values, candidates.space.skeleton
     guards = [[(1, holds), (0, ~holds)] for holds in values.guards]

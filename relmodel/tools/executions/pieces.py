@@ -13,10 +13,9 @@ from relmodel.algebra.plan import Plan, Role
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.engine.batch import Batch, Sifted, stated
 from relmodel.engine.candidates import Candidates, from_words, to_words, words_for
-from relmodel.engine.counting import split
 from relmodel.engine.goal import Job
 from relmodel.engine.states import State, satisfies
-from relmodel.engine.tally import Tally, with_values
+from relmodel.engine.tally import Tally, by_sources, with_values
 from relmodel.events.skeletons import Skeleton
 from relmodel.events.values import Spread
 from relmodel.program.expressions import Expr, Invalid
@@ -171,15 +170,15 @@ def _solutions(
     member: Member, mask: int, solved: Solved, exhaustive: bool
 ) -> Iterator[tuple[State | None, int]]:
     """Yield a state for each execution that `run` would count, with the candidates that have it."""
-    values, skeleton = member.sifted.candidates.values, member.sifted.candidates.space.skeleton
+    candidates = member.sifted.candidates
     if len(solved) > _MOST_SOLVED:
         solved.clear()
-    for parts in split(mask, [*values.sources.values(), *values.finals.values()]):
+    for choice, same in by_sources(candidates, mask):
         member.job.budget.check()
-        for writes, same in parts:
-            if (skeleton, writes) not in solved:
-                solved[skeleton, writes] = _solve(member, same & -same, exhaustive)
-            yield from ((state, same) for state in solved[skeleton, writes])
+        key = candidates.space.skeleton, (*choice.sources.values(), *choice.finals.values())
+        if key not in solved:
+            solved[key] = _solve(member, same & -same, exhaustive)
+        yield from ((state, same) for state in solved[key])
 
 
 def _solve(member: Member, bit: int, exhaustive: bool) -> Sequence[State | None]:
