@@ -51,7 +51,8 @@ class UnboundNameError(InputError):
 
     def explained(self) -> InputError:
         if self.needs_cos:
-            return InputError(f'{self.message}; include "cos.cat" to define it', self.span)
+            hint = 'include "cos.cat" to define it, or pass --dialect dartagnan for its models'
+            return InputError(f"{self.message}; {hint}", self.span)
         return InputError(self.message + suggestion(self.name, self._known), self.span)
 
 

@@ -67,6 +67,10 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     lists = {"action": "append", "default": []}
     _flag(parser, "include", "I", "set-libdir", **lists, metavar="FOLDER", help="also search here")
     _flag(parser, "variant", **lists, metavar="A,B", help="set variants")
+    _flag(
+        parser, "dialect", choices=("herd7", "dartagnan"),
+        help="whose names a model of a CPU or of C expects (default: herd7)",
+    )  # fmt: skip
     _flag(parser, "machsize", metavar="SIZE", help="the size of pieces under -variant mixed")
     _flag(parser, "skipcheck", "skipchecks", **lists, metavar="A,B", help="leave out these checks")
     _flag(parser, "define", **lists, metavar="'NAME = EXPR'", help="replace a definition")
@@ -145,6 +149,7 @@ def _scope(args: argparse.Namespace, model: str | None = None) -> Scope:
         macros=one(vars(args).get("macros")),
         variants=each("variant"),
         machsize=one(vars(args).get("machsize")),
+        dialect=one(vars(args).get("dialect")),
         skip=each("skipcheck"),
         defines=each("define"),
     )

@@ -17,6 +17,7 @@ from relmodel.cat.parser import parse, parse_define
 from relmodel.cat.primitives import PRIMITIVES
 from relmodel.cat.unfold import Epilogue, Request, unfold
 from relmodel.program.architecture import CUT_UNASKED, MIXED, Architecture
+from relmodel.program.dartagnan import DIALECT, dialect_names
 
 _MOST_PLANS = 512
 
@@ -66,33 +67,44 @@ class Model:
 
     def is_detailed(self, architecture: Architecture) -> bool:
         """Whether the model wants register events."""
-        return parse(self._main(architecture), architecture.dartagnan).catdep
+        return parse(self._main(architecture), self._is_dartagnans(architecture)).catdep
+
+    def _is_dartagnans(self, architecture: Architecture) -> bool:
+        return architecture.dartagnan or DIALECT in self.variants
+
+    def _bundled(self, name: str) -> Source:
+        return self.library.find(str(bundled("cat") / name))
 
     def request(self, architecture: Architecture, variants: Iterable[str], facts: Facts) -> Request:
+        dartagnan = self._is_dartagnans(architecture)
+        is_foreign = dartagnan and not architecture.dartagnan
+        names = dialect_names(architecture) if is_foreign else architecture.names
         predefined = {
             name: (Kind.SET if entry.is_set else Kind.RELATION, entry.definition)
-            for name, entry in architecture.names.items()
+            for name, entry in names.items()
         }
         question = architecture.question
         variants = self.variants.union(variants)
         sources = [*filter(None, [self.bell]), self._main(architecture)]
         if CUT_UNASKED in variants:
-            nodes, _ = reachable(sources, self.library, architecture.dartagnan)
+            nodes, _ = reachable(sources, self.library, dartagnan)
             if not any(isinstance(x, syntax.Var) and x.name in ("sm", "si") for x in nodes):
                 raise UnsupportedError(
                     "mixed-size accesses under a model that does not use 'sm', and so would order "
                     "each piece on its own; -variant mixed runs it all the same"
                 )
+        if is_foreign:
+            sources.insert(0, self._bundled("dartagnan.inc"))
         if MIXED in map(str.lower, variants):
-            sources.insert(0, self.library.find(str(bundled("cat") / "cells.inc")))
+            sources.insert(0, self._bundled("cells.inc"))
         return Request(
             sources=sources,
             library=self.library,
             predefined=predefined,
-            dartagnan=architecture.dartagnan,
+            dartagnan=dartagnan,
             variants=variants,
             skip=self.skip,
-            defines=[parse_define(text, architecture.dartagnan) for text in self.defines],
+            defines=[parse_define(text, dartagnan) for text in self.defines],
             show=self.show,
             facts=facts,
             question=question and Epilogue(*question, architecture.race_flags),

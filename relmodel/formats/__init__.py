@@ -15,6 +15,7 @@ from relmodel.base.source import Source, Span
 from relmodel.cat.library import Library
 from relmodel.formats import tables
 from relmodel.program.architecture import MIXED, PIECE_SIZES, Architecture
+from relmodel.program.dartagnan import DIALECT
 from relmodel.program.litmus import Test
 
 #: The module for each first word of a .litmus file, which is also the architecture's name.
@@ -48,7 +49,7 @@ MARKS = {r"^[ \t]*(NEW(QF|WG|SG|THREAD)|SATISFIABLE|NOSOLUTION)(?!\S)": "gpu.khr
 
 #: The variants that bear on how a test is read, in lower case. A format sees no others.
 READING_VARIANTS = frozenset(
-    {"lkmmv1", "lkmmv2", "s128", "dartagnan", "telechat", MIXED, *PIECE_SIZES}
+    {"lkmmv1", "lkmmv2", "s128", "dartagnan", "telechat", DIALECT, MIXED, *PIECE_SIZES}
 )
 
 #: What people also call an architecture, though no test starts so.

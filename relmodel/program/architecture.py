@@ -109,6 +109,8 @@ class Architecture:
     own_names: Mapping[str, Predefined]
     #: Whether models are read with Dartagnan's grammar where it differs from herd7's.
     dartagnan: bool = False
+    #: Otherwise: the names to add or replace for a model in Dartagnan's dialect.
+    dartagnan_names: Mapping[str, Predefined] = field(default_factory=dict)
     #: How often a backward jump is taken, unless the user says.
     unroll: int = 2
     #: Whether one instruction may have accesses in no order, as a C statement may.

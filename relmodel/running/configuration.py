@@ -48,6 +48,7 @@ class Scope(NamedTuple):
     skip: Sequence[Given] = ()
     defines: Sequence[Given] = ()
     machsize: Given | None = None
+    dialect: Given | None = None
 
 
 class Drawing(NamedTuple):
@@ -69,7 +70,8 @@ class Configuration:
     variants: tuple[Given, ...] = ()
     skip: tuple[str, ...] = ()
     defines: tuple[str, ...] = ()
-    #: By key: the model, the bell and the macros. A scope's own come before any .cfg file's.
+    #: By key: the model, its dialect, the bell and the macros.
+    #: A scope's own come before any .cfg file's.
     named: dict[str, Given] = field(default_factory=dict)
     configured: dict[str, Given] = field(default_factory=dict)
     #: Fields of `Settings`.
@@ -97,7 +99,8 @@ class Configuration:
         inner.skip += tuple(words(x.text for x in scope.skip))
         inner.defines += tuple(x.text for x in scope.defines)
         files = {"model": scope.model, "bell": scope.bell, "macros": scope.macros}
-        inner.named = self.named | {key: given for key, given in files.items() if given}
+        named = files | {"dialect": scope.dialect}
+        inner.named = self.named | {key: given for key, given in named.items() if given}
         return inner
 
     def model(self, label: str | None = None) -> Model:
@@ -109,6 +112,7 @@ class Configuration:
             skip=self.skip,
             defines=self.defines,
             label=label,
+            dialect=self.named.get("dialect", Given("herd7")).text,
         )
 
     def _chosen(self, key: str) -> Given | None:

@@ -20,6 +20,7 @@ from relmodel.engine.outcome import Failure
 from relmodel.events.cells import in_cells
 from relmodel.formats import Options, tables
 from relmodel.formats.litmus.variants import refuse_unsupported
+from relmodel.program.dartagnan import DIALECT
 from relmodel.program.litmus import Test
 from relmodel.running.variants import check_variants
 
@@ -31,6 +32,7 @@ Item = Source | Test | Failure
 #: Any of those, the path of a file, a folder or an @index, or a recorded execution as a frame.
 TestLike: TypeAlias = Union[Item, PathLike, "pl.DataFrame", "pl.LazyFrame"]
 Tests = TestLike | Iterable[TestLike]
+DIALECTS = ("herd7", "dartagnan")
 
 
 def listed(given: object) -> list[Any]:
@@ -58,16 +60,19 @@ def load_model(
     skip: Iterable[str] = (),
     defines: Iterable[str] = (),
     label: str | None = None,
+    dialect: str = "herd7",
 ) -> Model:
     """Load a file or a bundled model by name. None stands for each architecture's default."""
     library, variants = Library(listed(include)), frozenset(listed(variants))
     for variant in variants:
         refuse_unsupported(variant)
+    if dialect not in DIALECTS:
+        raise InputError(f"unknown dialect '{dialect}'; expected {' or '.join(DIALECTS)}")
     return Model(
         source=model if isinstance(model, Source | None) else library.model(os.fspath(model)),
         library=library,
         bell=bell if isinstance(bell, Source | None) else library.find(os.fspath(bell)),
-        variants=variants,
+        variants=variants | {DIALECT} if dialect == "dartagnan" else variants,
         skip=frozenset(listed(skip)),
         defines=tuple(listed(defines)),
         label=label,

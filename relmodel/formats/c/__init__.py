@@ -10,12 +10,14 @@ from relmodel.base.source import Source
 from relmodel.formats import Options
 from relmodel.formats.c.atomics import ORDER_NAMES, Atomics
 from relmodel.formats.c.code import PROGRAM_ORDER
+from relmodel.formats.c.dartagnan import C11_NAMES, KERNEL_NAMES, plain_locations
 from relmodel.formats.c.expressions import Dialect
 from relmodel.formats.c.kernel import Kernel, lock_event
 from relmodel.formats.c.macros import read_macros
 from relmodel.formats.c.reader import read_outline, read_test
 from relmodel.formats.c.types import Arithmetic
 from relmodel.program.architecture import Architecture, event_set, relation
+from relmodel.program.dartagnan import DIALECT
 from relmodel.program.litmus import Test
 
 ARCHITECTURE = Architecture(
@@ -41,6 +43,7 @@ ARCHITECTURE = Architecture(
         "RL": event_set("calls of spin_is_locked that return true"),
         "RU": event_set("calls of spin_is_locked that return false"),
     },
+    dartagnan_names=C11_NAMES | KERNEL_NAMES,
     unordered_operands=True,
     race_flags=frozenset({"data-race", "racy"}),
     unfilled={
@@ -61,9 +64,13 @@ _INCLUDE = re.compile(r'\binclude\s*"')
 @lru_cache(maxsize=16)
 def _dialect(options: Options) -> Dialect:
     bell, explicit_fences = options.bell, "lkmmv2" not in options.variants
+    if dartagnan := DIALECT in options.variants:
+        # Its model serves for macros of either kind.
+        explicit_fences = bool(options.macros and "{once}" in options.macros.text)
     arithmetic = Arithmetic(128 if "s128" in options.variants else 32)
     declared = None if not bell or _INCLUDE.search(bell.text) else set(_TAG.findall(bell.text))
-    primitives = Atomics().primitives() | Kernel(explicit_fences, declared).primitives()
+    primitives = Atomics(split=dartagnan, marks_swaps=dartagnan).primitives()
+    primitives |= Kernel(explicit_fences, declared, locks_in_memory=dartagnan).primitives()
     for prefix in ("", "mtx_"):
         primitives[f"{prefix}lock"] = partial(lock_event, ("LK", "LS"))
         primitives[f"{prefix}unlock"] = partial(lock_event, ("UL",))
@@ -81,4 +88,7 @@ def parse(source: Source, options: Options) -> list[Test]:
             message = f"expected '(' after the thread's name, found '{function.heading[:40]}'"
             raise InputError(message, source.at(function.offset))
     dialect = _dialect(options._replace(variants=options.variants.union(frame.variants)))
-    return [read_test(frame, functions, ARCHITECTURE, dialect)]
+    test = read_test(frame, functions, ARCHITECTURE, dialect)
+    if DIALECT in options.variants:
+        test.location_tags = dict.fromkeys(plain_locations(functions), frozenset({"NAL"}))
+    return [test]

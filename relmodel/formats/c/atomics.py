@@ -8,6 +8,7 @@ from functools import partial
 
 from relmodel.base.errors import InputError, suggestion
 from relmodel.formats.c.code import depending
+from relmodel.formats.c.dartagnan import AFTER_EXPECTED
 from relmodel.formats.c.expressions import Expressions, Location, Primitive
 from relmodel.formats.c.kernel import Operations, in_order
 from relmodel.formats.c.macros import arguments
@@ -15,7 +16,7 @@ from relmodel.formats.c.syntax import Call, Node, Operator
 from relmodel.formats.c.types import Typed
 from relmodel.program.architecture import event_set
 from relmodel.program.expressions import Expr, Reg, op
-from relmodel.program.instructions import Assign, Assume, Either, fence, load, store, update
+from relmodel.program.instructions import Assign, Assume, Either, Emit, fence, load, store, update
 
 ORDERS = {
     "memory_order_relaxed": "RLX",
@@ -42,10 +43,22 @@ def constant(node: Node, table: Mapping[str, str], what: str) -> str:
     raise InputError(f"expected {what}{hint or ': ' + ', '.join(table)}")
 
 
+def halves(whole: Emit) -> tuple[Emit, Emit]:
+    """Return an update as a read and a write, each with its part of the memory order."""
+    read_tags = frozenset(_READ_HALF.get(tag, tag) for tag in whole.tags - {"W"})
+    write_tags = frozenset(_WRITE_HALF.get(tag, tag) for tag in whole.tags - {"R"})
+    return (
+        whole._replace(tags=read_tags, value=None),
+        whole._replace(tags=write_tags, reads=False, result=None),
+    )
+
+
 @dataclass(frozen=True)
 class Atomics:
     #: Whether an update is a read and a write, rather than one event.
     split: bool = False
+    #: Whether a compare-and-swap is tagged for IMM: its read is in RMW even if it fails.
+    marks_swaps: bool = False
     #: The tag of each scope that a last argument may name, and the tags without one.
     scopes: Mapping[str, str] | None = None
     default_scope: tuple[str, ...] = ()
@@ -94,13 +107,8 @@ class Atomics:
     def _update(
         self, old: Reg, address: Expr, new: Expr, order: str, tags: tuple[str, ...]
     ) -> Operations:
-        tags = ("RMW", *tags)
-        if not self.split:
-            return (update(old.name, address, new, tags=(order, *tags)),)
-        return (
-            load(old.name, address, tags=(_READ_HALF.get(order, order), *tags)),
-            store(address, new, tags=(_WRITE_HALF.get(order, order), *tags)),
-        )
+        whole = update(old.name, address, new, tags=(order, "RMW", *tags))
+        return halves(whole) if self.split else (whole,)
 
     def _modify(self, sign: str | None, lowering: Expressions, call: Call) -> Typed:
         (target, value), (order,), tags = self._parts(call, 2)
@@ -128,6 +136,8 @@ class Atomics:
         old = lowering.loaded(location, read)
         equal = op("==", old.expr, converted(expected, location.type))
         seen = converted(old, expected.type)
+        if self.marks_swaps:
+            tags += ("RMW", AFTER_EXPECTED) if isinstance(place, Location) else ("RMW",)
         succeeds = (
             *in_order(*self._update(read, location.address, new, success, tags)),
             Assume(equal),

@@ -52,6 +52,8 @@ class Kernel:
     explicit_fences: bool
     #: The annotations that the bell file has, if that is known.
     declared: Collection[str] | None
+    #: Whether a spinlock is a variable that is read and written, as in Dartagnan's model.
+    locks_in_memory: bool = False
 
     def primitives(self) -> dict[str, Primitive]:
         table: dict[str, Primitive] = {
@@ -70,7 +72,9 @@ class Kernel:
             "__trylock": partial(_probe, (None, "LF")),
             "__islocked": partial(_probe, ("RL", "RU")),
         }
-        if self.explicit_fences and self.declared:
+        if self.locks_in_memory:
+            table |= _LOCKS_IN_MEMORY
+        if self.explicit_fences and (self.declared or self.locks_in_memory):
             # herd7 had this one built in, so older macro files lack it.
             table["atomic_add_unless"] = self._add_unless
         return table
@@ -229,3 +233,36 @@ def _probe(outcomes: tuple[str | None, str], lowering: Expressions, call: Call) 
     code.add(Either(tuple(ways)))
     code.sequence()
     return Typed(result)
+
+
+def _take(address: Expr, old: Reg) -> Operations:
+    read = load(old.name, address, tags=("'ACQUIRE", "RMW", "LKR"))
+    return in_order(read, Assume(op("not", old)), store(address, 1, tags=("'ONCE", "RMW", "LKW")))
+
+
+def _look(address: Expr, old: Reg, tag: str, is_held: bool) -> Operations:
+    return load(old.name, address, tags=("'ONCE", tag)), Assume(op("==", old, int(is_held)))
+
+
+def _lock_in_memory(lowering: Expressions, call: Call) -> None:
+    lowering.code.add(*_take(_lock_address(lowering, call), lowering.code.result()))
+
+
+def _unlock_in_memory(lowering: Expressions, call: Call) -> None:
+    lowering.code.add(store(_lock_address(lowering, call), 0, tags=("'RELEASE", "UL")))
+
+
+def _probe_in_memory(takes: bool, lowering: Expressions, call: Call) -> Typed:
+    address, old = _lock_address(lowering, call), lowering.code.result()
+    free = _take(address, old) if takes else _look(address, old, "RU", is_held=False)
+    lowering.code.add(Either((free, _look(address, old, "LF" if takes else "RL", is_held=True))))
+    lowering.code.sequence()
+    return Typed(op("not", old) if takes else old)
+
+
+_LOCKS_IN_MEMORY: dict[str, Primitive] = {
+    "__lock": _lock_in_memory,
+    "__unlock": _unlock_in_memory,
+    "__trylock": partial(_probe_in_memory, True),
+    "__islocked": partial(_probe_in_memory, False),
+}

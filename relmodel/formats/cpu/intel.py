@@ -14,6 +14,7 @@ from relmodel.formats.widths import (
     store_low,
 )
 from relmodel.program.architecture import event_set
+from relmodel.program.dartagnan import renamed
 from relmodel.program.expressions import Expr, Reg, fold, op, signed, unsigned
 from relmodel.program.instructions import (
     BRANCH,
@@ -33,6 +34,7 @@ NAMES = {
     "SFENCE": event_set("SFENCE"),
     "X": event_set("the accesses of XCHG and of instructions with LOCK"),
 }
+DARTAGNAN_NAMES = renamed(["MFENCE"]) | {"A": event_set("another name for X", "X")}
 
 
 class Register(NamedTuple):

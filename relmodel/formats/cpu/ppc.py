@@ -23,6 +23,7 @@ from relmodel.formats.widths import (
     store_low,
 )
 from relmodel.program.architecture import Architecture, event_set
+from relmodel.program.dartagnan import renamed
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import BRANCH, Assign, Jump, Operation, fence, load
 from relmodel.program.litmus import Test
@@ -33,6 +34,7 @@ ARCHITECTURE = Architecture(
     two_event_updates=True,
     mixed_sizes=True,
     bytewise_if_misaligned=True,
+    dartagnan_names=renamed(["SYNC", "LWSYNC", "ISYNC"]),
     own_names={
         "SYNC": event_set("sync, also written hwsync"),
         "LWSYNC": event_set("lwsync"),

@@ -53,6 +53,10 @@ ARCHITECTURE = Architecture(
     mixed_sizes=True,
     bytewise_if_misaligned=True,
     narrow_reads=True,
+    dartagnan_names={
+        "AMO": event_set("AMOs", "R & W"),
+        "X": event_set("successful store-conditionals", "EX & W"),
+    },
     own_names={
         **{
             f"Fence.{before}.{after}": event_set(f"fence {before},{after}")

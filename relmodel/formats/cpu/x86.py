@@ -9,6 +9,7 @@ from relmodel.base.source import Source
 from relmodel.base.tokens import integer
 from relmodel.formats import Options
 from relmodel.formats.cpu.intel import (
+    DARTAGNAN_NAMES,
     MNEMONICS,
     NAMES,
     Lowering,
@@ -28,7 +29,11 @@ from relmodel.program.instructions import Operation
 from relmodel.program.litmus import Test
 
 ARCHITECTURE = Architecture(
-    name="X86", default_model="tso", own_names=NAMES, two_event_updates=True
+    name="X86",
+    default_model="tso",
+    own_names=NAMES,
+    dartagnan_names=DARTAGNAN_NAMES,
+    two_event_updates=True,
 )
 
 _REGISTERS = ("EAX", "EBX", "ECX", "EDX", "ESI", "EDI", "EBP", "ESP")

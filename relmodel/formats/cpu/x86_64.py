@@ -7,6 +7,7 @@ from relmodel.base.source import Source
 from relmodel.base.tokens import integer
 from relmodel.formats import Options
 from relmodel.formats.cpu.intel import (
+    DARTAGNAN_NAMES,
     MNEMONICS,
     NAMES,
     Lowering,
@@ -31,6 +32,7 @@ ARCHITECTURE = Architecture(
     default_model="tso",
     two_event_updates=True,
     mixed_sizes=True,
+    dartagnan_names=DARTAGNAN_NAMES,
     own_names=NAMES | {"NT": event_set("non-temporal stores")},
 )
 

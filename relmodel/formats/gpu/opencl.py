@@ -10,6 +10,7 @@ from relmodel.base.source import Source
 from relmodel.formats import Options
 from relmodel.formats.c.atomics import ORDER_NAMES, ORDERS, Atomics, constant
 from relmodel.formats.c.code import PROGRAM_ORDER
+from relmodel.formats.c.dartagnan import C11_NAMES, plain_locations
 from relmodel.formats.c.expressions import Dialect, Expressions
 from relmodel.formats.c.macros import arguments
 from relmodel.formats.c.reader import Function, read_outline, read_test
@@ -52,9 +53,9 @@ ARCHITECTURE = Architecture(
         **ORDER_NAMES,
         **scope_names(_LEVELS),
         **barrier_names("swg"),
-        "NA": event_set("plain accesses", r"M \ A \ IW"),
+        "NA": C11_NAMES["NA"],
         "WI": event_set("operations whose scope is the work-item, and plain writes"),
-        "NAL": event_set("initial writes of locations that some thread declares without atomic_"),
+        "NAL": C11_NAMES["NAL"],
         "GLOBAL": event_set("initial writes of global memory, and the fences on it"),
         "LOCAL": event_set("initial writes of local memory, and the fences on it"),
         "GENERIC": event_set("initial writes of locations that are declared with no memory space"),
@@ -106,12 +107,10 @@ def _scopes(function: Function, source: Source) -> tuple[tuple[str, Hashable], .
 
 
 def _location_tags(functions: list[Function]) -> dict[str, frozenset[str]]:
-    tags: dict[str, frozenset[str]] = {}
+    tags = dict.fromkeys(plain_locations(functions), frozenset({"NAL"}))
     for function in functions:
         for name, _, words in function.parameters:
             found = [_SPACES[word] for word in words if word in _SPACES] or ["GENERIC"]
-            if not any(word.lower().lstrip("_").startswith("atomic") for word in words):
-                found.append("NAL")
             tags[name] = tags.get(name, frozenset()).union(found)
     return tags
 

@@ -31,7 +31,7 @@ from relmodel.tools.compare.expectations import (
     read_expectations,
 )
 
-_MODEL_OPTIONS = ("conf", "include", "bell", "variants", "skip", "define", "expect")
+_MODEL_OPTIONS = ("conf", "include", "bell", "variants", "skip", "define", "dialect", "expect")
 _OUTPUTS = ("out", "csv", "html")
 _KEYS = ("models", "tests", "macros", "limits", *_OUTPUTS, *_MODEL_OPTIONS)
 _LIMITS = ("timeout", "memory", "unroll", "verdict-only", "jobs")
@@ -187,6 +187,7 @@ class _Reader:
             bell=file("bell"),
             macros=file("macros"),
             variants=each("variants", self._text),
+            dialect=next(iter(each("dialect", self._text)), None),
             skip=each("skip", self._text),
             defines=[x for node in self._list(fields.get("define")) for x in self._defines(node)],
         )

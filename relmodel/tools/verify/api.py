@@ -20,6 +20,7 @@ from relmodel.engine.settings import Settings
 from relmodel.formats.ssa.llvm.ir import Module
 from relmodel.formats.ssa.programs.context import Program
 from relmodel.formats.ssa.programs.translation import ARCHITECTURE
+from relmodel.program.dartagnan import DIALECT
 from relmodel.running.loading import load_model, load_tests
 from relmodel.tools.verify import checks
 from relmodel.tools.verify.c_programs import unrolled_program
@@ -106,7 +107,8 @@ def _check_program(
     architecture = checks.asking(ARCHITECTURE, races, is_program=True)
     frees = Kind.MEMORY in searcher.kinds
     has_races = bool(races) and (frees or Kind.RACE in searcher.kinds)
-    program = Program(module, checks.has_dependencies(plan), has_races, frees)
+    splits = DIALECT in model.variants
+    program = Program(module, checks.has_dependencies(plan), has_races, frees, splits)
     most, further = _MOST_TURNS if unroll is None else unroll, _FURTHER_ROUNDS
     while True:
         unrolled, charts = unrolled_program(program)

@@ -6,19 +6,8 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from relmodel.program.architecture import Predefined, event_set, relation, same_scope
+from relmodel.program.dartagnan import TOTAL_CO, UNDEFINED
 
-#: Dartagnan assumes of every model but PTX's that a thread sees its own writes in order. That is
-#: tied to the built-in co here, so a model that chooses its own co assumes nothing.
-TOTAL_CO = relation(
-    "coherence order: total on each location's writes. A model that uses it also has each thread "
-    "see its own writes in program order",
-    r"""
-    let given = pco | [W] ; po & loc ; [W] in
-    let hidden = loc & (IW * W | po) ; [W] ; po & loc in
-    let order = some-order(loc & (W * W), given) in
-    provided(order, given \ order | rf & (po^-1 | hidden))
-    """,
-)
 PARTIAL_CO = relation(
     "coherence order: a partial order on each location's writes, with nothing after the final one",
     r"""
@@ -34,7 +23,7 @@ def common_names(co: Predefined = TOTAL_CO) -> dict[str, Predefined]:
     return {
         "RMW": event_set("the read and the write of each atomic update"),
         "X": event_set("another name for RMW", "RMW"),
-        "UB": event_set("events with undefined behaviour: none", "{}"),
+        "UB": UNDEFINED,
         "po": relation(
             "program order, which also puts an update's read before its write",
             "po | [R & RMW] ; same-instance ; [W & RMW]",

@@ -17,12 +17,16 @@ from relmodel.program.stops import Stops
 class Program:
     """What lasts from one pass to the next."""
 
-    def __init__(self, module: Module, dependencies: bool, races: bool, frees: bool) -> None:
+    def __init__(
+        self, module: Module, dependencies: bool, races: bool, frees: bool, splits: bool
+    ) -> None:
         self.module, self.debug = module, Debug(module.source)
         #: Whether the model looks at dependencies, and whether races are looked for.
         self.dependencies, self.races = dependencies, races
         #: Unless memory errors are looked for, an object lasts for ever.
         self.frees = frees
+        #: Whether an update is a read and then a write, as Dartagnan's models expect.
+        self.splits = splits
         self.footprint = Footprint()
         #: How often each loop may go round again, where nothing says when it ends.
         self.bounds: dict[Hashable, int] = {}

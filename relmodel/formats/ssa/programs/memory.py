@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from relmodel.base import limits
 from relmodel.base.errors import LimitError
+from relmodel.formats.c.atomics import halves
 from relmodel.formats.ssa.programs.code import UNSET, Cells, Code, Line, State
 from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.footprint import Use
@@ -20,6 +21,7 @@ from relmodel.program.instructions import (
     Confine,
     Either,
     Emit,
+    Link,
     fence,
     load,
     store,
@@ -204,6 +206,8 @@ class Memory:
         code.accesses.append(name)
         details = {"name": name, "is_depended_on": self._run.program.dependencies}
         named = [(way[0]._replace(**details), *way[1:]) for way in ways]  # type: ignore[arg-type]
+        if self._run.program.splits and first.reads and first.value is not None:
+            named[0] = (*self._halves(first._replace(**details)), *named[0][1:])  # type: ignore[arg-type]
         operations = (Either(tuple(named)),) if named[1:] else named[0]
         if isinstance(first.address, Address):
             targets: Iterable[Address] = [first.address]
@@ -218,6 +222,12 @@ class Memory:
                 self.mark(CHANGED, self.flag((WOKEN, depth)), [depth])
         if self._run.program.races and not is_exempt:
             self._expose(first, targets)
+
+    def _halves(self, whole: Emit) -> tuple[Emit, Emit, Link]:
+        before, after = halves(whole)
+        # The read stays last: it is what a blocked thread waits at.
+        self._code.accesses.insert(-1, name := f"write of {whole.name}")
+        return before, after._replace(name=name), Link("iico_ctrl", str(whole.name), name)
 
     def _expose(self, access: Emit, targets: Iterable[Address]) -> None:
         """A turn may race where the last one does not, if that makes other accesses."""
@@ -327,7 +337,7 @@ class Memory:
             return [before, matches]
         old, succeeded = self._code.register(), self._code.register(is_condition=True)
         success = update(old.name, pointer, new, size, (*tags[0], "RMW"))
-        failure = load(old.name, pointer, size, tags[1])
+        failure = load(old.name, pointer, size, (*tags[1], *["RMW"] * self._run.program.splits))
         self._note_read(pointer)
         self._emit(
             [success, Assume(equal(old, expected)), Assign(succeeded.name, op("if", 1, 1, old))],

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from relmodel.base.errors import InputError
 from relmodel.formats import c
+from relmodel.formats.c.dartagnan import C11_NAMES
 from relmodel.formats.ssa.programs.code import Line
 from relmodel.formats.ssa.programs.context import Pass, Program, Spawn
 from relmodel.formats.ssa.programs.library import Library
@@ -23,6 +24,10 @@ from relmodel.program.stops import ENDING, REPEATING_NAMES, STOP, Ending, Finals
 ARCHITECTURE = replace(
     c.ARCHITECTURE,
     unordered_operands=False,
+    dartagnan_names={
+        **C11_NAMES,
+        "STRONG": event_set("the writes of updates, which do not fail spuriously", "W & RMW"),
+    },
     own_names={
         "SIGNAL": event_set("creations and ends of threads"),
         "AWAIT": event_set("starts of threads, and joins"),
