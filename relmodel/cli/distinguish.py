@@ -35,12 +35,13 @@ def run(args: argparse.Namespace) -> int:
     from relmodel.tools.synthesis.saving import save_tests
     from relmodel.tools.synthesis.search import distinguish
 
-    forbidding, allowing = (options.model(x, args) for x in (args.forbidding, args.allowing))
-    output.warn_of_twins([args.forbidding, args.allowing], args)
+    args.model = [args.forbidding, args.allowing]
+    forbidding, allowing = (options.model(x, args) for x in args.model)
+    output.warn_of_twins(args.model, args)
     with progress(args.events) as update:
         found = distinguish(
             forbidding, allowing, args.arch, args.events,
-            only=args.only, timeout=args.timeout, progress=update,
+            only=args.only, macros=options.macros(args), timeout=args.timeout, progress=update,
         )  # fmt: skip
     if args.format == "json":
         print(json.dumps(distinction_record(found), indent=2))

@@ -9,11 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError
-from relmodel.running.loading import listed
+from relmodel.base.files import PathLike
+from relmodel.base.source import Source
+from relmodel.engine.model import Model
+from relmodel.running.loading import listed, options_for
 from relmodel.tools.synthesis.writers import writer_for
 from relmodel.tools.synthesis.writers.sketch import Action, Sketch, Step
 from relmodel.tools.synthesis.writers.writer import Writer
@@ -51,6 +54,8 @@ class _Thread(NamedTuple):
     label: str
     steps: tuple[Step, ...]
     plain: bool = False
+    #: What opens and closes a critical section around them.
+    section: tuple[Step, ...] = ()
 
     @property
     def views(self) -> int:
@@ -58,15 +63,21 @@ class _Thread(NamedTuple):
 
 
 def generate(
-    architecture: str, size: int, only: Collection[str] | None = None
+    architecture: str,
+    size: int,
+    only: Collection[str] | None = None,
+    *,
+    macros: PathLike | Source | None = None,
 ) -> Iterator[GeneratedTest]:
     """Yield a test for each cycle of up to `size` accesses, smallest first.
 
-    `only` names the fences, dependencies and annotations to use; by default, all.
+    `only` names the fences, dependencies and annotations to use; by default, all but the rare.
+    With the kernel's `macros`, C is written with its primitives.
     """
     if size not in SIZES:
         raise InputError(f"the size must be from {SIZES[0]} to {SIZES[-1]} accesses, not {size}")
-    writer = writer_for(architecture).only(None if only is None else listed(only))
+    reading = options_for(Model(), macros)
+    writer = writer_for(architecture, reading).only(None if only is None else listed(only))
     families = (family for accesses in range(size + 1) for family in _families(accesses))
     return (test for family in families for test in _tests(writer, family))
 
@@ -103,14 +114,17 @@ def _nickname(family: Family) -> str:
 
 def _threads(writer: Writer, shape: str, scope: str) -> list[_Thread]:
     """Return the ways to write a thread: with a fence, a dependency, or annotations."""
-    forms = [form for form in writer.forms if form.scope in ("", scope)]
+    forms = [form for form in writer.forms if form.scope in ("", scope) and not form.rare]
     ends = [[Step(x) for x in forms if x.action is _ACTIONS[direction]] for direction in shape]
     if shape == "W":
         return [_Thread(x.form.label.upper(), (x,), writer.is_plain(x.form)) for x in ends[0]]
     first, last = ends[0][0], ends[1][0]
     fences = {form.label: Step(form) for form in forms if form.action is Action.FENCE}
-    special = (writer.control_fence, *writer.declarations)
+    special = (writer.control_fence, *writer.declarations, *chain(*writer.sections.values()))
     threads = [_Thread(name, (first, x, last)) for name, x in fences.items() if name not in special]
+    for name, labels in writer.sections.items():
+        section = tuple(Step(x) for label in labels for x in forms if x.label == label)
+        threads += [_Thread(name, (first, last), section=section)] if len(section) == 2 else []
     if shape[0] == "R":
         for kind in writer.dependencies(last.form):
             threads.append(_Thread(kind, (first, last._replace(sources={kind: 0}))))
@@ -201,6 +215,10 @@ def _sketch(
             )
         if value > 1:
             finals[location] = value
+    for steps, made in zip(code, threads, strict=True):
+        # All threads share one lock.
+        ends = [step._replace(location=len(pairs)) for step in made.section]
+        steps[:] = [*ends[:1], *steps, *ends[1:]]
     edges = []
     for shape, made, following in zip(family, threads, family[1:] + family[:1], strict=True):
         edges += [made.label] * (shape != "W") + [_EDGES[shape[-1] + following[0]]]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -12,23 +12,26 @@ import numpy as np
 from relmodel.algebra.plan import Query
 from relmodel.algebra.terms import Kind, Op, Term, make, walk
 from relmodel.base.errors import UnsupportedError
+from relmodel.base.limits import NO_DEADLINE, Deadline
 from relmodel.events.skeletons import Skeleton
 from relmodel.program.expressions import Address
 from relmodel.program.litmus import Test
 from relmodel.query.evaluator import Evaluator
-from relmodel.query.relation import NO_EDGES, Array, Relation, difference, notes_of
+from relmodel.query.relation import NO_EDGES, Array, Relation, difference, notes_of, union
 from relmodel.query.table import EventTable
 from relmodel.sat.circuit import FALSE, TRUE, Circuit
 
 #: A literal for each pair of events that may be related. A set is given by its diagonal.
 Edges = Mapping[tuple[int, int], int]
+#: Up to so many literals, gates of two inputs are quicker to make than one wide gate.
+_FEW = 16
 
 
 class Gates(Circuit):
     """A circuit that unrolls recursion, as a fixed point past the least would forbid too much."""
 
-    def __init__(self, rounds: int) -> None:
-        super().__init__()
+    def __init__(self, rounds: int, deadline: Deadline = NO_DEADLINE) -> None:
+        super().__init__(deadline)
         self._rounds = rounds
         #: For each recursion unrolled, a literal that says that another round would add to it.
         self.unfinished: list[int] = []
@@ -40,7 +43,8 @@ class Gates(Circuit):
         return reduce(self.and_, literals, TRUE)
 
     def some(self, literals: Iterable[int]) -> int:
-        return reduce(self.or_, literals, FALSE)
+        possible = [literal for literal in literals if literal != FALSE]
+        return self.any(possible) if len(possible) > _FEW else reduce(self.or_, possible, FALSE)
 
     def fixpoint(
         self,
@@ -50,16 +54,37 @@ class Gates(Circuit):
         owners: Array,  # noqa: ARG002
     ) -> list[Relation]:
         if not monotone:
-            raise UnsupportedError(
-                "distinguish cannot search with a 'let rec' that is not monotone"
-            )
+            return self._iterated(size, step)
         values = [NO_EDGES] * size
         for _ in range(self._rounds):
             for i in range(size):
                 values[i] = step(i, values)
         gains = [difference(step(i, values), old, self) for i, old in enumerate(values)]
-        self.unfinished.append(self.some(x for new in gains for x in notes_of(new, self).tolist()))
+        self.unfinished.append(self._any_edge(gains))
         return values
+
+    def _iterated(
+        self, size: int, step: Callable[[int, list[Relation]], Relation]
+    ) -> list[Relation]:
+        """As herd7 does, stop after the first round in which nothing gains an edge."""
+        values, running = [NO_EDGES] * size, TRUE
+        # A round may only undo what the one before has done.
+        for _ in range(2 * self._rounds + 2):
+            gains = []
+            for i, old in enumerate(values):
+                new = self._where(running, step(i, values))
+                gains.append(difference(new, old, self))
+                values[i] = union([new, self._where(-running, old)], self)
+            running = self._any_edge(gains)
+        self.unfinished.append(running)
+        return values
+
+    def _any_edge(self, relations: Iterable[Relation]) -> int:
+        return self.some(x for edges in relations for x in notes_of(edges, self).tolist())
+
+    def _where(self, literal: int, edges: Relation) -> Relation:
+        notes = self.both(notes_of(edges, self), np.full(len(edges), literal))
+        return Relation(edges.keys, notes).where(self.possible(notes))
 
 
 class Answer(NamedTuple):
@@ -67,6 +92,9 @@ class Answer(NamedTuple):
 
     surely: int
     maybe: int
+
+    def negation(self) -> Answer:
+        return Answer(-self.maybe, -self.surely)
 
 
 class Symbols(Evaluator):
@@ -76,18 +104,20 @@ class Symbols(Evaluator):
         memory = {Address(str(i)): 0 for i in range(events)}
         blank = replace(like, threads=[], memory=memory, observed=[])
         super().__init__(EventTable([Skeleton(blank, [])]), gates)
-        self.events = range(events)
         self._gates = gates
+        self._terms: dict[Hashable, Term] = {}
         self._leaves: dict[Term, Relation] = {}
         self._unfinished: dict[Term, list[int]] = {}
+        self._answers: dict[Query, Answer] = {}
 
     def leaf(self, kind: Kind, edges: Edges) -> Term:
         possible = sorted((a << 32 | b, x) for (a, b), x in edges.items() if x != FALSE)
         if not possible:
             return make(Op.EMPTY, kind)
-        term = make(Op.INPUT, kind, data=f"unknown {len(self._leaves)}")
-        self._leaves[term] = Relation(*np.array(possible, np.int64).T)
-        return term
+        if (key := (kind, *possible)) not in self._terms:
+            term = self._terms[key] = make(Op.INPUT, kind, data=f"unknown {len(self._leaves)}")
+            self._leaves[term] = Relation(*np.array(possible, np.int64).T)
+        return self._terms[key]
 
     def compute(self, term: Term) -> Relation:
         if term.op is Op.COMPONENT:
@@ -98,14 +128,18 @@ class Symbols(Evaluator):
         if term.op is not Op.INPUT:
             return super().compute(term)
         if term not in self._leaves:
-            raise UnsupportedError("distinguish cannot search with a model that compares values")
+            raise UnsupportedError("the search cannot take a model that compares values")
         return self._leaves[term]
 
     def all_hold(self, queries: Iterable[Query]) -> Answer:
-        gates, surely, maybe = self._gates, TRUE, TRUE
-        for query in queries:
-            holds = int(self.answer(query, np.zeros(1, np.int64))[0])
+        return self.all_of(map(self._holds, queries))
+
+    def all_of(self, answers: Iterable[Answer]) -> Answer:
+        return Answer(*map(self._gates.every, zip((TRUE, TRUE), *answers, strict=True)))
+
+    def _holds(self, query: Query) -> Answer:
+        if query not in self._answers:
+            gates, holds = self._gates, int(self.answer(query, np.zeros(1, np.int64))[0])
             doubt = gates.some(x for t in walk([query.term]) for x in self._unfinished.get(t, ()))
-            surely = gates.and_(surely, gates.and_(holds, -doubt))
-            maybe = gates.and_(maybe, gates.or_(holds, doubt))
-        return Answer(surely, maybe)
+            self._answers[query] = Answer(gates.and_(holds, -doubt), gates.or_(holds, doubt))
+        return self._answers[query]

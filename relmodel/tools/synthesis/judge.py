@@ -6,19 +6,21 @@ in every program. That lets the pick which refutes one test refute others too.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import permutations, product
 
 from relmodel.algebra import terms
-from relmodel.algebra.plan import Plan, Query, Role
+from relmodel.algebra.plan import UNDEFINED_FLAG, Check, Plan, Query, Role
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Op, Shape, Term
 from relmodel.base.errors import UnsupportedError
+from relmodel.query.relation import Relation
 from relmodel.sat.circuit import FALSE, TRUE, Clause
 from relmodel.sat.domains import domain, one_of
 from relmodel.tools.synthesis.formula import Answer, Edges, Gates
 from relmodel.tools.synthesis.programs import Programs
+from relmodel.tools.synthesis.registers import Registers
 
 #: For each of a plan's choices, a literal for each pair of events, or (i, i) for option i.
 Picks = Mapping[Term, Edges]
@@ -27,15 +29,18 @@ Picks = Mapping[Term, Edges]
 class Judge:
     """Models that are given the same picks share their gates."""
 
-    def __init__(self, programs: Programs, gates: Gates) -> None:
+    def __init__(self, programs: Programs, gates: Gates, plan: Plan, detailed: bool) -> None:
+        """A `detailed` model sees register events."""
         self._programs, self._gates, self._symbols = programs, gates, programs.symbols
-        self._leaves: dict[Hashable, Term] = {}
+        self._plan = plan
+        self._meaning = Registers(programs, gates).meaning if detailed else programs.meaning
+        self._leaf = self._symbols.leaf
 
-    def free_picks(self, plan: Plan) -> tuple[Picks, list[Clause]]:
+    def free_picks(self) -> tuple[Picks, list[Clause]]:
         """Return picks that may be anything, and the clauses that keep each to its shape."""
-        picks, events = {}, self._symbols.events
+        picks, events = {}, self._programs.events
         clauses: list[Clause] = []
-        for choice in plan.choices:
+        for choice in self._plan.choices:
             if choice.op is Op.SELECT:
                 values = one_of(len(choice.args))
             elif choice.kind is Kind.SET:
@@ -49,26 +54,36 @@ class Judge:
             clauses += shaping
         return picks, clauses
 
-    def allows(self, plan: Plan, picks: Picks) -> Answer:
+    def allows(self, picks: Picks) -> Answer:
         """Return whether the picks make choices under which the axioms hold."""
-        for presumed in plan.facts:
-            if len(self._symbols.value(simplify(self._rewrite(presumed, picks)))):
-                raise UnsupportedError(
-                    "distinguish cannot search with a model that takes sets of events apart"
-                )
+        plan = self._plan
+        self._refuse_what_picks_miss(picks)
         strays = (self._rewrite(x, picks) for choice in plan.choices for x in _strays(choice))
         axioms = (x for x in plan.checks if x.role is Role.AXIOM)
         queries = [
             *(Query(simplify(term), acyclic=False, negated=False) for term in strays),
-            *(replace(x, term=self._rewrite(x.term, picks)).query for x in axioms),
+            *(self._rewritten(check, picks).query for check in axioms),
         ]
         return self._symbols.all_hold(queries)
 
-    def _leaf(self, kind: Kind, edges: Edges) -> Term:
-        key = (kind, *edges.items())
-        if key not in self._leaves:
-            self._leaves[key] = self._symbols.leaf(kind, edges)
-        return self._leaves[key]
+    def raises(self, flags: Collection[str], picks: Picks) -> Answer:
+        """Return whether any of some flags is raised."""
+        checks = (x for x in self._plan.checks if flag_of(x) in flags)
+        lowered = (self._rewritten(check, picks).striking.negation() for check in checks)
+        return self._symbols.all_hold(lowered).negation()
+
+    def _refuse_what_picks_miss(self, picks: Picks) -> None:
+        def value(term: Term) -> Relation:
+            return self._symbols.value(simplify(self._rewrite(term, picks)))
+
+        if any(len(value(presumed)) for presumed in self._plan.facts):
+            raise UnsupportedError("the search cannot take a model that takes sets of events apart")
+        for pairs in (value(x.args[0]) for x in self._plan.choices if x.op is Op.CHOICE):
+            if not {*pairs.src.tolist(), *pairs.dst.tolist()}.issubset(self._programs.events):
+                raise UnsupportedError("the search cannot take a choice among register events")
+
+    def _rewritten(self, check: Check, picks: Picks) -> Check:
+        return replace(check, term=self._rewrite(check.term, picks))
 
     def _rewrite(self, term: Term, picks: Picks) -> Term:
         def replacement(part: Term) -> Term | None:
@@ -80,15 +95,21 @@ class Judge:
                 taken = next(x for choice, x in picks.items() if choice.data == part.data)
                 options = (self._rewrite(option, picks) for option in part.args)
                 return terms.union(*(self._if(taken[i, i], x) for i, x in enumerate(options)))
-            return self._programs.meaning(part)
+            return self._meaning(part)
 
         return terms.substitute(term, replacement)
 
     def _if(self, literal: int, term: Term) -> Term:
-        events = self._leaf(Kind.SET, {(i, i): literal for i in self._symbols.events})
+        everything = range(len(self._symbols.table.owners))
+        events = self._leaf(Kind.SET, {(i, i): literal for i in everything})
         if term.kind is Kind.SET:
             return terms.intersection(events, term)
         return terms.sequence(terms.identity(events), term)
+
+
+def flag_of(check: Check) -> str | None:
+    """Return the name of the flag that a check raises, if it is of that kind."""
+    return {Role.FLAG: check.label, Role.UNDEFINED: UNDEFINED_FLAG}.get(check.role)
 
 
 def _strays(choice: Term) -> Iterator[Term]:

@@ -7,8 +7,11 @@ of the location that slot i is the first to access, if it is. Event n + i is slo
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import combinations, pairwise, permutations, product
+from typing import Protocol
+
+from pysat.card import CardEnc, EncType
 
 from relmodel.algebra import terms
 from relmodel.algebra.terms import Kind, Op, Term
@@ -17,22 +20,54 @@ from relmodel.query.base import BASE_RELATIONS, Base
 from relmodel.sat.circuit import FALSE, TRUE, Clause
 from relmodel.tools.synthesis.formula import Edges, Gates, Symbols
 from relmodel.tools.synthesis.vocabulary import Part, Vocabulary
-from relmodel.tools.synthesis.writers.sketch import Sketch, Step
+from relmodel.tools.synthesis.writers.sketch import Action, Sketch, Step
 
 Pairs = dict[tuple[int, int], int]
 _DEPENDENCIES = ("addr", "data", "ctrl")
+#: Past this many literals, a clause for each pair of them is too many.
+_MOST_PAIRED = 64
+
+
+class Columns(Protocol):
+    """What `EventTable` would say of unknown events."""
+
+    #: Whether each event exists.
+    exists: list[int]
+
+    def same(self, column: str, a: int, b: int) -> int: ...
+
+    def rises(self, column: str, a: int, b: int) -> int: ...
+
+
+def decided(base: Base, columns: Columns, gates: Gates) -> Edges:
+    """Return one of the engine's base relations."""
+    same = columns.same
+
+    def holds(a: int, b: int) -> int:
+        tests = [same(column, a, b) for column in base.same]
+        if base.rising and FALSE not in tests:
+            tests.append(columns.rises(base.rising, a, b))
+        if apart := base.different:
+            tests += (gates.or_(same(apart, a, a), same(apart, b, b)), -same(apart, a, b))
+        return gates.every((*tests, columns.exists[a], columns.exists[b]))
+
+    events = [event for event, exists in enumerate(columns.exists) if exists != FALSE]
+    return {(a, b): holds(a, b) for a, b in product(events, events)}
 
 
 class Programs:
     def __init__(self, vocabulary: Vocabulary, size: int, gates: Gates) -> None:
-        self._vocabulary, self._gates, self._size = vocabulary, gates, size
-        self._slots = slots = range(size)
-        self.symbols = Symbols(vocabulary.test, 2 * size, gates)
+        self.vocabulary, self._gates, self._size = vocabulary, gates, size
+        self.slots = slots = range(size)
+        self.events = range(2 * size)
+        # Register events come after these, for the models that see them.
+        self.symbols = Symbols(vocabulary.test, (2 + len(vocabulary.registers)) * size, gates)
         self.clauses: list[Clause] = []
         #: The variables that make up a program and an outcome.
         self.variables: list[int] = []
-        self._base = cache(self._base_term)
-        self._parts = [
+        self.base = cache(self._base_term)
+        #: For each slot, whether it has each part.
+        self.parts = [
             {x: self._new() for x in vocabulary.parts if x.position <= i < size - x.remaining}
             for i in slots
         ]
@@ -45,19 +80,24 @@ class Programs:
         self._location = self._equivalence(self._where(lambda part: part.located))
         self._groups = {x: self._equivalence([TRUE] * size) for x in vocabulary.writer.levels}
         self._shape_threads()
-        self._sources = {kind: self._dependency(kind) for kind in _DEPENDENCIES}
+        if not vocabulary.writer.mixes_locks:
+            locks = self._where(lambda part: part.form.action is Action.LOCK)
+            pairs = ((i, j) for i, j in permutations(slots, 2) if locks[i] != FALSE)
+            self.clauses += [[-self._location[i, j], -locks[i], locks[j]] for i, j in pairs]
+        #: For each kind of dependency, whether it goes from a read to the form at a later slot.
+        self.sources = {kind: self._dependency(kind) for kind in _DEPENDENCIES}
         self._initial = [
             gates.every([self._location[i, i], *(-self._location[j, i] for j in range(i))])
             for i in slots
         ]
-        self._exists = [*self._initial, *self._where(lambda part: part.real)]
+        self.exists = [*self._initial, *self._where(lambda part: part.real)]
         self._rf, self._final = self._reads_from(), self._final_writes()
-        self._universe = self._set(self._exists)
+        universe = self.set_of(self.exists)
         self._inputs = {
             terms.RF: self.symbols.leaf(Kind.RELATION, self._rf),
-            terms.FW: self._set([FALSE] * size + self._final),
-            terms.EVENTS: self._universe,
-            terms.universe(Kind.RELATION): terms.product(self._universe, self._universe),
+            terms.FW: self.set_of([FALSE] * size + self._final),
+            terms.EVENTS: universe,
+            terms.universe(Kind.RELATION): terms.product(universe, universe),
         }
 
     def _new(self, *only_if: int) -> int:
@@ -70,27 +110,33 @@ class Programs:
     def _one_if(self, condition: int, literals: Iterable[int]) -> None:
         """At most one of the literals is true, and one is if the condition holds."""
         possible = [literal for literal in literals if literal != FALSE]
-        self.clauses += [[-condition, *possible], *([-a, -b] for a, b in combinations(possible, 2))]
+        self.clauses.append([-condition, *possible])
+        if len(possible) <= _MOST_PAIRED:
+            self.clauses += ([-a, -b] for a, b in combinations(possible, 2))
+            return
+        counter = CardEnc.atmost(possible, 1, self._gates.variables, encoding=EncType.seqcounter)
+        self._gates.fresh(counter.nv - self._gates.variables)
+        self.clauses += counter.clauses
 
     def _where(self, test: Callable[[Part], object]) -> list[int]:
         """Return, for each slot, whether its part passes a test."""
-        return [self._gates.some(x for part, x in at.items() if test(part)) for at in self._parts]
+        return [self._gates.some(x for part, x in at.items() if test(part)) for at in self.parts]
 
     def _equivalence(self, members: Sequence[int]) -> Pairs:
-        same = {(i, i): members[i] for i in self._slots}
-        for i, j in combinations(self._slots, 2):
+        same = {(i, i): members[i] for i in self.slots}
+        for i, j in combinations(self.slots, 2):
             same[i, j] = same[j, i] = self._new(members[i], members[j])
-        triples = permutations(self._slots, 3)
+        triples = permutations(self.slots, 3)
         self.clauses += [[-same[i, j], -same[j, k], same[i, k]] for i, j, k in triples if i < k]
         return same
 
     def _shape_threads(self) -> None:
-        parts = self._vocabulary.parts
-        for i, here in enumerate(self._parts):
+        parts = self.vocabulary.parts
+        for i, here in enumerate(self.parts):
             self._one_if(TRUE, here.values())
             for number, part in enumerate(parts):
                 if part in here and part.remaining:
-                    this, following = here[part], self._parts[i + 1][parts[number + 1]]
+                    this, following = here[part], self.parts[i + 1][parts[number + 1]]
                     self.clauses += [[-this, following], [this, -following]]
                     self.clauses.append([-this, -self._starts[i + 1]])
                     rest = parts[number + 1 : number + 1 + part.remaining]
@@ -99,16 +145,16 @@ class Programs:
                             self.clauses.append([-this, self._location[i, j]])
         nested = [self._thread, *self._groups.values()]
         for inner, outer in pairwise(nested):
-            self.clauses += [[-inner[x], outer[x]] for x in combinations(self._slots, 2)]
+            self.clauses += [[-inner[x], outer[x]] for x in combinations(self.slots, 2)]
 
     def _dependency(self, kind: str) -> Pairs:
         """Choose for the form that starts at each slot at most one read that it depends on."""
-        writer = self._vocabulary.writer
+        writer = self.vocabulary.writer
         reads = self._where(lambda part: part.reads)
         takes = self._where(lambda x: not x.position and kind in writer.dependencies(x.form))
-        pairs = combinations(self._slots, 2)
+        pairs = combinations(self.slots, 2)
         sources = {(i, j): self._new(reads[i], takes[j], self._thread[i, j]) for i, j in pairs}
-        for j in self._slots:
+        for j in self.slots:
             self._one_if(takes[j] if kind == "ctrl" else FALSE, (sources[i, j] for i in range(j)))
         return sources
 
@@ -116,7 +162,7 @@ class Programs:
         size, same, rf = self._size, self._location, {}
         writes, instance = self._where(lambda part: part.writes), self._instance
         for j, reads in enumerate(self._where(lambda part: part.reads)):
-            for i in self._slots:
+            for i in self.slots:
                 rf[i, size + j] = self._new(
                     reads, self._initial[i] if i <= j else FALSE, same[i, j]
                 )
@@ -130,8 +176,8 @@ class Programs:
     def _final_writes(self) -> list[int]:
         writes = self._where(lambda part: part.writes)
         final = [self._new(write) for write in writes]
-        for i in self._slots:
-            rivals = (self._gates.and_(final[j], self._location[i, j]) for j in self._slots)
+        for i in self.slots:
+            rivals = (self._gates.and_(final[j], self._location[i, j]) for j in self.slots)
             self._one_if(writes[i], rivals)
         return final
 
@@ -144,44 +190,37 @@ class Programs:
 
     def meaning(self, term: Term) -> Term | None:
         """Return what stands here for a leaf of a model's terms."""
-        return self._base(term) if term.op is Op.BASE else self._inputs.get(term)
+        return self.base(term) if term.op is Op.BASE else self._inputs.get(term)
 
-    def _set(self, members: Sequence[int]) -> Term:
+    def set_of(self, members: Sequence[int]) -> Term:
         return self.symbols.leaf(Kind.SET, {(i, i): x for i, x in enumerate(members)})
 
     def _base_term(self, term: Term) -> Term:
         name = term.data
         if name.startswith("@"):
-            raise UnsupportedError("distinguish cannot search with a model that names a location")
+            raise UnsupportedError("the search cannot take a model that names a location")
         if term.kind is Kind.SET:
-            initial = [x if name in self._vocabulary.initial_tags else FALSE for x in self._initial]
-            return self._set(initial + self._where(lambda part: name in part.tags))
-        exists, every = self._exists, self._gates.every
-        edges = {
-            (a, b): every((x, exists[a], exists[b])) for (a, b), x in self._edges(name).items()
-        }
-        return self.symbols.leaf(Kind.RELATION, edges)
-
-    def _edges(self, name: str) -> Edges:
-        """Return a base relation, also between events that do not exist."""
-        size, events = self._size, self.symbols.events
+            initial = [x if name in self.vocabulary.initial_tags else FALSE for x in self._initial]
+            return self.set_of(initial + self._where(lambda part: name in part.tags))
         if base := BASE_RELATIONS.get(name):
-            pairs = product(events, events)
-            return {pair: self._gates.every(self._tests(base, *pair)) for pair in pairs}
-        return {(size + i, size + j): x for (i, j), x in self._between_slots(name).items()}
+            return self.symbols.leaf(Kind.RELATION, decided(base, self, self._gates))
+        return self.between_slots(*self._scoped(name), *self._listed(name), *self.linked(name))
 
-    def _tests(self, base: Base, a: int, b: int) -> Iterator[int]:
-        yield from (self._same(column, a, b) for column in base.same)
-        if base.rising:
-            # No column that a relation orders by falls from one event to the next.
-            yield -self._same(base.rising, a, b) if a < b else FALSE
-        if base.different:
-            yield self._gates.or_(
-                self._same(base.different, a, a), self._same(base.different, b, b)
-            )
-            yield -self._same(base.different, a, b)
+    def between_slots(self, *edges: tuple[tuple[int, int], int]) -> Term:
+        """Return a relation, less the edges of the slots that have no event."""
+        gates, size, exists = self._gates, self._size, self.exists
+        found: Pairs = {}
+        for (i, j), literal in edges:
+            a, b = size + i, size + j
+            real = gates.every((literal, exists[a], exists[b]))
+            found[a, b] = gates.or_(found.get((a, b), FALSE), real)
+        return self.symbols.leaf(Kind.RELATION, found)
 
-    def _same(self, column: str, a: int, b: int) -> int:
+    def rises(self, column: str, a: int, b: int) -> int:
+        """No column that a relation orders by falls from one event to the next."""
+        return -self.same(column, a, b) if a < b else FALSE
+
+    def same(self, column: str, a: int, b: int) -> int:
         """Whether two events both have a value in a column of `EventTable`, and the same one."""
         size, location = self._size, self._location
         i, j, slots = a % size, b % size, (a - size, b - size)
@@ -198,49 +237,48 @@ class Programs:
                 return location[i, j]
             case "offset":
                 return self._gates.and_(location[i, i], location[j, j])
-        raise UnsupportedError(f"distinguish cannot search with a model that compares {column}")
+        raise UnsupportedError(f"the search cannot take a model that compares {column}")
 
-    def _between_slots(self, name: str) -> Pairs:
-        gates, vocabulary = self._gates, self._vocabulary
-        if name in vocabulary.scopes:
-            level = vocabulary.scopes[name]
-            return self._groups[level] if level else dict.fromkeys(self._thread, TRUE)
-        edges = dict.fromkeys(self._thread, FALSE)
-        for pair, literal in (*self._keyed(name), *self._listed(name), *self._dependent(name)):
-            edges[pair] = gates.or_(edges[pair], literal)
-        return edges
+    def _scoped(self, name: str) -> Iterator[tuple[tuple[int, int], int]]:
+        if name in self.vocabulary.scopes:
+            level = self.vocabulary.scopes[name]
+            yield from (self._groups[level] if level else dict.fromkeys(self._thread, TRUE)).items()
+
+    def linked(self, name: str) -> list[tuple[tuple[int, int], int]]:
+        """Return a relation's edges between slots, but for those that a form has of itself."""
+        return [*self._keyed(name), *self._dependent(name)]
 
     def _keyed(self, name: str) -> Iterator[tuple[tuple[int, int], int]]:
         """An access's key is a name for its location."""
-        keys = (key for part in self._vocabulary.parts for key in part.keys if key[0] == name)
+        keys = (key for part in self.vocabulary.parts for key in part.keys if key[0] == name)
         for key in dict.fromkeys(keys):
             has = self._where(lambda part, key=key: key in part.keys)  # type: ignore[misc]
             for (i, j), same in self._location.items():
                 yield (i, j), self._gates.every((has[i], has[j], same))
 
     def _listed(self, name: str) -> Iterator[tuple[tuple[int, int], int]]:
-        for i, here in enumerate(self._parts):
+        for i, here in enumerate(self.parts):
             for part, literal in here.items():
                 yield from (((i, i + gap), literal) for kind, gap in part.edges if kind == name)
 
     def _dependent(self, kind: str) -> Iterator[tuple[tuple[int, int], int]]:
-        for (read, user), chosen in self._sources.get(kind, {}).items():
+        for (read, user), chosen in self.sources.get(kind, {}).items():
             if chosen == FALSE:
                 continue
             if kind == "ctrl":
-                targets = {j: self._thread[user, j] for j in self._slots[user + 1 :]}
+                targets = {j: self._thread[user, j] for j in self.slots[user + 1 :]}
             else:
-                targets = self._in_form(user, lambda part: kind in part.depends)
-            sources = self._in_form(read, lambda part: part.feeds)
+                targets = self.in_form(user, lambda part: kind in part.depends)
+            sources = self.in_form(read, lambda part: part.feeds)
             for (i, feeds), (j, depends) in product(sources.items(), targets.items()):
                 yield (i, j), self._gates.every((chosen, feeds, depends))
 
-    def _in_form(self, slot: int, test: Callable[[Part], bool]) -> dict[int, int]:
+    def in_form(self, slot: int, test: Callable[[Part], bool]) -> dict[int, int]:
         """Return, for each slot, whether it has a part of this slot's form that passes a test."""
         found: dict[int, int] = {}
-        for part, literal in self._parts[slot].items():
-            for other in self._vocabulary.parts:
-                if other.form is part.form and test(other):
+        for part, literal in self.parts[slot].items():
+            for other in self.vocabulary.parts_of[part.form]:
+                if test(other):
                     at = slot - part.position + other.position
                     found[at] = self._gates.or_(found.get(at, FALSE), literal)
         return found
@@ -252,23 +290,27 @@ class Programs:
 
     def preferences(self) -> list[int]:
         """Return literals that make a test easier to read, the most wanted first."""
-        writer = self._vocabulary.writer
+        writer, parts = self.vocabulary.writer, self.vocabulary.parts
+        common_tags = {tag for part in parts if not part.form.rare for tag in part.tags}
+        rare_tags = sorted({tag for part in parts for tag in part.tags} - common_tags)
         return [
             *self._where(lambda part: not part.form.view),
+            *self._where(lambda part: not part.form.rare),
             *self._where(lambda part: not (part.form.action.reads and part.form.action.writes)),
-            *(-self._gates.some(sources.values()) for sources in self._sources.values()),
-            *(-x for sources in self._sources.values() for x in sources.values() if x != FALSE),
+            *(-self._gates.some(sources.values()) for sources in self.sources.values()),
+            *(-x for sources in self.sources.values() for x in sources.values() if x != FALSE),
             *self._where(lambda part: writer.is_plain(part.form)),
             *self._where(lambda part: part.form.scope not in writer.scopes[:-1]),
             *(self._gates.every(same.values()) for same in reversed(self._groups.values())),
             *(-x for (i, j), x in self._location.items() if i < j),
+            *(x for tag in rare_tags for x in self._where(partial(_lacks, tag))),
         ]
 
     def sketch(self, solution: set[int]) -> Sketch:
         """Return a solution's test. Its outcome has every read and every written location."""
-        size, writer = self._size, self._vocabulary.writer
-        parts = [next(part for part, x in at.items() if x in solution) for at in self._parts]
-        located = [i for i in self._slots if parts[i].located]
+        size, writer = self._size, self.vocabulary.writer
+        parts = [next(part for part, x in at.items() if x in solution) for at in self.parts]
+        located = [i for i in self.slots if parts[i].located]
         location = _classes(located, self._location, solution)
         stored, counts = {}, dict.fromkeys(location.values(), 0)
         for i in located:
@@ -289,7 +331,7 @@ class Programs:
                 positions |= dict.fromkeys(own, len(threads[-1]))
                 sources = {
                     kind: positions[read]
-                    for kind, chosen in self._sources.items()
+                    for kind, chosen in self.sources.items()
                     for read in range(i)
                     if chosen[read, i] in solution
                 }
@@ -297,12 +339,16 @@ class Programs:
                     next((x[j] for j in own if j in x), None) for x in (location, stored, seen)
                 )
                 threads[-1].append(Step(part.form, next(facts), next(facts), next(facts), sources))
-        finals = {location[i]: stored[i] for i in self._slots if self._final[i] in solution}
+        finals = {location[i]: stored[i] for i in self.slots if self._final[i] in solution}
         groups = {
             level: list(_classes(firsts, self._groups[level], solution).values())
             for level in writer.levels
         }
         return Sketch("", "", threads, finals, groups)
+
+
+def _lacks(tag: str, part: Part) -> bool:
+    return tag not in part.tags
 
 
 def _classes(members: Sequence[int], same: Pairs, solution: set[int]) -> dict[int, int]:

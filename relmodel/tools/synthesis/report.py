@@ -24,6 +24,7 @@ def distinction_record(found: Distinction) -> dict[str, object]:
             "name": test.name,
             "events": test.events,
             "text": test.text,
+            "flag": test.flag,
             "forbidden": record(test.forbidden),
             "allowed": record(test.allowed),
         },
@@ -38,10 +39,16 @@ def distinction_summary(found: Distinction) -> str:
         " search fills them"
     )
     if test := found.test:
+        if test.flag:
+            outcome = printable(f"the flag {test.flag} under just one of the models")
         lines = [f"A smallest test with {outcome} has {test.events} events. Ordinary runs say:"]
         for run in (test.forbidden, test.allowed):
             flags = "".join(f", flag {flag}" for flag in sorted(run.flags))
             lines.append(printable(f"  {run.model}: {run.observation}{flags}"))
+        if test.events > found.none_up_to + 1:
+            lines.append(f"A test of {found.none_up_to + 1} events differs too, but has a flag.")
+        if found.timed_out:
+            lines.append("The time ran out while looking for a test without a flag.")
         if found.untried:
             lines.append(_wrapped(f"{gaps}, so a smaller test may exist."))
         return "\n".join(lines)

@@ -5,12 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from relmodel import formats
-from relmodel.base import files
-from relmodel.base.errors import RelmodelError
-from relmodel.events.exploration import unrolled
 from relmodel.events.paths import Path
-from relmodel.events.skeletons import Skeleton, skeletons
+from relmodel.tools.synthesis.probing import Layout, Register, layouts, path_of, skeleton_of
 from relmodel.tools.synthesis.writers.sketch import Action, Form, Sketch, Step
 from relmodel.tools.synthesis.writers.writer import Writer
 
@@ -41,10 +37,16 @@ class Part(NamedTuple):
 
 
 class Vocabulary:
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, detailed: bool = False) -> None:
+        """With `detailed`, it knows the forms' register events too."""
         self.writer = writer
         self._load = Step(writer.having(Action.LOAD)[0], 0)
-        self.parts = [part for form in writer.forms for part in self._parts(form)]
+        self.parts_of = {form: self._parts(form) for form in writer.forms}
+        self.parts = [part for parts in self.parts_of.values() for part in parts]
+        self.layouts: list[Layout] = list(layouts(writer)) if detailed else []
+        events = (event for layout in self.layouts for event in layout.events)
+        #: Every register event that some form has.
+        self.registers = list(dict.fromkeys(x for x in events if isinstance(x, Register)))
         alone = skeleton_of(writer, Sketch("probe", "", [[self._load]]))
         self.test = alone.test
         self.initial_tags = alone.events[0].tags
@@ -57,7 +59,7 @@ class Vocabulary:
                 self.scopes[name] = self.scopes[name] or level
 
     def _path(self, *steps: Step) -> Path:
-        return skeleton_of(self.writer, Sketch("probe", "", [steps])).paths[0]
+        return path_of(self.writer, steps)
 
     def _parts(self, form: Form) -> list[Part]:
         """Run a form after a load that it depends on in every way that it can."""
@@ -93,11 +95,3 @@ class Vocabulary:
                 own = len(self._path(step).events)
                 return {a for a, b in path.edges.get(kind, ()) if a < own <= b}
         return set()
-
-
-def skeleton_of(writer: Writer, sketch: Sketch) -> Skeleton:
-    """Return a sketch's events when every store-conditional succeeds."""
-    (test,) = formats.parse(files.from_text(writer.write(sketch), sketch.name), formats.Options())
-    if isinstance(test, RelmodelError):
-        raise test
-    return max(skeletons(test, unrolled(test, 0)), key=lambda found: len(found.events))

@@ -1,11 +1,12 @@
 import json
 import random
+from collections import Counter, defaultdict
 
 import pytest
 
 from relmodel.algebra import terms
 from relmodel.algebra.terms import Kind
-from relmodel.base.errors import UnsupportedError
+from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.limits import Deadline
 from relmodel.cli import main
 from relmodel.query.evaluator import Evaluator
@@ -15,10 +16,13 @@ from relmodel.running import api, loading
 from relmodel.sat.solver import Solver
 from relmodel.tools.synthesis.formula import Gates
 from relmodel.tools.synthesis.judge import Judge
+from relmodel.tools.synthesis.probing import skeleton_of
 from relmodel.tools.synthesis.programs import Programs
+from relmodel.tools.synthesis.registers import Registers
 from relmodel.tools.synthesis.search import distinguish
-from relmodel.tools.synthesis.vocabulary import Vocabulary, skeleton_of
+from relmodel.tools.synthesis.vocabulary import Vocabulary
 from relmodel.tools.synthesis.writers import WRITABLE, writer_for
+from tests.tools.synthesis.kernel import MACROS, kernel
 
 
 def model(text, name="mine.cat"):
@@ -94,9 +98,8 @@ def test_scopes_and_variants():
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("catdep\nacyclic po", "catdep"),
+        ("catdep\nwith r from linearisations(Rreg, po)", "register events"),
         ("empty different-values(po)", "compares values"),
-        ("let rec r = po \\ (r;r)\nempty r", "not monotone"),
     ],
 )
 def test_refusals(text, reason):
@@ -110,14 +113,14 @@ def test_refusals(text, reason):
         ("X86", "acyclic fencerel(MFENCE) | rf", None, []),
         ("X86", "acyclic fencerel(MFENCE) | rf", ["sfence"], ["MFENCE"]),
         ("X86", "acyclic addr | rf", None, ["addr"]),
-        ("X86", "acyclic rf | 0 ; addr\nflag ~empty data as flagged", None, []),
+        ("X86", "acyclic rf | 0 ; addr\nflag ~empty data as flagged", None, ["data"]),
         ("RISCV", "acyclic addr | data | ctrl | rmw | rf", None, []),
-        ("AArch64", "acyclic fencerel(DSB.SY | DMB.SY) | rf", None, ["DSB.SY"]),
+        ("AArch64", "acyclic fencerel(DSB.ISH | DMB.SY) | rf", None, ["DSB.ISH"]),
         ("PPC", "acyclic rmw | rf", None, ["EX"]),
         ("PTX", "acyclic syncbar | rf", None, ["syncbar"]),
         ("C", "with order from linearisations(M, po)", None, []),
-        ("C", "with order from linearisations(LS, po)", None, ["LS"]),
-        ("C", "acyclic [A] ; po | rf", None, ["NA"]),
+        ("C", "with order from linearisations(LS, po)", ["sc"], ["LS"]),
+        ("C", "acyclic [A] ; po | rf", ["sc"], ["NA"]),
         ("C", "acyclic rmw | rf", None, ["rmw"]),
         ("C", "enum Fences = 'mb\ninstructions F[Fences]\nacyclic fencerel(Mb)", None, ["'mb"]),
     ],
@@ -129,51 +132,139 @@ def test_what_no_instruction_fills_is_named(architecture, text, only, untried):
 
 def test_a_test_that_the_search_cannot_write_is_not_denied(tmp_path, capsys):
     path = tmp_path / "dsb.cat"
-    path.write_text('"m"\ninclude "cos.cat"\nacyclic fencerel(DSB.SY) | fr')
+    path.write_text('"m"\ninclude "cos.cat"\nacyclic fencerel(DSB.ISH) | fr')
     command = ["distinguish", str(path), f"{path} --define 'fr = 0'", "--arch", "AArch64"]
     assert main([*command, "--events", "2"]) == 0
     text = capsys.readouterr().out
-    assert "Not tried: DSB.SY." in text
+    assert "Not tried: DSB.ISH." in text
     assert "No AArch64 test" not in text
     main([*command, "--events", "2", "--format", "json"])
-    assert json.loads(capsys.readouterr().out)["untried"] == ["DSB.SY"]
+    assert json.loads(capsys.readouterr().out)["untried"] == ["DSB.ISH"]
 
 
-@pytest.mark.parametrize("architecture", WRITABLE)
-def test_random_programs_mean_what_their_text_means(architecture):
-    """Every base name and the default model's verdict are the same in SAT as in a real run."""
-    writer, gates, default = writer_for(architecture), Gates(rounds=3), loading.load_model()
-    vocabulary = Vocabulary(writer)
-    programs, target = Programs(vocabulary, 5, gates), vocabulary.test.architecture
-    judge, plan = Judge(programs, gates), default.plan(target, frozenset(), {})
-    picks, clauses = judge.free_picks(plan)
-    allowed = judge.allows(plan, picks).surely
-    judging, sampling = Solver(gates, Deadline(None)), Solver(gates, Deadline(None))
-    judging.add([*programs.clauses, *clauses])
-    kinds = {name: Kind.SET if x.is_set else Kind.RELATION for name, x in target.names.items()}
-    literals = {}
-    for base in (terms.EVENTS, *map(terms.base, kinds, kinds.values())):
-        edges = programs.symbols.value(programs.meaning(base))
-        literals[base] = dict(zip(pairs(edges), notes_of(edges, gates).tolist(), strict=True))
-    # Mentioning both signs of a gate makes its value in a solution exact.
-    both_signs = [[x, -x] for edges in literals.values() for x in edges.values()]
-    sampling.add([*programs.clauses, *both_signs])
-    chance = random.Random(architecture)
-    for _ in range(8):
+def edges_of(programs, term, gates):
+    edges = programs.symbols.value(term)
+    return dict(zip(pairs(edges), notes_of(edges, gates).tolist(), strict=True))
+
+
+def samples(programs, gates, shown, seed):
+    """Yield solutions in which the `shown` gates have their exact values."""
+    solver, chance = Solver(gates, Deadline(None)), random.Random(seed)
+    solver.add([*programs.clauses, *([x, -x] for x in shown)])
+    for _ in range(6):
         wanted = programs.thread_sizes(chance.choice([(5,), (3, 2), (2, 2, 1)]))
         for variable in chance.sample(programs.variables, 30):
-            wanted += [variable] if sampling.solve([*wanted, variable]) else []
-        solution = sampling.solve(wanted)
+            wanted += [variable] if solver.solve([*wanted, variable]) else []
+        yield solver.solve(wanted)
+
+
+def bases(architecture):
+    kinds = {
+        name: Kind.SET if x.is_set else Kind.RELATION for name, x in architecture.names.items()
+    }
+    return [terms.EVENTS, *map(terms.base, kinds, kinds.values())]
+
+
+@pytest.mark.parametrize("architecture", [*WRITABLE, "kernel"])
+def test_random_programs_mean_what_their_text_means(architecture):
+    """Every base name and a model's verdict are the same in SAT as in a real run."""
+    macros, judged = (
+        (MACROS, kernel()) if architecture == "kernel" else (None, loading.load_model())
+    )
+    writer = writer_for("C" if macros else architecture, loading.options_for(judged, macros))
+    vocabulary, gates = Vocabulary(writer), Gates(rounds=3)
+    programs, target = Programs(vocabulary, 5, gates), vocabulary.test.architecture
+    judge = Judge(programs, gates, judged.plan(target, frozenset(), {}), detailed=False)
+    picks, clauses = judge.free_picks()
+    allowed, judging = judge.allows(picks).surely, Solver(gates, Deadline(None))
+    judging.add([*programs.clauses, *clauses])
+    literals = {base: edges_of(programs, programs.meaning(base), gates) for base in bases(target)}
+    shown = [x for edges in literals.values() for x in edges.values()]
+    for solution in samples(programs, gates, shown, architecture):
         sketch = programs.sketch(solution)._replace(name="random")
         text = writer.write(sketch)
         fixed = [x if x in solution else -x for x in programs.variables]
-        positive = api.check(loading.text(text), default).verdict.positive
+        positive = api.check(loading.text(text), judged, macros=macros).verdict.positive
         assert bool(judging.solve([*fixed, allowed])) == bool(positive), text
         events = [a for (a, _), x in literals[terms.EVENTS].items() if x in solution]
         real = Evaluator(EventTable([skeleton_of(writer, sketch)]))
         for base, edges in literals.items():
             ours = [tuple(map(events.index, pair)) for pair, x in edges.items() if x in solution]
             assert ours == pairs(real.value(base)), f"{base} in {text}"
+
+
+def shape(relations):
+    """Describe each event by the edges around it, so that numbering makes no difference."""
+    colours = Counter()
+    for _ in range(3):
+        around = defaultdict(list)
+        for name, edges in relations.items():
+            for a, b in edges:
+                around[a].append((name, "to", colours[b]))
+                around[b].append((name, "from", colours[a]))
+        colours = {event: hash(tuple(sorted(edges))) for event, edges in around.items()}
+    return {name: len(edges) for name, edges in relations.items()}, sorted(colours.values())
+
+
+@pytest.mark.parametrize("architecture", ["AArch64", "RISCV", "PPC", "X86"])
+def test_register_events_are_those_of_a_real_run(architecture):
+    writer, gates = writer_for(architecture), Gates(rounds=0)
+    programs = Programs(Vocabulary(writer, detailed=True), 5, gates)
+    meaning, names = (
+        Registers(programs, gates).meaning,
+        bases(programs.vocabulary.test.architecture),
+    )
+    literals = {base: edges_of(programs, meaning(base), gates) for base in names}
+    shown = [x for edges in literals.values() for x in edges.values()]
+    for solution in samples(programs, gates, shown, architecture):
+        sketch = programs.sketch(solution)._replace(name="random")
+        real = Evaluator(EventTable([skeleton_of(writer, sketch, detailed=True)]))
+        ours = {
+            str(k): [p for p, x in edges.items() if x in solution] for k, edges in literals.items()
+        }
+        theirs = {str(base): pairs(real.value(base)) for base in names}
+        assert shape(ours) == shape(theirs), writer.write(sketch)
+
+
+def test_a_model_with_register_events_against_one_without():
+    rest = 'include "coherence.cat"\nacyclic {} | [W];po;[W] | rfe | co | fr'
+    through = "[R] ; (iico_data | rf-reg)+ ; [{}] ; iico_data+ ; [M]"
+    given = model(rest.format("addr"))
+    addresses, data = (model("catdep\n" + rest.format(through.format(x))) for x in ("ADDR", "DATA"))
+    only = {"only": ["addr", "data"]}
+    assert smallest(given, addresses, "AArch64", 4, **only) is None
+    assert smallest(addresses, given, "AArch64", 4, **only) is None
+    assert smallest(addresses, data, "AArch64", 4, **only) == 4
+
+
+def test_the_kernels_primitives():
+    def text(define, only):
+        return distinguish(kernel(), kernel(define), "C", 4, only=only, macros=MACROS).test.text
+
+    assert "rcu_read_lock();" in text("sections = 0", ["rcu-lock", "rcu-unlock", "sync-rcu"])
+    assert "cmpxchg(x, 0, 1)" in text("atomic = 0", ["cas"])
+    with pytest.raises(InputError, match="nothing called 'wmb'"):
+        text("atomic = 0", ["wmb"])
+
+
+def test_a_flag_is_a_difference_either_way_round():
+    calm = loading.load_model("rc11", skip=["data-race"], label="calm")
+    for pair in (("rc11", calm), (calm, "rc11")):
+        test = distinguish(*pair, "C", 2, only=["na"]).test
+        assert (test.events, test.flag) == (2, "*undef*")
+        assert [test.forbidden.undefined, test.allowed.undefined] == [x == "rc11" for x in pair]
+    assert smallest("rc11", calm, "C", 2, only=["sc"]) is None
+
+
+def test_a_flag_that_another_outcome_raises_needs_a_filter():
+    always = model('include "cos.cat"\nflag ~empty rf as seen')
+    external = model('include "cos.cat"\nflag ~empty [IW] ; rf as seen')
+    assert "filter (" in distinguish(always, external, "X86", 2).test.text
+
+
+def test_an_outcome_without_a_flag_comes_first():
+    found = distinguish("sc", "rc11", "C", 4, only=["na"])
+    assert (found.none_up_to, found.test.events, found.test.allowed.flags) == (1, 4, set())
 
 
 def test_command(tmp_path, capsys):

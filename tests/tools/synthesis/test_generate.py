@@ -9,6 +9,7 @@ from relmodel.cli import main
 from relmodel.running import api, loading
 from relmodel.tools.synthesis.cycles import generate
 from relmodel.tools.synthesis.writers import WRITABLE
+from tests.tools.synthesis.kernel import MACROS, kernel
 
 ANYTHING = loading.text('"Every candidate"\ninclude "cos.cat"', "anything.cat")
 
@@ -89,6 +90,19 @@ def test_names_say_what_the_tests_do(architecture, forbidden, allowed):
     wanted = dict.fromkeys(forbidden.split(), "Never") | dict.fromkeys(allowed.split(), "Sometimes")
     tests = islice((x for x in generate(architecture, 4) if x.name in wanted), len(wanted))
     assert observations(tests, None) == wanted
+
+
+def test_the_kernels_critical_sections():
+    only = ["rcu-lock", "rcu-unlock", "sync-rcu", "lock", "unlock"]
+    tests = {x.name: loading.text(x.text) for x in generate("C", 4, only, macros=MACROS)}
+    assert "  spin_lock(z);\n  WRITE_ONCE(*x, 1);" in tests["MP+lockeds"].text
+    for name, observation in (("MP+sync-rcu+rcu", "Never"), ("MP+rcus", "Sometimes")):
+        assert api.check(tests[name], kernel(), macros=MACROS).observation == observation
+
+
+def test_rare_instructions_are_written_on_request():
+    assert "MP+ponarel+poacqna" not in named("C", 4)
+    assert "*x = 1;" in named("C", 4, ["na", "rel", "acq"])["MP+ponarel+poacqna"].text
 
 
 def test_bad_requests():

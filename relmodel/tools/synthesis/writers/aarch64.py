@@ -1,6 +1,6 @@
 """AArch64."""
 
-from relmodel.tools.synthesis.writers.sketch import branch, fence, load, store, update
+from relmodel.tools.synthesis.writers.sketch import branch, fence, load, rare, store, update
 from relmodel.tools.synthesis.writers.writer import Writer
 
 WRITER = Writer(
@@ -25,6 +25,7 @@ WRITER = Writer(
             for second in ("STXR", "STLXR")
         ),
         *(fence(f"dmb.{kind.lower()}", f"DMB {kind}") for kind in ("SY", "LD", "ST")),
+        *rare(*(fence(f"dsb.{kind.lower()}", f"DSB {kind}") for kind in ("SY", "LD", "ST"))),
         fence("isb", "ISB"),
         branch("CBNZ W{source},{label}", "{label}:"),
     ),

@@ -1,9 +1,18 @@
-"""C11. Every access is atomic, so that no test has a data race."""
+"""C11."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from relmodel.formats.c.atomics import ORDER_NAMES
-from relmodel.tools.synthesis.writers.sketch import branch, fence, load, store, update
+from relmodel.tools.synthesis.writers.sketch import (
+    Form,
+    branch,
+    fence,
+    load,
+    lock,
+    rare,
+    store,
+    update,
+)
 from relmodel.tools.synthesis.writers.writer import Listing, Writer
 
 _ORDERS = {
@@ -13,12 +22,13 @@ _ORDERS = {
     "acqrel": "memory_order_acq_rel",
     "sc": "memory_order_seq_cst",
 }
+_CONSUME = "memory_order_consume"
 
 
 def _functions(threads: Sequence[Listing]) -> list[str]:
     lines = []
     for heading, code, locations in threads:
-        parameters = ", ".join(f"atomic_int* {name}" for name in sorted(locations))
+        parameters = ", ".join(f"{locations[name]}* {name}" for name in sorted(locations))
         depth = 0
         for line in (f"{heading}({parameters}) {{", *code):
             lines.append("  " * depth + line)
@@ -31,28 +41,41 @@ def _functions(threads: Sequence[Listing]) -> list[str]:
     return lines
 
 
+def _load(label: str, order: str) -> Form:
+    return load(label, f"int r{{result}} = atomic_load_explicit({{address}}, {order});")
+
+
+def _compare_and_swap(expected: str, new: str, success: str, failure: str) -> tuple[str, str]:
+    """Either way, the register ends up with the value read."""
+    operands = f"{{address}}, &r{{result}}, {new}, {_ORDERS[success]}, {_ORDERS[failure]}"
+    return f"int r{{result}} = {expected};", f"atomic_compare_exchange_strong_explicit({operands});"
+
+
+def _atomics() -> Iterator[Form]:
+    yield from (_load(x, _ORDERS[x]) for x in ("rlx", "acq", "sc"))
+    for x in ("rlx", "rel", "sc"):
+        yield store(x, f"atomic_store_explicit({{address}}, {{value}}, {_ORDERS[x]});")
+    for x, order in _ORDERS.items():
+        call = f"atomic_exchange_explicit({{address}}, {{value}}, {order})"
+        yield update(f"xchg{x}", f"int r{{result}} = {call};")
+    for x in _ORDERS:
+        yield from rare(update(f"cas{x}", *_compare_and_swap("{expected}", "{value}", x, "rlx")))
+    for x in ("rlx", "acq", "sc"):
+        yield from rare(load(f"casfail{x}", *_compare_and_swap("{unwritten}", "{unwritten}", x, x)))
+    yield from rare(_load("con", _CONSUME))
+
+
 WRITER = Writer(
     architecture="C",
     forms=(
-        *(
-            load(x, f"int r{{result}} = atomic_load_explicit({{address}}, {_ORDERS[x]});")
-            for x in ("rlx", "acq", "sc")
-        ),
-        *(
-            store(x, f"atomic_store_explicit({{address}}, {{value}}, {_ORDERS[x]});")
-            for x in ("rlx", "rel", "sc")
-        ),
-        *(
-            update(
-                f"xchg{x}",
-                f"int r{{result}} = atomic_exchange_explicit({{address}}, {{value}}, {order});",
-            )
-            for x, order in _ORDERS.items()
-        ),
+        *(form._replace(type="atomic_int") for form in _atomics()),
+        *rare(load("na", "int r{result} = *{address};"), store("na", "*{address} = {value};")),
         *(
             fence(f"fence{x}", f"atomic_thread_fence({_ORDERS[x]});")
             for x in ("sc", "acqrel", "acq", "rel")
         ),
+        *rare(fence("fencecon", f"atomic_thread_fence({_CONSUME});")),
+        *rare(*(lock(x, f"{x}({{location}});", "mtx_t") for x in ("lock", "unlock"))),
         branch("if (r{source} == r{source}) {{"),
     ),
     registers=range(100),
@@ -61,9 +84,10 @@ WRITER = Writer(
         "value": ("{number}",),
         "data": ("{number} + (r{source} ^ r{source})",),
         "address": ("{location}",),
-        "addr": ("{location} + (r{source} ^ r{source})",),
+        "addr": ("({location} + (r{source} ^ r{source}))",),
     },
-    # Non-atomic accesses, and the two-event updates of the kernel's macros.
+    # Only the kernel's macros have updates of two events.
     omitted={"NA": tuple(ORDER_NAMES), "rmw": ("amo",)},
+    sections={"locked": ("lock", "unlock")},
     layout=_functions,
 )

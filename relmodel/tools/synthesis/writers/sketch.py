@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+#: No location ever holds this, so a compare-and-swap that expects it fails.
+UNWRITTEN = 99
+
 
 class Action(StrEnum):
     LOAD = "load"
@@ -15,6 +18,8 @@ class Action(StrEnum):
     FENCE = "fence"
     #: Tests a value that was read, and goes on to the next step either way.
     BRANCH = "branch"
+    #: Takes or releases the lock at a location.
+    LOCK = "lock"
 
     @property
     def reads(self) -> bool:
@@ -37,6 +42,10 @@ class Form(NamedTuple):
     #: If given, it reaches its location by another name, and this is the label of the fence that
     #: reconciles the two names.
     view: str = ""
+    #: In C, what it needs its location to be, if an `int` will not do.
+    type: str = ""
+    #: Whether `generate` leaves it out unless it is asked for by name.
+    rare: bool = False
 
 
 def load(label: str, *code: str, scope: str = "", view: str = "") -> Form:
@@ -59,6 +68,14 @@ def branch(*code: str) -> Form:
     return Form(Action.BRANCH, "ctrl", code)
 
 
+def lock(label: str, code: str, type_: str) -> Form:
+    return Form(Action.LOCK, label, (code,), type=type_)
+
+
+def rare(*forms: Form) -> list[Form]:
+    return [form._replace(rare=True) for form in forms]
+
+
 class Step(NamedTuple):
     form: Form
     #: Locations are numbered from 0, and start out holding 0.
@@ -79,3 +96,7 @@ class Sketch(NamedTuple):
     finals: Mapping[int, int] = {}
     #: For each of the writer's levels, the number of the group that each thread is in.
     groups: Mapping[str, Sequence[int]] = {}
+    #: Whether the test leaves out the executions with any other outcome.
+    filtered: bool = False
+    #: What a `Result:` comment is to say.
+    result: str = ""

@@ -10,7 +10,8 @@ from itertools import count, zip_longest
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
-from relmodel.tools.synthesis.writers.sketch import Action, Form, Sketch, Step
+from relmodel.formats import Options
+from relmodel.tools.synthesis.writers.sketch import UNWRITTEN, Action, Form, Sketch, Step
 
 _LOCATIONS = "xyzabcdefghijklmnopq"
 _OPERANDS = {"address": "addr", "value": "data"}
@@ -21,7 +22,8 @@ class Listing(NamedTuple):
 
     heading: str
     code: list[str]
-    locations: list[str]
+    #: Each one's name, with its type.
+    locations: dict[str, str]
 
 
 def columns(threads: Sequence[Listing]) -> list[str]:
@@ -37,8 +39,9 @@ class Writer:
 
     {location} and {number} are the location's name and the value stored. {result}, {status} and
     {base} are registers: for the value read, for a store-conditional's 0 on success, and with the
-    location's address. {source} is the register depended on, and {label} a new label. In a form,
-    {address} and {value} stand for the last line of an operand, whose other lines come before.
+    location's address. {source} is the register depended on, and {label} a new label. A
+    compare-and-swap that expects {expected} succeeds, and one that expects {unwritten} fails. In a
+    form, {address} and {value} stand for the last line of an operand, whose other lines come first.
     """
 
     architecture: str
@@ -60,8 +63,14 @@ class Writer:
     #: What the initial state says of a location, under "", and of its other names, by view.
     declarations: Mapping[str, str] = field(default_factory=dict)
     #: What only other accesses than the forms' fill, each with the names by which a model can
-    #: tell those accesses from the forms'.
+    #: tell those accesses from the forms'. A form whose label is one in lower case fills it.
     omitted: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    #: For each kind of critical section, the labels of the forms that open and close it.
+    sections: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    #: Whether a lock may also be loaded and stored, for a model to flag.
+    mixes_locks: bool = False
+    #: The macros and the like that give its text a meaning.
+    reading: Options = field(default_factory=Options)
     equals: str = "="
     layout: Callable[[Sequence[Listing]], list[str]] = columns
 
@@ -71,6 +80,10 @@ class Writer:
     def is_plain(self, form: Form) -> bool:
         accesses = (Action.LOAD, Action.STORE)
         return form.action in accesses and form.label == self.having(form.action)[0].label
+
+    @property
+    def lacking(self) -> dict[str, tuple[str, ...]]:
+        return {name: x for name, x in self.omitted.items() if name.lower() not in self.labels}
 
     def dependencies(self, form: Form) -> list[str]:
         """Return the kinds of dependency that can end at a form."""
@@ -93,20 +106,24 @@ class Writer:
         for label in sorted(wanted - {*self.labels, *(form.label for form in self.forms)}):
             hint = suggestion(label, self.labels) or f"; it has {', '.join(self.labels)}"
             raise InputError(f"{self.architecture} has nothing called '{label}'{hint}")
+        forms = (x for x in self.forms if x.label in wanted or self.is_plain(x))
         return replace(
             self,
-            forms=tuple(x for x in self.forms if x.label in wanted or self.is_plain(x)),
+            forms=tuple(form._replace(rare=False) for form in forms),
             operands={k: x for k, x in self.operands.items() if k in wanted or k in _OPERANDS},
         )
 
     def write(self, sketch: Sketch) -> str:
         labels = (f"LC{i:02}" for i in count())
         threads = [_Thread(self, i, steps, labels) for i, steps in enumerate(sketch.threads)]
+        steps = [step for own in sketch.threads for step in own if step.form.type]
+        types = {_LOCATIONS[x.location]: x.form.type for x in steps if x.location is not None}
         listings = []
         for i, thread in enumerate(threads):
             groups = {level: numbers[i] for level, numbers in sketch.groups.items()}
             heading = self.heading.format(thread=i, **dict.fromkeys(self.levels, 0) | groups)
-            listings.append(Listing(heading, thread.code, list(thread.locations)))
+            locations = {name: types.get(name, "int") for name in thread.locations}
+            listings.append(Listing(heading, thread.code, locations))
         declared = dict.fromkeys(line for thread in threads for line in thread.declarations)
         pointers = ["; ".join(thread.pointers) for thread in threads if thread.pointers]
         initial = [f" {line};" for line in (*declared, *pointers)]
@@ -116,8 +133,10 @@ class Writer:
         lines = [
             f"{self.architecture} {sketch.name}",
             f'"{sketch.purpose}"',
+            *([f"(* Result: {sketch.result} *)"] if sketch.result else []),
             *(["{", *initial, "}"] if initial else ["{ }"]),
             *self.layout(listings),
+            *([f"filter ({condition})"] if sketch.filtered and condition else []),
             f"exists ({condition or 'true'})",
         ]
         return "\n".join(lines) + "\n"
@@ -170,7 +189,11 @@ class _Thread:
 
     def _fill(self, code: tuple[str, ...], position: int, step: Step, kind: str) -> list[str]:
         """`kind` is the dependency that {source} is for."""
-        values: dict[str, object] = {"number": step.written}
+        values: dict[str, object] = {
+            "number": step.written,
+            "expected": step.read or 0,
+            "unwritten": UNWRITTEN,
+        }
         for name in _placeholders(code):
             if name in _OPERANDS:
                 operand = _OPERANDS[name] if _OPERANDS[name] in step.sources else name
