@@ -17,7 +17,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev
-	$(BIN)/pytest bench
+	$(BIN)/python -m bench
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

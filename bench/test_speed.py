@@ -1,50 +1,59 @@
-"""Speed and memory. Each group's table shows the ratios between its members."""
+"""Times each workload in fresh processes, so that no run gains from an earlier one."""
 
+import os
+import shlex
+import shutil
+import subprocess
 import sys
 
 import pytest
 
-from bench.conftest import RELMODEL
+from bench import inputs
+from bench.workloads import TABLES
 
-API = "import sys, relmodel; relmodel.check_many(sys.argv[1:]).frame()"
-SIDE_BY_SIDE = [
-    "one small test", "1,000 tests", "4,096 states", "20,160 executions", "5 atomic increments",
-    "1,000 events",
-]  # fmt: skip
-
-
-@pytest.mark.parametrize("name", SIDE_BY_SIDE)
-def test_run(benchmark, timed, checker, workloads, name):
-    """Both checkers use their default models, which agree on these tests."""
-    benchmark.group = name
-    timed([*checker, *workloads[name]])
+ROUNDS = 3
+CASES = [
+    pytest.param(table, workload, side, id=f"{table}: {workload.name}: {side}")
+    for table, workloads in TABLES.items()
+    for workload in workloads
+    for side in ("command", "python", "peer")
+    if getattr(workload, side)
+]
 
 
-@pytest.mark.parametrize("name", SIDE_BY_SIDE)
-def test_api(benchmark, timed, workloads, name):
-    benchmark.group = name
-    timed([sys.executable, "-c", API, *workloads[name]])
+def execute(command, folder, cores):
+    """Run a command to its end, and return its status and its peak memory in MiB."""
+
+    def pin():
+        if hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+
+    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, preexec_fn=pin)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return process.returncode, usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
 
 
-@pytest.mark.benchmark(group="one small test")
-def test_importing_polars_and_numpy(timed):
-    timed([sys.executable, "-c", "import polars, numpy"])
+def peer_command(line, folder):
+    """The peers take files, and no folders."""
+    program, *arguments = shlex.split(line)
+    words = [shutil.which(program) or pytest.skip(f"{program} is not on PATH")]
+    for word in arguments:
+        words += sorted((folder / word).glob("*.litmus")) or [word]
+    return words
 
 
-@pytest.mark.parametrize("options", [[], ["--verdict-only"]], ids=["full", "verdict"])
-@pytest.mark.parametrize("name", ["8 different additions", "16 atomic increments"])
-def test_sparse(benchmark, timed, workloads, name, options):
-    benchmark.group = name
-    timed([*RELMODEL, *options, *workloads[name]])
-
-
-@pytest.mark.benchmark(group="10,000 tests")
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_processes(timed, workloads, jobs):
-    timed([*RELMODEL, f"-j{jobs}", workloads["10,000 tests"][0].parent], pin=False)
-
-
-@pytest.mark.benchmark(group="1,000 tests")
-def test_comparing_four_models(timed, workloads):
-    models = [word for name in ("sc", "tso", "pso", "rvwmo") for word in ("-m", name)]
-    timed([*RELMODEL[:-1], "compare", *models, workloads["1,000 tests"][0].parent])
+@pytest.mark.parametrize(("table", "workload", "side"), CASES)
+def test_speed(benchmark, folder, table, workload, side):
+    for word in shlex.split(f"{workload.command} {workload.peer}"):
+        inputs.write(word, folder)
+    if side == "command":
+        command = [sys.executable, "-m", "relmodel", *shlex.split(workload.command)]
+    elif side == "python":
+        command = [sys.executable, "-c", f"import relmodel; {workload.python}"]
+    else:
+        command = peer_command(workload.peer, folder)
+    benchmark.group = workload.name
+    status, memory = benchmark.pedantic(execute, (command, folder, workload.cores), rounds=ROUNDS)
+    benchmark.extra_info.update(table=table, side=side, memory=memory)
+    assert side == "peer" or status == (workload.status if side == "command" else 0)
