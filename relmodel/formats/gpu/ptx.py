@@ -8,6 +8,7 @@ from relmodel.base.errors import InputError
 from relmodel.base.source import Source
 from relmodel.base.tokens import integer
 from relmodel.formats import Options
+from relmodel.formats.gpu import bulk_copies
 from relmodel.formats.gpu.dartagnan import PARTIAL_CO, Level, aliases, common_names, scope_names
 from relmodel.formats.gpu.dartagnan.barriers import barrier, barrier_names
 from relmodel.formats.gpu.dartagnan.instructions import (
@@ -30,14 +31,18 @@ from relmodel.program.expressions import Expr, op
 from relmodel.program.instructions import Assign, Operation, fence
 from relmodel.program.litmus import Test
 
-LEVELS = (Level("SYS", "ssys", "system"), Level("GPU", "sgpu", "GPU"), Level("CTA", "scta", "CTA"))
-_SCOPE_NAMES = scope_names([*LEVELS, Level("CLUSTER", "scluster", "cluster")])
-#: Only compiled kernels have these. Elsewhere they are empty, and so cost nothing.
+_SYSTEM, _GPU = Level("SYS", "ssys", "system"), Level("GPU", "sgpu", "GPU")
+_CLUSTER = Level("CLUSTER", "scluster", "cluster", is_optional=True)
+_CTA = Level("CTA", "scta", "CTA")
+LEVELS = (_SYSTEM, _GPU, _CLUSTER, _CTA)
+# The definition of scluster needs scta before it.
+_SCOPE_NAMES = scope_names([_SYSTEM, _GPU, _CTA, _CLUSTER])
+#: Compiled kernels have these. Unless a litmus test has a copy, they are empty and cost nothing.
 KERNEL_NAMES = {
     "ARRIVAL": event_set("a kernel's arrivals at an mbarrier, and relaxed ones at barrier.cluster"),
     "WAIT": event_set("a kernel's successful waits at an mbarrier or at barrier.cluster"),
     "awaited": relation("from an ARRIVAL to each WAIT for its phase"),
-    "issues": relation("from an instruction of a kernel to the asynchronous accesses it starts"),
+    "issues": relation("from an instruction to the asynchronous accesses that it starts"),
     "completes": relation("from the end of an asynchronous operation to what waits for it"),
     "other-space": relation("from a proxy fence that names a state space to accesses outside it"),
     "partial-overlap": relation("a kernel's accesses that share some of their bytes, but not all"),
@@ -52,6 +57,34 @@ _FENCE_ORDER = r"""
     provided(order, (order & numbered-before^-1) \ (order? ; order & pairs)) & pairs
 """
 
+_NAMES = {
+    **common_names(PARTIAL_CO),
+    **_SCOPE_NAMES,
+    "scluster": _SCOPE_NAMES["scluster"]._replace(
+        meaning="same cluster; a CTA that is placed in none is its own",
+        definition="scta | scluster",
+    ),
+    **aliases.NAMES,
+    **barrier_names("scta"),
+    **{name: x._replace(definition="{}" if x.is_set else "0") for name, x in KERNEL_NAMES.items()},
+    "WEAK": event_set("weak accesses"),
+    "RLX": event_set("relaxed and volatile accesses"),
+    "ACQ": event_set("acquire reads and fence.acquire"),
+    "REL": event_set("release writes and fence.release"),
+    "RED": event_set("both halves of red and sured, whose read begins no acquire pattern"),
+    "ACQ_REL": event_set("fence.acq_rel"),
+    "SC": event_set("fence.sc and membar"),
+    "GEN": event_set("generic accesses, fences with a scope, and fence.proxy.generic"),
+    "SUR": event_set("surface accesses and fence.proxy.surface"),
+    "TEX": event_set("texture accesses and fence.proxy.texture"),
+    "CON": event_set("constant accesses and fence.proxy.constant"),
+    "ASYNC": event_set("accesses in the async proxy, and fence.proxy.async"),
+    "ALIAS": event_set("fence.proxy.alias"),
+    "numbered-before": relation("a fixed total order of the events"),
+    "sync_fence": relation(
+        "a choice of direction, with no cycle, for each pair of fence.sc in sr", _FENCE_ORDER
+    ),
+}
 ARCHITECTURE = Architecture(
     name="PTX",
     default_model="ptx",
@@ -59,45 +92,18 @@ ARCHITECTURE = Architecture(
     unroll=1,
     free_values_match=True,
     advisory_flags=frozenset({"data-race"}),
-    own_names={
-        **common_names(PARTIAL_CO),
-        **_SCOPE_NAMES,
-        "scluster": _SCOPE_NAMES["scluster"]._replace(
-            meaning="same cluster; a CTA that is placed in none is its own",
-            definition="scta | scluster",
-        ),
-        **aliases.NAMES,
-        **barrier_names("scta"),
-        **{
-            name: x._replace(definition="{}" if x.is_set else "0")
-            for name, x in KERNEL_NAMES.items()
-        },
-        "WEAK": event_set("weak accesses"),
-        "RLX": event_set("relaxed and volatile accesses"),
-        "ACQ": event_set("acquire reads and fence.acquire"),
-        "REL": event_set("release writes and fence.release"),
-        "RED": event_set("both halves of red and sured, whose read begins no acquire pattern"),
-        "ACQ_REL": event_set("fence.acq_rel"),
-        "SC": event_set("fence.sc"),
-        "GEN": event_set("generic accesses, fences with a scope, and fence.proxy.generic"),
-        "SUR": event_set("surface accesses and fence.proxy.surface"),
-        "TEX": event_set("texture accesses and fence.proxy.texture"),
-        "CON": event_set("constant accesses and fence.proxy.constant"),
-        "ASYNC": event_set("accesses in the async proxy, and fence.proxy.async"),
-        "ALIAS": event_set("fence.proxy.alias"),
-        "numbered-before": relation("a fixed total order of the events"),
-        "sync_fence": relation(
-            "a choice of direction, with no cycle, for each pair of fence.sc in sr", _FENCE_ORDER
-        ),
-    },
+    own_names=bulk_copies.with_copies(_NAMES),
 )
 
-_SCOPES = ("cta", "gpu", "sys")
+_SCOPES = ("cta", "cluster", "gpu", "sys")
+_MEMBAR_SCOPES = {"cta": "CTA", "gl": "GPU", "sys": "SYS"}
+_FENCES = {"acq_rel": "ACQ_REL", "sc": "SC", "acquire": "ACQ", "release": "REL"}
 _LOADS = {"ld": "GEN", "suld": "SUR", "tld": "TEX", "ldc": "CON", "cold": "CON"}
 _STORES = {"st": "GEN", "sust": "SUR"}
 _UPDATES = {"atom": "GEN", "suatom": "SUR", "red": "GEN", "sured": "SUR"}
 _PROXIES = {
-    "generic": "GEN", "surface": "SUR", "texture": "TEX", "constant": "CON", "alias": "ALIAS",
+    "generic": "GEN", "surface": "SUR", "texture": "TEX", "constant": "CON", "async": "ASYNC",
+    "alias": "ALIAS",
 }  # fmt: skip
 #: What an update's semantics make of its read and of its write.
 _HALVES = {
@@ -131,7 +137,9 @@ def lower(text: str, *, nvlitmus: bool = False) -> list[Operation]:
         operations = [write(location(target), value(written), tags)]
     elif name in _UPDATES:
         operations = _update(modifiers, operands, nvlitmus)
-    elif name == "fence":
+    elif name == "cp":
+        operations = bulk_copies.lower(modifiers, operands)
+    elif name in ("fence", "membar"):
         exactly(0, operands)
         operations = [fence(*_fence_tags(modifiers))]
     elif name == "bar":
@@ -139,7 +147,7 @@ def lower(text: str, *, nvlitmus: bool = False) -> list[Operation]:
         waits = modifiers.need("sync", "arrive") == "sync"
         operations = barrier(operands, ["F"] if waits else ["F", "ARRIVE"])
     else:
-        own = [*_LOADS, *_STORES, *_UPDATES, "fence", "bar"]
+        own = [*_LOADS, *_STORES, *_UPDATES, "cp", "fence", "membar", "bar"]
         return [local_instruction(mnemonic, operands, own)]
     modifiers.done()
     return operations
@@ -196,11 +204,13 @@ def _fence_tags(modifiers: Modifiers) -> list[str]:
         raise modifiers.missing(_PROXIES)
     if modifiers.take("alias"):
         return ["ALIAS"]
-    return [(modifiers.take("acq_rel", "sc") or "acq_rel").upper(), "GEN", *_scope(modifiers)]
+    if modifiers.name == "membar":
+        return ["SC", "GEN", _MEMBAR_SCOPES[modifiers.need(*_MEMBAR_SCOPES)]]
+    return [_FENCES[modifiers.take(*_FENCES) or "acq_rel"], "GEN", *_scope(modifiers)]
 
 
 _DIALECT = Dialect(ARCHITECTURE, LEVELS, {"CBAR": "scta"}, lower)
 
 
 def parse(source: Source, _: Options) -> list[Test]:
-    return [read_test(read_frame(source), _DIALECT)]
+    return [bulk_copies.note_copies(read_test(read_frame(source), _DIALECT))]

@@ -218,7 +218,7 @@ def test_a_named_barrier_in_a_loop_is_refused():
         (ptx("red.acquire.gpu.add x, 1"), "red cannot have .acquire"),
         (ptx("sured.acquire.gpu.add x, 1"), "or else suatom"),
         (ptx("fence.sc.gpu.cta"), "both .gpu and .cta"),
-        (ptx("fence.proxy.async"), "found .async"),
+        (ptx("fence.proxy.tensormap"), "found .tensormap"),
         (ptx("st.weak x, 1", init="y @ generic aliases z;"), "'z' is not declared"),
         (ptx("st.weak x, 1", init="x=0; y @ video aliases x;"), "expected one of generic"),
         (source("PTX", ["cta 0"], ["st.weak x, 1"], ""), "such as P0@cta 0, gpu 0"),

@@ -26,7 +26,7 @@ def one_thread(code, commands):
 
 def test_bundled_expectations_hold(cli):
     done = cli("run", *EXAMPLES.glob("*.test"))
-    assert (done.status, done.err, done.out.count("matches expectation")) == (0, "", 16)
+    assert (done.status, done.err, done.out.count("matches expectation")) == (0, "", 26)
 
 
 def test_result_lines(run):
@@ -130,7 +130,7 @@ def test_without_commands_the_states_are_listed(run):
         ("r1, [x]", "r0, [x]", "12:3: error: r0 is loaded twice"),
         ("[x], 1", "[x], r1", "6:3: error: this thread has not loaded r1"),
         ("|| r1", "|| r7", "16:20: error: no instruction loads r7"),
-        ("release.gpu", "release", "7:3: error: this st needs one of .cta, .gpu, .sys"),
+        ("release.gpu", "release", "7:3: error: this st needs one of .cta, .cluster, .gpu"),
         ("release.gpu", "relese.gpu", "cannot have .relese; did you mean 'release'?"),
         ("st.weak", "st.weak.gpu", "6:3: error: this st cannot have .gpu"),
         ("[x], 1;", "[x], 1", "6:3: error: expected ';'"),

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from relmodel.base.errors import InputError
+from relmodel.base.source import Span
 from relmodel.program.architecture import Predefined, event_set, relation, same_scope
 from relmodel.program.dartagnan import TOTAL_CO, UNDEFINED
+from relmodel.program.litmus import Thread
 
 PARTIAL_CO = relation(
     "coherence order: a partial order on each location's writes, with nothing after the final one",
@@ -45,6 +48,8 @@ class Level(NamedTuple):
     #: The relation between the events of threads that share an instance of it.
     relation: str
     noun: str
+    #: Whether a test may place its threads without it.
+    is_optional: bool = False
 
 
 def scope_names(levels: Sequence[Level]) -> dict[str, Predefined]:
@@ -65,5 +70,16 @@ def scope_names(levels: Sequence[Level]) -> dict[str, Predefined]:
 def thread_scopes(
     levels: Sequence[Level], numbers: Sequence[int]
 ) -> tuple[tuple[str, Hashable], ...]:
-    """Return a `Thread.scopes`. Levels go outermost first, and the first has no number."""
+    """Return a `Thread.scopes`. Levels go outermost first, and the first has no number.
+
+    With a number too few, the optional level is left out.
+    """
+    if len(numbers) < len(levels) - 1:
+        levels = [level for level in levels if not level.is_optional]
     return tuple((level.relation, tuple(numbers[:i])) for i, level in enumerate(levels))
+
+
+def check_levels(threads: Sequence[Thread], span: Span) -> None:
+    """Numbers count within the level above, so places with different levels cannot be compared."""
+    if len({len(thread.scopes) for thread in threads}) > 1:
+        raise InputError("give every thread a cluster, or none", span)

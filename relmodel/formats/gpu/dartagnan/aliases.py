@@ -51,24 +51,25 @@ def places(declared: Mapping[str, Alias | None]) -> dict[str, Place]:
     return found
 
 
-def name_accessed(instruction: Instruction) -> str | None:
+def names_accessed(instruction: Instruction) -> list[str]:
     addresses = (x.address for x in instruction.operations if type(x) is Emit)
-    return next((x.name for x in addresses if isinstance(x, Address)), None)
+    return [x.name for x in addresses if isinstance(x, Address)]
 
 
 def resolve(instruction: Instruction, known: Mapping[str, Place]) -> Instruction:
-    """Send an instruction's accesses to the place that their name stands for."""
-    name = name_accessed(instruction)
-    if not name or name not in known or known[name].physical == name:
-        return instruction
-    return _moved(instruction, known[name])
+    """Send an instruction's accesses to the places that their names stand for."""
+    names = names_accessed(instruction)
+    moves = tuple((x, known[x]) for x in names if x in known and known[x].physical != x)
+    return _moved(instruction, moves) if moves else instruction
 
 
 @lru_cache(maxsize=4096)
-def _moved(instruction: Instruction, place: Place) -> Instruction:
-    address, keys = Address(place.physical), (("vloc", place.virtual),)
+def _moved(instruction: Instruction, moves: tuple[tuple[str, Place], ...]) -> Instruction:
+    targets: dict[object, Place] = {Address(name): place for name, place in moves}
     operations = tuple(
-        x._replace(address=address, keys=keys) if type(x) is Emit else x
+        x._replace(address=Address(place.physical), keys=(("vloc", place.virtual),))
+        if type(x) is Emit and (place := targets.get(x.address))
+        else x
         for x in instruction.operations
     )
     return replace(instruction, operations=operations)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError
-from relmodel.formats.gpu.dartagnan import Level, thread_scopes
+from relmodel.formats.gpu.dartagnan import Level, check_levels, thread_scopes
 from relmodel.formats.gpu.dartagnan.aliases import Alias, Place, places, resolve
 from relmodel.formats.gpu.dartagnan.barriers import drop_hangs
 from relmodel.formats.gpu.dartagnan.instructions import register_name
@@ -49,6 +49,7 @@ def read_test(frame: Frame, dialect: Dialect) -> Test:
         )
         for column, registers in zip(columns, initial.thread_registers(len(columns)), strict=True)
     ]
+    check_levels(threads, frame.source.at(columns[0].offset))
     physical: dict[object, Address] = {
         Address(name): Address(place.physical)
         for name, place in known.items()
@@ -96,9 +97,9 @@ def _initial_state(frame: Frame) -> tuple[Initial, dict[str, Place]]:
 
 
 def _placement(frame: Frame, column: Column, levels: Sequence[Level]) -> list[int]:
-    words = [level.tag.lower() for level in levels]
     parts = [_PLACEMENT.fullmatch(part) for part in column.heading.lower()[1:].split(",")]
     numbers = {part[1]: int(part[2]) for part in parts if part}
+    words = [x.tag.lower() for x in levels if not x.is_optional or x.tag.lower() in numbers]
     if column.heading[:1] != "@" or len(parts) != len(words) or numbers.keys() != set(words):
         example = ", ".join(f"{word} 0" for word in reversed(words))
         message = f"expected the thread's place after its name, such as P0@{example}"

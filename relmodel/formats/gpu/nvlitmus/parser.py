@@ -7,9 +7,9 @@ from functools import lru_cache
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
 from relmodel.base.tokens import Tokens, integer
-from relmodel.formats.gpu import ptx
-from relmodel.formats.gpu.dartagnan import thread_scopes
-from relmodel.formats.gpu.dartagnan.aliases import Alias, Place, name_accessed, places, resolve
+from relmodel.formats.gpu import bulk_copies, ptx
+from relmodel.formats.gpu.dartagnan import check_levels, thread_scopes
+from relmodel.formats.gpu.dartagnan.aliases import Alias, Place, names_accessed, places, resolve
 from relmodel.formats.gpu.dartagnan.instructions import register_name
 from relmodel.formats.gpu.nvlitmus.template import Instance
 from relmodel.program.expressions import Expr, Reg, Slot, op, subexpressions
@@ -18,7 +18,7 @@ from relmodel.program.litmus import Condition, Observed, Quantifier, Test, Threa
 
 _TOKEN = re.compile(r"-?\w+|[=!]=|&&|\|\||\S", re.ASCII)
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_THREAD = re.compile(r"d([0-9]{1,9})\.b([0-9]{1,9})\.t([0-9]{1,9})")
+_THREAD = re.compile(r"d([0-9]{1,9})(?:\.c([0-9]{1,9}))?\.b([0-9]{1,9})\.t([0-9]{1,9})")
 _SPACING = re.compile(r" ?\. ?|\[ | [],]")
 #: How each kind of declaration says that it is an alias.
 _SPACES = {
@@ -28,7 +28,7 @@ _COMMANDS = ("permit", "assert", "check")
 
 
 def read_test(instance: Instance, name: str) -> Test:
-    return _Parser(instance).test(name)
+    return bulk_copies.note_copies(_Parser(instance).test(name))
 
 
 @lru_cache(maxsize=4096)
@@ -65,7 +65,7 @@ class _Parser:
 
     def test(self, name: str) -> Test:
         instance, tokens = self._instance, self._tokens
-        known = self._declarations()
+        known, first = self._declarations(), tokens.span()
         while not self._threads or (tokens.next and tokens.next.lower() not in _COMMANDS):
             self._thread(known)
         registers = sorted(self._owners, key=lambda register: int(register[1:]))
@@ -80,10 +80,11 @@ class _Parser:
             Thread(
                 tuple(instruction for instruction, _ in code),
                 [offset for _, offset in code],
-                scopes=thread_scopes(ptx.LEVELS, place),
+                scopes=thread_scopes(ptx.LEVELS, place[:-1]),
             )
             for place, code in self._threads.items()
         ]
+        check_levels(threads, first)
         return Test(
             name=f"{name}.{instance.number}" if instance.number else name,
             architecture=ptx.ARCHITECTURE,
@@ -125,12 +126,13 @@ class _Parser:
     def _thread(self, known: dict[str, Place]) -> None:
         """A thread that appears again is continued."""
         tokens, start = self._tokens, self._tokens.index
-        match = _THREAD.fullmatch("".join(tokens.take() for _ in range(5)).lower())
+        length = 7 if tokens.peek(2)[:1] in ("c", "C") else 5
+        match = _THREAD.fullmatch("".join(tokens.take() for _ in range(length)).lower())
         if not match:
             tokens.seek(start)
             command = ", or permit, assert or check" * bool(self._threads)
             raise tokens.expected(f"a thread such as d0.b0.t0{command}")
-        place = tuple(map(int, match.groups()))
+        place = tuple(int(number) for number in match.groups() if number)
         code = self._threads.setdefault(place, [])
         thread = list(self._threads).index(place)
         tokens.expect("{")
@@ -152,8 +154,9 @@ class _Parser:
             raise tokens.expected("an instruction or '}'")
         tokens.expect(";")
         instruction, result, used = _instruction(tuple(words))
-        if (name := name_accessed(instruction)) and name not in known:
-            raise InputError(f"'{name}' is not declared{suggestion(name, known)}")
+        for name in names_accessed(instruction):
+            if name not in known:
+                raise InputError(f"'{name}' is not declared{suggestion(name, known)}")
         for register in sorted(used):
             if self._owners.get(register) != thread:
                 raise InputError(f"this thread has not loaded {register} yet")
