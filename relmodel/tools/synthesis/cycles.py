@@ -156,12 +156,14 @@ def _placements(writer: Writer, scope: str, threads: int) -> dict[str, dict[str,
     if not writer.levels or threads == 1:
         return {"": {}}
     reach, levels = writer.scopes.index(scope), writer.levels
-    return {
-        f"{levels[apart - 1]}s" if apart else f"1{levels[0]}": dict.fromkeys(
-            levels[:apart], range(threads)
-        )
-        for apart in range(reach, min(reach + 1, len(levels)) + 1)
-    }
+    spreads = [(f"{level}s", levels[: i + 1]) for i, level in enumerate(levels)]
+    spreads.insert(0, (f"1{levels[0]}", ()))
+    if optional := writer.optional_level:
+        # Threads share a group of this level only in the tests of its scope.
+        i = levels.index(optional.name)
+        apart = f"{optional.within}s", levels[: i + 1]
+        spreads[i : i + 2] = (f"1{scope}", levels[:i]) if i == reach else apart, apart
+    return {name: dict.fromkeys(x, range(threads)) for name, x in spreads[reach : reach + 2]}
 
 
 def _tests(writer: Writer, family: Family) -> Iterator[GeneratedTest]:

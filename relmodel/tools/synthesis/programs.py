@@ -296,6 +296,7 @@ class Programs:
         return [
             *self._where(lambda part: not part.form.view),
             *self._where(lambda part: not part.form.rare),
+            *self._without_optional_level(),
             *self._where(lambda part: not (part.form.action.reads and part.form.action.writes)),
             *(-self._gates.some(sources.values()) for sources in self.sources.values()),
             *(-x for sources in self.sources.values() for x in sources.values() if x != FALSE),
@@ -304,6 +305,16 @@ class Programs:
             *(self._gates.every(same.values()) for same in reversed(self._groups.values())),
             *(-x for (i, j), x in self._location.items() if i < j),
             *(x for tag in rare_tags for x in self._where(partial(_lacks, tag))),
+        ]
+
+    def _without_optional_level(self) -> list[int]:
+        """Other tools can read a test that neither has that scope nor needs the level."""
+        if not (level := self.vocabulary.writer.optional_level):
+            return []
+        outer, inner = self._groups[level.name], self._groups[level.within]
+        return [
+            *self._where(lambda part: part.form.scope != level.name),
+            self._gates.every(self._gates.or_(-outer[pair], inner[pair]) for pair in outer),
         ]
 
     def sketch(self, solution: set[int]) -> Sketch:

@@ -53,10 +53,11 @@ class Vocabulary:
         #: For each relation between threads, the narrowest level at which they must be together.
         self.scopes: dict[str, str | None] = {x: None for x, _ in alone.test.threads[0].scopes}
         for apart, level in enumerate(writer.levels, 1):
-            groups = dict.fromkeys(writer.levels[:apart], (0, 1))
-            test = skeleton_of(writer, Sketch("probe", "", [[self._load]] * 2, {}, groups)).test
+            # The third thread is apart at the first level alone, so that no level is left out.
+            groups = dict.fromkeys(writer.levels[:apart], (0, 1, 0)) | {writer.levels[0]: (0, 1, 2)}
+            test = skeleton_of(writer, Sketch("probe", "", [[self._load]] * 3, {}, groups)).test
             for name, _ in set(test.threads[0].scopes) - set(test.threads[1].scopes):
-                self.scopes[name] = self.scopes[name] or level
+                self.scopes[name] = self.scopes.get(name) or level
 
     def _path(self, *steps: Step) -> Path:
         return path_of(self.writer, steps)

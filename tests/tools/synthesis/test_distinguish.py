@@ -88,6 +88,14 @@ def test_recursion_is_the_least_fixed_point():
     assert smallest(recursive, "tso", "X86", 4) == 4
 
 
+def test_clusters_are_placed_only_where_they_matter():
+    narrow = loading.load_model(
+        "ptx", defines=["sr = sr & (scta | (M \\ CLUSTER) * (M \\ CLUSTER))"]
+    )
+    assert "P1@cta 1,cluster 0" in distinguish("ptx", narrow, "PTX", 3, only=[]).test.text
+    assert "cluster" not in distinguish("sc", "ptx", "PTX", 3, only=["weak"]).test.text
+
+
 def test_scopes_and_variants():
     variant = loading.load_model("ptx", variants=["nvlitmus"], label="ptx -variant nvlitmus")
     test = distinguish("ptx", variant, "PTX", 5).test

@@ -81,8 +81,10 @@ def test_each_outcome_is_a_candidate_that_sc_forbids(architecture):
         ("C", "MP+porlxrel+poacqrlx SB+poscscs", "MP+porlxrel+addr SB+fenceacqrels"),
         (
             "PTX",
-            "MP+porlxrel+poacqrlx+gpu-ctas MP+poweakrel+proxyacqsur+cta-1cta",
-            "MP+porlxrel+poacqrlx+cta-ctas MP+poweakrel+poacqsur+cta-1cta",
+            "MP+porlxrel+poacqrlx+gpu-ctas MP+poweakrel+proxyacqsur+cta-1cta "
+            "MP+fencerel+fenceacq+cluster-1cluster",
+            "MP+porlxrel+poacqrlx+cta-ctas MP+poweakrel+poacqsur+cta-1cta "
+            "MP+fencerel+fenceacq+cluster-ctas MP+fenceacq+fencerel+cluster-1cluster",
         ),
     ],
 )

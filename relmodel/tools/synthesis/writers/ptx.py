@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from relmodel.tools.synthesis.writers.sketch import Form, branch, fence, load, store, update
-from relmodel.tools.synthesis.writers.writer import Writer
+from relmodel.tools.synthesis.writers.writer import OptionalLevel, Writer
 
-_SCOPES = ("cta", "gpu", "sys")
+_SCOPES = ("cta", "cluster", "gpu", "sys")
 _ORDERS = {"rlx": "relaxed", "acq": "acquire", "rel": "release", "acqrel": "acq_rel", "sc": "sc"}
 _PROXIES = {"alias": "generic", "surface": "surface", "texture": "texture", "constant": "constant"}
 _READ, _WRITE = "r{result}, {location}", "{location}, {value}"
@@ -18,7 +18,7 @@ def _scoped(scope: str) -> Iterator[Form]:
         yield store(x, f"st.{_ORDERS[x]}.{scope} {_WRITE}", scope=scope)
     for x in ("rlx", "acq", "rel", "acqrel"):
         yield update(f"atom{x}", f"atom.{_ORDERS[x]}.{scope}.exch {_READ}, {{value}}", scope=scope)
-    for x in ("sc", "acqrel"):
+    for x in ("sc", "acqrel", "acq", "rel"):
         yield fence(f"fence{x}", f"fence.{_ORDERS[x]}.{scope}", scope)
 
 
@@ -45,7 +45,8 @@ WRITER = Writer(
     },
     levels=_SCOPES[:-1],
     scopes=_SCOPES,
-    heading="P{thread}@cta {cta},gpu {gpu}",
+    heading="P{thread}@cta {cta},cluster {cluster},gpu {gpu}",
+    optional_level=OptionalLevel("cluster", "cta", "P{thread}@cta {cta},gpu {gpu}"),
     declarations={
         "": "{location} = 0",
         **{view: f"{{name}} @ {proxy} aliases {{location}}" for view, proxy in _PROXIES.items()},

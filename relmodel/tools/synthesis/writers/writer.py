@@ -26,6 +26,14 @@ class Listing(NamedTuple):
     locations: dict[str, str]
 
 
+class OptionalLevel(NamedTuple):
+    """A level that a test leaves out if its groups are just those of the level within it."""
+
+    name: str
+    within: str
+    heading: str
+
+
 def columns(threads: Sequence[Listing]) -> list[str]:
     cells = [[thread.heading, *thread.code] for thread in threads]
     widths = [max(map(len, column)) for column in cells]
@@ -60,6 +68,7 @@ class Writer:
     #: The scopes of forms: one for each level, and one for the whole system.
     scopes: tuple[str, ...] = ()
     heading: str = "P{thread}"
+    optional_level: OptionalLevel | None = None
     #: What the initial state says of a location, under "", and of its other names, by view.
     declarations: Mapping[str, str] = field(default_factory=dict)
     #: What only other accesses than the forms' fill, each with the names by which a model can
@@ -113,15 +122,22 @@ class Writer:
             operands={k: x for k, x in self.operands.items() if k in wanted or k in _OPERANDS},
         )
 
+    def _headings(self, sketch: Sketch) -> list[str]:
+        size = len(sketch.threads)
+        groups = {level: list(sketch.groups.get(level, [0] * size)) for level in self.levels}
+        heading, optional = self.heading, self.optional_level
+        if optional and groups[optional.name] == groups[optional.within]:
+            heading = optional.heading
+        places = ({level: numbers[i] for level, numbers in groups.items()} for i in range(size))
+        return [heading.format(thread=i, **place) for i, place in enumerate(places)]
+
     def write(self, sketch: Sketch) -> str:
         labels = (f"LC{i:02}" for i in count())
         threads = [_Thread(self, i, steps, labels) for i, steps in enumerate(sketch.threads)]
         steps = [step for own in sketch.threads for step in own if step.form.type]
         types = {_LOCATIONS[x.location]: x.form.type for x in steps if x.location is not None}
         listings = []
-        for i, thread in enumerate(threads):
-            groups = {level: numbers[i] for level, numbers in sketch.groups.items()}
-            heading = self.heading.format(thread=i, **dict.fromkeys(self.levels, 0) | groups)
+        for heading, thread in zip(self._headings(sketch), threads, strict=True):
             locations = {name: types.get(name, "int") for name in thread.locations}
             listings.append(Listing(heading, thread.code, locations))
         declared = dict.fromkeys(line for thread in threads for line in thread.declarations)
