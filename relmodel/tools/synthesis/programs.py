@@ -242,7 +242,9 @@ class Programs:
     def _scoped(self, name: str) -> Iterator[tuple[tuple[int, int], int]]:
         if name in self.vocabulary.scopes:
             level = self.vocabulary.scopes[name]
-            yield from (self._groups[level] if level else dict.fromkeys(self._thread, TRUE)).items()
+            same = self._groups[level] if level else dict.fromkeys(self._thread, TRUE)
+            is_given = -self._is_left_out(level)
+            yield from ((pair, self._gates.and_(x, is_given)) for pair, x in same.items())
 
     def linked(self, name: str) -> list[tuple[tuple[int, int], int]]:
         """Return a relation's edges between slots, but for those that a form has of itself."""
@@ -307,15 +309,19 @@ class Programs:
             *(x for tag in rare_tags for x in self._where(partial(_lacks, tag))),
         ]
 
+    def _is_left_out(self, level: str | None) -> int:
+        optional = self.vocabulary.writer.optional_level
+        if not optional or optional.name != level:
+            return FALSE
+        outer, inner = self._groups[optional.name], self._groups[optional.within]
+        return self._gates.every(self._gates.or_(-outer[pair], inner[pair]) for pair in outer)
+
     def _without_optional_level(self) -> list[int]:
         """Other tools can read a test that neither has that scope nor needs the level."""
         if not (level := self.vocabulary.writer.optional_level):
             return []
-        outer, inner = self._groups[level.name], self._groups[level.within]
-        return [
-            *self._where(lambda part: part.form.scope != level.name),
-            self._gates.every(self._gates.or_(-outer[pair], inner[pair]) for pair in outer),
-        ]
+        unscoped = self._where(lambda part: part.form.scope != level.name)
+        return [*unscoped, self._is_left_out(level.name)]
 
     def sketch(self, solution: set[int]) -> Sketch:
         """Return a solution's test. Its outcome has every read and every written location."""
