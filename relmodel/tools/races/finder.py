@@ -34,6 +34,7 @@ MOST_RACES = 100_000
 MOST_COMPARISONS = 5_000_000
 MOST_BARRIERS_BETWEEN = 256
 
+_GLSL_BARRIER = Ordering(Scope.WORKGROUP, Scope.WORKGROUP, frozenset({Storage.SHARED}))
 _Situation = tuple[Actor, ...]
 
 
@@ -58,6 +59,8 @@ class RaceReport:
     races: Sequence[Race]
     #: Whether that is all of them, and not just MOST_RACES.
     complete: bool
+    #: The races that would go if GLSL's barrier() acquired buffers as well as shared memory.
+    strict_only: frozenset[Race] = frozenset()
 
     @property
     def status(self) -> int:
@@ -83,7 +86,7 @@ def _report(source: Source, dispatch: Dispatch) -> RaceReport:
     conflicts = _Conflicts(runs, launch, code.span)
     situations = list(dict.fromkeys(situation for situation, _, _ in conflicts))
     racy = set(_racy(situations, code.span))
-    found = list(islice(_pairs(conflicts, racy), MOST_RACES + 1)) if racy else []
+    found = _first_pairs(conflicts, racy)
     return RaceReport(
         file=source.name,
         language=code.language,
@@ -92,6 +95,7 @@ def _report(source: Source, dispatch: Dispatch) -> RaceReport:
         accesses=sum(len(run.accesses) for run in runs),
         races=sorted(found[:MOST_RACES], key=lambda race: [_rank(x) for x in race]),
         complete=len(found) <= MOST_RACES,
+        strict_only=_strict_only(conflicts, racy, found[:MOST_RACES], code.span),
     )
 
 
@@ -111,6 +115,33 @@ def _racy(situations: Sequence[_Situation], span: Span) -> Iterator[_Situation]:
         for situation, test, outcome in zip(batch, tests, results.outcomes, strict=True):
             if outcome.flags & test.architecture.race_flags:
                 yield situation
+
+
+def _strict_only(
+    conflicts: _Conflicts, racy: set[_Situation], races: Sequence[Race], span: Span
+) -> frozenset[Race]:
+    lenient = {x: other for x in racy if (other := tuple(map(_leniently, x))) != x}
+    still_racy = set(_racy(list(set(lenient.values())), span)) if lenient else set()
+    if not (excused := {x for x, other in lenient.items() if other not in still_racy}):
+        return frozenset()
+    # One pair may meet in several situations, as in a loop.
+    others = _first_pairs(conflicts, racy - excused)
+    return frozenset(races).difference(others) if len(others) <= MOST_RACES else frozenset()
+
+
+def _leniently(actor: Actor) -> Actor:
+    """Let each barrier that GLSL's barrier() may have become acquire buffers too."""
+    code: list[CellAccess | Ordering] = []
+    for step in actor.code:
+        code.append(step)
+        if step == _GLSL_BARRIER:
+            code.append(Ordering(None, Scope.WORKGROUP, frozenset({Storage.BUFFER}), release=False))
+    return actor._replace(code=tuple(code))
+
+
+def _first_pairs(conflicts: _Conflicts, racy: set[_Situation]) -> list[Race]:
+    """Return one more than MOST_RACES if there are as many."""
+    return list(islice(_pairs(conflicts, racy), MOST_RACES + 1)) if racy else []
 
 
 def _pairs(conflicts: _Conflicts, racy: set[_Situation]) -> Iterator[Race]:

@@ -11,6 +11,10 @@ from relmodel.running.wording import as_text, counted
 from relmodel.tools.races.finder import Access, Race, RaceReport
 
 _EXAMPLES = 3
+_STRICT = (
+    "only by the strict reading of 'memoryBarrierBuffer(); barrier();', in which nothing acquires "
+    "the buffer after the barrier; another memoryBarrierBuffer() there would"
+)
 
 
 @lru_cache(maxsize=1024)
@@ -47,6 +51,8 @@ def text(report: RaceReport, every: bool = False) -> str:
         lines += [_pair(race, report.invocations[1:] == (1, 1)) for race in shown]
         if len(shown) < len(races):
             lines.append(f"  and {len(races) - len(shown)} more; --all lists them")
+        if strict := len(report.strict_only.intersection(races)):
+            lines.append(f"  note: {counted(strict, 'pair')} {_STRICT}")
     verdict = counted(len(report.races), "racing pair") if report.races else "race-free"
     lines.append(
         f"{report.file} ({report.language}): {counted(prod(report.invocations), 'invocation')} "
@@ -87,4 +93,5 @@ def record(report: RaceReport) -> dict[str, object]:
         "accesses": report.accesses,
         "complete": report.complete,
         "races": races,
+        "strict_only": [i for i, race in enumerate(report.races) if race in report.strict_only],
     }

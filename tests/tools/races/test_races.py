@@ -106,6 +106,28 @@ def test_a_barrier_reaches_no_further_than_its_group():
     assert pairs(kernel, 4, subgroup_size=3) == [(2, 3), (2, 3)]
 
 
+BUFFER_FENCE = barrier("NONE", "DEVICE", modes="ssbo|global")
+
+
+@pytest.mark.parametrize(
+    ("between", "local_size", "count", "strict"),
+    [
+        (BUFFER_FENCE + barrier(), 4, 4, 4),
+        (BUFFER_FENCE + barrier(), 3, 4, 2),
+        (BUFFER_FENCE + barrier() + BUFFER_FENCE, 4, 0, 0),
+        (barrier(), 4, 4, 0),
+        (barrier() + BUFFER_FENCE, 4, 4, 0),
+    ],
+)
+def test_races_by_the_strict_reading_say_so(cli, between, local_size, count, strict):
+    command = ["races", "-", "--invocations", 4, "--local-size", local_size]
+    kernel = exchange(between, "ssbo").text
+    record = json.loads(cli(*command, "--format", "json", stdin=kernel).out)
+    assert (len(record["races"]), record["strict_only"]) == (count, list(range(strict)))
+    note = f"note: {strict} pairs only by the strict reading"
+    assert (note in cli(*command, stdin=kernel).out) == bool(strict)
+
+
 def test_each_workgroup_has_its_own_shared_memory():
     assert pairs(nir("@store_shared (%1, %0)", local_size=2), 4) == [(0, 1), (2, 3)]
 
