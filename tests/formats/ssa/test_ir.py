@@ -5,6 +5,8 @@ import re
 import pytest
 
 import relmodel
+from relmodel.formats.ssa.llvm.ir import Module
+from relmodel.program.expressions import Reg
 
 #: As clang 14 writes it.
 TYPED = """
@@ -53,6 +55,13 @@ def found(text):
 )
 def test_a_published_node(text, fence, kinds):
     assert found(text.replace("fence release", fence)) == kinds
+
+
+def test_a_cast_pointer_names_its_variable():
+    cast = "%c = bitcast i64* %1 to i32*\n%d = bitcast i32* %c to i8*\nstore i8 0, i8* %d\n"
+    module = Module(relmodel.text(TYPED.replace("  br label %3", cast + "br label %3")))
+    _, _, store, _ = module.functions["main"].blocks["0"]
+    assert store.operands[1].value == Reg("1")
 
 
 def test_layout_is_free():
