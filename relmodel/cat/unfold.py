@@ -65,6 +65,8 @@ class Request:
     dartagnan: bool = False
     variants: frozenset[str] = frozenset()
     skip: frozenset[str] = frozenset()
+    #: Those of `sources` whose axioms reject nothing.
+    through: Sequence[Source] = ()
     #: Replacements for every definition of their names.
     defines: Sequence[syntax.Binding] = ()
     #: Expressions for `Plan.shown`, in the scope at the model's end. A string is from `--show`.
@@ -90,6 +92,10 @@ def unfold(request: Request) -> Plan:
 def is_predefined(name: terms.Name) -> bool:
     """Whether the architecture gives a definition, so that there is no file to look it up in."""
     return name.span.source.name.startswith(_PREDEFINED)
+
+
+def _is_stated_axiom(check: Check) -> bool:
+    return check.role is Role.AXIOM and not check.implied
 
 
 def _races(checks: Sequence[Check], race_flags: frozenset[str]) -> terms.Term:
@@ -130,7 +136,10 @@ class Unfolder(Evaluator):
     def run(self) -> None:
         request, env = self._request, self._predefined()
         for source in (request.library.find("stdlib.cat"), *request.sources):
+            checks, start = self.plan.checks, len(self.plan.checks)
             env = self._block(parse(source, request.dartagnan).body, env)
+            if source in request.through:
+                checks[start:] = [x for x in checks[start:] if not _is_stated_axiom(x)]
         if request.question:
             self._ask(request.question, env)
         for shown in request.show:
@@ -174,9 +183,7 @@ class Unfolder(Evaluator):
         checks, kept = self.plan.checks, question.only_axioms
         env = env | {"data-races": Lazy(partial(_races, checks[:], question.race_flags))}
         if kept is not None:
-            checks[:] = [
-                x for x in checks if x.role is not Role.AXIOM or x.implied or x.name in kept
-            ]
+            checks[:] = [x for x in checks if not _is_stated_axiom(x) or x.name in kept]
         try:
             self._block(parse(Source("expectation", question.checks), False).body, env)
         except UnboundNameError as error:

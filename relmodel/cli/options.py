@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from relmodel.base.source import Source
     from relmodel.engine.model import Model
     from relmodel.engine.settings import Settings
-    from relmodel.running.configuration import Configuration, Drawing, Scope
+    from relmodel.running.configuration import Configuration, Drawing, Reporting, Scope
     from relmodel.running.loading import TestLike
+    from relmodel.running.selection import Selection
 
 _NO_TIMEOUT = 0.0
 
@@ -72,6 +73,8 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         help="whose names a model of a CPU or of C expects (default: herd7)",
     )  # fmt: skip
     _flag(parser, "machsize", metavar="SIZE", help="the size of pieces under -variant mixed")
+    _flag(parser, "through", metavar="all|invalid|none", help="all or invalid: apply no axiom")
+    _flag(parser, "optace", metavar="true|false|iico", help="true: assume coherence, as herd7 does")
     _flag(parser, "skipcheck", "skipchecks", **lists, metavar="A,B", help="leave out these checks")
     _flag(parser, "define", **lists, metavar="'NAME = EXPR'", help="replace a definition")
     _flag(parser, "conf", **lists, metavar="FILE", help="read options from a herd7 .cfg file")
@@ -121,6 +124,38 @@ def add_drawing(parser: argparse.ArgumentParser) -> None:
     _flag(parser, "unshow", **names, type=partial(_drawn, False), help="leave these out")
 
 
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    """Add herd7's options that go by the names of tests."""
+    for key, metavar, meaning in (
+        ("names", "FILE", "run only the tests that are named in this file"),
+        ("oknames", "A,B", "run only the tests with these names"),
+        ("excl", "FILE", "leave out the tests that are named in this file"),
+        ("nonames", "A,B", "leave out the tests with these names"),
+        ("kinds", "FILE", "replace quantifiers, by lines such as 'SB Forbid'"),
+    ):
+        _flag(
+            parser, key, dest="selecting", action="append", default=[], type=partial(_keyed, key),
+            metavar=metavar, help=meaning,
+        )  # fmt: skip
+
+
+def add_reporting(parser: argparse.ArgumentParser) -> None:
+    """Add herd7's options for the log."""
+    for key, metavar, meaning in (
+        ("hexa", "true|false", "print the log's values in hexadecimal"),
+        ("badflag", "NAME", "make the verdict Undef if this flag is raised"),
+        ("exit", "true|false", "stop at the first test that gets no result"),
+    ):
+        _flag(
+            parser, key, dest="reporting", action="append", default=[], type=partial(_keyed, key),
+            metavar=metavar, help=meaning,
+        )  # fmt: skip
+
+
+def _keyed(key: str, value: str) -> tuple[str, str]:
+    return key, value
+
+
 def _drawn(is_drawn: bool, text: str) -> list[tuple[str, bool]]:
     return [(name, is_drawn) for name in words([text])]
 
@@ -133,7 +168,7 @@ def add_format(parser: argparse.ArgumentParser, *choices: str) -> None:
 
 def _scope(args: argparse.Namespace, model: str | None = None) -> Scope:
     """A command may lack any of these options."""
-    from relmodel.running.configuration import Given, Scope
+    from relmodel.running.configuration import MODES, Given, Scope
 
     def each(option: str) -> list[Given]:
         return [Given(text) for text in vars(args).get(option, ())]
@@ -148,7 +183,8 @@ def _scope(args: argparse.Namespace, model: str | None = None) -> Scope:
         bell=one(vars(args).get("bell")),
         macros=one(vars(args).get("macros")),
         variants=each("variant"),
-        machsize=one(vars(args).get("machsize")),
+        modes={key: Given(text) for key in MODES if (text := vars(args).get(key))},
+        selecting=vars(args).get("selecting", ()),
         dialect=one(vars(args).get("dialect")),
         skip=each("skipcheck"),
         defines=each("define"),
@@ -183,13 +219,18 @@ def _own_scope(specification: str) -> Scope:
 def _configuration(args: argparse.Namespace, specification: str | None = None) -> Configuration:
     """Return the options of the run, or of one of its models. They are worked out once."""
     from relmodel.running.configuration import Configuration
+    from relmodel.running.selection import Selection
 
     known: dict[str | None, Configuration] = vars(args).setdefault("configurations", {})
     if specification not in known:
         if specification is None:
-            known[None] = Configuration().within(_scope(args))
+            outer = Configuration(selection=Selection() if "selecting" in args else None)
         else:
-            known[specification] = _configuration(args).within(_own_scope(specification))
+            outer = _configuration(args)
+        scope = _scope(args) if specification is None else _own_scope(specification)
+        known[specification] = outer.within(scope)
+        for warning in known[specification].warnings[len(outer.warnings) :]:
+            print(warning, file=sys.stderr)
     return known[specification]
 
 
@@ -238,9 +279,22 @@ def macros(args: argparse.Namespace) -> Source | None:
     return _configuration(args).macros(_models_configurations(args))
 
 
+def _of_the_one_model(args: argparse.Namespace) -> Configuration:
+    return _configuration(args, next(iter(args.model), None))
+
+
 def drawing(args: argparse.Namespace) -> Drawing:
-    configuration = _configuration(args, next(iter(args.model), None))
-    return configuration.drawing(args.show, args.nshow, dict(args.drawn))
+    return _of_the_one_model(args).drawing(args.show, args.nshow, dict(args.drawn))
+
+
+def reporting(args: argparse.Namespace) -> Reporting:
+    return _of_the_one_model(args).reporting(dict(args.reporting))
+
+
+def selection(args: argparse.Namespace) -> Selection | None:
+    """Return None if every test is run as it is."""
+    found = _of_the_one_model(args).selection
+    return found if found and found.is_given else None
 
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:

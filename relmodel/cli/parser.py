@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -77,4 +78,5 @@ def _pass_over(argument: str, rest: Iterator[str]) -> None:
         if (following := next(rest, None)) is None:
             raise InputError(f"{argument} needs a value")
         value = following
-    herd.check_option(name, value)
+    for warning in herd.check_option(name, value):
+        print(warning, file=sys.stderr)

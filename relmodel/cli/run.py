@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from relmodel.base.errors import InputError, describe
+from relmodel.base.files import bundled
 from relmodel.cli import options, pictures
 from relmodel.cli.output import Log, Printer, check_paths
 from relmodel.cli.progress import progress
@@ -17,6 +18,7 @@ from relmodel.cli.progress import progress
 if TYPE_CHECKING:
     from relmodel.engine.outcome import Outcome, Result
     from relmodel.formats import Options
+    from relmodel.running.configuration import Reporting
     from relmodel.running.loading import TestLike
 
 
@@ -30,6 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--judge", action="store_true", help="fail if a test's 'Result:' comment is not met")
     add("-o", "--output", metavar="PATH", help="a file for the results, or a folder for pictures")
     options.add_drawing(parser)
+    options.add_selection(parser)
+    options.add_reporting(parser)
+    add("--libdir", "-libdir", action="store_true", help="print the folder of the bundled models")
     add(
         "-q", "--quiet", action="store_true", help="for .test files, print only broken expectations"
     )
@@ -45,21 +50,27 @@ def run(args: argparse.Namespace) -> int:
     from relmodel.running.loading import options_for, read_items
     from relmodel.running.results import HEADINGS, table, table_rows
 
+    if args.libdir:
+        print(bundled("cat"))
+        return 0
     if not args.tests and sys.stdin.isatty():
         raise InputError("name some tests, or - for standard input")
     folder = pictures.folder(args)
     output = None if folder else args.output
     model, macros = options.one_model(args), options.macros(args)
     tests = options.tests(args.tests or ["-"])
-    settings = options.settings(args)
+    settings, reporting = options.settings(args), options.reporting(args)
+    reading = options_for(model, macros)
     drawing = pictures.drawing(args, folder)
     if drawing:
         # They are gone through twice, and a pipe can be read only once.
         tests = list(read_items(tests))
     check_paths([output], tests, [model])
+    if selection := options.selection(args):
+        tests = list(selection.of(tests, reading))
     with ExitStack() as stack:
         log = Log(output, stack)
-        selected = partial(_without_rows, tests, args.skip_rows, options_for(model, macros))
+        selected = partial(_without_rows, tests, args.skip_rows, reading)
         rows = check_all(selected(), [model], settings, macros)
         printer, cells = Printer(args), list[list[str]]()
         try:
@@ -68,10 +79,12 @@ def run(args: argparse.Namespace) -> int:
                 for (result,) in _even_out_of_turn(rows):
                     if not isinstance(result, Failure):
                         log.start()
-                    _report(result, args, printer)
+                    _report(result, args, reporting, printer)
                     cells += table_rows(result) if args.format == "table" else []
                     files, last_file = files + (result.file != last_file), result.file
                     update(files)
+                    if reporting.stops and isinstance(result, Failure):
+                        break
         finally:
             # An interrupted run still shows the rows that it has.
             if cells:
@@ -100,7 +113,9 @@ def _without_rows(tests: Iterable[TestLike], count: int, reading: Options) -> It
         yield from rows[count:] if len(rows) > 1 or getattr(rows[0], "notes", None) else rows
 
 
-def _report(result: Result, args: argparse.Namespace, printer: Printer) -> None:
+def _report(
+    result: Result, args: argparse.Namespace, reporting: Reporting, printer: Printer
+) -> None:
     from relmodel.engine.outcome import Failure
     from relmodel.running.judge import judge
     from relmodel.running.results import record
@@ -110,18 +125,18 @@ def _report(result: Result, args: argparse.Namespace, printer: Printer) -> None:
         return
     mismatch = judge(result) if args.judge and not result.open_loop else None
     status = 1 if mismatch else result.status
-    printer.result(lambda: _block(result, args), lambda: record(result), status)
+    printer.result(lambda: _block(result, args, reporting), lambda: record(result), status)
     if result.open_loop:
         printer.errors([str(result.inconclusive)])
     if mismatch:
         print(describe(result.file, mismatch, None), file=sys.stderr)
 
 
-def _block(outcome: Outcome, args: argparse.Namespace) -> Iterable[str]:
+def _block(outcome: Outcome, args: argparse.Namespace, reporting: Reporting) -> Iterable[str]:
     from relmodel.running import log, nvlitmus
 
     if args.format != "log":
         return ""
     if outcome.conditions and not outcome.conditions[0].name:
-        return log.block(outcome)
+        return log.block(outcome, reporting.hexa, reporting.bad_flag)
     return nvlitmus.block(outcome, args.quiet)

@@ -141,4 +141,5 @@ class _Checker:
             seconds=job.budget.spent / len(self._models),
             notes=test.notes,
             stated_result=test.stated_result,
+            bits=[observed.bits for observed in test.observed[: test.shown]],
         )

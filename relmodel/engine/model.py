@@ -20,6 +20,8 @@ from relmodel.program.architecture import CUT_UNASKED, MIXED, Architecture
 from relmodel.program.dartagnan import DIALECT, dialect_names
 
 _MOST_PLANS = 512
+#: The variants that stand for herd7's `-through all` and `-optace true`.
+THROUGH, OPTACE = "through:all", "optace:true"
 
 
 @dataclass(eq=False)
@@ -86,6 +88,7 @@ class Model:
         question = architecture.question
         variants = self.variants.union(variants)
         sources = [*filter(None, [self.bell]), self._main(architecture)]
+        through = tuple(sources) if THROUGH in variants else ()
         if CUT_UNASKED in variants:
             nodes, _ = reachable(sources, self.library, dartagnan)
             if not any(isinstance(x, syntax.Var) and x.name in ("sm", "si") for x in nodes):
@@ -93,6 +96,9 @@ class Model:
                     "mixed-size accesses under a model that does not use 'sm', and so would order "
                     "each piece on its own; -variant mixed runs it all the same"
                 )
+        if OPTACE in variants:
+            sources.insert(0, self._bundled("optace.inc"))
+            variants |= {"cos-opt"}
         if is_foreign:
             sources.insert(0, self._bundled("dartagnan.inc"))
         if MIXED in map(str.lower, variants):
@@ -104,6 +110,7 @@ class Model:
             dartagnan=dartagnan,
             variants=variants,
             skip=self.skip,
+            through=through,
             defines=[parse_define(text, dartagnan) for text in self.defines],
             show=self.show,
             facts=facts,

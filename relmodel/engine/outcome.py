@@ -77,6 +77,8 @@ class Outcome:
     notes: Mapping[str, str] = field(default_factory=dict)
     #: The words of the test's `Result:` comment.
     stated_result: str | None = None
+    #: For each label, the bits of its type; 0 if it has none.
+    bits: Sequence[int] = field(default=(), compare=False)
 
     @cached_property
     def verdicts(self) -> list[Verdict]:

@@ -56,6 +56,7 @@ READING_VARIANTS = frozenset(
 _OTHER_SPELLINGS = {"risc-v": "RISCV", "c11": "C", "x86-64": "X86_64", "power": "PPC"}
 
 _FIRST_WORD = re.compile(r"(?:\s|\(\*.*?\*\)|/\*.*?\*/|//[^\n]*)*+(\S*)", re.DOTALL)
+_NAME = re.compile(r"[ \t]+([^\s{]+)")
 _RESULT = re.compile(r"Result:([\w \t-]+)")
 
 
@@ -127,6 +128,14 @@ def peek(source: Source) -> Architecture | None:
         return _format_of(source).ARCHITECTURE
     except RelmodelError:
         return None
+
+
+def header_name(source: Source) -> str | None:
+    """Return the name that a file gives its test in the first line, if it is of that kind."""
+    match = _FIRST_WORD.match(source.text)
+    assert match
+    name = _NAME.match(source.text, match.end()) if source.name.endswith(".litmus") else None
+    return name[1].removesuffix(".litmus") if name else None
 
 
 def _format_of(source: Source) -> Format:

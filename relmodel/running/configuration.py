@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,19 +14,27 @@ from relmodel.base.errors import InputError, UnsupportedError, suggestion
 from relmodel.base.limits import INCLUDE_DEPTH
 from relmodel.base.source import Source, Span, words
 from relmodel.cat.library import Library
-from relmodel.engine.model import Model
+from relmodel.engine.model import OPTACE, THROUGH, Model
 from relmodel.engine.settings import Settings
 from relmodel.formats.litmus.variants import refuse_unsupported
 from relmodel.program.architecture import PIECE_SIZES
-from relmodel.running import herd
+from relmodel.running import herd, selection
 from relmodel.running.loading import load_model
+from relmodel.running.selection import Selection
 from relmodel.running.variants import KnownVariants
 
 _LINE = re.compile(r"^[ \t]*([^\s#%][^\s=]*)[ \t]*=?[ \t]*(.*)", re.MULTILINE)
 _KEYS = (
     "model", "cat", "bell", "macros", "conf", "local-conf", "include", "variant", "skipchecks",
-    "unroll", "timeout", "speedcheck", "show", "doshow", "unshow", "nshow", "machsize",
+    "unroll", "timeout", "speedcheck", "show", "doshow", "unshow", "nshow", "hexa", "exit",
+    "badflag",
 )  # fmt: skip
+#: Options that stand for a variant: for each value, the variant if there is one.
+MODES = {
+    "machsize": {"auto": "", **{x.removeprefix("machsize:"): x for x in PIECE_SIZES}},
+    "through": {"none": "", "invalid": THROUGH, "all": THROUGH},
+    "optace": {"iico": "", "false": "", "true": OPTACE},
+}
 
 
 class Given(NamedTuple):
@@ -47,7 +55,10 @@ class Scope(NamedTuple):
     variants: Sequence[Given] = ()
     skip: Sequence[Given] = ()
     defines: Sequence[Given] = ()
-    machsize: Given | None = None
+    #: By their keys in `MODES`.
+    modes: Mapping[str, Given] = {}
+    #: Each of `selection.KEYS` that is given, with its value.
+    selecting: Sequence[tuple[str, str]] = ()
     dialect: Given | None = None
 
 
@@ -60,6 +71,16 @@ class Drawing(NamedTuple):
     most: int | None
     #: True for a name of `-doshow`, and False for one of `-unshow`.
     drawn: Mapping[str, bool]
+
+
+class Reporting(NamedTuple):
+    """What herd7's options say of the log."""
+
+    hexa: bool
+    #: A flag that makes the verdict Undef.
+    bad_flag: str | None
+    #: Whether the run ends at the first test that gets no result.
+    stops: bool
 
 
 @dataclass
@@ -76,9 +97,12 @@ class Configuration:
     configured: dict[str, Given] = field(default_factory=dict)
     #: Fields of `Settings`.
     limits: dict[str, Any] = field(default_factory=dict)
-    #: What .cfg files say of pictures: `show` and `nshow`, and which names are drawn or not.
+    #: What .cfg files say of the log and of pictures, and which names are drawn or not.
     display: dict[str, Given] = field(default_factory=dict)
     drawn: dict[str, bool] = field(default_factory=dict)
+    #: None for a command that does not select tests by name.
+    selection: Selection | None = None
+    warnings: tuple[str, ...] = ()
     _files_read: int = field(default=0, repr=False)
 
     def within(self, scope: Scope) -> Configuration:
@@ -94,8 +118,10 @@ class Configuration:
             inner._read(Library(inner.include).find(name, span))
         for given in scope.variants:
             inner._add_variants(given)
-        if scope.machsize:
-            inner._set_machsize(scope.machsize)
+        for key, given in scope.modes.items():
+            inner._set_mode(key, given)
+        for key, value in scope.selecting:
+            inner.selection = (inner.selection or Selection()).with_option(key, value, None)
         inner.skip += tuple(words(x.text for x in scope.skip))
         inner.defines += tuple(x.text for x in scope.defines)
         files = {"model": scope.model, "bell": scope.bell, "macros": scope.macros}
@@ -156,18 +182,26 @@ class Configuration:
             most = int(count)
         return Drawing(which.lower(), most, {**self.drawn, **drawn})
 
+    def reporting(self, given: Mapping[str, str]) -> Reporting:
+        """Return how to report. The options that are `given` come before any .cfg file's keys."""
+        options = self.display | {key: Given(text) for key, text in given.items()}
+
+        def is_set(key: str) -> bool:
+            return _one_of(("true", "false"), key, options.get(key, Given("false"))) == "true"
+
+        flag = options.get("badflag", Given("none")).text
+        return Reporting(is_set("hexa"), None if flag == "none" else flag, is_set("exit"))
+
     def _add_variants(self, given: Given) -> None:
         for variant in words([given.text]):
             refuse_unsupported(variant, given.span)
             self.variants += (Given(variant, given.span),)
 
-    def _set_machsize(self, given: Given) -> None:
-        variant = f"machsize:{given.text.lower()}"
-        self.variants = tuple(x for x in self.variants if x.text not in PIECE_SIZES)
-        if variant in PIECE_SIZES:
+    def _set_mode(self, key: str, given: Given) -> None:
+        variant = MODES[key][_one_of(MODES[key], key, given)]
+        self.variants = tuple(x for x in self.variants if x.text not in MODES[key].values())
+        if variant:
             self.variants += (Given(variant, given.span),)
-        elif given.text.lower() != "auto":
-            raise InputError("expected auto, byte, short, word or quad for machsize", given.span)
 
     def _read(self, source: Source) -> None:
         self._files_read += 1
@@ -176,10 +210,14 @@ class Configuration:
             value = Given(line[2].partition(" #")[0].strip(), source.at(line.start(2)))
             if key in _KEYS:
                 self._set(key, value, source)
+            elif key in MODES:
+                self._set_mode(key, value)
+            elif key in selection.KEYS and self.selection:
+                self.selection = self.selection.with_option(key, *value)
             elif key in herd.OPTIONS:
-                herd.check_option(key, value.text, at)
+                self.warnings += tuple(herd.check_option(key, value.text, at))
             else:
-                hint = suggestion(key, [*_KEYS, *herd.OPTIONS])
+                hint = suggestion(key, [*_KEYS, *MODES, *herd.OPTIONS])
                 raise InputError(f"unknown key '{key}'{hint}", at)
 
     def _set(self, key: str, given: Given, source: Source) -> None:
@@ -196,24 +234,27 @@ class Configuration:
             self.include += (value,)
         elif key == "variant":
             self._add_variants(given)
-        elif key == "machsize":
-            self._set_machsize(given)
         elif key == "skipchecks":
             self.skip += tuple(words([value]))
-        elif key in ("show", "nshow"):
+        elif key in ("show", "nshow", "hexa", "exit", "badflag"):
             self.display[key] = given
         elif key in ("doshow", "unshow"):
             self.drawn |= dict.fromkeys(words([value]), key == "doshow")
         elif key == "speedcheck":
-            if value.lower() not in ("false", "true", "fast"):
-                raise InputError("expected false, true or fast for speedcheck", span)
-            self.limits["verdict_only"] = value.lower() != "false"
+            self.limits["verdict_only"] = _one_of(("false", "true", "fast"), key, given) != "false"
         elif value == "none":
             self.limits[key] = None
         elif re.fullmatch(r"[0-9]{1,9}" + r"(\.[0-9]*)?" * (key == "timeout"), value):
             self.limits[key] = int(value) if key == "unroll" else float(value)
         else:
             raise InputError(f"expected a number for {key}", span)
+
+
+def _one_of(values: Collection[str], key: str, given: Given) -> str:
+    if given.text.lower() not in values:
+        *others, last = values
+        raise InputError(f"expected {', '.join(others)} or {last} for {key}", given.span)
+    return given.text.lower()
 
 
 def check_given_variants(configurations: Iterable[Configuration], models: Iterable[Model]) -> None:

@@ -1,38 +1,41 @@
-"""herd7's options that relmodel does not act on, on a command line or as keys of a .cfg file.
+"""herd7's options that a command does not act on, on a command line or as keys of a .cfg file.
 
 The names are those of herd/herd.ml and herd/lexConf_herd.mll in herdtools7 7.58.
 """
 
 from __future__ import annotations
 
-from relmodel.base.errors import UnsupportedError
+from relmodel.base.errors import UnsupportedError, describe
 from relmodel.base.source import Span
 
 #: These take no value. Every other option takes one.
 SWITCHES = frozenset({"v", "q", "switch", "web", "libdir", "gv", "evince", "preview"})
 
-#: These tune herd7, make it talk, or style its pictures.
+#: These tune herd7, make it talk, or style its pictures. `run` acts on exit, badflag and nshow.
 _IGNORED = frozenset(
-    """v q verbose debug candidates switch exit optace archcheck maxphantom badflag
-    web suffix nshow showone showkind shortlegend texmacros tikz dotmode dotcom dotheader showevents
+    """q debug switch exit archcheck badflag
+    web suffix nshow showkind shortlegend texmacros tikz dotmode dotcom dotheader showevents
     graph mono fontname fontsize edgefontsizedelta penwidth arrowsize splines overlap sep margin pad
     scale xscale yscale dsiy siwidth boxscale ptscale squished showpo relabel withbox labelbox
     showfinalrf showinitrf finalrfpos initrfpos oneinit labelinit initpos threadposy showinitwrites
     showthread showlegend brackets showobserved movelabel fixedsize extrachars noid symetric classes
     showraw edgeattr shift edgemerge showfr""".split()  # noqa: SIM905
 )
+#: These would change herd7's log but no verdict, so any other value than this gets a warning.
+_UNHEEDED = {"v": None, "verbose": "0", "candidates": "false", "showone": "false"}
 #: These ask for other output. Many .cfg files have them, so only a command line is held to the
 #: value that we always give them; None means that there is no such value. `run` acts on show,
-#: doshow and unshow, and on nshow above.
+#: doshow, unshow and hexa.
 _DISPLAY = {
     "show": "none", "doshow": None, "unshow": None, "showflag": None, "view": None, "gv": None,
-    "evince": None, "preview": None, "hexa": "false", "restrict": "none",
+    "evince": None, "preview": None, "hexa": "false",
 }  # fmt: skip
 #: These change results, or which of them there are. Likewise with the value that we always have.
+#: `run` acts on libdir, and on those that select tests.
 _FIXED = {
-    "through": "none", "throughflag": "none", "strictskip": "false", "initwrites": "true",
+    "restrict": "none", "throughflag": "none", "strictskip": "false", "initwrites": "true",
     "badexecs": "true", "checkfilter": "true", "outcomereads": "false", "dumpallfaults": "false",
-    "statelessrc11": "false", "dumpes": "false", "endian": "little",
+    "statelessrc11": "false", "dumpes": "false", "endian": "little", "maxphantom": "none",
     "cycles": None, "kinds": None, "conds": None, "names": None, "oknames": None, "excl": None,
     "nonames": None, "rename": None, "libdir": None,
 }  # fmt: skip
@@ -40,15 +43,17 @@ _FIXED = {
 #: The values of `-show`.
 SHOW = ("prop", "neg", "all", "wit", "cond", "none")
 
-OPTIONS = frozenset({*_IGNORED, *_DISPLAY, *_FIXED})
+OPTIONS = frozenset({*_IGNORED, *_UNHEEDED, *_DISPLAY, *_FIXED})
 
 
-def check_option(name: str, value: str, span: Span | None = None) -> None:
-    """Refuse one of `OPTIONS`, unless passing over it is right. A .cfg file's key has a `span`."""
+def check_option(name: str, value: str, span: Span | None = None) -> list[str]:
+    """Refuse one of `OPTIONS`, or return the warnings for it. A .cfg file's key has a `span`."""
+    spelt = name if span else f"-{name}"
+    if name in _UNHEEDED and _UNHEEDED[name] != value.lower():
+        return [describe("warning", f"herd7's option '{spelt}' has no effect on the log", span)]
     held = _FIXED if span else _FIXED | _DISPLAY
     if name not in held or held[name] == value.lower():
-        return
-    spelt = name if span else f"-{name}"
+        return []
     if held[name] is None:
         raise UnsupportedError(f"herd7's option '{spelt}'", span)
     raise UnsupportedError(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from relmodel.base.errors import printable
@@ -12,6 +14,8 @@ from relmodel.program.litmus import Quantifier
 
 #: The text of a million states would take several times the memory that they do.
 _LINES_AT_A_TIME = 1024
+#: A place, and a number or an array's numbers.
+_EQUATION = re.compile(r"([^\s=(]+)=(-?[0-9]+\b(?!:)|\{[-0-9,]*\})")
 _KINDS = {
     Quantifier.EXISTS: "Allowed",
     Quantifier.NOT_EXISTS: "Forbidden",
@@ -19,7 +23,18 @@ _KINDS = {
 }
 
 
-def block(outcome: Outcome) -> Iterator[str]:
+def _in_hexadecimal(bits: Mapping[str, int], text: str) -> str:
+    """A negative value is shown by its bits, of which there are 64 unless its place says."""
+
+    def equation(match: re.Match[str]) -> str:
+        mask = (1 << (bits.get(match[1]) or bits.get(match[1] + "{0}") or 64)) - 1
+        values = re.sub("-?[0-9]+", lambda x: hex(max(int(x[0]), int(x[0]) & mask)), match[2])
+        return f"{match[1]}={values}"
+
+    return _EQUATION.sub(equation, text)
+
+
+def block(outcome: Outcome, hexa: bool = False, bad_flag: str | None = None) -> Iterator[str]:
     """Yield a test's block in pieces, with the blank line that ends it."""
     # The log has no other words than herd7's, so it speaks of the executions that were found.
     verdict, name = replace(outcome.verdict, conclusive=True), printable(outcome.test)
@@ -29,6 +44,9 @@ def block(outcome: Outcome) -> Iterator[str]:
     if outcome.exhaustive:
         lines.append(f"States {len(outcome.states)}")
         states = outcome.each_state_line()
+        if hexa:
+            bits = dict(zip(outcome.labels, outcome.bits, strict=True))
+            states = map(partial(_in_hexadecimal, bits), states)
         while len(some := list(islice(states, _LINES_AT_A_TIME))) == _LINES_AT_A_TIME:
             yield "\n".join([*lines, *some, ""])
             lines = []
@@ -37,13 +55,15 @@ def block(outcome: Outcome) -> Iterator[str]:
         lines.append("States and counts were not computed; 1 below stands for at least one")
         counts = min(counts[0], 1), min(counts[1], 1)
     witnesses = counts[::-1] if quantifier is Quantifier.NOT_EXISTS else counts
-    validation = "Undef" if outcome.undefined else "Ok" if verdict.holds else "No"
+    condition = _in_hexadecimal({}, verdict.condition.text) if hexa else verdict.condition.text
+    is_bad = outcome.undefined or bad_flag in outcome.flags
+    validation = "Undef" if is_bad else "Ok" if verdict.holds else "No"
     lines += [
         "Loop " * outcome.cut_loops + validation,
         "Witnesses",
         f"Positive: {witnesses[0]} Negative: {witnesses[1]}",
         *(f"Flag {flag}" for flag in sorted(outcome.flags)),
-        f"Condition {verdict.condition.text}",
+        f"Condition {condition}",
         f"Observation {name} {verdict.observation} {counts[0]} {counts[1]}",
         f"Time {name} {outcome.seconds:.2f}",
     ]

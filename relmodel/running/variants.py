@@ -12,7 +12,7 @@ from relmodel.base.source import Source, Span
 from relmodel.cat import syntax
 from relmodel.cat.library import bundled_names
 from relmodel.cat.parser import parse_define
-from relmodel.engine.model import Model, reachable
+from relmodel.engine.model import OPTACE, THROUGH, Model, reachable
 from relmodel.formats.litmus.variants import HARMLESS, REFUSED
 
 _CONDITION = re.compile(r'\bif\b[^"\n]*"')
@@ -57,7 +57,9 @@ class KnownVariants:
     def __call__(self, variant: str, span: Span | None = None) -> None:
         """Raise an error unless the variant is known."""
         name = variant.lower()
-        if name in HARMLESS or name in formats.READING_VARIANTS or name in self.of_models():
+        if name in HARMLESS or name in formats.READING_VARIANTS or name in (THROUGH, OPTACE):
+            return
+        if name in self.of_models():
             return
         for model in self.models:
             # The variant may well be in the part that cannot be read.

@@ -1,6 +1,7 @@
 """Options mean the same to every command, and a mistake in one is never passed over."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -54,7 +55,7 @@ def test_a_variant_reaches_the_reader_by_every_road(cli, here, variant):
 
 @pytest.mark.parametrize(
     "option",
-    ["-v", "-v -v", "-optace true", "-debug solver", "-exit true", "-web", "-extrachars -0.5",
+    ["-optace true", "-debug solver", "-exit true", "-web", "-extrachars -0.5",
      "-through none", "-show none", "-hexa false", "--optace=false", "-timeout none", "-j2", "-j 1",
      "--jobs=1", "-j=1", "-Ix86", "-mtso", "-variant fatal,ETS2,T07", "--"],
 )  # fmt: skip
@@ -66,8 +67,8 @@ def test_accepted_options_swallow_no_test_and_write_no_file(cli, option):
 
 @pytest.mark.parametrize(
     "option",
-    ["-through all", "-strictskip true", "-hexa true", "-showflag", "-gv",
-     "-kinds", "-names", "-cycles", "-endian big", "-checkfilter false", "-libdir"],
+    ["-strictskip true", "-showflag", "-gv", "-conds", "-rename", "-cycles", "-endian big",
+     "-checkfilter false", "-maxphantom 1"],
 )  # fmt: skip
 @pytest.mark.parametrize("command", ["run", "explain", "compare"])
 def test_other_options_of_herd7_are_refused_by_name(cli, command, option):
@@ -76,10 +77,86 @@ def test_other_options_of_herd7_are_refused_by_name(cli, command, option):
     assert f"unsupported: herd7's option '{option}'" in done.err
 
 
-@pytest.mark.parametrize("option", ["-show prop", "-doshow", "-unshow"])
+@pytest.mark.parametrize("option", ["-show prop", "-doshow", "-hexa true", "-names", "-kinds"])
 @pytest.mark.parametrize("command", ["explain", "compare"])
-def test_only_run_draws_executions(cli, command, option):
+def test_only_run_draws_executions_and_selects_tests(cli, command, option):
     assert f"unsupported: herd7's option '{option}'" in cli(command, *option.split(), SB, MP).err
+
+
+@pytest.fixture(params=["command line", "file"])
+def herd(cli, request):
+    """Run SB and MP with one of herd7's options, given in either way."""
+
+    def run(key, value, *arguments):
+        Path("own.cfg").write_text(f"{key} {value}\n")
+        option = ["-conf", "own.cfg"] if request.param == "file" else [f"-{key}", value]
+        return cli(*option, *(arguments or (SB, MP)))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "names"),
+    [("names", "list", ["MP"]), ("excl", "list", ["SB"]), ("oknames", "SB,LB", ["SB"]),
+     ("nonames", "SB,MP", [])],
+)  # fmt: skip
+def test_tests_are_selected_by_name(herd, key, value, names):
+    Path("list").write_text("# kinds\nMP Allow\nLB\n")
+    done = herd(key, value)
+    assert (done.status, re.findall(r"Observation (\S+)", done.out)) == (0, names)
+
+
+def test_a_test_that_is_left_out_is_not_read(herd):
+    Path("odd.litmus").write_text("Z80 odd\n")
+    assert herd("nonames", "odd", "odd.litmus", SB).status == 0
+
+
+def test_kinds_replace_quantifiers(herd):
+    Path("kinds").write_text("SB Forbid\nMP ---\n")
+    out = herd("kinds", "kinds").out
+    assert re.search(r"SB Forbidden.*\nNo\n.*Condition ~exists.*MP Allowed", out, re.DOTALL)
+    Path("kinds").write_text("SB Maybe\n")
+    assert "kinds:1:4: error: expected Allow" in herd("kinds", "kinds").err
+
+
+def test_hexadecimal_values_have_the_bits_of_their_types(herd):
+    Path("t.litmus").write_text(
+        "AArch64 t\n{ int8_t a=-2; int c[2]={10,-1}; }\nP0;\nMOV W0,#26;\n"
+        "locations [a;c;]\nexists (0:X0=26)"
+    )
+    out = herd("hexa", "true", "t.litmus").out
+    assert "0:X0=0x1a; [a]=0xfe; c={0xa,0xffffffff};" in out
+    assert "exists (0:X0=0x1a)" in out
+
+
+def test_through_lets_every_candidate_pass(herd):
+    assert "Observation MP Sometimes 1 3" in herd("through", "all").out
+    assert "expected none, invalid or all for through" in herd("through", "some").err
+
+
+def test_optace_assumes_coherence(herd):
+    assert "Sometimes" in herd("optace", "false", "-m", "cos.cat", "x86/CoRR.litmus").out
+    assert "Never" in herd("optace", "true", "-m", "cos.cat", "x86/CoRR.litmus").out
+
+
+def test_a_bad_flag_makes_the_verdict_undefined(herd):
+    Path("m.cat").write_text('"m"\nflag ~empty rf as reads')
+    assert "\nUndef\n" in herd("badflag", "reads", "-m", "m.cat", SB).out
+
+
+def test_exit_stops_at_the_first_failure(herd):
+    done = herd("exit", "true", SB, "missing.litmus", MP)
+    assert (done.status, done.out.count("Observation")) == (2, 1)
+
+
+def test_an_option_that_would_add_to_the_log_gets_a_warning(herd):
+    done = herd("candidates", "true")
+    assert (done.status, done.out.count("Observation")) == (0, 2)
+    assert "warning: herd7's option" in done.err
+
+
+def test_libdir_prints_the_folder_of_the_models(cli):
+    assert Path(cli("-libdir").out.strip(), "tso.cat").is_file()
 
 
 @pytest.mark.parametrize(

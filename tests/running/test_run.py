@@ -129,7 +129,7 @@ def test_a_configuration_file_and_what_overrides_it(cli, sb):
     assert "Never" in cli("-conf", configuration, sb).out
     assert "Sometimes" in cli("-conf", configuration, "-skipchecks", "sc,coherence", sb).out
     assert "Sometimes" in cli("-conf", configuration, "-m", "tso", sb).out
-    configuration.write_text("through all\n")
+    configuration.write_text("strictskip true\n")
     assert cli("-conf", configuration, sb).status == 2
 
 
