@@ -33,6 +33,7 @@ from relmodel.cat.values import (
     Linearisations,
     Members,
     Orders,
+    Orientations,
     Value,
     as_term,
     common_kind,
@@ -193,6 +194,13 @@ class Chooser:
             given = terms.union(first, terms.intersection(orders[0], before), edge)
             can_turn = is_empty(_conflicts(given, second, disputed))
             yield when(can_turn, terms.intersection(edge, backward))
+
+    def orientation(self, options: Orientations) -> Term:
+        pairs = options.pairs
+        forward = self._among(Shape.SUBSET, pairs, NOTHING)
+        if simplify(forward).op is Op.CHOICE:
+            self._plan.choices.append(forward)
+        return terms.union(options.given, forward, terms.inverse(terms.difference(pairs, forward)))
 
     def option(self, members: Members, reached: Condition, name: str, span: Span) -> Value:
         """Choose a member of a set that is written out."""

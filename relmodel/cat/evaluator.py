@@ -26,6 +26,7 @@ from relmodel.cat.values import (
     Lazy,
     Orders,
     OrdersByClass,
+    Orientations,
     Tag,
     Value,
     as_term,
@@ -145,7 +146,7 @@ class Evaluator:
         return each_way(lambda plain: apply_operator(operator, plain, spans), tuple(values))
 
     def _written_out(self, value: Value) -> Value:
-        if isinstance(value, Classes | Orders | OrdersByClass):
+        if isinstance(value, Classes | Orders | OrdersByClass | Orientations):
             return as_set(self.lister.members(value).items())
         return value
 
@@ -211,9 +212,25 @@ class Evaluator:
             known := idioms.recognise(partial(self._probe, function), argument)
         ):
             return known
+        if not self._probing and (found := self._orientations(function, argument)):
+            return found
+        return self._run(function, argument)
+
+    def _orientations(self, function: Closure, argument: Value) -> Orientations | None:
+        if not (found := idioms.orientable(partial(self._probe, function), argument)):
+            return None
+        given, pairs = found
+        # Two choices would then make one relation, which counts once.
+        others = terms.union(given, terms.inverse(given), terms.inverse(pairs))
+        if self.lister.possible(terms.intersection(pairs, others)):
+            return None
+        return Orientations(given, pairs, Lazy(partial(self._run, function, argument)))
+
+    def _run(self, function: Closure, argument: Value) -> Value:
         if self._forks and (function, argument) in self._applied:
             return self._applied[function, argument]
         definition = function.definition
+        assert isinstance(definition, syntax.Function)
         with self:
             scope = bind(definition.parameter, argument, function.environment)
             result = self.evaluate(definition.body, scope)

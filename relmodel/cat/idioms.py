@@ -29,6 +29,7 @@ from relmodel.cat.values import (
 
 _PROBE_SIZE = 4
 _CROSS_PROBES = ((), (2,), (2, 0), (2, 2), (1, 3, 1), (1,) * _PROBE_SIZE)
+_ORIENTATION_PROBES = ((), ((0, 1),), ((0, 1), (1, 2), (2, 0)), ((0, 1), (0, 2), (3, 2), (5, 4)))
 
 #: Applies the function under study; None when it fails or wants to see a test's events.
 Probe = Callable[[Value], Value | None]
@@ -62,6 +63,47 @@ def _is_plain(value: Value) -> bool:
 
 def _of_one_set(probe: Probe, value: Classes | Orders) -> Value | None:
     return _orders_by_class(probe, value) if isinstance(value, Classes) else _filtered(probe, value)
+
+
+def orientable(probe: Probe, argument: Value) -> tuple[Term, Term] | None:
+    """Recognise `f({given}, pairs)`, where f adds each pair to `given` one way or the other.
+
+    Arm's model orders TLB and cache maintenance so. Return the two relations.
+    """
+    match argument:
+        case (frozenset() as start, Term(kind=Kind.RELATION) as pairs) if len(start) == 1:
+            (given,) = start
+        case _:
+            return None
+    if not isinstance(given, Term) or given.kind is not Kind.RELATION:
+        return None
+    if simplify(pairs).op is Op.EMPTY or not (given.static and simplify(pairs).static):
+        return None
+    opaque = _opaque("given", Kind.RELATION)
+    for edges in _ORIENTATION_PROBES:
+        turned = product(*((edge, edge[::-1]) for edge in edges))
+        wanted = {frozenset(way) for way in turned}
+        result = probe((frozenset([opaque]), terms.constant(edges, Kind.RELATION)))
+        if not isinstance(result, frozenset) or {_added(opaque, x) for x in result} != wanted:
+            return None
+    return given, pairs
+
+
+def _added(given: Term, union: Value) -> frozenset[tuple[int, int]] | None:
+    """Return the known edges that a value has beside `given`, if that is all there is to it."""
+    if not isinstance(union, Term):
+        return None
+    parts = list(union.args) if union.op is Op.UNION else [union]
+    if given not in parts:
+        return None
+    edges: set[tuple[int, int]] = set()
+    for part in (x for x in parts if x is not given):
+        is_inverse = part.op is Op.INVERSE
+        known = part.args[0] if is_inverse else part
+        if known.op is not Op.CONSTANT:
+            return None
+        edges.update(edge[::-1] if is_inverse else edge for edge in known.data)
+    return frozenset(edges)
 
 
 def _in_tuple(probe: Probe, before: tuple[Value, ...], after: tuple[Value, ...]) -> Probe:

@@ -34,6 +34,7 @@ from relmodel.cat.values import (
     Members,
     Orders,
     OrdersByClass,
+    Orientations,
     SomeEvent,
     Value,
     describe,
@@ -97,6 +98,8 @@ class Lister:
                     Orders((orders._replace(pairs=terms.product(events, events)),)): there
                     for events, there in self._classes(orders.pairs).items()
                 }
+            case Orientations():
+                return self.members(value.listed.force())
             case Orders(lifted=None):
                 return self._unions(value)
             case Orders():

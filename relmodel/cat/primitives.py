@@ -109,10 +109,21 @@ def _fromto(fences: Value) -> Value:
     return terms.sequence(_PO, terms.identity(barriers), _PO)
 
 
-def _on_page_table_entries(edges: Value) -> Value:
-    """Tests with page tables are refused, so no event has such an entry for its value."""
-    relation(edges)
-    return terms.NOTHING
+#: From a write to the events that have its value. Only writes are marked by their descriptors.
+_CARRIED = terms.optional(terms.RF)
+_ENTRIES = terms.base("PTE", Kind.SET)
+
+
+def _same_oa(edges: Value) -> Value:
+    writes = terms.intersection(terms.base("same-page", Kind.RELATION), _square(_ENTRIES))
+    same = terms.sequence(terms.inverse(_CARRIED), writes, _CARRIED)
+    return terms.intersection(relation(edges), same)
+
+
+def _at_least_one_writable(edges: Value) -> Value:
+    writes = terms.identity(terms.base("Writable", Kind.SET))
+    ends, pairs = terms.identity(terms.range_(terms.sequence(writes, _CARRIED))), relation(edges)
+    return terms.union(terms.sequence(ends, pairs), terms.sequence(pairs, ends))
 
 
 def _fail(value: Value) -> Value:
@@ -145,8 +156,8 @@ PRIMITIVES: dict[str, Callable[[Value], Value]] = {
     "tag2fenced": _tag2fenced,
     "loc2events": lambda tag: terms.base(f"@{_tag(tag)}", Kind.SET),
     "fromto": _fromto,
-    "same-oa": _on_page_table_entries,
-    "at-least-one-writable": _on_page_table_entries,
+    "same-oa": _same_oa,
+    "at-least-one-writable": _at_least_one_writable,
     "as_transitive": lambda edges: terms.closure(relation(edges)),
     "fail": _fail,
 }

@@ -32,6 +32,7 @@ from relmodel.cat.values import (
     Lifted,
     Members,
     Orders,
+    Orientations,
     Tag,
     Value,
     as_term,
@@ -241,6 +242,8 @@ class Unfolder(Evaluator):
                 options = self.evaluate(members, env)
                 if isinstance(options, Orders):
                     chosen = self._chooser.order(options, self._reached, name, span)
+                elif isinstance(options, Orientations) and self._reached is ALWAYS:
+                    chosen = self._chooser.orientation(options)
                 else:
                     chosen = self._chooser.option(self._options(options), self._reached, name, span)
                 return env | {name: self.replaced(name, named(name, span, chosen), env)}

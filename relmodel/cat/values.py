@@ -133,6 +133,16 @@ class Orders:
         return all_of(*(terms.substitute(x, {SOME_ORDER: order}.get) for x in self.conditions))
 
 
+@dataclass(frozen=True, eq=False)
+class Orientations:
+    """A set of relations, too large to list: `given`, with each of `pairs` one way or the other."""
+
+    given: Term
+    pairs: Term
+    #: The same set, written out.
+    listed: Lazy
+
+
 @dataclass(frozen=True)
 class OrdersByClass:
     """For each class of an equivalence, the set of its orders."""

@@ -45,6 +45,7 @@ class Model:
     planner: Callable[[Architecture, frozenset[str], Facts], Plan] | None = None
     _plans: dict[Hashable, Plan] = field(default_factory=dict, init=False, repr=False)
     _defaults: dict[str, Source] = field(default_factory=dict, init=False, repr=False)
+    _mentioned: dict[str, set[str]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         # A malformed replacement is one error, not one for each test.
@@ -77,6 +78,16 @@ class Model:
     def _bundled(self, name: str) -> Source:
         return self.library.find(str(bundled("cat") / name))
 
+    def _used(self, architecture: Architecture) -> set[str]:
+        """Return the names that the model's own files mention."""
+        if architecture.name not in self._mentioned:
+            sources = [*filter(None, [self.bell]), self._main(architecture)]
+            dartagnan = self._is_dartagnans(architecture)
+            nodes, _ = reachable(sources, self.library, dartagnan, stdlib=False)
+            names = {x.name for x in nodes if isinstance(x, syntax.Var)}
+            self._mentioned[architecture.name] = names
+        return self._mentioned[architecture.name]
+
     def request(self, architecture: Architecture, variants: Iterable[str], facts: Facts) -> Request:
         dartagnan = self._is_dartagnans(architecture)
         is_foreign = dartagnan and not architecture.dartagnan
@@ -89,12 +100,16 @@ class Model:
         variants = self.variants.union(variants)
         sources = [*filter(None, [self.bell]), self._main(architecture)]
         through = tuple(sources) if THROUGH in variants else ()
-        if CUT_UNASKED in variants:
-            nodes, _ = reachable(sources, self.library, dartagnan)
-            if not any(isinstance(x, syntax.Var) and x.name in ("sm", "si") for x in nodes):
+        if CUT_UNASKED in variants and self._used(architecture).isdisjoint(("sm", "si")):
+            raise UnsupportedError(
+                "mixed-size accesses under a model that does not use 'sm', and so would order "
+                "each piece on its own; -variant mixed runs it all the same"
+            )
+        for variant, (feature, signs) in architecture.features.items():
+            if variant in variants and self._used(architecture).isdisjoint(signs):
                 raise UnsupportedError(
-                    "mixed-size accesses under a model that does not use 'sm', and so would order "
-                    "each piece on its own; -variant mixed runs it all the same"
+                    f"{feature} under a model that does not use {' or '.join(signs)}; give one "
+                    "that does with -model, such as herdtools7's aarch64.cat"
                 )
         if OPTACE in variants:
             sources.insert(0, self._bundled("optace.inc"))
@@ -139,10 +154,10 @@ def all_nodes(request: Request) -> list[object]:
 
 
 def reachable(
-    sources: Iterable[Source], library: Library, dartagnan: bool
+    sources: Iterable[Source], library: Library, dartagnan: bool, stdlib: bool = True
 ) -> tuple[list[object], list[RelmodelError]]:
     """Return the syntax of some files and all that they include, and why any cannot be read."""
-    files = [library.find("stdlib.cat"), *sources]
+    files = [library.find("stdlib.cat"), *sources] if stdlib else list(sources)
     nodes: list[object] = []
     errors: list[RelmodelError] = []
     for file in files:

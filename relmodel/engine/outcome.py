@@ -12,8 +12,8 @@ from relmodel.algebra.plan import UNDEFINED_FLAG
 from relmodel.base.errors import InconclusiveError, RelmodelError
 from relmodel.base.source import Span
 from relmodel.engine.model import Model
-from relmodel.engine.states import State, Tabulated, counts_by, rank
-from relmodel.program.litmus import Condition, Quantifier, Test
+from relmodel.engine.states import State, Tabulated, counts_by, listed_faults, rank
+from relmodel.program.litmus import FAULT, Condition, Quantifier, Test
 
 #: The elements of an array that is shown whole.
 _ARRAY = re.compile(r"(\S+)\{0\}=%s;(?: \1\{[0-9]+\}=%s;)*")
@@ -123,14 +123,23 @@ class Outcome:
         return list(self.each_state_line())
 
     def each_state_line(self) -> Iterator[str]:
-        template = " ".join(label.replace("%", "%%") + "=%s;" for label in self.labels)
+        plain = [label for label in self.labels if not label.startswith(FAULT)]
+        template = " ".join(label.replace("%", "%%") + "=%s;" for label in plain)
         if "{" in template:
             template = _ARRAY.sub(
                 lambda x: f"{x[1]}={{{','.join(['%s'] * x[0].count('='))}}};", template
             )
+        if len(plain) < len(self.labels):
+            return (self._with_faults(template, state) for state in self.sorted_states())
         if isinstance(self.states, Tabulated):
             return self.states.lines(template)
         return (template % state for state in self.sorted_states())
+
+    def _with_faults(self, template: str, state: State) -> str:
+        """The atoms about faults are the last labels."""
+        count = sum(not label.startswith(FAULT) for label in self.labels)
+        faults = listed_faults(zip(self.labels[count:], state[count:], strict=True))
+        return " ".join([template % state[:count], *faults]).lstrip()
 
     def merge(self, other: Outcome) -> Outcome:
         """Join the outcomes of two shares of one test."""

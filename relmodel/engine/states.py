@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
 from relmodel.program.expressions import Apply, Expr, Slot, Value, compute
@@ -20,6 +20,13 @@ class Tabulated(Mapping[State, int]):
     @abstractmethod
     def lines(self, template: str) -> Iterator[str]:
         """Yield `template % state` for each state, in order."""
+
+
+def listed_faults(atoms: Iterable[tuple[str, object]]) -> list[str]:
+    """Return each fault that matches an atom of the condition, then the atoms that have none."""
+    matches = dict(atoms)
+    taken = {fault for x in matches.values() if x for fault in str(x).split()}
+    return [f"{x};" for x in (*sorted(taken), *(f"~{y}" for y, z in matches.items() if not z))]
 
 
 def rank(value: Value) -> tuple[bool, int, str]:

@@ -61,8 +61,14 @@ def in_cells(test: Test, variants: Collection[str] = ()) -> Test:
     accesses: _Accesses = {}
     _add_accesses(accesses, _paths(test))
     places = (x.place for x in test.observed if isinstance(x.place, Address))
-    names = [x.name for x in chain(test.memory, places, *accesses.values())]
+    everywhere = chain(test.memory, places, *accesses.values())
+    names = [x.name for x in everywhere if not _is_opaque(test, x)]
     return _Cutter(test, accesses, _piece_size(test, variants)).cut(names)
+
+
+def _is_opaque(test: Test, address: Address) -> bool:
+    """Whether a location holds something that has no bytes, such as a memory tag."""
+    return isinstance(test.memory.get(address), str)
 
 
 def _cut_where_needed(test: Test) -> Test:
@@ -109,8 +115,8 @@ def _has_arrays(test: Test) -> bool:
 
 def _piece_size(test: Test, variants: Collection[str]) -> int:
     """As in herd7, it is by default the smallest size in the test, or half of its only one."""
-    untyped = (x for address, x in test.memory.items() if not test.sizes.get(address.name))
-    sizes = _sizes(test) | set(map(_untyped_size, untyped))
+    untyped = (x for x in test.memory if not test.sizes.get(x.name) and not _is_opaque(test, x))
+    sizes = _sizes(test) | {_untyped_size(test.memory[x]) for x in untyped}
     smallest = min(sizes, default=1)
     if not (given := [size for name, size in PIECE_SIZES.items() if name in variants]):
         return smallest if len(sizes) > 1 else max(1, smallest // 2)

@@ -8,9 +8,19 @@ from typing import NamedTuple, Protocol
 
 from relmodel.base import limits
 from relmodel.base.errors import LimitError, UnsupportedError
-from relmodel.events.paths import Cut, Event, Fault, Path
+from relmodel.events.paths import NO_STEP, Cut, Event, Fault, Path
 from relmodel.events.state import NO_EVENTS, ZERO, Flow, Scope, State
-from relmodel.program.expressions import SYMBOLIC, Address, Apply, Expr, Invalid, Slot, Value, fold
+from relmodel.program.expressions import (
+    SYMBOLIC,
+    Address,
+    Apply,
+    Expr,
+    Invalid,
+    Marks,
+    Slot,
+    Value,
+    fold,
+)
 from relmodel.program.instructions import (
     Assign,
     Assume,
@@ -25,6 +35,7 @@ from relmodel.program.instructions import (
     Link,
     Operation,
     Refuse,
+    Settle,
     labels_of,
     loops_of,
 )
@@ -195,6 +206,8 @@ class Executor:
                 state.write(operation.register, flow)
             case Emit():
                 return self._emit(operation, state)
+            case Settle():
+                state.registers[operation.register] = Flow(self._settle(operation.value, state))
             case Label():
                 state.since_fork.setdefault(operation.name)
                 state.control.pop(operation.name, None)
@@ -276,7 +289,11 @@ class Executor:
         keys: tuple[tuple[str, Hashable], ...] = ()
         if emit.keys:
             keys = tuple((name, self._settle(value, state)) for name, value in emit.keys)
-        address = ZERO if emit.address is None else state.read(emit.address, "ADDR")
+        tags = emit.tags
+        if emit.marks is not None and type(marks := self._settle(emit.marks, state)) is Marks:
+            tags, keys = tags | marks.tags, keys + marks.keys
+        operand = emit.operand if emit.address is None else emit.address
+        address = ZERO if operand is None else state.read(operand, "ADDR")
         data, value = ZERO, None
         if emit.value is not None:
             if emit.reads and emit.result:
@@ -288,9 +305,8 @@ class Executor:
             state.registers[emit.result] = Flow(Slot(number))
             value = state.peek(emit.value).value
             state.computed.append((value, state.instruction))
-        event = Event(
-            emit.tags, location, state.step, state.instruction, emit.reads, value, emit.size, keys
-        )
+        step = NO_STEP if emit.is_spontaneous else state.step
+        event = Event(tags, location, step, state.instruction, emit.reads, value, emit.size, keys)
         state.add(event, address.origins | data.origins)
         if address.dependencies:
             state.link("addr", address.dependencies, number)

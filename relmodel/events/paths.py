@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 from relmodel.program.expressions import SYMBOLIC, Address, Expr, Slot, subexpressions, substitute
 
+#: The step of an event that is in no thread.
+NO_STEP = -1
+
 
 class Event(NamedTuple):
     tags: frozenset[str]

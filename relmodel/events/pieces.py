@@ -11,14 +11,13 @@ from relmodel.events.paths import FIRST_PIECE
 from relmodel.program.expressions import Expr, Reg, op, unsigned
 from relmodel.program.instructions import (
     Assign,
-    Either,
     Emit,
-    If,
     Instruction,
     Link,
     Operation,
     Refuse,
     flattened,
+    rewritten,
 )
 
 _ADDRESS, _DATA = Reg("%whole-address"), Reg("%whole-data")
@@ -61,9 +60,6 @@ def cut_instruction(instruction: Instruction, cuts: tuple[Pieces, ...]) -> Instr
     #: The names of the events that replace each named one.
     names: dict[str | None, list[str]] = {}
 
-    def rewritten(operations: Iterable[Operation]) -> tuple[Operation, ...]:
-        return tuple(new for operation in operations for new in replacing(operation))
-
     def replacing(operation: Operation) -> Iterable[Operation]:
         match operation:
             case Emit() if operation.size in by_size:
@@ -72,13 +68,9 @@ def cut_instruction(instruction: Instruction, cuts: tuple[Pieces, ...]) -> Instr
             case Link(relation, source, target):
                 ends = product(names.get(source, [source]), names.get(target, [target]))
                 return [Link(relation, *pair) for pair in ends]
-            case If(_, then, otherwise):
-                return [operation._replace(then=rewritten(then), otherwise=rewritten(otherwise))]
-            case Either(ways):
-                return [Either(tuple(map(rewritten, ways)))]
         return [operation]
 
-    return Instruction(instruction.text, rewritten(instruction.operations))
+    return Instruction(instruction.text, rewritten(instruction.operations, replacing))
 
 
 def _access(whole: Emit, pieces: Pieces, names: list[str]) -> Iterator[Operation]:

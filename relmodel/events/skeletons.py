@@ -11,7 +11,7 @@ from operator import attrgetter
 from relmodel.base import limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.source import Span
-from relmodel.events.paths import UNSETTLED, Event, Path, Split, guard_slot
+from relmodel.events.paths import NO_STEP, UNSETTLED, Event, Path, Split, guard_slot
 from relmodel.events.sizes import check_sizes
 from relmodel.program.expressions import (
     SYMBOLIC,
@@ -171,7 +171,8 @@ class Skeleton:
     def _initial(self, address: Address, value: Value) -> Event:
         extra = self.test.location_tags.get(address.name)
         extra = frozenset({"UNSET"}) if address in self.test.unset else extra
-        return Event(_INITIAL | extra if extra else _INITIAL, address, -1, -1, False, value)
+        tags, keys = _INITIAL | extra if extra else _INITIAL, self.test.location_keys
+        return Event(tags, address, NO_STEP, -1, False, value, 0, keys.get(address.name, ()))
 
     def _in_regions(self, event: Event) -> Event:
         if not isinstance(event.location, Address):
@@ -215,7 +216,10 @@ class Skeleton:
         assert observed.thread is not None
         if observed.thread < 0:
             return shown_as(observed, observed.formula)
-        return shown_as(observed, self.paths[observed.thread].registers.get(str(observed.place), 0))
+        value = self.paths[observed.thread].registers.get(str(observed.place), 0)
+        if observed.formula and value != UNSETTLED:
+            value = substitute(observed.formula, {Slot(0): value})
+        return shown_as(observed, value)
 
     def _narrow(self) -> bool:
         """Drop the sources whose constant value breaks a constraint on one read."""

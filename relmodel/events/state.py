@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable
 from functools import lru_cache
 from typing import NamedTuple, Self
 
-from relmodel.events.paths import Cut, Event, Fault, Path
+from relmodel.events.paths import NO_STEP, Cut, Event, Fault, Path
 from relmodel.program.expressions import Apply, Expr, Invalid, Reg, subexpressions, substitute
 from relmodel.program.instructions import Operation
 
@@ -154,6 +154,8 @@ class State:
     def add(self, event: Event, origins: Events) -> int:
         number = len(self.events)
         self.events.append(event)
+        if event.step == NO_STEP:
+            return number
         if origins:
             self.link("iico_data", origins, number)
         # Only the first events under a decision are linked to it; data flow orders the rest.

@@ -14,6 +14,7 @@ from relmodel.base.limits import deep_recursion
 from relmodel.base.source import Source, Span
 from relmodel.cat.library import Library
 from relmodel.formats import tables
+from relmodel.formats.litmus.variants import ADJUSTING, FEATURES
 from relmodel.program.architecture import MIXED, PIECE_SIZES, Architecture
 from relmodel.program.dartagnan import DIALECT
 from relmodel.program.litmus import Test
@@ -50,6 +51,7 @@ MARKS = {r"^[ \t]*(NEW(QF|WG|SG|THREAD)|SATISFIABLE|NOSOLUTION)(?!\S)": "gpu.khr
 #: The variants that bear on how a test is read, in lower case. A format sees no others.
 READING_VARIANTS = frozenset(
     {"lkmmv1", "lkmmv2", "s128", "dartagnan", "telechat", DIALECT, MIXED, *PIECE_SIZES}
+    | {*FEATURES, *ADJUSTING}
 )
 
 #: What people also call an architecture, though no test starts so.

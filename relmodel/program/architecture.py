@@ -138,6 +138,11 @@ class Architecture:
     unfilled: Mapping[str, str] = field(default_factory=dict)
     #: For lint: whether it has other architectures' names, so that it runs models meant for them.
     borrows_names: bool = False
+    #: For each variant that gives its tests further kinds of events: what people call those, and
+    #: some names, of which a model that knows the events uses one at least.
+    features: Mapping[str, tuple[str, tuple[str, ...]]] = field(default_factory=dict)
+    #: What its manual calls the events that have all of some tags. The first that fits counts.
+    event_names: Mapping[tuple[str, ...], str] = field(default_factory=dict)
     #: A format that asks questions has a copy of its architecture for each.
     question: Question | None = None
 

@@ -6,8 +6,8 @@ Integers are unbounded here: a format states its widths with `signed` and `unsig
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from relmodel.base.limits import INTEGER_BITS
@@ -31,6 +31,33 @@ class Free(str):
     """A value that nothing in the execution determines."""
 
     __slots__ = ()
+
+
+class Record(str):
+    """A constant with parts, such as a page-table descriptor. Equal ones have equal text."""
+
+    def combined(self, name: str, number: int) -> Value | None:  # noqa: ARG002
+        """Return the result of a binary operator, if the record gives it a meaning."""
+        return None
+
+
+class Marks(str):
+    """Tags and keys that an event gets from a value. Equal ones have equal text."""
+
+    tags: frozenset[str] = frozenset()
+    keys: tuple[tuple[str, str], ...] = ()
+
+
+def marks(text: str, tags: Iterable[str], keys: Iterable[tuple[str, str]] = ()) -> Marks:
+    found = Marks(text)
+    found.tags, found.keys = frozenset(tags), tuple(keys)
+    return found
+
+
+class Function(str):
+    """The first operand of the operator `call`."""
+
+    apply: Callable[..., Value]
 
 
 #: A plain string is a constant that can only be copied and compared.
@@ -138,6 +165,8 @@ def _compute_with_addresses(name: str, args: tuple[Value, ...]) -> Value:
     if name in _ON_ANY_VALUE:
         result = _ON_ANY_VALUE[name](*args)
         return int(result) if isinstance(result, bool) else result
+    if type(args[0]) is Function:
+        return args[0].apply(*args[1:])
     a, b = args
     if name in CASTS:
         return a  # Tests keep pointers in 32-bit locations, and herd7 lets them.
@@ -150,6 +179,8 @@ def _compute_with_addresses(name: str, args: tuple[Value, ...]) -> Value:
             return compute(name, (a.offset, b.offset))
     if (simple := _identity(name, a, b)) is not None:
         return simple  # type: ignore[return-value]  # an operand or a number, so a value
+    if isinstance(a, Record) and isinstance(b, int) and (both := a.combined(name, b)) is not None:
+        return both
     return Invalid(f"cannot compute {a} {name} {b}")
 
 
@@ -197,6 +228,21 @@ def fold(name: str, *args: Expr) -> Expr:
     elif len(args) == 2 and (simple := _identity(name, first, args[1])) is not None:
         return simple
     return _shared(name, *args)
+
+
+@lru_cache(maxsize=1 << 12)
+def _function(function: Callable[..., Value], bound: tuple[Hashable, ...]) -> Function:
+    found = Function(f"{function.__module__}.{function.__name__}{bound}")
+    found.apply = partial(function, *bound)
+    return found
+
+
+def call(function: Callable[..., Value], *args: Expr, bound: tuple[Hashable, ...] = ()) -> Expr:
+    """Apply a format's own function to `bound` and the values of `args`.
+
+    It is also given values that no execution has, so it should raise nothing.
+    """
+    return op("call", _function(function, bound), *args)
 
 
 def signed(value: Expr, bits: int) -> Expr:

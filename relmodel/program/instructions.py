@@ -6,7 +6,7 @@ from, and they become addr, data and ctrl edges where it is used.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +21,16 @@ class Assign(NamedTuple):
     #: A condition that picked this value without flowing into it. Where the register is used,
     #: the reads behind the condition give pick-addr, pick-data and pick-ctrl edges.
     picked_by: Expr | None = None
+
+
+class Settle(NamedTuple):
+    """Give a temporary a constant: the path forks for each value that an expression may have.
+
+    It reads no register and passes on no dependency, so an `If` on it leaves no trace.
+    """
+
+    register: str
+    value: Expr
 
 
 class Emit(NamedTuple):
@@ -44,6 +54,12 @@ class Emit(NamedTuple):
     keys: tuple[tuple[str, Expr], ...] = ()
     #: Whether dependencies start at it. Paths merge more readily without them.
     is_depended_on: bool = True
+    #: If this is a `Marks`, the event has its tags and keys too.
+    marks: Expr | None = None
+    #: What an event without a location takes in as others do their address.
+    operand: Expr | None = None
+    #: Whether the hardware does it of its own accord. Like an initial write, it is in no thread.
+    is_spontaneous: bool = False
 
 
 class Link(NamedTuple):
@@ -115,7 +131,9 @@ class Confine(NamedTuple):
     otherwise: tuple[Operation, ...]
 
 
-Operation = Assign | Emit | Link | Label | Jump | If | Either | Assume | Refuse | Halt | Confine
+Operation = (
+    Assign | Settle | Emit | Link | Label | Jump | If | Either | Assume | Refuse | Halt | Confine
+)
 BRANCH = frozenset({"B", "BCC"})
 
 
@@ -161,6 +179,22 @@ def flattened(operations: Iterable[Operation]) -> Iterator[Operation]:
             yield from flattened(inner for way in operation.ways for inner in way)
         elif isinstance(operation, Confine):
             yield from flattened(operation.otherwise)
+
+
+def rewritten(
+    operations: Iterable[Operation], change: Callable[[Operation], Iterable[Operation]]
+) -> tuple[Operation, ...]:
+    """Replace each operation by what `change` gives for it, the innermost first."""
+    result: list[Operation] = []
+    for operation in operations:
+        whole = operation
+        if type(operation) is If:
+            then, otherwise = (rewritten(x, change) for x in (operation.then, operation.otherwise))
+            whole = operation._replace(then=then, otherwise=otherwise)
+        elif type(operation) is Either:
+            whole = Either(tuple(rewritten(way, change) for way in operation.ways))
+        result += change(whole)
+    return tuple(result)
 
 
 def labels_of(code: Sequence[Instruction]) -> dict[str, int]:

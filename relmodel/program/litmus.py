@@ -40,7 +40,12 @@ class Observed(NamedTuple):
     bits: int = 0
     signed: bool = True
     #: For a variable in cells, its value. Slot(i) is the test's i-th observed value.
+    #: For a register, what is shown in its place, if anything. Slot(0) is its value.
     formula: Expr = 0
+
+
+#: How the label of a fault in a condition starts. Its value lists the faults that match, or is 0.
+FAULT = "Fault("
 
 
 class Quantifier(Enum):
@@ -94,6 +99,8 @@ class Test:
     cells: Mapping[Address, int] = field(default_factory=dict)
     #: Further tags of a variable's initial writes.
     location_tags: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    #: Their keys, as in `Emit.keys`.
+    location_keys: Mapping[str, tuple[tuple[str, Hashable], ...]] = field(default_factory=dict)
     #: Locations whose initial writes are in UNSET, as nothing has given them a value.
     unset: frozenset[Address] = frozenset()
     #: Further tags of every access to a variable, its initial writes included.

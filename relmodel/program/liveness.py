@@ -17,6 +17,7 @@ from relmodel.program.instructions import (
     Instruction,
     Jump,
     Operation,
+    Settle,
     labels_of,
     loops_of,
 )
@@ -70,10 +71,12 @@ def _before(
         match operation:
             case Assign(register, value, _, picked_by) if use is Use.READ or register in live:
                 live = live - {register} | used(value, None if use is Use.VALUE else picked_by)
+            case Settle(register, value):
+                live = live - {register} | used(value)
             case Emit():
                 keys = (value for _, value in operation.keys)
                 live = (live | used(operation.value)) - {operation.result}
-                live |= used(operation.address, *keys)
+                live |= used(operation.address, operation.operand, operation.marks, *keys)
                 if not operation.reads:
                     live |= used(operation.value)
             case Jump(label, 1):

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from relmodel.base.limits import budget
+from relmodel.events.paths import NO_STEP
 from relmodel.events.skeletons import Skeleton
 from relmodel.program.expressions import Address
 from relmodel.query.base import BASE_RELATIONS, Base
@@ -80,11 +81,12 @@ class EventTable:
         threads = np.full(len(self._events), -1)
         for path, start in self._paths:
             threads[start : start + len(path.events)] = start
+        steps = np.fromiter((event.step for event in self._events), np.int64, len(threads))
         columns = [
             pl.Series("event", self.everything),
             pl.Series("skeleton", self.owners),
-            _column("thread", threads, threads < 0),
-            pl.Series("step", [event.step for event in self._events], pl.Int64),
+            _column("thread", threads, steps == NO_STEP),
+            pl.Series("step", steps),
             *self._place_columns(threads),
             *map(self._key_column, self._keyed),
             *self._tag_columns(),
@@ -112,6 +114,8 @@ class EventTable:
     def _keyed(self) -> set[str]:
         threads = (thread for skeleton in self.skeletons for thread in skeleton.test.threads)
         scopes = {name for thread in threads for name, _ in thread.scopes}
+        initial = (x for skeleton in self.skeletons for x in skeleton.test.location_keys.values())
+        scopes.update(name for keys in initial for name, _ in keys)
         return scopes.union(*(path.key_names for path, _ in self._paths))
 
     def _key_column(self, name: str) -> pl.Series:
@@ -121,7 +125,7 @@ class EventTable:
 
     def _keys(self, name: str) -> Iterable[Hashable]:
         for skeleton in self.skeletons:
-            yield from [None] * skeleton.starts[0]
+            yield from (dict(x.keys).get(name) for x in skeleton.events[: skeleton.starts[0]])
             for thread, path in zip(skeleton.test.threads, skeleton.paths, strict=True):
                 scope = dict(thread.scopes).get(name)
                 yield from (dict(event.keys).get(name, scope) for event in path.events)

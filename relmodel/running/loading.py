@@ -19,7 +19,7 @@ from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure
 from relmodel.events.cells import in_cells
 from relmodel.formats import Options, tables
-from relmodel.formats.litmus.variants import refuse_unsupported
+from relmodel.formats.litmus.variants import FEATURES, refuse_unsupported
 from relmodel.program.dartagnan import DIALECT
 from relmodel.program.litmus import Test
 from relmodel.running.variants import check_variants
@@ -213,10 +213,21 @@ def _prepared(test: Test, options: Options) -> Test | Failure:
         if options.check_variant:
             for variant, span in test.variant_spans.items():
                 options.check_variant(variant, span)
+        _check_features(test, options)
         with limits.deep_recursion():
             return in_cells(test, options.variants)
     except RelmodelError as error:
         return Failure(test.name, test.span.source.name, "", error.at(test.span))
+
+
+def _check_features(test: Test, options: Options) -> None:
+    """A model must not be told of a feature whose events the test was not given."""
+    for variant in FEATURES.keys() & (test.variants | options.variants):
+        architecture, span = test.architecture, test.variant_spans.get(variant)
+        if FEATURES[variant] not in architecture.features:
+            raise UnsupportedError(f"the variant {variant} on {architecture.name}", span)
+        if FEATURES[variant] not in test.variants:
+            raise InputError(f"the test was loaded without the model's variant {variant}")
 
 
 def read_tests(inputs: Iterable[TestLike], options: Options) -> Iterator[Test | Failure]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from relmodel.base.errors import printable
+from relmodel.engine.states import listed_faults
+from relmodel.program.litmus import FAULT
 
 
 def counted(count: int, noun: str) -> str:
@@ -13,7 +15,9 @@ def counted(count: int, noun: str) -> str:
 
 def state_text(values: Iterable[tuple[str, object]]) -> str:
     """Write labels and their values as herd7 does."""
-    return " ".join(f"{label}={value};" for label, value in values)
+    pairs = list(values)
+    plain = [f"{label}={value};" for label, value in pairs if not label.startswith(FAULT)]
+    return " ".join([*plain, *listed_faults(x for x in pairs if x[0].startswith(FAULT))])
 
 
 def as_text(lines: Iterable[str]) -> str:

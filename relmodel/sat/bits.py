@@ -19,6 +19,7 @@ from relmodel.program.expressions import (
     Apply,
     Expr,
     Invalid,
+    Record,
     Value,
     compute,
 )
@@ -247,6 +248,8 @@ class Blaster:
                 bits = _extended(args[0].bits, width) + (FALSE,) * (name == "unsigned")
                 based = self.some(args[0].bases.values())
                 result = self.choose(based, args[0], Word(_trimmed(bits)))
+            case "call":
+                raise TooLargeError
             case _:
                 result = self._binary(name, *args)
         return result._replace(undefined=self.some(x.undefined for x in (result, *args)))
@@ -255,6 +258,8 @@ class Blaster:
         number = self._on_integers(name, a.bits, b.bits)
         if not a.bases and not b.bases:
             return number
+        if any(isinstance(base, Record) for base in a.bases):
+            raise TooLargeError
         result = constant(Invalid())
         for conditions, word in self._cases(name, a, b, number):
             result = self.choose(self.every(conditions), word, result)

@@ -8,11 +8,11 @@ from relmodel.formats.litmus.registers import depending_on
 from relmodel.program.expressions import Expr, Reg, op
 from relmodel.program.instructions import Assign, Assume, Either, Emit, Operation, load
 
-_RESERVATION = Reg("ResAddr")
+RESERVATION = Reg("ResAddr")
 
 
 def reserve(address: Expr) -> Assign:
-    return Assign(_RESERVATION.name, address)
+    return Assign(RESERVATION.name, address)
 
 
 def sized(address: Expr, size: int) -> Expr:
@@ -21,7 +21,7 @@ def sized(address: Expr, size: int) -> Expr:
 
 
 def is_reserved(address: Expr) -> Expr:
-    return op("==", _RESERVATION, address)
+    return op("==", RESERVATION, address)
 
 
 def load_exclusive(
@@ -49,6 +49,6 @@ def store_exclusive(write: Emit, report: Callable[[Expr], Iterable[Assign]]) -> 
     zero = Reg("%zero")
     success = Assume(is_reserved(write.address)), write._replace(tags=write.tags | {"EX"})
     return [
-        Assign(zero.name, depending_on(0, _RESERVATION, write.address, write.value)),
+        Assign(zero.name, depending_on(0, RESERVATION, write.address, write.value)),
         *attempt((*success, *report(zero)), report(op("+", zero, 1)), zero),
     ]

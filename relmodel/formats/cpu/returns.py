@@ -16,15 +16,13 @@ _END = "the end"
 _RETURN, _LAST = (Jump(_END),), Instruction("", (Label(_END),))
 
 
-def with_returns(
-    frame: Frame, options: Options, lower: Lower, lay_out: LayOut | None = None
-) -> tuple[Lower, LayOut | None]:
+def with_returns(frame: Frame, options: Options, lower: Lower) -> tuple[Lower, LayOut | None]:
     """Return how to read a test's code, given how it is read without the variant."""
     if "telechat" not in {*frame.variants, *options.variants}:
-        return lower, lay_out
+        return lower, None
 
-    def ended(frame: Frame, initial: Initial, columns: list[Column]) -> list[Column]:
-        return list(map(_ended, lay_out(frame, initial, columns) if lay_out else columns))
+    def ended(_frame: Frame, _initial: Initial, columns: list[Column]) -> list[Column]:
+        return list(map(_ended, columns))
 
     return _passing_returns(lower), ended
 

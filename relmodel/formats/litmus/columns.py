@@ -38,6 +38,7 @@ class Column(NamedTuple):
     offset: int
     code: list[Instruction]
     offsets: list[int]
+    thread: int
 
 
 #: Finishes the instructions whose meaning depends on their place in the code.
@@ -79,12 +80,16 @@ def read_columns(frame: Frame, lower: Lower) -> list[Column]:
 
 def _headings(frame: Frame, cells: list[str], offset: int) -> list[Column]:
     columns = []
-    for number, cell in enumerate(cells):
+    number = 0
+    for cell in cells:
         at = offset + len(cell) - len(cell.lstrip())
         match = _HEADING.fullmatch(cell.strip())
-        if not match or int(match[1]) != number:
+        # A heading such as P0.F starts a further column of a thread.
+        is_further = bool(match and match[2].startswith("."))
+        if not match or not (is_further or int(match[1]) == number):
             raise InputError(f"expected the heading P{number}", frame.source.at(at))
-        columns.append(Column(match[2].strip(), at, [], []))
+        columns.append(Column(match[2].strip().removesuffix(":"), at, [], [], int(match[1])))
+        number += not is_further
         offset += len(cell) + 1
     return columns
 

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from relmodel.base.errors import InputError, UnsupportedError, suggestion
+from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
 from relmodel.base.tokens import END, Tokens, integer
 from relmodel.formats.litmus.frame import Frame
 from relmodel.formats.litmus.initial import Initial, Syntax
 from relmodel.formats.litmus.types import Type, read_type
 from relmodel.program.expressions import Address, Expr, Slot, op, substitute
-from relmodel.program.litmus import Condition, Observed, Quantifier
+from relmodel.program.litmus import FAULT, Condition, Observed, Quantifier
 
 _TOKEN = re.compile(r'\w+:"[^"]*"|-?[\w%][\w.]*|/\\|\\/|=>|[=!<>]=|<>|&&|\|\||\S', re.ASCII)
 _THREAD = re.compile(r"P?([0-9]{1,6})").fullmatch
 _NAME = re.compile(r"[A-Za-z_][\w.]*").fullmatch
+_CLOSING = {"(": ")", "{": "}"}
 #: A part is printed in parentheses if it ranks below what it is in.
 _IMPLIES, _OR, _AND, _ATOM = range(4)
 
@@ -78,6 +80,8 @@ def read_final(
 
 def _order(syntax: Syntax, observed: Observed) -> tuple[object, ...]:
     """herd7 lists registers by thread and rank, then variables by name, then elements."""
+    if observed.label.startswith(FAULT):
+        return 3, observed.label
     if observed.thread is None:
         return 1 + (observed.label[-1] == "]" and observed.label[0] != "["), observed.place
     return 0, observed.thread, syntax.rank(str(observed.place))
@@ -160,7 +164,7 @@ class _Parser:
         tokens = self._tokens
         tokens.expect("[")
         while not tokens.accept("]"):
-            for place in self._whole_array() or [self._place()]:
+            for place in self._whole_array() or [self._fault() or self._place()]:
                 self._slot(place)
             if _NAME(tokens.next) and (declared := read_type([tokens.next])):
                 if declared[:2] != (place.bits, place.signed):
@@ -196,6 +200,35 @@ class _Parser:
             self._shown[observed] = None
         return self._slots.setdefault(observed, Slot(len(self._slots)))
 
+    def _fault(self) -> Observed | None:
+        """Read `fault(...)`, if it is next. A register of the thread lists those that match."""
+        tokens, at = self._tokens, self._tokens.index
+        if not self._syntax.fault or tokens.next not in ("fault", "Fault") or tokens.peek(1) != "(":
+            return None
+        tokens.take()
+        with self._errors_at(at):
+            thread, text = self._syntax.fault(self._enclosed()[1:-1])
+            if thread >= self._threads:
+                raise InputError(f"there is no thread {thread}")
+        return Observed(f"{FAULT}{text})", thread, f"%{FAULT}{text})")
+
+    @contextmanager
+    def _errors_at(self, token: int) -> Iterator[None]:
+        try:
+            yield
+        except RelmodelError as error:
+            raise error.at(self._tokens.span(token)) from None
+
+    def _enclosed(self) -> str:
+        """Return the text up to the end of a bracket that opens here."""
+        tokens, closing = self._tokens, _CLOSING[self._tokens.next]
+        text = tokens.take()
+        with tokens:
+            while tokens.next not in (closing, END):
+                text += self._enclosed() if tokens.next in _CLOSING else tokens.take()
+        tokens.expect(closing)
+        return text + closing
+
     def _place(self) -> Observed:
         tokens, at = self._tokens, self._tokens.index
         if tokens.peek(1) == ":" and (match := _THREAD(tokens.next)):
@@ -216,7 +249,10 @@ class _Parser:
         if not _NAME(tokens.next):
             raise tokens.expected("a register or a location")
         name = tokens.take()
-        if tokens.next == "(":
+        text = name + self._enclosed() if tokens.next == "(" else name
+        with self._errors_at(at):
+            place = self._syntax.location(text) if self._syntax.location else Address(name)
+        if place is None or (text != name and not self._syntax.location):
             raise UnsupportedError(f"'{name}(...)' in a condition", tokens.span(at))
         if name in self._initial.lengths:
             tokens.expect("[")
@@ -226,9 +262,9 @@ class _Parser:
             tokens.take()
             tokens.expect("]")
             return self._element(name, index)
-        self.mentioned.setdefault(name, at)
-        declared = self._initial.types.get((None, name), self._syntax.default_type)
-        return Observed(f"[{name}]", None, Address(name), *declared[:2])
+        self.mentioned.setdefault(place.name, at)
+        declared = self._initial.types.get((None, place.name), self._syntax.default_type)
+        return Observed(f"[{text if place.offset else place.name}]", None, place, *declared[:2])
 
     def _element(self, name: str, index: int) -> Observed:
         declared = self._initial.types.get((None, name), self._syntax.default_type)
@@ -274,6 +310,8 @@ class _Parser:
             return inner
         if word in ("true", "false"):
             return _Formula(int(tokens.take() == "true"), word)
+        if fault := self._fault():
+            return _Formula(op("!=", self._slot(fault), 0), "f" + fault.label[1:])
         if places := self._whole_array():
             return self._array_equality(word, places)
         # Dartagnan's tests may have a number on the left, and compare by order.
@@ -298,15 +336,26 @@ class _Parser:
             other = self._place()
             return self._slot(other), other.label
         tokens.accept("&")
-        text = tokens.take()
-        if tokens.accept("+"):
-            text += "+" + tokens.take()
-        value = self._syntax.value(text)
+        with self._errors_at(at):
+            value = self._syntax.value(self._value_text())
         if value is None:
             tokens.seek(at)
             raise tokens.expected("a number or an address")
-        if isinstance(value, Address):
-            self.mentioned.setdefault(value.name, at)
+        # A label is quoted, and checked with the code. A pointer may have a tag, as in x:red.
+        if isinstance(value, Address) and '"' not in value.name:
+            self.mentioned.setdefault(value.name.partition(":")[0], at)
         if equal_to is None:
             return value, str(value)
+        if self._syntax.completed and isinstance(equal_to.place, Address):
+            value = self._syntax.completed(equal_to.place, value)
         return self._syntax.equal_value(Type(equal_to.bits, equal_to.signed), value), str(value)
+
+    def _value_text(self) -> str:
+        """Take a number, an address, or such as `x:red`, `PTE(x)`, `(af:0)` or `{1,2}`."""
+        tokens = self._tokens
+        text = "" if tokens.next in (":", *_CLOSING) else tokens.take()
+        if tokens.accept(":"):
+            text += ":" if tokens.next in _CLOSING else ":" + tokens.take()
+        if tokens.next in _CLOSING:
+            text += self._enclosed()
+        return f"{text}+{tokens.take()}" if tokens.accept("+") else text

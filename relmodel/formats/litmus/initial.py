@@ -23,12 +23,13 @@ _WRAPPED = re.compile(r"ATOMIC(?:64|_LONG)?_INIT\s*\((.*)\)|\(([\w\s*]+)\)\s*(\S
 _ENTRY = re.compile(
     r"""(?P<type>(?:[A-Za-z_]\w*\s+|[A-Za-z_]\w*(?=\*)|\*\s*)*?)
         (?:P?(?P<thread>[0-9]{1,6})\s*:\s*(?P<register>%?[\w.]+) | (?P<shared>%\w+)
-          | \[\s*(?P<bracketed>[A-Za-z_][\w.]*)\s*\]
-          | (?P<name>[A-Za-z_][\w.]*) \s* (?:\[\s*(?P<length>[0-9]{1,9})\s*\])? )
+          | \[\s*(?P<bracketed>[A-Za-z_][\w.]* (?:\s*\([^=]*\))? )\s*\]
+          | (?P<name>[A-Za-z_][\w.]* (?:\s*\([^=]*\))? ) \s* (?:\[\s*(?P<length>[0-9]{1,9})\s*\])? )
         \s* (?:=\s*(?P<value>.+))?""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _ELEMENT = re.compile(r"=\s*&?\s*([A-Za-z_][\w.]*)\s*\[\s*([0-9]{1,6})\s*\]$")
+#: What only tests of virtual memory or of memory tags have in their states.
 _PAGE_TABLES = re.compile(r"\b(?:pte|pa|ttd|tag|phy|parel1)\s*\(|\b(?:pte|phy)_|\boa\s*:", re.I)
 _LONGEST_TYPE = 200
 
@@ -68,6 +69,13 @@ class Syntax(NamedTuple):
     stride: Callable[[Type], int] = _bytes
     #: Gives the value that a place of some type has when a condition finds it equal to a constant.
     equal_value: Callable[[Type, Value], Value] = Type.cast
+    #: Gives the location that a name, or a text such as `PTE(x)`, stands for, if it is one.
+    #: Without this, locations are plain names.
+    location: Callable[[str], Address | None] | None = None
+    #: Completes a value, given the location that it is in or is compared with.
+    completed: Callable[[Address, Value], Value] | None = None
+    #: Gives the thread and the usual spelling of what is inside `fault(...)` in a condition.
+    fault: Callable[[str], tuple[int, str]] | None = None
 
 
 class _Entry(NamedTuple):
@@ -78,6 +86,7 @@ class _Entry(NamedTuple):
     #: One for each location of an array. Empty if the entry only declares a type.
     values: tuple[Value, ...]
     is_array: bool = False
+    offset: int = 0
 
 
 ALL_THREADS = -1
@@ -113,7 +122,7 @@ class Initial:
             raise error.at(self._frame.source.at(offset)) from None
 
     def _add(self, entry: _Entry, offset: int) -> None:
-        thread, name, declared, values, is_array = entry
+        thread, name, declared, values, is_array, start = entry
         if declared:
             self.types[thread, name] = declared
         if thread is not None:
@@ -124,8 +133,8 @@ class Initial:
             self.lengths[name] = len(values)
             for i, value in enumerate(values):
                 self.memory[Address(name, i * self._syntax.stride(declared or INT))] = value
-        elif values or Address(name) not in self.memory:
-            self.memory[Address(name)] = values[0] if values else 0
+        elif values or Address(name, start) not in self.memory:
+            self.memory[Address(name, start)] = values[0] if values else 0
         if len(self.memory) > limits.EVENTS:
             raise UnsupportedError(f"more than {limits.EVENTS} locations")
 
@@ -147,8 +156,8 @@ class Initial:
 
 @lru_cache(maxsize=8192)
 def _read_entry(text: str, syntax: Syntax) -> _Entry:
-    if _PAGE_TABLES.search(text):
-        raise UnsupportedError("virtual memory and memory tags")
+    if not syntax.location and _PAGE_TABLES.search(text):
+        raise UnsupportedError("virtual memory and memory tags, without the variant vmsa or memtag")
     match = _ENTRY.fullmatch(text) if len(text.partition("=")[0]) < _LONGEST_TYPE else None
     if not match:
         raise InputError("expected an entry such as 'x=1' or '0:r1=x', and then ';'")
@@ -159,23 +168,39 @@ def _read_entry(text: str, syntax: Syntax) -> _Entry:
     if words and not declared:
         raise UnsupportedError(f"the type '{' '.join(words)}'")
     written = (match["value"] or "").strip()
-    texts = written[1:-1].split(",") if written[:1] + written[-1:] == "{}" else [written]
+    is_list = written[:1] + written[-1:] == "{}" and syntax.value(written) is None
+    texts = (
+        written[1:-1].split(",")
+        if is_list or (match["length"] and written[:1] == "{")
+        else [written]
+    )
     values = [_initial_value(x.strip(), declared, syntax) for x in texts if written]
-    if match["length"]:
+    place = _location(match["name"] or match["bracketed"], syntax)
+    if place and match["length"]:
         length = int(match["length"])
         if length > limits.ARRAY_CELLS:
             raise UnsupportedError(f"an array of more than {limits.ARRAY_CELLS} elements")
         if len(values) > length or (values and written[0] != "{"):
             raise InputError(f"expected up to {length} values in {{ }}")
-        return _Entry(None, match["name"], declared, (*values, *[0] * (length - len(values))), True)
+        return _Entry(None, place.name, declared, (*values, *[0] * (length - len(values))), True)
     if len(values) > 1:
         raise InputError("only an array takes several values")
-    if name := match["name"] or match["bracketed"]:
-        return _Entry(None, name, declared, tuple(values))
+    if place:
+        values = [syntax.completed(place, x) for x in values] if syntax.completed else values
+        return _Entry(None, place.name, declared, tuple(values), offset=place.offset)
     word = match["register"] or match["shared"]
     if (register := syntax.register(word)) is None:
         raise InputError(f"'{word}' is not a register")
     return _Entry(int(match["thread"] or ALL_THREADS), register, declared, tuple(values))
+
+
+def _location(text: str | None, syntax: Syntax) -> Address | None:
+    if text is None:
+        return None
+    place = syntax.location(text) if syntax.location else None if "(" in text else Address(text)
+    if place is None:
+        raise InputError(f"'{text[:40]}' is not a location")
+    return place
 
 
 def _initial_value(text: str, declared: Type | None, syntax: Syntax) -> Value:

@@ -49,6 +49,7 @@ def _typedefs() -> dict[str, Type]:
     names |= dict.fromkeys(("__uint128", "__uint128_t"), Type(128, False))
     names["__int128_t"] = Type(128, True)
     opaque = ("spinlock_t", "raw_spinlock_t", "rwlock_t", "mtx_t", "pthread_mutex_t", "ins_t")
+    names |= dict.fromkeys(("pteval_t", "parel1_t"), Type(64, False))
     return names | kernel | dict.fromkeys(opaque, INT)
 
 

@@ -8,11 +8,10 @@ from relmodel.base.source import Span
 #: These change what instructions do. Ignoring one would give wrong verdicts.
 _REFUSED = {
     "unchecked mixed-size accesses": ("unaligned", "dontcheckmixed"),
-    "virtual memory": ("vmsa", "kvm", "pte-squared", "pte2", "d128"),
-    "memory tags": ("memtag", "tagmem", "mte", "morello"),
+    "128-bit descriptors": ("d128",),
+    "Morello capabilities": ("morello",),
     "pointer authentication": ("pac", "pauth1", "pauth2", "fpac", "const-pac-field"),
-    "vectors": ("neon", "sve", "sme"),
-    "instruction fetch": ("ifetch", "self"),
+    "scalable vectors": ("sve", "sme"),
     "guarded control stacks": ("shadowstack", "gcs"),
     "executions whose values are left unsolved": ("oota",),
     "herd7's other instruction semantics": (
@@ -23,14 +22,25 @@ _REFUSED = {
     ),
 }  # fmt: skip
 
-#: These are for models to test, tune herd7's search, or adjust a feature that is refused anyway.
+#: These add kinds of events, on an architecture that has the feature. Models know the first name.
+FEATURES = {
+    **dict.fromkeys(("vmsa", "kvm"), "vmsa"),
+    **dict.fromkeys(("memtag", "tagmem", "mte"), "memtag"),
+    **dict.fromkeys(("ifetch", "self"), "ifetch"),
+}
+#: These adjust a feature, and do nothing without it.
+ADJUSTING = frozenset({
+    "handled", "imprecise", "fatal", "precise", "faulttonext", "skip",
+    "sync", "synchronous", "async", "asynchronous", "asym", "asymmetric", "store-only",
+    "pte2", "pte-squared", "noptebranch", "nobranch",
+})  # fmt: skip
+
+#: These are for models to test, tune herd7's search, or adjust a feature that may not be in use.
 HARMLESS = frozenset({
     "ets", "ets2", "ets3", "exs", "eis", "eos", "exp", "test", "cos-opt", "instance", "instances",
     *(f"t{number:02}" for number in range(100)),
-    "optrfrmw", "oldsolver",
-    "handled", "imprecise", "fatal", "precise", "faulttonext", "skip",
-    "sync", "synchronous", "async", "asynchronous", "asym", "asymmetric", "store-only",
-    "noptebranch", "nobranch", "no-key-da", "no-key-db", "no-key-ia", "no-key-ib",
+    "optrfrmw", "oldsolver", "neon", *ADJUSTING,
+    "no-key-da", "no-key-db", "no-key-ia", "no-key-ib",
     "aslv0", "asl0", "asl_0", "aslv1", "asl1", "asl_1", "asl+aarch64+udf", "strict", "warn",
     "asltype+warn", "asltype+silence", "asltype+check",
 })  # fmt: skip

@@ -43,17 +43,22 @@ def described(
     skeleton: Skeleton, value: Callable[[int], str] | None = None, kept: set[int] | None = None
 ) -> tuple[Event, ...]:
     """`value` gives the text of an event's value, if it has one. Those not `kept` are minor."""
-    found = []
+    found, words = [], skeleton.test.architecture.event_names.items()
     letters, numbered = map(_letters, count()), (f"e{i}" for i in count(1))
     for number, event in enumerate(skeleton.events):
         thread, minor = skeleton.thread_of(number), bool(event.tags & MINOR_TAGS)
+        named = (x for tags, x in words if event.tags.issuperset(tags))
+        if word := next(named, None):
+            minor = False
         minor |= kept is not None and number not in kept
         if thread < 0:
             name, instruction = f"init.{event.location}", ""
         else:
             name = next(numbered if minor else letters)
             instruction = skeleton.test.threads[thread].code[event.instruction].text
-        action = f"{kind(event)} {event.location or ''}".strip()
+        if event.step == paths.NO_STEP:
+            thread, instruction = -1, ""
+        action = f"{word or kind(event)} {event.location or ''}".strip()
         if value and (text := value(number)):
             action += f"={text}"
         found.append(

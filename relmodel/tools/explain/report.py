@@ -146,15 +146,17 @@ def _execution(execution: Execution, edges: Iterable[Edge]) -> Iterator[str]:
     sources = {read: write for write, read in execution.rf}
     rows = [
         (
-            execution.threads[event.thread].name,
+            "-" if event.thread is None else execution.threads[event.thread].name,
             event.name,
             event.action + (f" from {names[sources[number]]}" if number in sources else ""),
             f"line {event.line}",
             event.instruction,
         )
         for number, event in enumerate(execution.events)
-        if event.thread is not None and (number in wanted or not event.minor)
+        if "IW" not in event.tags and (number in wanted or not event.minor)
     ]
+    # What the hardware does in no thread comes first.
+    rows.sort(key=lambda row: row[0] != "-")
     if len(rows) > MOST_LISTED and not execution.is_excerpt:
         yield f"  It has {len(rows):,} events. --format json gives them all, with rf and co."
         rows, execution = [], replace(execution, co=(), shown={})
@@ -163,7 +165,7 @@ def _execution(execution: Execution, edges: Iterable[Edge]) -> Iterator[str]:
         for i, (thread, *cells) in enumerate(group):
             yield "  " + "  ".join(map(str.ljust, ["" if i else thread, *cells], widths))
     if execution.is_excerpt:
-        others = sum(event.thread is not None for event in execution.events) - len(rows)
+        others = sum("IW" not in event.tags for event in execution.events) - len(rows)
         yield f"  and {others:,} other events"
     if execution.co:
         yield from _wrapped("  co: ", _runs(covering(execution.co), names))

@@ -62,7 +62,8 @@ def find_register(word: str) -> Register | None:
         # The instruction language keeps a leading % for temporaries.
         return Register(f"${match[2]}", 8 * BYTES[match[1].lower() or "x"])
     if _VECTOR.fullmatch(word):
-        raise UnsupportedError(f"vectors and floating point ({word})")
+        feature = "scalable vectors" if word.lstrip("{ ")[:1] in "zZpP" else "a vector here"
+        raise UnsupportedError(f"{feature} ({word})")
     if re.fullmatch(r"[cC][0-9]{1,2}", word):
         raise UnsupportedError(f"Morello capabilities ({word})")
     return None

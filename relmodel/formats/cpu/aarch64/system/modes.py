@@ -1,0 +1,119 @@
+"""How a test's variants and header lines set up each processor."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from enum import StrEnum
+from typing import NamedTuple, TypeVar
+
+from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.formats.litmus.frame import Frame
+from relmodel.formats.litmus.variants import FEATURES
+
+T = TypeVar("T")
+
+
+class Handling(StrEnum):
+    """What follows a fault in a thread that has no handler."""
+
+    STOP = "stop"
+    SKIP = "skip"
+    RETRY = "retry"
+
+
+_HANDLINGS = {
+    **dict.fromkeys(("fatal", "precise"), Handling.STOP),
+    **dict.fromkeys(("skip", "faulttonext"), Handling.SKIP),
+    **dict.fromkeys(("handled", "imprecise"), Handling.RETRY),
+}
+#: The directions, R and W, in which tag checks are asynchronous.
+_ASYNCHRONOUS = {
+    **dict.fromkeys(("sync", "synchronous"), ""),
+    **dict.fromkeys(("async", "asynchronous"), "RW"),
+    **dict.fromkeys(("asym", "asymmetric"), "W"),
+}
+_UPDATES = re.compile(r"(?:P?([0-9]{1,6}):)?(SW|HA|HD)", re.IGNORECASE)
+_THREAD = re.compile(r"P?([0-9]{1,6})")
+_CACHE_TYPE = re.compile(r"DIC|IDC", re.IGNORECASE)
+
+
+class Updates(NamedTuple):
+    """What the hardware sets in descriptors, where software would otherwise get a fault."""
+
+    access_flag: bool = False
+    dirty_state: bool = False
+
+
+class Mode(NamedTuple):
+    translates: bool
+    #: Whether the addresses of descriptors are translated too.
+    translates_tables: bool
+    fetches: bool
+    #: The directions in which tags are checked, and those in which that is asynchronous.
+    checked: str
+    asynchronous: str
+    handling: Handling
+    updates: Updates
+    #: What the hardware of any thread sets.
+    any_updates: Updates
+    is_el0: bool
+    #: Whether a bare RET ends the thread, as under the variant telechat.
+    ends_at_return: bool
+
+
+def _words(frame: Frame, key: str, pattern: re.Pattern[str], example: str) -> list[re.Match[str]]:
+    """Return the words of a header line."""
+    words = frame.info.get(key.lower(), "").replace(",", " ").split()
+    for word in words:
+        if not pattern.fullmatch(word):
+            span = frame.source.at(frame.text.find(frame.info[key.lower()]))
+            raise InputError(f"expected a line such as {key}={example}, found '{word[:40]}'", span)
+    return [match for word in words if (match := pattern.fullmatch(word))]
+
+
+def _chosen(frame: Frame, given: Collection[str], choices: Mapping[str, T], default: T) -> T:
+    """The test's own variants come before those of the command line."""
+    if own := [choices[x] for x in frame.variants if x in choices]:
+        return own[-1]
+    names = sorted(x for x in given if x in choices)
+    if len({choices[x] for x in names}) > 1:
+        raise InputError(f"the variants {' and '.join(names)} contradict each other")
+    return choices[names[0]] if names else default
+
+
+def model_variants(frame: Frame, given: Collection[str]) -> frozenset[str]:
+    """Return the variants that the model is to see."""
+    features = {FEATURES[x] for x in (*frame.variants, *given) if x in FEATURES}
+    caches = {x[0].lower() for x in _words(frame, "CacheType", _CACHE_TYPE, "IDC")}
+    return frozenset({*frame.variants, *features, *caches, *(["idc"] if caches else [])})
+
+
+def _updates(words: Sequence[re.Match[str]], thread: int | None) -> Updates:
+    own = {x[2].upper() for x in words if thread is None or not x[1] or int(x[1]) == thread}
+    return Updates(bool(own & {"HA", "HD"}), "HD" in own)
+
+
+def modes_of(frame: Frame, given: Collection[str], threads: int) -> list[Mode]:
+    variants = model_variants(frame, given).union(given)
+    translates, updating = "vmsa" in variants, _words(frame, "TTHM", _UPDATES, "P1:HA")
+    at_el0 = {int(x[1]) for x in _words(frame, "EL0", _THREAD, "P0,P1")}
+    mode = Mode(
+        translates=translates,
+        translates_tables=translates and not variants.isdisjoint(("pte2", "pte-squared")),
+        fetches="ifetch" in variants,
+        checked="" if "memtag" not in variants else "W" if "store-only" in variants else "RW",
+        asynchronous=_chosen(frame, given, _ASYNCHRONOUS, ""),
+        handling=_chosen(frame, given, _HANDLINGS, Handling.STOP),
+        updates=Updates(),
+        any_updates=_updates(updating, None),
+        is_el0=False,
+        ends_at_return="telechat" in variants,
+    )
+    if translates and not variants.isdisjoint(("noptebranch", "nobranch")):
+        raise UnsupportedError("translation without branching events (variant noptebranch)")
+    if translates and mode.checked and mode.asynchronous:
+        raise UnsupportedError("asynchronous tag checks together with virtual memory")
+    return [
+        mode._replace(updates=_updates(updating, i), is_el0=i in at_el0) for i in range(threads)
+    ]
