@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from random import Random
 
 import numpy as np
 
 from relmodel.algebra.plan import Plan
 from relmodel.base.limits import budget
 from relmodel.engine.batch import Batch, Evaluation
-from relmodel.engine.candidates import Candidates, from_words, words_for
+from relmodel.engine.candidates import Candidates, from_words, to_masks, words_for
 from relmodel.engine.goal import Job
 from relmodel.engine.space import Space
 from relmodel.query.evaluator import Evaluator
@@ -19,6 +18,8 @@ from relmodel.query.evaluator import Evaluator
 _WIDEST = 1024
 #: The candidates to take at a time where nearly each has a value of its own.
 _NARROW = 2048
+#: A large prime, so that a sample keeps step with no factor of a product.
+_STRIDE = 2_654_435_761
 #: Packing the survivors and starting again pays once it saves this factor of the words.
 _WORTH_PACKING = 4
 #: Bytes that one word on every pair of events may come to, over all terms of a large model.
@@ -131,8 +132,10 @@ class Sieve:
 
 
 def _scattered(count: int) -> int:
-    """Return a mask of a random sample of `count` candidates."""
-    return sum(1 << i for i in Random(0).sample(range(count), _NARROW // 4))
+    """Return a mask of a sample of `count` candidates."""
+    bits = np.zeros((1, count), np.bool_)
+    bits[0, np.arange(_NARROW // 4) * _STRIDE % count] = True
+    return to_masks(bits)[0]
 
 
 def _pairs(space: Space) -> int:

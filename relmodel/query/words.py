@@ -34,6 +34,8 @@ _MOST_PASSES = 24
 _EVENTS_PER_PASS = 64
 #: From this many events in one piece, a closure without notes is quicker by components too.
 _LONG = 256
+#: Rows of this many words are quicker one by one, as only some of them gain anything.
+_WIDE_ROW = 2048
 
 
 class Words:
@@ -89,26 +91,21 @@ class Words:
         block = np.arange(len(firsts)).repeat(sizes)
         local = np.arange(len(events)) - firsts[block]
         src, dst = place[relation.src], place[relation.dst]
-        size_class = np.ceil(np.log2(np.maximum(sizes, 8 if self.width < 4 else 4)))
+        size_class = np.ceil(np.log2(np.maximum(sizes, 8)))
+        given = np.ones((len(relation), 1), np.bool_) if relation.notes is None else relation.notes
         keys, notes = [], []
         for chosen in (size_class == size for size in set(size_class.tolist())):
             rows = chosen[block[src]].nonzero()[0]
-            at = ((chosen.cumsum() - 1)[block[src[rows]]], local[src[rows]], local[dst[rows]])
-            size = int(sizes[chosen].max())
-            linked = np.zeros((int(chosen.sum()), size, size), np.bool_)
-            linked[at] = True
-            words = None
-            if relation.notes is not None:
-                words = np.zeros((*linked.shape, self.width), np.uint64)
-                words[at] = relation.notes[rows]
-            _warshall(linked, words)
-            b, i, j = linked.nonzero()
+            lanes, size = (chosen.cumsum() - 1)[block[src[rows]]], int(sizes[chosen].max())
+            words = np.zeros((size, size, int(chosen.sum()), given.shape[1]), given.dtype)
+            words[local[src[rows]], local[dst[rows]], lanes] = given[rows]
+            _warshall(words.reshape(size, size, -1))
+            b, i, j = np.any(words, axis=3).transpose(2, 0, 1).nonzero()
             start = firsts[chosen][b]
             keys.append(edge_keys(events[start + i], events[start + j]))
-            notes += [] if words is None else [words[b, i, j]]
+            notes += [] if relation.notes is None else [words[i, j, b]]
         closed = Relation(np.concatenate(keys), np.concatenate(notes) if notes else None)
-        closed = closed.take(closed.keys.argsort(kind="stable"))
-        return closed if closed.notes is None else closed.where(self.possible(closed.notes))
+        return closed.take(closed.keys.argsort(kind="stable"))
 
     def on_cycles(self, relation: Relation) -> Relation:
         """Peel off edges into events without successors, until only those to a cycle remain."""
@@ -231,19 +228,17 @@ def connected(count: int, src: Array, dst: Array) -> Array:
     return labels
 
 
-def _warshall(linked: Array, words: Array | None) -> None:
-    """Close square matrices in place. `linked` marks the cells whose words may not be 0."""
-    through = (linked.any(axis=1) & linked.any(axis=2)).any(axis=0)
-    for k in np.flatnonzero(through).tolist():
-        b, i = linked[:, :, k].nonzero()
-        if words is not None:
-            j = np.flatnonzero(linked[:, k].any(axis=0))
-            span = slice(j[0], j[-1] + 1)
-            if len(linked) == 1 and words.shape[-1] >= 32:
-                # Wide rows are quicker one by one, in place, than gathered and scattered.
-                onward = words[0, k, span]
-                for row in i.tolist():
-                    words[0, row, span] |= onward & words[0, row, k]
-            else:
-                words[b, i, span] |= words[b, i, k][:, None] & words[b, k, span]
-        linked[b, i] |= linked[b, k]
+def _warshall(words: Array) -> None:
+    """Close square matrices in place. They lie side by side, along the last axis."""
+    linked: Array = np.any(words, axis=2)
+    for k in np.flatnonzero(linked.any(axis=0) & linked.any(axis=1)).tolist():
+        (before,), (after,) = linked[:, k].nonzero(), linked[k].nonzero()
+        span = slice(after[0], after[-1] + 1)
+        onward = words[k, span]
+        if onward.size >= _WIDE_ROW:
+            for i in before.tolist():
+                words[i, span] |= onward & words[i, k]
+        else:
+            rows = slice(before[0], before[-1] + 1)
+            words[rows, span] |= words[rows, k, None] & onward
+        linked[before] |= linked[k]

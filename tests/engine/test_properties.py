@@ -41,6 +41,7 @@ PATHS = {
         "query.narrowing._FEW_ASKED": 0,
         "query.narrowing._LONG": 2,
         "query.words._FEW_PASSES": 1,
+        "query.words._WIDE_ROW": 2,
         "query.words._FEW_WORDS": 0,
         "query.words._MANY_SUCCESSORS": 0,
         "query.relation._LONG": 0,
