@@ -5,6 +5,9 @@
 (* The file of this name that came before may have been Dartagnan's or herd7's. *)
 include "stdlib.cat"
 
+(* Its models of C11 would pass over them. *)
+assert empty try LS with {} as dartagnan-has-no-mutexes-in-litmus-tests
+
 let RMW = try RMW with EX | domain(amo) | range(amo)
 
 (* The read of an update comes before its write. *)

@@ -47,5 +47,9 @@ class Library:
         return self.find(name, span)
 
 
+def is_bundled(source: Source) -> bool:
+    return os.path.dirname(source.name) == str(files.bundled("cat"))
+
+
 def bundled_names() -> list[str]:
     return sorted(path.stem for path in files.bundled("cat").glob("*.cat"))

@@ -27,6 +27,7 @@ ARCHITECTURES = {
     "AArch64": "cpu.aarch64",
     "ARM": "cpu.arm",
     "PPC": "cpu.ppc",
+    "MIPS": "cpu.mips",
     "BPF": "cpu.bpf",
     "C": "c",
     "OpenCL": "gpu.opencl",

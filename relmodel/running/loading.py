@@ -14,7 +14,7 @@ from relmodel.base import files, limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.files import PathLike
 from relmodel.base.source import Source, Span
-from relmodel.cat.library import Library
+from relmodel.cat.library import Library, is_bundled
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure
 from relmodel.events.cells import in_cells
@@ -68,11 +68,15 @@ def load_model(
         refuse_unsupported(variant)
     if dialect not in DIALECTS:
         raise InputError(f"unknown dialect '{dialect}'; expected {' or '.join(DIALECTS)}")
+    source = model if isinstance(model, Source | None) else library.model(os.fspath(model))
+    # The bundled models are not Dartagnan's, whatever those beside them in a run are.
+    if dialect == "dartagnan" and source and not is_bundled(source):
+        variants |= {DIALECT}
     return Model(
-        source=model if isinstance(model, Source | None) else library.model(os.fspath(model)),
+        source=source,
         library=library,
         bell=bell if isinstance(bell, Source | None) else library.find(os.fspath(bell)),
-        variants=variants | {DIALECT} if dialect == "dartagnan" else variants,
+        variants=variants,
         skip=frozenset(listed(skip)),
         defines=tuple(listed(defines)),
         label=label,

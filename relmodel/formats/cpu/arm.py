@@ -9,6 +9,7 @@ from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.source import Source
 from relmodel.formats import Options
 from relmodel.formats.cpu.arm_flags import CONDITIONS, C, arithmetic_flags, result_flags
+from relmodel.formats.cpu.jumps import jump_through, read_value_or_label, with_jumps
 from relmodel.formats.cpu.reservations import (
     load_exclusive,
     store_exclusive,
@@ -80,8 +81,8 @@ _ACCESS = re.compile(r"(ldr|str|lda|stl)(ex)?(s?[bh])?")
 _MNEMONICS = frozenset({
     *_SETTING, *(f"{name}s" for name in _SETTING), *_TESTS, *_SHIFTS, "movw", "movt",
     *(kind + ex + size for kind in _ACCESS_TAGS for ex in ("", "ex") for size in ("", "b", "h")),
-    "ldrsb", "ldrsh", "ldrd", "ldm", "ldmia", "ldmib", "b", "cbz", "cbnz", "dmb", "dsb", "isb",
-    "nop",
+    "ldrsb", "ldrsh", "ldrd", "ldm", "ldmia", "ldmib", "b", "bx", "cbz", "cbnz", "dmb", "dsb",
+    "isb", "nop",
 })  # fmt: skip
 _BRACKETED = re.compile(r"\[([^\]]*)\]\s*(!?)")
 
@@ -95,6 +96,8 @@ def _lower(text: str) -> list[Operation]:
         raise unknown_instruction(mnemonic, _MNEMONICS)
     if name == "b":
         return [Jump(exactly(1, operands)[0], condition, BRANCH)]
+    if name == "bx":
+        raise UnsupportedError("BX with a condition")
     # `ANDEQ R0,R0,R0` is the word 0, which has long served as a no-op.
     if mnemonic == "andeq" and len(operands) == 3 and len(set(map(str.lower, operands))) == 1:
         return []
@@ -118,6 +121,9 @@ def _unconditional(mnemonic: str, operands: list[str]) -> list[Operation]:
         return []
     if mnemonic == "b":
         return [Jump(exactly(1, operands)[0])]
+    if mnemonic == "bx":
+        target = _read(exactly(1, operands)[0])
+        return jump_through(target, is_link=target.name == "LR")
     if mnemonic in ("cbz", "cbnz"):
         register, label = exactly(2, operands)
         return [Jump(label, op("==" if mnemonic == "cbz" else "!=", _read(register), 0), BRANCH)]
@@ -244,5 +250,8 @@ def _load_several(mnemonic: str, operands: list[str]) -> list[Operation]:
     return [*loads, *moved, *map(_REGISTERS.write, targets, values)]
 
 
-def parse(source: Source, _: Options) -> list[Test]:
-    return [read_test(read_frame(source), ARCHITECTURE, _REGISTERS.syntax, _lower)]
+_SYNTAX = _REGISTERS.syntax._replace(value=read_value_or_label)
+
+
+def parse(source: Source, options: Options) -> list[Test]:
+    return [read_test(read_frame(source), ARCHITECTURE, _SYNTAX, _lower, with_jumps(options))]

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from relmodel.base.errors import InputError
 from relmodel.base.source import Source
 from relmodel.formats import Options
+from relmodel.formats.cpu.doublewords import with_whole_loads
+from relmodel.formats.cpu.jumps import jump_through, read_value_or_label, with_jumps
 from relmodel.formats.cpu.reservations import (
     load_exclusive,
     store_exclusive,
@@ -143,6 +145,9 @@ def _lower(text: str) -> list[Operation]:
         return _exclusive(exclusive, operands)
     if mnemonic == "b":
         return [Jump(exactly(1, operands)[0])]
+    if mnemonic == "blr":
+        exactly(0, operands)
+        return jump_through(_read("lr"), is_link=True)
     if branch := _BRANCHES.get(mnemonic.rstrip("+-")):
         field, (label,) = _field(operands, 1)
         bit = Reg(f"{field}.{branch[0]}")
@@ -228,5 +233,9 @@ def _report(failed: Expr) -> list[Assign]:
     return [Assign("cr0.lt", zero), Assign("cr0.gt", zero), Assign("cr0.eq", op("not", failed))]
 
 
-def parse(source: Source, _: Options) -> list[Test]:
-    return [read_test(read_frame(source), ARCHITECTURE, _REGISTERS.syntax, _lower)]
+_SYNTAX = _REGISTERS.syntax._replace(value=read_value_or_label)
+
+
+def parse(source: Source, options: Options) -> list[Test]:
+    lay_out = with_whole_loads(with_jumps(options))
+    return [read_test(read_frame(source), ARCHITECTURE, _SYNTAX, _lower, lay_out)]

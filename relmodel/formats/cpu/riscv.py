@@ -9,6 +9,8 @@ from functools import partial
 from relmodel.base.errors import InputError
 from relmodel.base.source import Source
 from relmodel.formats import Options
+from relmodel.formats.cpu.doublewords import with_whole_loads
+from relmodel.formats.cpu.jumps import jump_through, read_value_or_label, with_jumps
 from relmodel.formats.cpu.reservations import (
     attempt,
     is_reserved,
@@ -18,7 +20,7 @@ from relmodel.formats.cpu.reservations import (
 from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.frame import read_frame
 from relmodel.formats.litmus.operands import exactly, number, split_instruction, unknown_instruction
-from relmodel.formats.litmus.registers import Registers
+from relmodel.formats.litmus.registers import Registers, depending_on
 from relmodel.formats.widths import (
     BYTES,
     LOADED,
@@ -36,6 +38,7 @@ from relmodel.program.instructions import (
     BRANCH,
     Assign,
     Assume,
+    Either,
     Jump,
     Operation,
     fence,
@@ -65,7 +68,7 @@ ARCHITECTURE = Architecture(
         },
         "Fence.tso": event_set("fence.tso"),
         "Fence.i": event_set("fence.i"),
-        "X": event_set("AMOs, each one event in both R and W"),
+        "X": event_set("AMOs, each one event in both R and W, and the reads of failed amocas"),
         "EX": event_set("load-reserved and successful store-conditional accesses"),
         "Acq": event_set("accesses with .aq alone, other than sc"),
         "Rel": event_set("accesses with .rl alone, other than lr"),
@@ -84,7 +87,7 @@ _REGISTERS = Registers(
 _name = _REGISTERS.name
 _ORDERING = re.compile(r"(.*?)(\.aq)?(\.rl|(?<=\.aq)rl)?")
 _MEMORY = re.compile(r"([^()]*)\(([^()]*)\)")
-_ACCESS = re.compile(r"([ls])([bhwd])(u?)|(lr|sc|amo[a-z]+)\.([wd])")
+_ACCESS = re.compile(r"([ls])([bhwd])(u?)|(lr|sc|amo[a-z]+)\.([bhwd])")
 
 
 _ARITHMETIC: dict[str, Binary] = {
@@ -155,6 +158,9 @@ def _lower(text: str) -> list[Operation]:
         return [] if mnemonic == "nop" else [fence(mnemonic.capitalize())]
     if mnemonic == "j":
         return [Jump(exactly(1, operands)[0])]
+    if mnemonic in ("jr", "ret"):
+        name = _name(exactly(1, operands + ["ra"] * (mnemonic == "ret"))[0])
+        return jump_through(Reg(name), is_link=name == "x1")
     if mnemonic.endswith("z") and mnemonic[:-1] in _BRANCHES:
         mnemonic, operands = mnemonic[:-1], [exactly(2, operands)[0], "x0", operands[1]]
     if mnemonic in _BRANCHES:
@@ -192,10 +198,23 @@ def _overlaps_reservation(address: Expr, size: int) -> Expr:
     return op("or", *map(is_reserved, loads))
 
 
+def _compare_and_swap(
+    address: Expr, expected: Expr, new: Expr, size: int, tags: list[str]
+) -> Either:
+    """One that fails does not release. It may write the old value back, which allows no more."""
+    matches = on_unsigned("==")(LOADED, expected, 8 * size)
+    value = unsigned(depending_on(new, expected), 8 * size)
+    acquires = ["Acq" for tag in tags if tag.startswith("Acq")]
+    success = update(LOADED.name, address, value, size, [*tags, "X"]), Assume(matches)
+    failure = load(LOADED.name, address, size, [*acquires, "X"]), Assume(op("not", matches))
+    return Either((success, failure))
+
+
 def _access(access: re.Match[str], operands: list[str], tags: list[str]) -> list[Operation]:
     kind, size = access[1] or access[4], BYTES[access[2] or access[5]]
     bits = 8 * size
-    if kind not in ("l", "s", "lr", "sc", *_AMO) or (access[3] and (kind == "s" or size == 8)):
+    is_odd = (access[3] and (kind == "s" or size == 8)) or (kind in ("lr", "sc") and size < 4)
+    if kind not in ("l", "s", "lr", "sc", "amocas", *_AMO) or is_odd:
         raise unknown_instruction(access[0], _AMO)
     address = _address(exactly(2 if kind in ("l", "s", "lr") else 3, operands)[-1])
     if kind == "s":
@@ -218,9 +237,16 @@ def _access(access: re.Match[str], operands: list[str], tags: list[str]) -> list
             load(LOADED.name, address, size, [*tags, "EX"]),
             result,
         ]
+    if kind == "amocas":
+        expected, given = map(_read, operands[:2])
+        return [_compare_and_swap(address, expected, given, size, tags), result]
     new = unsigned(_AMO[kind](LOADED, _read(operands[1]), bits), bits)
     return [update(LOADED.name, address, new, size, [*tags, "X"]), result]
 
 
-def parse(source: Source, _: Options) -> list[Test]:
-    return [read_test(read_frame(source), ARCHITECTURE, _REGISTERS.syntax, _lower)]
+_SYNTAX = _REGISTERS.syntax._replace(value=read_value_or_label)
+
+
+def parse(source: Source, options: Options) -> list[Test]:
+    lay_out = with_whole_loads(with_jumps(options))
+    return [read_test(read_frame(source), ARCHITECTURE, _SYNTAX, _lower, lay_out)]

@@ -16,7 +16,7 @@ from relmodel.formats.litmus.types import Type, read_type
 from relmodel.program.expressions import Address, Expr, Slot, op, substitute
 from relmodel.program.litmus import FAULT, Condition, Observed, Quantifier
 
-_TOKEN = re.compile(r'\w+:"[^"]*"|-?[\w%][\w.]*|/\\|\\/|=>|[=!<>]=|<>|&&|\|\||\S', re.ASCII)
+_TOKEN = re.compile(r'\w+:"[^"]*"|-?[\w%$][\w.]*|/\\|\\/|=>|[=!<>]=|<>|&&|\|\||\S', re.ASCII)
 _THREAD = re.compile(r"P?([0-9]{1,6})").fullmatch
 _NAME = re.compile(r"[A-Za-z_][\w.]*").fullmatch
 _CLOSING = {"(": ")", "{": "}"}

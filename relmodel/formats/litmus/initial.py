@@ -22,7 +22,7 @@ _VALUE = re.compile(r"&?\s*([A-Za-z_][\w.]*)(?:\s*([-+])\s*([0-9]{1,9}))?", re.A
 _WRAPPED = re.compile(r"ATOMIC(?:64|_LONG)?_INIT\s*\((.*)\)|\(([\w\s*]+)\)\s*(\S.*)")
 _ENTRY = re.compile(
     r"""(?P<type>(?:[A-Za-z_]\w*\s+|[A-Za-z_]\w*(?=\*)|\*\s*)*?)
-        (?:P?(?P<thread>[0-9]{1,6})\s*:\s*(?P<register>%?[\w.]+) | (?P<shared>%\w+)
+        (?:P?(?P<thread>[0-9]{1,6})\s*:\s*(?P<register>[%$]?[\w.]+) | (?P<shared>%\w+)
           | \[\s*(?P<bracketed>[A-Za-z_][\w.]* (?:\s*\([^=]*\))? )\s*\]
           | (?P<name>[A-Za-z_][\w.]* (?:\s*\([^=]*\))? ) \s* (?:\[\s*(?P<length>[0-9]{1,9})\s*\])? )
         \s* (?:=\s*(?P<value>.+))?""",

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal
 
 from relmodel import formats
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Check, Role
 from relmodel.algebra.terms import Op
-from relmodel.base import files
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.files import PathLike
 from relmodel.base.limits import Deadline, deep_recursion
 from relmodel.base.source import Source, Span
 from relmodel.cat import syntax
 from relmodel.cat.evaluator import ReplacementError, UnboundNameError
+from relmodel.cat.library import is_bundled
 from relmodel.cat.parser import parse
 from relmodel.cat.unfold import Request
 from relmodel.engine.model import Model, all_nodes, misspelt_option
@@ -106,7 +104,7 @@ def _report(
     # A model for several architectures may have an axiom that only some of them need.
     unfilled: dict[str, str] = {}
     meant = [x for x in fitting if not x.borrows_names] or tried
-    if len(meant) == 1 and not _is_bundled(main):
+    if len(meant) == 1 and not is_bundled(main):
         review = review if architecture else _Review(readable[meant[0]], deadline)
         unfilled = _unfilled(model, meant[0], has_macros)
     found += review.vacuous(unfilled)
@@ -160,12 +158,6 @@ def _error(error: RelmodelError, main: Source) -> Diagnostic:
     return Diagnostic("error", code, error.message, error.span or main.at(0))
 
 
-def _is_bundled(source: Source) -> bool:
-    """Whether this is a bundled file, or an unchanged copy such as `relmodel examples` makes."""
-    original = files.bundled("cat") / Path(source.name).name
-    return os.path.isfile(original) and files.read(original).text == source.text
-
-
 class _Review:
     """Tries a model with the variants given, and then with each of its variants switched."""
 
@@ -204,13 +196,13 @@ class _Review:
         """Whether this is one of the bundled files that are only there to be included."""
         own = (x for x in self._written_checks() if x.span.source == self._main)
         calls = parse(self._main, self._request.dartagnan).body
-        return _is_bundled(self._main) and not any(
+        return is_bundled(self._main) and not any(
             [*own, *(isinstance(x, syntax.Call) for x in calls)]
         )
 
     def _is_users(self, span: Span) -> bool:
         """Whether a place is one that the author of the model can do something about."""
-        return span.source == self._main or not _is_bundled(span.source)
+        return span.source == self._main or not is_bundled(span.source)
 
     def _mistakes(self) -> Iterator[Diagnostic]:
         seen: set[object] = set()

@@ -72,7 +72,7 @@ def test_dependencies(cli, tmp_path, arch, code, relations):
         ("PPC", "lwz r32,0(r8)", InputError, "not a register"),
         ("PPC", "rlwinm r1,r1,99,0,0", InputError, "from 0 to 31"),
         ("ARM", "LDR R1", InputError, "expected an address"),
-        ("ARM", "BX LR", UnsupportedError, "unknown instruction"),
+        ("ARM", "BXEQ LR", UnsupportedError, "BX with a condition"),
         ("ARM", "DMB ISHLD", UnsupportedError, "ISHLD"),
         ("BPF", "r1 = cmpxchg_64(r8 + 0, r1, r2)", InputError, "compares with r0"),
         ("BPF", "*(u8 *)(r8 + 0) = 1;r1 = *(u32 *)(r8 + 0)", UnsupportedError, "mixed-size"),
@@ -103,7 +103,7 @@ def test_armv7_says_that_it_ignores_acquire(cli):
     assert "Flag acquire-release-ignored" in out
 
 
-@pytest.mark.parametrize("folder", ["ppc", "arm", "bpf", "lisa"])
+@pytest.mark.parametrize("folder", ["ppc", "arm", "mips", "bpf", "lisa"])
 def test_bundled_results(cli, folder):
     assert cli("--judge", files.bundled("litmus") / folder).status == 0
 
@@ -215,3 +215,34 @@ def test_riscv_has_no_releasing_load_or_acquiring_store(mnemonic):
 def test_x86_refuses_a_store_that_no_model_could_see_as_non_temporal():
     with pytest.raises(UnsupportedError, match="use X86_64"):
         observation("X86 t {} P0; MOVNTI [x],EAX; exists (x=0)")
+
+
+def test_one_amocas_wins():
+    text = """RISCV CAS { 0:a0=x; 1:a0=x; 0:t1=1; 1:t1=2; }
+        P0 | P1; amocas.w t0,t1,(a0) | amocas.w t0,t1,(a0); locations [0:t0; 1:t0; x]"""
+    assert set(relmodel.check(relmodel.text(text)).states) == {(0, 1, 1), (2, 0, 2)}
+
+
+@pytest.mark.parametrize(
+    ("order", "expected", "result"),
+    [("aqrl", 0, "Never"), ("aqrl", 7, "Sometimes"), ("aq", 0, "Sometimes")],
+)
+def test_amocas_releases_only_if_it_succeeds(order, expected, result):
+    text = f"""RISCV SB {{ 0:t1=1; 0:a0=x; 0:a1=y; 0:t0={expected}; 1:t1=1; 1:a0=x; 1:a1=y; }}
+        P0 | P1; sw t1,0(a0) | sw t1,0(a1); amocas.w.{order} t0,t1,(a1) | fence w,r; | lw t2,0(a0);
+        exists (0:t0=0 /\\ 1:t2=0)"""
+    assert observation(text) == result
+
+
+def test_a_doubleword_is_shown_whole_beside_narrower_stores():
+    text = """RISCV t { uint64_t x; 0:a0=x; 0:t1=1; }
+        P0; sw t1,4(a0); ld t0,0(a0); exists (0:t0=0)"""
+    assert observation(text) == "Never"
+
+
+def test_clflush_is_at_a_location_and_orders_nothing():
+    text = """X86_64 SB {} P0 | P1; movl $1,(x) | movl $1,(y); clflush (x) | clflushopt (x);
+        movl (y),%eax | movl (x),%eax; exists (0:rax=0 /\\ 1:rax=0)"""
+    assert observation(text) == "Sometimes"
+    flags = "flag ~empty po-loc ; [ClFlush] as own\nflag ~empty po-loc ; [ClFlushOpt] as other"
+    assert relmodel.check(relmodel.text(text), relmodel.text(flags)).flags == {"own"}

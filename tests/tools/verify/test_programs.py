@@ -207,6 +207,22 @@ def test_the_model_decides(model, order, verdict, check):
     assert check(program(a, b, after="assert(d || e)"), model).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("order", "unlock", "kinds"),
+    [("release", 0, []), ("relaxed", 0, ["assertion"]), ("release", 1, ["hang"])],
+)
+def test_an_update_is_two_events_in_dartagnans_dialect(order, unlock, kinds, check):
+    text = """empty R & W
+        acyclic po-loc | rf | co | fr
+        empty rmw & (fre ; coe)
+        acyclic po ; [REL] | [ACQ] ; po | casdep | [STRONG] ; po ; [W] | rfe | coe | fre"""
+    take = "while (atomic_exchange_explicit(&x, 1, memory_order_acquire));"
+    body = f"{take} d++; ST(x, {unlock}, {order})"
+    model = relmodel.load_model(relmodel.text(text), dialect="dartagnan")
+    found = check(program(body, body, after="assert(d == 2)"), model)
+    assert [finding.kind for finding in found.findings] == kinds
+
+
 def test_a_loop_that_keeps_writing_is_blamed(check):
     found = check(program("\nwhile (!x) y++", "x = 1"), settings=relmodel.Settings(unroll=2))
     assert (found.verdict, found.status) == ("inconclusive", 3)
