@@ -21,6 +21,7 @@ _EXPORTS = {
     "tools.names": ("predefined_names",),
     "tools.plan.program": ("plan",),
     "tools.profile.profiler": ("Profile", "profile"),
+    "tools.proofs.api": ("Equivalence", "distinguish_both", "distinguish_relations"),
     "tools.races.finder": ("RaceReport", "find_races"),
     "tools.compare.store": ("read_results",),
     "tools.synthesis.cycles": ("GeneratedTest", "generate"),

@@ -49,6 +49,9 @@ from relmodel.tools.names import predefined_names as predefined_names
 from relmodel.tools.plan.program import plan as plan
 from relmodel.tools.profile.profiler import Profile as Profile
 from relmodel.tools.profile.profiler import profile as profile
+from relmodel.tools.proofs.api import Equivalence as Equivalence
+from relmodel.tools.proofs.api import distinguish_both as distinguish_both
+from relmodel.tools.proofs.api import distinguish_relations as distinguish_relations
 from relmodel.tools.races.finder import RaceReport as RaceReport
 from relmodel.tools.races.finder import find_races as find_races
 from relmodel.tools.synthesis.cycles import GeneratedTest as GeneratedTest

@@ -44,7 +44,7 @@ def test_commands(page, here):
         assert shows(expected, done.stdout), code + done.stdout
 
 
-@pytest.mark.parametrize("page", ["lint", "explain", "generate"])
+@pytest.mark.parametrize("page", ["lint", "explain", "generate", "proofs"])
 def test_python_examples(page, cli):
     cli("examples", ".")
     ((_, code, _),) = BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text("utf-8"))

@@ -102,6 +102,7 @@ _SYSTEM_NAMES = {
 ARCHITECTURE = Architecture(
     name="AArch64",
     default_model="aarch64",
+    two_event_updates=True,
     mixed_sizes=True,
     own_names={
         **{

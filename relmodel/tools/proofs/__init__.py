@@ -1,0 +1,1 @@
+"""Proofs about models that hold of tests of every size."""

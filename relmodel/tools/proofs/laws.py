@@ -1,0 +1,53 @@
+"""All that a proof assumes of the events. Each law holds in every candidate of every test.
+
+The laws are about the relations as the engine makes them. An architecture that gives `po` another
+meaning does so by a definition, which proofs see through.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from relmodel.algebra import terms
+from relmodel.algebra.terms import FW, ID, LOC, RF, Kind, Term
+from relmodel.program.architecture import Architecture
+
+M, R, W, IW, F = (terms.base(name, Kind.SET) for name in ("M", "R", "W", "IW", "F"))
+PO, INT, EXT, SAME_INSTANCE = (
+    terms.base(name, Kind.RELATION) for name in ("po", "int", "ext", "same-instance")
+)
+#: Events that both read and write.
+UPDATES = terms.intersection(R, W)
+
+
+class Laws(NamedTuple):
+    #: Sets and relations without a member.
+    empty: tuple[Term, ...]
+    transitive: tuple[Term, ...]
+
+
+def _inside(part: Term, *wholes: Term) -> Term:
+    return terms.difference(part, terms.union(*wholes))
+
+
+def laws_of(architecture: Architecture) -> Laws:
+    in_thread = terms.complement(IW)
+    empty = [
+        _inside(M, R, W),
+        _inside(terms.union(R, W), M),
+        _inside(terms.union(IW, FW), W),
+        terms.intersection(F, M),
+        terms.intersection(IW, R),
+        _inside(terms.intersection(LOC, terms.product(IW, IW)), ID),
+        _inside(RF, terms.intersection(LOC, terms.product(W, R))),
+        _inside(terms.union(PO, SAME_INSTANCE), INT),
+        _inside(INT, PO, terms.inverse(PO), SAME_INSTANCE),
+        terms.intersection(PO, terms.union(ID, SAME_INSTANCE, terms.inverse(PO))),
+        _inside(terms.identity(in_thread), SAME_INSTANCE),
+        _inside(INT, terms.product(in_thread, in_thread)),
+        terms.intersection(EXT, terms.union(INT, ID, terms.product(IW, IW))),
+        terms.complement(terms.union(INT, EXT, terms.product(IW, IW))),
+    ]
+    if architecture.two_event_updates:
+        empty.append(UPDATES)
+    return Laws(tuple(empty), (PO, INT, LOC, SAME_INSTANCE))

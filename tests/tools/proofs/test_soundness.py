@@ -1,0 +1,121 @@
+"""A false proof is a wrong verdict. RELMODEL_SEEDS=100:400 tries other pairs."""
+
+import os
+import random
+from itertools import islice
+from types import SimpleNamespace
+
+import pytest
+
+import relmodel
+from relmodel import formats
+from relmodel.algebra import terms
+from relmodel.algebra.terms import Op
+from relmodel.base import files
+from relmodel.base.limits import NO_DEADLINE
+from relmodel.events.exploration import unrolled
+from relmodel.events.skeletons import skeletons
+from relmodel.tools.proofs import inclusion, laws
+from relmodel.tools.proofs.congruence import Congruence
+from tests.naive import relations
+from tests.tools.proofs import pairs
+
+RISCV = formats.architecture("RISCV")
+
+
+def seeds(count):
+    return range(*map(int, os.environ.get("RELMODEL_SEEDS", f"0:{count}").split(":")))
+
+
+@pytest.fixture(params=["with samples", "without samples"])
+def samples(request, monkeypatch):
+    """The samples refute most false claims, and so would hide a fault in the rules."""
+    if request.param == "without samples":
+        monkeypatch.setattr(inclusion.Samples, "refute", lambda *_: False)
+        monkeypatch.setattr(inclusion, "_STEPS", 150)
+
+
+class Arbitrary(relations.Execution):
+    """Random sets and relations on a few events, which keep no law."""
+
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+        super().__init__(SimpleNamespace(events=range(self.rng.randrange(2, 5))))
+        self.density = self.rng.choice([0.15, 0.3, 0.6])
+
+    def base_set(self, _):
+        return {x for x in self.events if self.rng.random() < 0.6}
+
+    def related(self, *_):
+        return self.rng.random() < self.density
+
+
+def opaque(term):
+    """Put an unknown set or relation for each leaf."""
+
+    def replacement(part):
+        if part.op in (Op.BASE, Op.INPUT, Op.CHOICE):
+            return terms.base(f"any {part!r}", part.kind)
+        return None
+
+    return terms.substitute(term, replacement)
+
+
+@pytest.mark.usefixtures("samples")
+def test_proved_inclusions_hold_of_random_relations():
+    proved = 0
+    for seed in seeds(60):
+        texts = pairs.expressions(seed)
+        model = relmodel.Model(relmodel.text('include "cos.cat"'), show=tuple(texts))
+        shown = model.plan(RISCV, frozenset(), {}).shown
+        sides = [opaque(shown[text]) for text in texts]
+        prover = inclusion.Prover(laws.Laws((), ()), NO_DEADLINE)
+        for part, whole in (sides, sides[::-1]):
+            if Congruence(prover).includes(part, whole):
+                proved += 1
+                for world in map(Arbitrary, range(25)):
+                    edges = relations.evaluate(part, world)
+                    assert edges <= relations.evaluate(whole, world), (seed, texts)
+    assert proved >= len(seeds(60))
+
+
+@pytest.mark.usefixtures("samples")
+def test_no_small_test_refutes_a_proof():
+    proved = 0
+    for seed in seeds(14):
+        texts = pairs.models(seed)
+        first, second = (relmodel.load_model(relmodel.text(text)) for text in texts)
+        found = relmodel.distinguish_both(first, second, "RISCV", 0)
+        ways = (found.first_in_second, second, first), (found.second_in_first, first, second)
+        for way, forbidding, allowing in ways:
+            if way.proved and not any("let rec" in x and "\\" in x for x in texts):
+                proved += 1
+                search = relmodel.distinguish(
+                    forbidding, allowing, "RISCV", 3,
+                    only=["aq", "amo", "addr", "fence.rw.rw"], flags=found.verdict == "equivalent",
+                )  # fmt: skip
+                assert not search.test, (seed, texts)
+    assert proved >= len(seeds(14)) // 2
+
+
+def broken_laws(test, is_detailed):
+    known = laws.laws_of(test.architecture)
+    excess = [terms.difference(terms.sequence(x, x), x) for x in known.transitive]
+    for skeleton in islice(skeletons(test, unrolled(test, 0, is_detailed)), 2):
+        # No law is about two reads, so a few candidates stand for all.
+        for pick in (min, max):
+            sources = {read: pick(writes) for read, writes in skeleton.sources.items()}
+            finals = {place: pick(writes) for place, writes in skeleton.finals.items()}
+            execution = relations.Execution(skeleton, sources, finals)
+            yield from (x for x in (*known.empty, *excess) if relations.evaluate(x, execution))
+
+
+def test_the_laws_hold_of_bundled_tests():
+    checked = set()
+    for folder in sorted(x for x in files.bundled("litmus").iterdir() if x.is_dir()):
+        for path in sorted(folder.glob("*.litmus"))[::4]:
+            (test, *_) = formats.parse(files.read(path), formats.Options())
+            if isinstance(test, relmodel.Test):
+                assert not list(broken_laws(test, test.architecture.name == "AArch64")), path
+                checked.add(test.architecture.name)
+    assert checked >= {"X86", "RISCV", "AArch64", "PPC", "C", "PTX"}
