@@ -8,19 +8,27 @@ from itertools import chain
 
 import numpy as np
 
+from relmodel.algebra import terms
+from relmodel.algebra.bounds import static_bound
+from relmodel.algebra.guards import bound
 from relmodel.algebra.plan import Query
-from relmodel.algebra.terms import SAME_VALUE, Shape, Term, walk
+from relmodel.algebra.simplify import simplify
+from relmodel.algebra.terms import SAME_VALUE, Op, Shape, Term, walk
 from relmodel.base.limits import Deadline
 from relmodel.engine.blasting import BitValuation
+from relmodel.engine.chained import ChainedEvaluator, forbids_closures
 from relmodel.engine.inputs import Choices
+from relmodel.engine.lemmas import Lemmas
 from relmodel.engine.space import FW, GUARD, RF, Space, refuse_long_orders
 from relmodel.engine.spreads import LiteralValuation
+from relmodel.events.skeletons import reads_in
 from relmodel.program.expressions import Expr
 from relmodel.query.evaluator import CandidateEvaluator, Evaluator
 from relmodel.query.relation import Array, Relation, notes_of
 from relmodel.sat.circuit import FALSE, TRUE, Circuit, Clause, TooLargeError
 from relmodel.sat.domains import Domain, Given, one_just_if, some_just_if
 from relmodel.sat.enumeration import Formula
+from relmodel.sat.induction import Lemma
 
 
 class Encoding:
@@ -60,6 +68,7 @@ class Encoding:
         )
         self._skeletons = inputs.skeletons
         self._evaluator = CandidateEvaluator(statics, inputs.skeletons, self.circuit, inputs)
+        self._chained = ChainedEvaluator(statics, inputs.skeletons, self.circuit, inputs)
 
     def knowing(self, known: Array) -> Encoding:
         return Encoding(self._statics, self._choices, self._space, self.circuit.deadline, known)
@@ -127,30 +136,71 @@ class Encoding:
         roots = [-self._values.breach(thread, constraint)]
         return roots + self._bits.meeting(thread, constraint) if self._values.is_cut else roots
 
-    def violations(self, query: Query) -> Relation:
+    def violations(self, query: Query, chained: bool = False) -> Relation:
         """Return edges, each noted with a literal under which a plain query fails there."""
         if query not in self._violations:
-            edges = self._evaluator.value(query.term)
-            if query.acyclic and len(edges):
-                edges = self.circuit.on_cycles(edges)
+            if chained and query.acyclic:
+                edges = self._chained.on_cycles(query.term)
+            else:
+                edges = (self._chained if chained else self._evaluator).value(query.term)
+                if query.acyclic and len(edges):
+                    edges = self.circuit.on_cycles(edges)
             self._violations[query] = Relation(edges.keys, notes_of(edges, self.circuit))
         return self._violations[query]
 
-    def require(self, queries: Iterable[Query], budget: float) -> tuple[list[int], bool]:
-        """Return literals for the queries that fit in `budget` gates, and whether all did."""
+    def require(
+        self, queries: Iterable[Query], budget: float, is_chained: bool = False
+    ) -> tuple[list[int], bool]:
+        """Return literals for the queries that fit in `budget` gates, and whether all did.
+
+        Chained gates are far fewer, but suit only a solver: propagation would make little of them.
+        """
         self.circuit.budget = budget
         roots: list[int] = []
         try:
             for query in filter(self._is_exact, queries):
+                chained = is_chained and forbids_closures(query)
                 if query.negated:
-                    roots.append(int(self._evaluator.answer(query, self._skeletons)[0]))
+                    evaluator = self._chained if chained else self._evaluator
+                    roots.append(int(evaluator.answer(query, self._skeletons)[0]))
                 else:
-                    roots += (-notes_of(self.violations(query), self.circuit)).tolist()
+                    roots += (-notes_of(self.violations(query, chained), self.circuit)).tolist()
         except TooLargeError:
             return roots, False
         finally:
             self.circuit.budget = float("inf")
         return roots, True
+
+    def single_values(self, axioms: Sequence[Query]) -> list[Clause]:
+        """Say that each read has one of its values, if no value can come out of thin air."""
+        if not any(map(self._forbids_thin_air, axioms)):
+            return []
+        spreads = self._values.complete_spreads()
+        return [x for own in spreads for x in one_just_if([*own.values()], TRUE, self.circuit)]
+
+    def _forbids_thin_air(self, axiom: Query) -> bool:
+        """Whether it forbids each cycle of rf and of the ways from reads to what is written."""
+        whole = simplify(terms.substitute(axiom.term, {terms.EXISTS: terms.EVENTS}.get))
+        arms = whole.args if whole.op is Op.UNION else ()
+        if not axiom.acyclic or axiom.negated or terms.RF not in arms:
+            return False
+        sure = self._statics.value(bound(static_bound(whole), upper=False))
+        edges, skeleton = self._statics.table.split(sure)[self._space.number], self._space.skeleton
+        flows = [
+            (start + read) << 32 | (start + write)
+            for path, start in zip(skeleton.paths, skeleton.starts, strict=True)
+            for write in path.computed_writes
+            for read in reads_in(path.events[write].value)
+            if read != write
+        ]
+        return bool(np.isin(flows, edges).all())
+
+    def lemmas(self) -> list[Lemma]:
+        """Return lemmas about the counters, and the closures that a solver's queries have."""
+        start = self._statics.table.starts[self._space.number]
+        lemmas = Lemmas(self._space, start, self.literals, self.circuit)
+        closures = (x for closure in self._chained.closures for x in lemmas.of_closure(closure))
+        return [*closures, *lemmas.of_counters(self._values)]
 
     def _is_exact(self, query: Query) -> bool:
         """Spreads are cut short here, so equality of values is exact only where none is asked."""

@@ -73,6 +73,13 @@ class Job:
         return replace(self, test=self.test.narrowed(goal), goal=goal)
 
 
+class Case(NamedTuple):
+    """Queries for a candidate to pass, and what its final state must meet."""
+
+    queries: Sequence[Query] = ()
+    proposition: Expr = 1
+
+
 class Wish(NamedTuple):
     """For a few candidates that pass some queries."""
 
@@ -81,6 +88,10 @@ class Wish(NamedTuple):
     granted: Callable[[], bool]
     #: What their final states must meet.
     proposition: Expr = 1
+    #: They must also be in one of these. One proof that there is none is quicker than several.
+    cases: Sequence[Case] = (Case(),)
+    #: If so, the search may give up soon, and finding nothing shows nothing.
+    is_brief: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,8 +107,6 @@ class Goal:
     wishes: Callable[[Job, int, Skeleton, Plan], Iterable[Wish] | None] | None = None
     #: Whether the caller only tallies. Then skeletons may have guards, and spaces twins.
     summary: bool = False
-    #: Whether wishes have no witness as a rule, and too many candidates to list instead.
-    proves: bool = False
     watch: Watch | None = None
 
     @property

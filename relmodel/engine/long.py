@@ -20,13 +20,12 @@ from relmodel.engine.space import FIRST_CHOICE, Space, refuse_long_orders
 from relmodel.events.skeletons import Skeleton
 from relmodel.query.evaluator import Evaluator
 from relmodel.query.relation import Array, Relation, notes_of
-from relmodel.sat.circuit import FALSE, TRUE, Clause, TooLargeError
+from relmodel.sat.circuit import BYTES_PER_UNSENT_GATE, FALSE, TRUE, Clause, TooLargeError
 from relmodel.sat.domains import one_of
 from relmodel.sat.lazy import Problem, rounds
 from relmodel.sat.saturation import ContradictionError, Graph, Saturated, no_values
 
 _FEWEST_GATES = 20_000
-_BYTES_PER_GATE = 160
 _ROUNDS_FOR_A_GUESS = 400
 #: Past this, it is not worth encoding every source of a read only to find a better example.
 _FEW_SOURCES = 32
@@ -211,7 +210,7 @@ class LongSearch:
         self._encoding = lru_cache(2)(partial(LongEncoding, statics, choices, space, deadline))
         self._sources = max(map(len, space.skeleton.sources.values()), default=1)
         self._pairs = len(space.skeleton.events) ** 2
-        self._most_gates = limits.budget().memory // _BYTES_PER_GATE
+        self._most_gates = limits.budget().memory // BYTES_PER_UNSENT_GATE
         self._nothing = np.zeros(len(space.keys), np.int8)
         #: The events of a cycle that the latest proposal has, and that no choice of its own avoids.
         self.cycle: list[int] = []

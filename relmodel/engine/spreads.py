@@ -47,6 +47,16 @@ class LiteralValuation(Valuation):
         self.is_cut |= len(spread) >= MOST_VALUES
         return spread
 
+    def of_read(self, read: int) -> Spread:
+        spread = self._reads[read]
+        self.is_cut |= len(spread) >= MOST_VALUES
+        return spread
+
+    def complete_spreads(self) -> list[Spread]:
+        """Return the reads' spreads so far, unless some value has been left out."""
+        spreads = list(map(self.of_read, list(self._reads)))
+        return [] if self.is_cut else spreads
+
     @cached_property
     def cycles(self) -> dict[int, list[int]]:
         """For each read whose value may come from itself, all the reads on those cycles."""

@@ -119,15 +119,15 @@ class Strategy:
 
     def _witnesses(self, space: Space, model: int, wishes: Iterable[Wish]) -> Iterator[Batch]:
         goal, plan, budget = self._goal, self._plans[model], self._jobs[space.number].budget
-        proposer = Proposer(self._statics, plan, space, budget, goal.may_merge, goal.proves)
+        proposer = Proposer(self._statics, plan, space, budget, goal.may_merge)
         sieve = self._sieve(model)
-        for turn, (queries, granted, proposition) in enumerate(wishes, space.skeleton.serial):
-            if not self._is_mine(turn) or granted():
+        for turn, wish in enumerate(wishes, space.skeleton.serial):
+            if not self._is_mine(turn) or wish.granted():
                 continue
-            for candidates in proposer.proposals(queries, proposition, sieve.capacity(space)):
+            for candidates in proposer.proposals(wish, sieve.capacity(space)):
                 yield from sieve.add(candidates)
                 yield from sieve.finish()
-                if granted():
+                if wish.granted():
                     break
 
     def _unmerged(self, batches: Iterable[Batch], model: int) -> Iterator[Batch]:

@@ -230,10 +230,13 @@ class Evaluator:
             # Composition is associative, so the smallest join can go first.
             sizes = list(map(ops.join_size, chain, chain[1:])) if len(chain) > 2 else [0]
             i = sizes.index(min(sizes))
-            chain[i : i + 2] = [ops.compose(chain[i], chain[i + 1], self.algebra)]
+            chain[i : i + 2] = [self.compose(chain[i], chain[i + 1])]
             if not len(chain[i]):
                 return NO_EDGES
         return chain[0] if chain else NO_EDGES
+
+    def compose(self, left: Relation, right: Relation) -> Relation:
+        return ops.compose(left, right, self.algebra)
 
     def _solve(self, recursion: Term) -> list[Relation]:
         if recursion in self._solutions:

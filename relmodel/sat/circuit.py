@@ -17,12 +17,15 @@ from relmodel.query.relation import (
     notes_of,
     ranges,
     renumber,
+    run_starts,
 )
 
 TRUE, FALSE = 1, -1
 Clause = list[int]
-#: What a gate takes here, as clauses, and in the solver.
-BYTES_PER_GATE = 400
+#: What a gate takes as a row, with the copies that sort and saturate it.
+BYTES_PER_UNSENT_GATE = 160
+#: What it takes with its clauses, here and in the solver.
+BYTES_PER_GATE = BYTES_PER_UNSENT_GATE + 240
 
 
 def by_length(clauses: Sequence[Clause]) -> Iterator[Array]:
@@ -48,7 +51,7 @@ class Circuit:
         self._blocks: list[Array] = []
         self._rows: list[tuple[int, int, int]] = []
         self._conjunctions: dict[tuple[int, int], int] = {}
-        self._indexed: tuple[tuple[int, int], tuple[Array, Array, Array]] | None = None
+        self._indexed: tuple[Array, Array, Array] | None = None
 
     @classmethod
     def of(cls, table: Array, variables: int) -> Circuit:
@@ -78,21 +81,21 @@ class Circuit:
     def any(self, literals: Clause) -> int:
         count = len(literals)
         return int(
-            self._gates(1, np.zeros(count, np.int64), np.array(literals), self.true(count))[0]
+            self.gates(1, np.zeros(count, np.int64), np.array(literals), self.true(count))[0]
         )
 
     def define(self, variable: int, literal: int) -> None:
         """Give a fresh variable its meaning, which may rest on the variable itself."""
         self._rows.append((variable, literal, TRUE))
 
-    def _define(self, gates: Array, a: Array, b: Array) -> None:
+    def define_rows(self, gates: Array, a: Array, b: Array) -> None:
         self.deadline.check()
         self.size += len(gates)
         if self.size > self.budget:
             raise TooLargeError
         self._blocks.append(np.stack([gates, a, b], axis=1))
 
-    def _gates(self, count: int, groups: Array, a: Array, b: Array) -> Array:
+    def gates(self, count: int, groups: Array, a: Array, b: Array) -> Array:
         """Return a literal for each of `count` groups: the OR of its rows' a AND b."""
         live = (a != FALSE) & (b != FALSE) & (a != -b)
         groups, a, b = groups[live], a[live], b[live]
@@ -106,14 +109,14 @@ class Circuit:
         if total := int(needed.sum()):
             result[needed] = self.fresh(total)
             rows = needed[groups]
-            self._define(result[groups[rows]], a[rows], b[rows])
+            self.define_rows(result[groups[rows]], a[rows], b[rows])
         return result
 
     def true(self, count: int) -> Array:
         return np.full(count, TRUE)
 
     def both(self, a: Array, b: Array) -> Array:
-        return self._gates(len(a), np.arange(len(a)), a, b)
+        return self.gates(len(a), np.arange(len(a)), a, b)
 
     def negate(self, a: Array) -> Array:
         return -a
@@ -124,7 +127,7 @@ class Circuit:
     def any_of(self, starts: Array, *factors: tuple[Array, Array]) -> Array:
         a, *rest = (notes[rows] for notes, rows in factors)
         groups = np.arange(len(starts)).repeat(np.diff(starts, append=len(a)))
-        return self._gates(len(starts), groups, a, rest[0] if rest else self.true(len(a)))
+        return self.gates(len(starts), groups, a, rest[0] if rest else self.true(len(a)))
 
     def _product(self, direct: Array, left: Array, right: Array) -> Array:
         """Return direct[j] OR any(left[m] AND right[m, j]), for each j."""
@@ -140,7 +143,7 @@ class Circuit:
         groups = np.concatenate([np.arange(len(direct)), j])
         a = np.concatenate([direct, left[used[m]]])
         b = np.concatenate([self.true(len(direct)), rows[m, j]])
-        return self._gates(len(direct), groups, a, b)
+        return self.gates(len(direct), groups, a, b)
 
     def _eliminate(self, relation: Relation) -> tuple[Array, Array]:
         """Return events, and literals for the paths whose inner events come before both ends.
@@ -207,21 +210,21 @@ class Circuit:
             if monotone and len(value):
                 defined = np.full(len(value), FALSE)
                 defined[value.find(body.keys)[1]] = notes_of(body, self)
-                self._define(notes_of(value, self), defined, self.true(len(value)))
+                self.define_rows(notes_of(value, self), defined, self.true(len(value)))
         return values
 
     def _index(self) -> tuple[Array, Array, Array]:
         """Return all rows by gate, with each variable's first row and number of rows."""
-        state = len(self._blocks), len(self._rows)
-        if self._indexed is None or self._indexed[0] != state:
+        if self._indexed is None or self._rows or len(self._blocks) > 1:
             table = np.concatenate([*self._blocks, np.array(self._rows, np.int64).reshape(-1, 3)])
-            table = table[table[:, 0].argsort(kind="stable")]
+            table = table.take(table[:, 0].argsort(kind="stable"), 0)
             # The last entry stands for the variables that come later.
             counts = np.bincount(table[:, 0], minlength=self.variables + 2)
-            self._indexed = state, (table, counts.cumsum() - counts, counts)
-        return self._indexed[1]
+            self._blocks, self._rows = [table], []
+            self._indexed = table, counts.cumsum() - counts, counts
+        return self._indexed
 
-    def _needed(self, frontier: Array, earlier: list[int]) -> tuple[Array, Array]:
+    def _needed(self, frontier: Array, earlier: Array) -> tuple[Array, Array]:
         """Return all rows by gate, and mark the literals that some rest on, short of `earlier`."""
         table, firsts, counts = self._index()
         # Negative literals index from the end.
@@ -238,7 +241,7 @@ class Circuit:
 
     def table(self, roots: Array) -> Array:
         """Return the rows of the gates that some literals rest on, in the order of the gates."""
-        table, needed = self._needed(roots, [])
+        table, needed = self._needed(roots, roots[:0])
         return table[needed[table[:, 0]] | needed[-table[:, 0]]]
 
     def with_gates(
@@ -249,26 +252,35 @@ class Circuit:
         return clauses + self.clauses({*chain.from_iterable(clauses), *both_ways}, sent)
 
     def clauses(self, roots: Iterable[int], sent: set[int] | None = None) -> list[Clause]:
-        """Return clauses under which a root is true only if its gates make it so.
+        """Return the `definitions` of some literals as lists.
 
-        Only the gates that the roots depend on get clauses, and only in the direction needed.
-        Each clause starts with the gate that it defines.
         `sent` keeps the literals whose clauses one solver already has, to leave those out.
         """
-        table, needed = self._needed(np.array(list(roots), np.int64), list(sent or ()))
+        wanted, earlier = (np.fromiter(x, np.int64) for x in (roots, sent or ()))
+        tables, defined = self.definitions(wanted, earlier)
         if sent is not None:
-            sent.update(
-                ((needed.nonzero()[0] + self.variables) % len(needed) - self.variables).tolist()
-            )
-        clauses: list[Clause] = [[TRUE]]
+            sent.update(defined.tolist())
+        return [clause for table in tables for clause in table.tolist()]
+
+    def definitions(self, roots: Array, earlier: Array) -> tuple[list[Array], Array]:
+        """Return tables of clauses under which a root is true only if its gates make it so.
+
+        Only the gates that the roots depend on get clauses, and only in the direction needed.
+        Each clause starts with the gate that it defines. Also return the literals that this has
+        dealt with. Those in `earlier` are left out.
+        """
+        table, needed = self._needed(roots, earlier)
+        defined = (needed.nonzero()[0] + self.variables) % len(needed) - self.variables
         rows = table[needed[-table[:, 0]]] * (1, -1, -1)
         single = rows[:, 2] == FALSE
-        clauses += rows[single, :2].tolist() + rows[~single].tolist()
-        reasons: dict[int, Clause] = {}
-        for gate, a, b in table[needed[table[:, 0]]].tolist():
-            reason = a
-            if b != TRUE:
-                self.variables = reason = self.variables + 1
-                clauses += ([-reason, a], [-reason, b])
-            reasons.setdefault(gate, [-gate]).append(reason)
-        return [*clauses, *reasons.values()]
+        tables = [np.array([[TRUE]]), rows[single, :2], rows[~single]]
+        gates, reasons, b = table[needed[table[:, 0]]].T
+        both = b != TRUE
+        own = self.fresh(int(both.sum()))
+        tables.append(np.stack([-own, reasons[both], -own, b[both]], axis=1).reshape(-1, 2))
+        reasons[both], starts = own, run_starts(gates)
+        lengths = np.diff(starts, append=len(gates))
+        for length in distinct(lengths).tolist():
+            firsts = starts[lengths == length, None]
+            tables.append(np.hstack([-gates[firsts], reasons[firsts + np.arange(length)]]))
+        return tables, defined

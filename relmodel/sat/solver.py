@@ -15,6 +15,8 @@ from relmodel.sat.circuit import TRUE, Circuit, Clause, by_length
 
 #: The solver comes back this often, so that time limits and Ctrl-C are noticed.
 _CONFLICTS_BETWEEN_CHECKS = 1000
+#: A conjecture gets this many times those conflicts.
+_SHORT_SEARCH = 10
 _MOST_BLOCKED = 768
 #: As lists, a million clauses would take more memory than they do in the solver.
 _CLAUSES_AT_A_TIME = 1 << 15
@@ -110,11 +112,22 @@ class Lister:
         return self._numbers[variables] * np.sign(literals)
 
     def add(self, clauses: Sequence[Clause]) -> None:
-        self.size += len(clauses)
-        for table in by_length(clauses):
+        self._add_tables(by_length(clauses))
+
+    def _add_tables(self, tables: Iterable[Array]) -> None:
+        for table in tables:
+            self.size += len(table)
             for start in range(0, len(table), _CLAUSES_AT_A_TIME):
                 self._deadline.check()
                 self._solver.append_formula(self._own(table[start:][:_CLAUSES_AT_A_TIME]).tolist())
+
+    def try_to_prove(self, literals: Sequence[int]) -> None:
+        """Keep each literal in turn, for as long as a short search shows that it holds."""
+        for own in self._own(np.array(literals, np.int64)).tolist():
+            answers = (_attempt(self._solver, [-own], self._deadline) for _ in range(_SHORT_SEARCH))
+            if next((x for x in answers if x is not None), True):
+                return
+            self._solver.add_clause([own])
 
     def tables(self, most: int, assumed: Sequence[int] = ()) -> Iterator[Array]:
         """Yield tables with a row for each literal, and up to `most` columns.
@@ -162,3 +175,20 @@ class Lister:
                 for literal in (place + 1, -place - 1):
                     cubes.append(([*cube, literal], [x for x in found if x[place] == literal]))
             solver.add_clause([-active])
+
+
+class CircuitLister(Lister):
+    """A lister for a growing circuit, which is sent only the gates that its clauses need."""
+
+    def __init__(self, circuit: Circuit, literals: Sequence[int], proves: bool) -> None:
+        super().__init__([], literals, circuit.deadline, proves)
+        self._circuit, self._sent = circuit, np.empty(0, np.int64)
+        self.require([], [*literals, *map(neg, literals)])
+
+    def require(self, clauses: Sequence[Clause], further: Sequence[int] = ()) -> None:
+        """Add clauses, with the gates of their literals and of some further ones."""
+        tables = list(by_length(clauses))
+        roots = np.concatenate([np.array(further, np.int64), *(x.ravel() for x in tables)])
+        gates, defined = self._circuit.definitions(roots, self._sent)
+        self._sent = np.append(self._sent, defined)
+        self._add_tables([*tables, *gates])

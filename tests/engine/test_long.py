@@ -114,7 +114,7 @@ def test_the_time_limit():
 
 
 def test_too_many_gates(monkeypatch):
-    monkeypatch.setattr(long, "_BYTES_PER_GATE", 2**40)
+    monkeypatch.setattr(long, "BYTES_PER_UNSENT_GATE", 2**40)
     run = relmodel.text(families.buffered_run(300), "run.csv")
     model = relmodel.text('include "cos.cat"\nempty co ; co ; po')
     with pytest.raises(relmodel.LimitError, match="gates"):

@@ -15,6 +15,7 @@ import relmodel
 from relmodel.algebra.bounds import local_bound, static_bound
 from relmodel.algebra.simplify import simplify
 from tests import naive, random_inputs, random_programs
+from tests.engine.forcing import VAST
 
 SEEDS = range(24)
 PROGRAM_SEEDS = range(*map(int, os.environ.get("RELMODEL_SEEDS", "0:5").split(":")))
@@ -37,6 +38,7 @@ PATHS = {
     "bits": _MERGED | _PRUNED | {"engine.spreads.MOST_VALUES": 2},
     "frames": {"engine.counting._FEW": 1, "engine.sieve._NARROW": 64},
     "merged-propagated": _MERGED | _PROPAGATED,
+    "vast": _MERGED | VAST,
     "in-pieces": {
         "query.narrowing._FEW_ASKED": 0,
         "query.narrowing._LONG": 2,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from relmodel.base import files, limits
 from relmodel.base.errors import (
@@ -113,17 +114,16 @@ def _check_program(
     while True:
         unrolled, charts = unrolled_program(program)
         unrolled.test.architecture = architecture
-        searcher.run(unrolled, charts)
+        is_large = unroll is None and sum(len(chart.events) for chart in charts) > _MANY_EVENTS
+        limit = 0 if further <= 0 else _FEW_TURNS if is_large else most
+        searcher.run(unrolled, charts, may_grow=partial(program.is_below, limit))
         if searcher.refusal and not searcher.findings:
             raise UnsupportedError(searcher.refusal.text, searcher.refusal.span)
         if searcher.is_done or not searcher.cuts:
             return
-        events = sum(len(chart.events) for chart in charts)
         further -= bool(searcher.findings)
         for loop, stop in searcher.cuts.items():
-            turns = program.bounds.get(loop, 0)
-            is_large = unroll is None and turns >= _FEW_TURNS and events > _MANY_EVENTS
-            if turns >= most or is_large or further < 0:
+            if (turns := program.bounds.get(loop, 0)) >= limit:
                 raise InconclusiveError(
                     f"{stop.text} still changes something after {turns + 1} turns; "
                     "-unroll N allows more",

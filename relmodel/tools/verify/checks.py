@@ -21,11 +21,15 @@ let verify-repeated = REPEATED | domain(last-turn)
 let verify-overtaken = [verify-repeated] ; (rf | co | rf^-1 ; co) ; [~verify-repeated]
 """
 # A thread of C that stops too early could go on, and no finding would be lost by that. So this is
-# an axiom. One that waits for a mutex gets it in the end, if others go on releasing it.
+# an axiom, but for a turn that reads what has no value. One that waits for a mutex gets it in the
+# end, if others go on releasing it.
 _PROGRAM = rf"""
-empty verify-overtaken | [BLOCKED] ; last-turn^-1 ; rf^-1 ; co ; [UNLOCK] as {STEADY}
+let verify-unset = [UNSET] ; rf ; [~COPY]
+let verify-excused = domain(last-turn ; [range(verify-unset ; last-turn)])
+let verify-unblocked = [BLOCKED] ; last-turn^-1 ; rf^-1 ; co ; [UNLOCK]
+empty [~verify-excused] ; verify-overtaken | verify-unblocked as {STEADY}
 flag ~empty [FREE] ; (rf | co) as {AFTER_FREE}
-flag ~empty [UNSET] ; rf ; [~COPY] as {UNSET_READ}
+flag ~empty verify-unset as {UNSET_READ}
 """
 _PROGRAM_RACES = rf"""
 let verify-lives = ~(FREE | ALLOC)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from relmodel.algebra.plan import Plan
+from relmodel.algebra.plan import Plan, Query
 from relmodel.base.errors import UnsupportedError
 from relmodel.base.limits import Budget
 from relmodel.engine.batch import Batch, Sifted
-from relmodel.engine.goal import Goal, Job, Loops, Wish
+from relmodel.engine.goal import Case, Goal, Job, Loops, Wish
 from relmodel.engine.model import Model
 from relmodel.engine.search import search
 from relmodel.engine.settings import Settings
@@ -18,8 +18,8 @@ from relmodel.engine.tally import with_values
 from relmodel.events.flowchart import Flowchart
 from relmodel.events.skeletons import Skeleton
 from relmodel.program.expressions import Expr
-from relmodel.program.logic import any_of
-from relmodel.program.stops import Ending, Stop, Unrolled
+from relmodel.program.logic import any_of, equal
+from relmodel.program.stops import STOP, Ending, Stop, Unrolled
 from relmodel.tools.verify import checks
 from relmodel.tools.verify.findings import Finding, Kind
 from relmodel.tools.verify.story import Story
@@ -33,6 +33,20 @@ class _Question(NamedTuple):
     proposition: Expr = 1
     flag: str = ""
     ending: Ending | None = None
+    loop: Hashable = None
+
+
+def _spoilers(question: _Question) -> list[str]:
+    """What follows a use after free is of no interest, nor is spinning on what has no value."""
+    if question.topic is Kind.MEMORY:
+        return []
+    return [checks.AFTER_FREE, *[checks.UNSET_READ] * (question.topic is Kind.HANG)]
+
+
+def _case(question: _Question, flags: Mapping[str, Query]) -> Case:
+    queries = [flags[question.flag]] if question.flag else []
+    queries += (flags[x].negation() for x in _spoilers(question) if x in flags)
+    return Case(queries, question.proposition)
 
 
 class Searcher:
@@ -55,16 +69,26 @@ class Searcher:
             return True
         if question.topic is Ending.REFUSED:
             return bool(self.refusal)
-        return question.topic is Ending.CUT and bool(self.cuts)
+        return question.topic is Ending.CUT and question.loop in self.cuts
+
+    def _unanswered(self, questions: Sequence[_Question]) -> list[_Question]:
+        return [x for x in questions if not self._is_answered(x)]
+
+    def _has_answer(self, questions: Sequence[_Question]) -> bool:
+        return any(map(self._is_answered, questions))
 
     def _questions(self, program: Unrolled) -> Iterator[_Question]:
+        threads = range(len(program.test.threads))
+
         def stopped(topic: Kind | Ending, ending: Ending) -> Iterator[_Question]:
             if program.stops.of(ending):
-                threads = range(len(program.test.threads))
                 somewhere = any_of(program.finals.ended(x, ending) for x in threads)
                 yield _Question(topic, somewhere, ending=ending)
 
-        yield from stopped(Ending.CUT, Ending.CUT)
+        for stop in program.stops.of(Ending.CUT):
+            number = program.stops.number(stop)
+            there = any_of(equal(program.finals.register(x, STOP), number) for x in threads)
+            yield _Question(Ending.CUT, there, ending=Ending.CUT, loop=stop.loop)
         yield from stopped(Ending.REFUSED, Ending.REFUSED)
         yield _Question(Kind.RACE, flag=checks.RACE)
         yield from stopped(Kind.ASSERTION, Ending.ASSERTION)
@@ -79,8 +103,12 @@ class Searcher:
         program: Unrolled,
         charts: Sequence[Flowchart] = (),
         loops: Loops | None = None,
+        may_grow: Callable[[Hashable], bool] = lambda _: False,
     ) -> None:
-        """A program that still has loops comes with their bounds."""
+        """A program that still has loops comes with their bounds.
+
+        If the `cuts` are all of loops that `may_grow`, the search has been brief.
+        """
         self.cuts = {}
         every = self._questions(program)
         questions = [x for x in every if x.topic in self.kinds or type(x.topic) is Ending]
@@ -88,24 +116,18 @@ class Searcher:
         def wishes(_job: Job, _model: int, skeleton: Skeleton, plan: Plan) -> Iterator[Wish]:
             if skeleton.error():
                 yield Wish(plan.axioms, lambda: False)
-            if not skeleton.complete:
-                return
             flags = dict(plan.flags)
-            for question in questions:
-                if not question.flag or question.flag in flags:
-                    queries = [*plan.axioms, *([flags[question.flag]] if question.flag else [])]
-                    # What follows a use after free is of no interest.
-                    if question.topic is not Kind.MEMORY and checks.AFTER_FREE in flags:
-                        queries.append(flags[checks.AFTER_FREE].negation())
-                    yield Wish(queries, partial(self._is_answered, question), question.proposition)
+            asked = [x for x in questions if skeleton.complete and (not x.flag or x.flag in flags)]
+            while asked := self._unanswered(asked):
+                is_brief = bool(self.cuts) and all(map(may_grow, self.cuts))
+                granted = partial(self._has_answer, asked)
+                yield Wish(plan.axioms, granted, 1, [_case(x, flags) for x in asked], is_brief)
+                if not granted():
+                    return
 
         job = Job(program.test, self.budget, charts=charts, loops={0: loops} if loops else {})
-        for batch in search(
-            [job],
-            [self._model],
-            self._settings,
-            Goal(wishes=wishes, summary=True, proves=program.is_c),
-        ):
+        goal = Goal(wishes=wishes, summary=True)
+        for batch in search([job], [self._model], self._settings, goal):
             for sifted in batch.sifted():
                 self._examine(program, questions, batch, sifted)
             if self.is_done:
@@ -131,8 +153,8 @@ class Searcher:
         for question in questions if skeleton.complete else ():
             mask = real & ~values.breach(-1, question.proposition)
             mask &= sifted.flags.get(question.flag, 0) if question.flag else -1
-            if question.topic is not Kind.MEMORY:
-                mask &= ~sifted.flags.get(checks.AFTER_FREE, 0)
+            for flag in _spoilers(question):
+                mask &= ~sifted.flags.get(flag, 0)
             if mask and not self._is_answered(question):
                 if not mask & values.determined:
                     message = "the model allows values that come out of thin air"
@@ -144,6 +166,6 @@ class Searcher:
         if isinstance(question.topic, Kind):
             self.findings[question.topic] = story.finding(question.topic, question.flag)
         elif question.topic is Ending.CUT:
-            self.cuts = {stop.loop: stop for stop in stops}
+            self.cuts |= {stop.loop: stop for stop in stops}
         else:
             self.refusal = stops[0]

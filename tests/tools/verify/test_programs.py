@@ -8,6 +8,7 @@ import pytest
 import relmodel
 from relmodel.base import files
 from relmodel.base.programs import find_program
+from tests.engine.forcing import VAST
 
 pytestmark = pytest.mark.skipif(not find_program("clang"), reason="needs clang")
 
@@ -56,6 +57,20 @@ CASES = {
             "ST(x, 1, relaxed); while (!LD(y, relaxed)); d = 1",
         ),
     ),
+    "signal fences": (
+        "assertion race",
+        program(
+            "d = 1; atomic_signal_fence(memory_order_seq_cst); ST(x, 1, relaxed)",
+            "if (LD(x, relaxed)) { atomic_signal_fence(memory_order_seq_cst); assert(d); }",
+        ),
+    ),
+    "no value in a turn that fails": (
+        "memory",
+        program("*w = 1", "while (*w != 1)", "w = malloc(4)", top="atomic_int *w;"),
+    ),
+    "shift": ("assertion", program("d = 1 << x", "x = 32")),
+    "second join": ("memory", program(after="pthread_join(s, 0)")),
+    "nothing freed twice": ("memory", program(before="void *q = malloc(0); free(q); free(q)")),
     "spin ends": ("", program("while (!x)", "x = 1")),
     "spin misses a pulse": ("hang", program("while (!x)", "x = 1; x = 0")),
     "endless loop": ("hang", program("for (;;)")),
@@ -221,6 +236,46 @@ def test_an_update_is_two_events_in_dartagnans_dialect(order, unlock, kinds, che
     model = relmodel.load_model(relmodel.text(text), dialect="dartagnan")
     found = check(program(body, body, after="assert(d == 2)"), model)
     assert [finding.kind for finding in found.findings] == kinds
+
+
+def test_use_after_free_in_a_turn_that_fails_needs_no_race(check):
+    retry = "for (;;) { int *q = w, v = *q; if (q == &d) break; }"
+    text = program("int *q = w; w = &d; free(q)", retry, "w = calloc(1, 4)", top="int *_Atomic w;")
+    assert [finding.kind for finding in check(text, "sc").findings] == ["memory"]
+
+
+def crowd(body, after, threads, top=""):
+    return (
+        f"{PRELUDE}{top}\nvoid *a(void *p) {{ long me = (long)p; {body}; return 0; }}\n"
+        f"int main(void) {{ pthread_t t[{threads}];\n"
+        f"for (long i = 0; i < {threads}; i++) pthread_create(t + i, 0, a, (void *)i);\n"
+        f"for (int i = 0; i < {threads}; i++) pthread_join(t[i], 0); {after}; }}\n"
+    )
+
+
+SPIN = "while (atomic_exchange_explicit(&x, 1, me == 2 ? {} : memory_order_acquire));"
+#: Each fault needs one order of the threads, or one thread that breaks the pattern.
+CROWDS = [
+    ("", f"{LOCK} d += me; {UNLOCK}", "assert(d == 6)"),
+    ("assertion", f"{LOCK} d += me; assert(d != 4 || me != 1); {UNLOCK}", ""),
+    ("assertion", f"{LOCK} d = me == 1 ? d * 2 : d + me + 1; {UNLOCK}", "assert(d != 13)"),
+    ("assertion", "me == 3 ? ST(x, x + 1, relaxed), 0 : x++", "assert(x == 4)"),
+    ("assertion", "if (x++ == 2) assert(me != 0 || y != 1); y += me", ""),
+    ("", f"{SPIN.format('memory_order_acquire')} d++; x = 0", "assert(d == 4)"),
+    ("race", f"{SPIN.format('memory_order_relaxed')} d++; x = 0", ""),
+]
+
+
+@pytest.mark.parametrize(("expected", "body", "after"), CROWDS)
+def test_lemmas_hide_no_finding(expected, body, after, check, monkeypatch):
+    for name, value in VAST.items():
+        monkeypatch.setattr(f"relmodel.{name}", value)
+    found = check(crowd(body, after, 4))
+    assert " ".join(finding.kind for finding in found.findings) == expected
+
+
+def test_many_different_threads_on_a_mutex(check):
+    assert check(crowd(f"{LOCK} d += me; {UNLOCK}", "assert(d == 28)", 8)).verdict == "ok"
 
 
 def test_a_loop_that_keeps_writing_is_blamed(check):

@@ -5,7 +5,8 @@ All jumps go forward and each register is set once, so an expression keeps its v
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -59,6 +60,9 @@ class State:
     #: The conditions that were decided on the way.
     known: dict[Expr, int] = field(default_factory=dict)
 
+    def copy(self, block: list[Line]) -> State:
+        return State(block, {**self.values}, {**self.cells}, {**self.flags}, {**self.known})
+
 
 class Code:
     """`state` is the way that is being written, and `span` the place in the source."""
@@ -74,6 +78,15 @@ class Code:
         self.is_certain = True
         #: The names of the accesses so far.
         self.accesses: list[str] = []
+        #: The depths of the running loops whose turns are of use only if they are idle.
+        self.trials: list[int] = []
+
+    @contextmanager
+    def on_trial(self, depth: int) -> Iterator[None]:
+        """Drop the ways that stop, as an ordinary turn has them too."""
+        self.trials.append(depth)
+        yield
+        self.trials.pop()
 
     def lines(self) -> list[Line]:
         return [line for block in self._blocks for line in block]
@@ -113,16 +126,15 @@ class Code:
         self.is_certain = False
         (first, taken), (second, other) = self._block(), self._block()
         self.add(Jump(first, condition), Jump(second))
-        yes, no = (
-            State(block, {**state.values}, {**state.cells}, {**state.flags}, {**state.known})
-            for block in (taken, other)
-        )
+        yes, no = state.copy(taken), state.copy(other)
         yes.known |= {condition: 1, negation(condition): 0}
         no.known |= {condition: 0, negation(condition): 1}
         return yes, no
 
     def halt(self, ending: Ending, text: str, loop: Hashable = None) -> tuple[Operation, ...]:
         self.is_certain = False
+        if self.trials:
+            return Assume(0), Halt()
         return self.stops.halt(Stop(ending, text, self.span, loop))
 
     def stop_if(

@@ -35,6 +35,9 @@ class Program:
         self.allocations: dict[str, Object] = {}
         self._flows: dict[Function, Flow] = {}
 
+    def is_below(self, limit: int, loop: Hashable) -> bool:
+        return self.bounds.get(loop, 0) < limit
+
     def flow(self, function: Function) -> Flow:
         if function not in self._flows:
             self._flows[function] = Flow(function)

@@ -15,13 +15,13 @@ from relmodel.formats.ssa.programs.objects import Object, Storage
 from relmodel.formats.ssa.programs.steps import plus
 from relmodel.formats.ssa.programs.synchronisation import Synchronisation
 from relmodel.formats.ssa.programs.threads import Life
-from relmodel.program.expressions import Address, Expr, op, unsigned
+from relmodel.program.expressions import Address, Expr, Invalid, op, unsigned
 from relmodel.program.logic import equal, negation
 from relmodel.program.stops import Ending
 
 #: These have no bearing on what threads see of each other.
 _IGNORED = (
-    "printf puts putchar fflush sched_yield pthread_yield thrd_yield usleep sleep nanosleep "
+    "fflush sched_yield pthread_yield thrd_yield usleep sleep nanosleep "
     "thrd_sleep pthread_detach thrd_detach pthread_attr_init pthread_attr_destroy "
     "llvm.lifetime llvm.stacksave llvm.stackrestore llvm.x86.sse2.pause llvm.prefetch "
     "__VERIFIER_loop_begin __VERIFIER_loop_bound __VERIFIER_spin_start __VERIFIER_spin_end "
@@ -58,6 +58,7 @@ class Library:
         stop_if, text = self.code.stop_if, self._run.objects.text
         return {
             _IGNORED: lambda: 0,
+            "printf puts putchar": lambda: Invalid("the count of what is printed is not known"),
             "llvm.expect llvm.threadlocal.address": lambda value: value,
             "malloc __VERIFIER_malloc": lambda size: self._allocate(size, False),
             "aligned_alloc __VERIFIER_malloc_aligned": self._allocate_aligned,

@@ -6,8 +6,8 @@ Calls are followed and loops are unrolled. Ways that come to the same block go o
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -22,7 +22,11 @@ from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.flow import Flow
 from relmodel.formats.ssa.programs.memory import (
     ALL_LOCKS,
+    CHANGED,
+    EXPOSED,
+    SPURIOUS,
     TURN_FLAGS,
+    WOKEN,
     Memory,
     Turn,
 )
@@ -33,7 +37,7 @@ from relmodel.program.instructions import Emit
 from relmodel.program.logic import all_of, any_of, equal, given, negation
 from relmodel.program.stops import Ending
 
-_RESULT = "the result"
+_RESULT, _HAS_IDLED = "the result", ("has idled", 0)
 #: How deep a function may call itself before it counts as a loop.
 _FREE_DEPTH = 3
 #: The turns of a counted loop that may also end by what it reads.
@@ -171,16 +175,22 @@ class Machine:
             return [self.memory.either(states, x) for x in zip(*parts, strict=False)]
         return self.memory.either(states, list(map(scalar, ways)))
 
+    def _keep_live(self, block: str, states: Sequence[State]) -> None:
+        """Drop from some ways the values and the variables that do not matter at a block."""
+        frame = self._frames[-1]
+        live, parameters = frame.flow.live[block], dict(frame.function.parameters)
+        for state in states:
+            state.values = {x: state.values[x] for x in sorted(live) if x in state.values}
+            for name, (own, _) in frame.variables.items():
+                is_dead = name not in live and name not in parameters
+                if is_dead and self._run.objects[own].storage is Storage.PRIVATE:
+                    state.cells[own] = {}
+
     def _arrive(self, block: str) -> None:
         """Go on from all the ways that have come to a block."""
         frame = self._frames[-1]
-        states, live = frame.waiting.pop(block, []), frame.flow.live[block]
-        for name, (own, _) in frame.variables.items() if states else ():
-            is_dead = name not in live and name not in dict(frame.function.parameters)
-            if is_dead and self._run.objects[own].storage is Storage.PRIVATE:
-                for state in states:
-                    state.cells[own] = {}
-        self._merge(states, sorted(live))
+        self._keep_live(block, states := frame.waiting.pop(block, []))
+        self._merge(states, sorted(frame.flow.live[block]))
 
     def _region(self, blocks: Sequence[str]) -> None:
         frame = self._frames[-1]
@@ -190,28 +200,63 @@ class Machine:
                     self._arrive(block)
                     self._loop(block) if block in frame.flow.loops else self._block(block)
 
+    @contextmanager
+    def _turn(self, head: str) -> Iterator[State]:
+        """Run a loop's blocks once, which leaves some ways at its head. Give the start."""
+        code, memory, state = self.code, self.memory, self.code.state
+        state.flags |= {(name, len(memory.turns)): 0 for name in TURN_FLAGS}
+        start = state.copy([])
+        memory.turns.append(Turn(state.block, memory.flag(ALL_LOCKS), len(code.accesses)))
+        try:
+            with suppress(Stopped):
+                self._block(head)
+            self._region(self._frames[-1].flow.loops[head][1:])
+            yield start
+        finally:
+            memory.turns.pop()
+
+    def _idle_turn(self, head: str) -> None:
+        """Let the thread make an idle turn that may race, and then go on as it was.
+
+        A race has one access of this thread, so one such turn is enough. As it is a turn of its
+        own, the writes of the others are the same events with it as without.
+        """
+        frame, code, depth = self._frames[-1], self.code, len(self.memory.turns)
+        is_first = negation(self.memory.flag(_HAS_IDLED))
+        trial, rest = code.fork(all_of([code.choice([0, 1]), is_first]))
+        assert rest
+        if not trial:
+            return
+        code.state, ways = trial, [rest]
+        waiting, frame.waiting = frame.waiting, defaultdict(list)
+        with code.on_trial(depth), self._turn(head) as start:
+            self._keep_live(head, frame.waiting[head])
+            for block, states in frame.waiting.items():
+                for code.state in states:
+                    with suppress(Stopped):
+                        code.rule_out(int(block != head))
+                        code.rule_out(negation(self._may_race(start, depth)))
+                        ways.append(start.copy(code.state.block))
+                        ways[-1].flags[_HAS_IDLED] = 1
+        frame.waiting = waiting
+        self._merge(ways, list(rest.values))
+
     def _loop(self, head: str) -> None:
         frame, code, memory = self._frames[-1], self.code, self.memory
-        blocks, loop = frame.flow.loops[head], (frame.function.name, head)
-        exits = frame.flow.exits(head)
+        loop, exits = (*(x.function.name for x in self._frames), head), frame.flow.exits(head)
         code.state.flags["woken for nothing", len(memory.turns)] = 0
         depth, first_access, counted, open_ = len(memory.turns), len(code.accesses), 0, 0
         for turns in count():
-            code.state.flags |= {(name, depth): 0 for name in TURN_FLAGS}
-            state = code.state
-            start = State([], {**state.values}, {**state.cells}, {**state.flags})
+            if loop in self._program.footprint.noted("racing loops") and not self._run.is_alone:
+                self._idle_turn(head)
             accesses, waiting = len(code.accesses), sum(map(len, frame.waiting.values()))
             frame.decided -= exits
-            memory.turns.append(Turn(state.block, memory.flag(ALL_LOCKS), accesses))
-            try:
-                with suppress(Stopped):
-                    self._block(head)
-                self._region(blocks[1:])
+            with self._turn(head) as start:
                 self._arrive(head)
-            finally:
-                memory.turns.pop()
             open_ += sum(map(len, frame.waiting.values())) > waiting
             code.span = self._span(frame.flow.steps[head][-1])
+            if self._may_race(start, depth) != 0:
+                self._program.footprint.note("racing loops", loop)
             may_idle = self._stop_if_idle(start, depth, code.accesses[accesses:])
             if may_idle or loop in self._program.endless or not frame.decided & exits:
                 if (counted := counted + 1) > self._program.bounds.get(loop, 0):
@@ -224,25 +269,30 @@ class Machine:
                 self._program.endless.add(loop)
                 raise EndlessError
 
+    def _may_race(self, start: State, depth: int) -> Expr:
+        """Whether a turn has been idle, and has an access that the last turn may lack."""
+        exposed, woken = (self.memory.flag((x, depth)) for x in (EXPOSED, WOKEN))
+        parts = [exposed, negation(woken), self._is_idle(start, depth)]
+        return given(all_of(parts), self.code.state.known)
+
+    def _is_idle(self, start: State, depth: int) -> Expr:
+        parts = [negation(self.memory.flag((CHANGED, depth))), self._is_as(start)]
+        return given(all_of(parts), self.code.state.known)
+
     def _stop_if_idle(self, start: State, depth: int, accesses: Sequence[str]) -> bool:
         """Stop after a turn that leaves all as it was. Return whether this may be such a turn.
 
         Without that turn the execution is the same, so nothing is lost by stopping.
         """
-        code, flags = self.code, self.code.state.flags
-        changed, spurious, exposed, woken = (self.memory.flag((x, depth)) for x in TURN_FLAGS)
-        idle = given(all_of([negation(changed), self._is_as(start)]), code.state.known)
+        code, idle = self.code, self._is_idle(start, depth)
+        spurious, woken = (self.memory.flag((x, depth)) for x in (SPURIOUS, WOKEN))
         # A wait that follows a needless wakeup might as well have been part of the one before.
         needless = all_of([idle, woken, self.memory.flag(("woken for nothing", depth))])
-        flags["woken for nothing", depth] = all_of([idle, woken, spurious])
+        code.state.flags["woken for nothing", depth] = all_of([idle, woken, spurious])
         idle = all_of([idle, negation(woken)])
-        # A race has one access of this thread, so one idle turn that may have it is enough.
-        kept = all_of([idle, exposed, negation(self.memory.flag(("kept", 0)))])
-        flags["kept", 0] = given(any_of([kept, self.memory.flag(("kept", 0))]), code.state.known)
-        idle = all_of([idle, negation(kept)])
         code.rule_out(any_of([needless, all_of([idle, spurious])]))
-        self.code.stop_if(idle, Ending.SPINNING, "spins for ever", accesses)
-        return any_of([needless, idle, kept]) != 0
+        code.stop_if(idle, Ending.SPINNING, "spins for ever", accesses)
+        return any_of([needless, idle]) != 0
 
     def _is_as(self, start: State) -> Expr:
         state, held = self.code.state, self.memory.held

@@ -69,6 +69,8 @@ class Memory:
         """Raise a flag of the running turns, where a condition holds."""
         for depth in range(len(self.turns)) if depths is None else depths:
             self._code.state.flags[name, depth] = any_of([self.flag((name, depth)), condition])
+        if name == CHANGED and any(self.flag((name, x)) == 1 for x in self._code.trials):
+            self._code.rule_out(1)
 
     def _changes(self, condition: Expr) -> None:
         if not self.calling:
@@ -105,7 +107,7 @@ class Memory:
         if not self._run.program.frees:
             return
         if self._run.is_alone:
-            self._objects.extents[name] = 0
+            self._objects.extents[name] = -1
             return
         self._facts.note("freed", name)
         for address, size in list(self._facts.cells(name)) or [(Address(name), 1)]:
@@ -220,7 +222,7 @@ class Memory:
         if not self.calling:
             for depth in range(len(self.turns)):
                 self.mark(CHANGED, self.flag((WOKEN, depth)), [depth])
-        if self._run.program.races and not is_exempt:
+        if not is_exempt:
             self._expose(first, targets)
 
     def _halves(self, whole: Emit) -> tuple[Emit, Emit, Link]:
@@ -235,7 +237,8 @@ class Memory:
         if self.turns and any(
             x.name in self._facts.noted("freed")
             or any(
-                use.thread != self._thread
+                self._run.program.races
+                and use.thread != self._thread
                 and (writes or use.writes)
                 and (is_plain or not use.is_atomic)
                 for use in self._facts.uses(x, access.size)

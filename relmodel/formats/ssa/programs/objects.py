@@ -77,7 +77,7 @@ class Objects:
         self._earlier = earlier
         self._module, self._debug = module, debug
         self._known: dict[str, Object] = {}
-        #: The bytes in each. A name that the module does not define has none.
+        #: The bytes in each, or -1 once it has ended. A name that the module lacks has none.
         self.extents: dict[str, int] = {}
 
     def add(self, name: str, new: Object) -> Address:

@@ -160,6 +160,9 @@ class Steps:
             case [a, b] if opcode in ARITHMETIC:
                 if opcode[1:] in ("div", "rem"):
                     self._code.stop_if(equal(b, 0), Ending.ASSERTION, "division by zero")
+                if opcode in ("shl", "lshr", "ashr"):
+                    text = f"shift by {bits} bits or more"
+                    self._code.stop_if(op("<=", bits, b), Ending.ASSERTION, text)
                 return unsigned(ARITHMETIC[opcode](a, b, bits), bits)
         raise InputError(f"this {opcode} has the wrong operands")
 

@@ -103,6 +103,8 @@ class Life:
         if type(handle) is not int or not 1 <= handle <= _MOST_THREADS:
             code.stop_if(1, Ending.MEMORY, "join of something that is not a thread")
         assert isinstance(handle, int)
+        code.stop_if(self._memory.flag(key := ("joined", handle)), Ending.MEMORY, "a second join")
+        code.state.flags[key] = 1
         self._run.is_alone = False
         self._memory.mark(CHANGED)
         if not (signal := self._continued("join")):

@@ -1,0 +1,143 @@
+"""One solver for the wishes about one encoding, and what to do when a proof turns out hard."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from functools import cached_property
+from math import inf
+
+from relmodel.algebra.plan import Query
+from relmodel.engine.encoding import Encoding
+from relmodel.engine.goal import Wish
+from relmodel.program.logic import all_of
+from relmodel.query.relation import Array
+from relmodel.sat.circuit import FALSE
+from relmodel.sat.enumeration import Search, raced, survey_cost
+from relmodel.sat.solver import CircuitLister
+
+#: Gates that take about as long to encode as the first few proposals take to evaluate.
+_FIRST_BUDGET, _GROWTH = 200_000, 8
+#: With axioms left out, more are encoded after so many proposals, or nanoseconds for each gate.
+_PATIENCE, _RIVAL_PER_GATE = 32, 10_000
+#: Nanoseconds, of which `raced` allows a part: for a brief wish, and before lemmas are tried.
+_BRIEF, _HARD = 5e7, 4e8
+
+
+class Prover:
+    """Costly queries are encoded only once the others have let too many wrong proposals through."""
+
+    #: Whether the formula is for the solver alone, which as a rule has to show that it has none.
+    _is_vast = False
+
+    def __init__(self, encoding: Encoding, axioms: Sequence[Query]) -> None:
+        self._encoding, self._axioms = encoding, axioms
+        #: The literals that the solver knows to be true.
+        self._required: set[int] = set()
+        self._lister = CircuitLister(encoding.circuit, encoding.literals, self._is_vast)
+        self._lister.require([clause for clauses in encoding.domains for clause in clauses])
+
+    def solutions(self, wish: Wish, most: int) -> Iterator[Array]:
+        # Most gates of a vast formula are never sent to the solver, and cost little.
+        gates = _FIRST_BUDGET * (_GROWTH if self._is_vast else 1)
+        while True:
+            question, whole = self._pose(wish, self._encoding.circuit.size + gates)
+            if question == FALSE:
+                return
+            if whole:
+                break
+            for table in raced(self._lister, [_RIVAL_PER_GATE * gates], most, [question]):
+                yield table
+                if self._lister.found > _PATIENCE:
+                    break
+            if self._lister.finished:
+                return
+            gates *= _GROWTH
+        if wish.is_brief:
+            yield from self._within([_BRIEF], question, most)
+        else:
+            yield from self._all(question, most)
+
+    def _within(
+        self, rivals: Iterable[float], question: int, most: int
+    ) -> Generator[Array, None, bool]:
+        """Yield solutions while the solver has its chance. Return whether they were all."""
+        yield from raced(self._lister, rivals, most, [question])
+        return self._lister.finished
+
+    def _all(self, question: int, most: int) -> Iterator[Array]:
+        raise NotImplementedError
+
+    def _pose(self, wish: Wish, budget: int) -> tuple[int, bool]:
+        """Tell the solver what always holds, and return a literal that asks for the rest.
+
+        Also return whether all the queries have fitted in the budget.
+        """
+        encoding, circuit = self._encoding, self._encoding.circuit
+        required, whole = encoding.require(self._axioms, budget, self._is_vast)
+        required += encoding.constraints
+        clauses = [[x] for x in dict.fromkeys(required) if x not in self._required]
+        cases = []
+        for queries, proposition in wish.cases:
+            further = (x for x in (*wish.queries, *queries) if x not in self._axioms)
+            asked, fits = encoding.require(further, budget, self._is_vast)
+            asked += encoding.meeting(all_of([wish.proposition, proposition]))
+            whole &= fits
+            if FALSE not in asked:
+                cases.append(int(circuit.fresh(1)[0]))
+                clauses += ([-cases[-1], x] for x in dict.fromkeys(asked))
+        if FALSE in required or not cases:
+            return FALSE, whole
+        question = int(circuit.fresh(1)[0])
+        self._required.update(required)
+        self._lister.require([*clauses, [-question, *cases]])
+        return question, whole
+
+
+class ListingProver(Prover):
+    """Where a proof is hard, it can be quicker to list all allowed candidates."""
+
+    def __init__(self, encoding: Encoding, axioms: Sequence[Query], has_all: bool) -> None:
+        super().__init__(encoding, axioms)
+        self._has_all, self._is_listed = has_all, False
+
+    def solutions(self, wish: Wish, most: int) -> Iterator[Array]:
+        return iter(()) if self._is_listed else super().solutions(wish, most)
+
+    def _all(self, question: int, most: int) -> Iterator[Array]:
+        if not (yield from self._within(self._rivals(), question, most)):
+            yield from self._everything.tables(most)
+            self._is_listed = True
+
+    @cached_property
+    def _everything(self) -> Search:
+        formula = self._encoding.formula(sorted(self._required))
+        return Search(formula, self._encoding.circuit.deadline)
+
+    def _rivals(self) -> Iterator[float]:
+        yield survey_cost(self._lister) if self._has_all else inf
+        yield self._everything.tree_cost()
+
+
+class VastProver(Prover):
+    """Where a proof is hard, the solver gets lemmas."""
+
+    _is_vast = True
+
+    def __init__(self, encoding: Encoding, axioms: Sequence[Query]) -> None:
+        super().__init__(encoding, axioms)
+        self._is_first, self._has_lemmas = True, False
+
+    def _all(self, question: int, most: int) -> Iterator[Array]:
+        if self._is_first:
+            self._is_first = False
+            self._lister.require(self._encoding.single_values(self._axioms))
+        if not self._has_lemmas:
+            if (yield from self._within([_HARD], question, most)):
+                return
+            self._has_lemmas = True
+            for lemma in (lemmas := self._encoding.lemmas()):
+                self._lister.require(lemma.clauses, lemma.premises)
+                self._lister.add(lemma.conclusions)
+            for lemma in lemmas:
+                self._lister.try_to_prove(lemma.conjectures)
+        yield from self._within([inf], question, most)
