@@ -48,7 +48,9 @@ class Library:
 
 
 def is_bundled(source: Source) -> bool:
-    return os.path.dirname(source.name) == str(files.bundled("cat"))
+    """Whether this is a bundled file, or an unchanged copy such as `relmodel examples` makes."""
+    original = files.bundled("cat") / os.path.basename(source.name)
+    return os.path.isfile(original) and files.read(original).text == source.text
 
 
 def bundled_names() -> list[str]:
