@@ -229,11 +229,17 @@ def compose(left: Relation, right: Relation, algebra: Notes) -> Relation:
             parts = [compose(left.take(half), right, algebra) for half in halves]
             budget().afford(sum(map(len, parts)) * BYTES_PER_EDGE, "a relation")
             return union(parts, algebra)
-    pairs = join(_numbered(left.dst, "i"), _numbered(right.src, "j"), ["event"])
-    found = collect(pairs, len(left) + len(right))
-    i, j = (found.get_column(name).to_numpy().astype(np.int64) for name in "ij")
+    i, j = matches(left.dst, right.src)
     keys = (left.keys & ~_LOW)[i] | right.dst[j]
     return group(keys, algebra, (left.notes, i), (right.notes, j))
+
+
+def matches(left: Array, right: Array) -> tuple[Array, Array]:
+    """Return the row on each side, for all pairs of rows that have the same event."""
+    pairs = join(_numbered(left, "i"), _numbered(right, "j"), ["event"])
+    found = collect(pairs, len(left) + len(right))
+    i, j = (found.get_column(name).to_numpy().astype(np.int64) for name in "ij")
+    return i, j
 
 
 def _numbered(events: Array, number: str) -> pl.LazyFrame:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from relmodel.base import files, limits
 from relmodel.base.errors import (
@@ -30,12 +31,16 @@ from relmodel.tools.verify.findings import Kind, Progress, Verification
 from relmodel.tools.verify.litmus import check_litmus
 from relmodel.tools.verify.search import Searcher
 
+if TYPE_CHECKING:
+    from relmodel.formats.ssa.nvptx.launch import Description
+
 #: How often a loop may go round again, unless the user says.
 _MOST_TURNS = 12
 #: A program of many events gets only a few turns, as each further one multiplies the time.
 _FEW_TURNS, _MANY_EVENTS = 3, 300
 #: Once something is found, the bounds are raised only this many more times to look for more.
 _FURTHER_ROUNDS = 1
+_IN_PROGRAMS = tuple(kind for kind in Kind if kind is not Kind.DIVERGENCE)
 
 
 def _named(names: Iterable[str], known: Iterable[str], what: str) -> list[str]:
@@ -58,16 +63,28 @@ def verify(
     include: Iterable[PathLike] = (),
     clang: str | None = None,
     macros: PathLike | Source | None = None,
+    launch: Description | PathLike | Source | None = None,
+    arch: str = "sm_90",
 ) -> Verification:
-    """Check a C program, its LLVM IR or a litmus test for the kinds in `find`, or for all."""
+    """Check a C program, a kernel or a litmus test for the kinds in `find`, or for all."""
     wanted = _named(find, Kind, "kind of finding") or list(Kind)
     owed = Progress(_named([progress], Progress, "progress guarantee")[0])
     source, settings = files.read(program), settings or Settings()
     model = model if isinstance(model, Model) else load_model(model)
+    defines, folders = [defines] if isinstance(defines, str) else defines, [*map(str, include)]
+    if launch is not None or source.name.endswith((".ptx", ".cu")):
+        if owed is not Progress.FAIR:
+            raise UnsupportedError("--progress is for litmus tests; a kernel's is that of CUDA")
+        from relmodel.tools.verify import kernels, nvcc
+
+        read = partial(nvcc.compiled, source, defines, folders, arch)
+        return kernels.verify_kernel(source, read, launch, model, settings, wanted)
     is_c = source.name.endswith((".c", ".i"))
     is_program = is_c or (source.name.endswith(".ll") and "amdgpu_kernel" not in source.text)
-    possible = list(Kind) if is_program else [Kind.RACE, Kind.HANG]
+    possible = _IN_PROGRAMS if is_program else (Kind.RACE, Kind.HANG)
     if not (kinds := [kind for kind in possible if kind in wanted]):
+        if is_program:
+            raise InputError("only a kernel has barriers that can diverge", source.at(0))
         raise InputError("a litmus test is checked only for races and hangs", source.at(0))
     if is_program and owed is not Progress.FAIR:
         raise UnsupportedError("--progress is for litmus tests; the threads of C are run fairly")
@@ -76,8 +93,6 @@ def verify(
     try:
         with searcher.budget, limits.deep_recursion():
             if is_program:
-                folders = [str(folder) for folder in include]
-                defines = [defines] if isinstance(defines, str) else defines
                 module = Module(compiled(source, defines, folders, clang) if is_c else source)
                 _check_program(module, model, searcher, settings.unroll)
             else:

@@ -15,6 +15,7 @@ class Kind(StrEnum):
     RACE = "race"
     MEMORY = "memory"
     HANG = "hang"
+    DIVERGENCE = "divergence"
 
 
 class Progress(StrEnum):
@@ -57,7 +58,7 @@ class Verification:
     model: str
     #: The kinds that were looked for.
     sought: tuple[Kind, ...]
-    #: At most one of each kind.
+    #: At most one of each kind, but for a kernel one race for each pair of lines.
     findings: tuple[Finding, ...]
     #: Why some executions were left unexplored, and the loop to blame if there is one.
     reason: str | None = None

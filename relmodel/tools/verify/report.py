@@ -14,7 +14,7 @@ from relmodel.tools.verify.findings import Finding, Kind, Step, Verification
 
 _NOUNS = {
     Kind.ASSERTION: "failed assertion", Kind.RACE: "race", Kind.MEMORY: "memory error",
-    Kind.HANG: "hang",
+    Kind.HANG: "hang", Kind.DIVERGENCE: "divergence",
 }  # fmt: skip
 
 

@@ -1,0 +1,1 @@
+"""All the executions of a GPU launch, from a few of its traces."""

@@ -1,0 +1,197 @@
+"""Running a launch again for each way in which an allowed execution leaves the runs so far.
+
+Take any allowed execution, and its decisions in an order in which each comes after those that it
+depends on. Some run agrees with the longest stretch of them. That run has every event that the next
+decision depends on, so its formula gives the next outcome too. When no formula gives a new one,
+every execution is therefore one that some trace stands for.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+
+from relmodel.engine.launches.candidates import Candidates
+from relmodel.engine.launches.crowds import FenceOrder
+from relmodel.engine.launches.formula import Formula, Outcomes
+from relmodel.engine.launches.model import Rules
+from relmodel.engine.launches.witness import Witness
+from relmodel.events.traces import Ending, Event, Order, Script, Stop, Trace
+from relmodel.sat.circuit import FALSE
+
+FAULTS = frozenset({Ending.ASSERTION, Ending.MEMORY, Ending.DIVERGENCE, Ending.BLOCKED})
+_UNTOLD = frozenset({Ending.SPINNING, Ending.BLOCKED, Ending.ABANDONED})
+#: How many runs and events are explored, and how many more once there is a finding.
+_MOST_RUNS, _MOST_EVENTS = 2_000, 1_000_000
+_FURTHER_RUNS, _FURTHER_EVENTS = 48, 40_000
+#: About how many gates the choices of one trace may take, likewise.
+_ALLOWANCE, _FURTHER_ALLOWANCE = 60_000, 2_000
+_BATCH_RUNS, _BATCH_EVENTS = 32, 10_000
+_MOST_RACES = 8
+
+Race = tuple[Event, Event, int]
+
+
+def _fence_orders(trace: Trace) -> list[FenceOrder]:
+    """Return the order of the run, and one in which the last thread is first at each barrier."""
+    passed, places = Counter[object](), dict[Event, tuple[int, ...]]()
+    threads = {actor: -i for i, actor in enumerate(dict.fromkeys(x.actor for x in trace.events))}
+    for i, event in enumerate(trace.events):
+        passed[event.actor] += "CBAR" in event.tags
+        places[event] = passed[event.actor], threads[event.actor], i
+    return [lambda x: places[x][-1], places.__getitem__]
+
+
+class Search:
+    def __init__(self, rules: Rules, endings: Collection[Ending]) -> None:
+        """`endings` are the faults to look for, with BLOCKED for a hang."""
+        self._rules, self._endings = rules, endings
+        #: By ending or, for a race, by the places of its two accesses.
+        self.findings: dict[Hashable, Witness] = {}
+        #: What keeps the search from being a proof, by its kind.
+        self.doubts: dict[Ending, Stop] = {}
+        self.has_execution = False
+        self._runs = self._events = 0
+        self._most = _MOST_RUNS, _MOST_EVENTS
+
+    def explore(self, run: Callable[[Script], Trace]) -> None:
+        pending, known = deque[Trace](), list[Outcomes]()
+
+        def add(script: Script) -> None:
+            pending.append(trace := run(script))
+            outcomes = {decision.key: decision.outcome for decision in trace.decisions}
+            known.append(outcomes)
+            if not script.outcomes.items() <= outcomes.items():
+                known.append(script.outcomes)
+                self._doubt(trace.events[0], "a run did not take the way that it was given")
+            self._runs, self._events = self._runs + 1, self._events + len(trace.events)
+
+        add(Script())
+        while pending:
+            batch = [pending.popleft()]
+            while pending and len(batch) < min(
+                _BATCH_RUNS, _BATCH_EVENTS / (len(batch[0].events) + 1)
+            ):
+                batch.append(pending.popleft())
+            for formula in self._examine(batch):
+                for script in formula.scripts(known):
+                    if self._runs >= self._most[0] or self._events >= self._most[1]:
+                        text = f"the threads have more paths than the {self._runs:,} that were run"
+                        self._doubt(formula.trace.decisions[0].at, f"{text}; try a smaller launch")
+                        break
+                    add(script)
+
+    def _doubt(self, at: Event, text: str) -> None:
+        self.doubts.setdefault(Ending.OPEN, Stop(Ending.OPEN, text, at))
+
+    def _candidates(self, traces: Sequence[Trace], order: FenceOrder | None = None) -> Candidates:
+        allowance = _FURTHER_ALLOWANCE if self.findings else _ALLOWANCE
+        return Candidates(traces, self._rules, allowance, order)
+
+    def _examine(self, traces: Sequence[Trace]) -> Iterator[Formula]:
+        candidates = self._candidates(traces)
+        for index, (formula, found) in enumerate(self._witnesses(candidates)):
+            if pinned := candidates.crowds.pinned.get(index):
+                place = pinned.cell and pinned.cell.region
+                self._doubt(
+                    pinned, f"the accesses to {place} have more orders than can be explored"
+                )
+            if index in candidates.crowds.relaxed:
+                found = self._with_ordered_fences(formula.trace, found)
+            if found and not self.findings:
+                self._most = self._runs + _FURTHER_RUNS, self._events + _FURTHER_EVENTS
+            self.findings |= found
+            yield formula
+
+    def _with_ordered_fences(
+        self, trace: Trace, suspected: dict[Hashable, Witness]
+    ) -> dict[Hashable, Witness]:
+        found: dict[Hashable, Witness] = {}
+        for order in _fence_orders(trace):
+            if suspected.keys() - found.keys():
+                found = next(self._witnesses(self._candidates([trace], order)))[1] | found
+        if suspected.keys() - found.keys():
+            fence = next(x for x in trace.events if "SC" in x.tags)
+            self._doubt(
+                fence, "the verdict depends on the order of more fence.sc than can be explored"
+            )
+        return found
+
+    def _witnesses(
+        self, candidates: Candidates
+    ) -> Iterator[tuple[Formula, dict[Hashable, Witness]]]:
+        races: list[dict[Hashable, list[Race]]] = [{} for _ in candidates.traces]
+        for index, a, b, holds in candidates.edges(candidates.races()):
+            places = frozenset(
+                (x.site.span.source.name, x.site.span.line) for x in (a, b) if x.site
+            )
+            races[index].setdefault(places, []).append((a, b, holds))
+        broken = candidates.broken_orders()
+        for index, own in enumerate(races):
+            formula, found = Formula(candidates, index), dict[Hashable, Witness]()
+            for key, witness in self._faults(candidates, formula, own, broken):
+                if candidates.confirms(index, witness.inputs, witness.race):
+                    found[key] = witness
+                else:
+                    self._doubt(
+                        formula.trace.events[0], "the solver cannot follow a 'let rec' of the model"
+                    )
+            yield formula, found
+
+    def _faults(
+        self,
+        candidates: Candidates,
+        formula: Formula,
+        races: dict[Hashable, list[Race]],
+        broken: set[Order],
+    ) -> Iterator[tuple[Hashable, Witness]]:
+        self.has_execution = self.has_execution or bool(formula.solve(formula.follows))
+        count = sum(x.race is not None for x in self.findings.values())
+        for key, pairs in races.items():
+            if key in self.findings or count >= _MOST_RACES:
+                continue
+            literals = [
+                formula.all([x, *(formula.reached(e.control) for e in ends)]) for *ends, x in pairs
+            ]
+            if found := formula.first(literals):
+                count += 1
+                yield key, Witness(candidates, formula, found[1], race=pairs[found[0]][:2])
+        for ending, stops in self._stops(formula, broken).items():
+            if (
+                ending in self.findings
+                or ending in self.doubts
+                or (ending in FAULTS and ending not in self._endings)
+            ):
+                continue
+            if found := formula.first([literal for _, literal in stops]):
+                if ending in FAULTS:
+                    yield ending, Witness(candidates, formula, found[1], stops[found[0]][0])
+                else:
+                    self.doubts[ending] = stops[found[0]][0]
+        if Ending.BLOCKED in self._endings and Ending.BLOCKED not in self.findings:
+            if (hangs := formula.hangs()) != FALSE:
+                solution = formula.solve(formula.follows, hangs, with_all=False)
+                if solution := solution and (formula.solve(formula.follows, hangs) or solution):
+                    yield Ending.BLOCKED, Witness(candidates, formula, solution)
+
+    @staticmethod
+    def _stops(formula: Formula, broken: set[Order]) -> dict[Ending, list[tuple[Stop, int]]]:
+        trace, reached = formula.trace, formula.reached
+        stops = [
+            (x, reached(x.at.control))
+            for x in [*trace.stops, *trace.doubts]
+            if x.ending not in _UNTOLD
+        ]
+        # Atomics may order what barriers do not.
+        has_atomics = any("WEAK" not in x.tags for x in formula.options)
+        for order in (x for x in trace.orders if x in broken):
+            stop = (
+                order.otherwise._replace(ending=Ending.TIMING) if has_atomics else order.otherwise
+            )
+            stops.append(
+                (stop, formula.all([reached(order.first.control), reached(order.second.control)]))
+            )
+        by_ending: dict[Ending, list[tuple[Stop, int]]] = {}
+        for stop, literal in [*stops, *formula.wrong_ends()]:
+            by_ending.setdefault(stop.ending, []).append((stop, literal))
+        return by_ending

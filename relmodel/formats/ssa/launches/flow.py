@@ -1,0 +1,110 @@
+"""A kernel's loops, and the operations and registers that matter.
+
+Libraries wrap a wait in counters, clocks and sleeps. Without those, it is a plain spin.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from relmodel.formats.ssa.launches.accesses import Load, Update
+from relmodel.formats.ssa.launches.code import Compute, Fail, Jump, Operation
+from relmodel.query.graphs import members
+
+
+def _mask(registers: Iterable[int]) -> int:
+    return sum(1 << x for x in set(registers))
+
+
+class Flow:
+    def __init__(self, code: Sequence[Operation]) -> None:
+        self.code = list(code)
+        self._order, heads = self._finishing_order()
+        self._written = _mask(x for operation in code for x in operation.results)
+        self._needed = [not isinstance(x, Compute | Jump) for x in code]
+        #: For each place, the next one at which something matters.
+        self._landing = list(range(len(code) + 1))
+        self._live = [0] * (len(code) + 1)
+        while sum(self._revise(place, place in heads) for place in self._order):
+            pass
+        self._drop_repeated_polls(heads)
+        for place in self._order:
+            self.code[place] = self._final(place)
+        self.entry = self._landing[0]
+        #: Where to go on after each operation.
+        self.after = self._landing[1:]
+        #: The first operation of each loop, with the registers that matter there.
+        self.heads = {head: list(members(self._live[head])) for head in heads}
+
+    def is_live(self, place: int, register: int) -> bool:
+        return bool(self._live[place] >> register & 1)
+
+    def _successors(self, place: int) -> list[int]:
+        operation = self.code[place]
+        if isinstance(operation, Jump):
+            return [operation.target, *[place + 1] * len(operation.operands)]
+        return [] if isinstance(operation, Fail) else [place + 1]
+
+    def _finishing_order(self) -> tuple[list[int], set[int]]:
+        """Return the places, each after those that it leads to, apart from the heads of loops."""
+        order, heads = list[int](), set[int]()
+        seen, path = {0, len(self.code)}, dict.fromkeys([0] if self.code else [])
+        while path:
+            successors = self._successors(next(reversed(path)))
+            heads.update(x for x in successors if x in path)
+            if fresh := [x for x in successors if x not in seen]:
+                seen.add(fresh[0])
+                path[fresh[0]] = None
+            else:
+                order.append(path.popitem()[0])
+        return order, heads
+
+    def _revise(self, place: int, is_head: bool) -> bool:
+        operation, successors = self.code[place], self._successors(place)
+        landings, live = {self._landing[x] for x in successors}, 0
+        for successor in successors:
+            live |= self._live[successor]
+        results = _mask(operation.results)
+        needed = self._needed[place] or len(landings) > 1 or bool(results & live)
+        if needed:
+            live = live & ~results | _mask(operation.operands) & self._written
+        revised = needed, live, place if needed or is_head else landings.pop()
+        before = self._needed[place], self._live[place], self._landing[place]
+        self._needed[place], self._live[place], self._landing[place] = revised
+        return revised != before
+
+    def _poll(self, place: int) -> tuple[object, int] | None:
+        """If a load, a test of it and a jump start here, return what they do and what follows."""
+        places = [place]
+        while len(places) < 4 and places[-1] < len(self.code):
+            places.append(self._landing[places[-1] + 1])
+        match [self.code[x] for x in places[:-1]]:
+            case [Load() as load, Compute() as test, Jump() as jump] if (
+                jump.operands == test.results
+            ):
+                own, target = _mask([*load.results, *test.results]), self._landing[jump.target]
+                if not own & (self._live[target] | self._live[places[-1]]):
+                    others = [None if x in load.results else x for x in test.operands]
+                    access = load.operands, load.space, load.offset, load.size, load.tags
+                    return (access, test.function, others, jump.when, target), places[-1]
+        return None
+
+    def _drop_repeated_polls(self, heads: set[int]) -> None:
+        """A compiler unrolls a spin. Each copy that fails leads to one that does just the same."""
+        for place in self._order:
+            if not self._needed[place] or not (first := self._poll(place)):
+                continue
+            following = self._landing[first[1]]
+            if place not in heads and (second := self._poll(following)) and first[0] == second[0]:
+                self._landing = [following if x == place else x for x in self._landing]
+
+    def _final(self, place: int) -> Operation:
+        operation = self.code[place]
+        if not self._needed[place]:
+            return Jump(operation.site, (), (), self._landing[self._successors(place)[0]])
+        if isinstance(operation, Jump):
+            return replace(operation, target=self._landing[operation.target])
+        if isinstance(operation, Update) and _mask(operation.results) & self._live[place + 1]:
+            return replace(operation, how=operation.how._replace(commutes=None))
+        return operation

@@ -1,0 +1,206 @@
+"""All the threads of a launch, taking turns."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from relmodel.base.errors import InconclusiveError
+from relmodel.base.limits import budget
+from relmodel.events.traces import (
+    MEETS,
+    Actor,
+    Cell,
+    Control,
+    Datum,
+    Ending,
+    Event,
+    Final,
+    Last,
+    Order,
+    Script,
+    Site,
+    Stop,
+    Trace,
+)
+from relmodel.formats.ssa.launches.barriers import Barriers
+from relmodel.formats.ssa.launches.code import Patience, Running, Wait
+from relmodel.formats.ssa.launches.copies import Groups
+from relmodel.formats.ssa.launches.flow import Flow
+from relmodel.formats.ssa.launches.mbarriers import MBarrier
+from relmodel.formats.ssa.launches.memory import Region, Variable, whole
+from relmodel.formats.ssa.launches.steering import Steering
+from relmodel.formats.ssa.launches.threads import Place, Thread
+
+#: Turns of all the loops of all threads in one run.
+_MOST_TURNS = 1_000_000
+#: With its cell, what was computed from it, and its row in the frame.
+_BYTES_PER_EVENT = 1500
+
+
+class Expected(NamedTuple):
+    """Some bytes, and what they must hold at the end."""
+
+    variable: Variable
+    offset: int
+    size: int
+    accepts: Callable[[int], bool]
+    complaint: Callable[[int], str]
+    site: Site
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    flow: Flow
+    #: The threads of each block in order.
+    threads: Mapping[Place, Actor]
+    #: Gives a thread's registers at its start.
+    registers: Callable[[Place], list[Datum]]
+    #: The name of each cluster that is owed no progress until it starts.
+    optional: Mapping[int, str] = field(default_factory=dict)
+    expected: Sequence[Expected] = ()
+    warp_size: int = 32
+    #: By a variable's name, where its cells have to be cut. Runs add to it.
+    cuts: dict[str, set[int]] = field(default_factory=dict)
+
+
+class Manner(NamedTuple):
+    """What a run takes for things that no script decides."""
+
+    #: How often a loop may go round again by what an atomic or volatile read sees.
+    unroll: int = 16
+    #: A byte for unset memory. Without one, what it holds is unknown.
+    fill: int | None = None
+    #: Whether the last thread goes first.
+    is_backwards: bool = False
+
+
+def run(launch: Launch, manner: Manner, script: Script) -> Trace:
+    while True:
+        machine = Machine(launch, manner, script)
+        machine.run()
+        if not any(region.is_recut for region in machine.regions.values()):
+            return machine.trace
+
+
+class Machine:
+    def __init__(self, launch: Launch, manner: Manner, script: Script) -> None:
+        self._launch, self._manner = launch, manner
+        self.flow, self.unroll, self.warp_size = launch.flow, manner.unroll, launch.warp_size
+        self.trace, self.steering = Trace(), Steering(script)
+        self.regions: dict[str, Region] = {}
+        self.mbarriers: dict[Cell, MBarrier] = {}
+        self.barriers = Barriers(self.trace)
+        self.groups: dict[Thread, Groups] = defaultdict(Groups)
+        #: The events of turns that were taken back.
+        self.undone: set[Event] = set()
+        #: The accesses to another block's memory.
+        self.visits: list[tuple[Event, Variable]] = []
+        self.blocks: dict[int, list[Thread]] = {}
+        self.clusters: dict[int, list[Thread]] = {}
+        self._turns = 0
+        starts: dict[int, Control] = defaultdict(lambda: Control(()))
+        for place, actor in launch.threads.items():
+            thread = Thread(self, place, actor, launch.registers(place), starts[place.cluster])
+            self.blocks.setdefault(place.block, []).append(thread)
+            self.clusters.setdefault(place.cluster, []).append(thread)
+        self.trace.starts = {starts[x]: name for x, name in launch.optional.items()}
+
+    def region(self, variable: Variable) -> Region:
+        if variable.name not in self.regions:
+            cuts = self._launch.cuts.setdefault(variable.name, set())
+            self.regions[variable.name] = Region(variable, cuts, self._manner.fill)
+        return self.regions[variable.name]
+
+    def count_turn(self, thread: Thread) -> None:
+        self._turns += 1
+        if not self._turns % 1024:
+            self._check_limits()
+            if self._turns > _MOST_TURNS:
+                site = self.flow.code[thread.position].site
+                text = f"the threads go round their loops more than {_MOST_TURNS:,} times in all"
+                raise InconclusiveError(f"{text}; try a smaller launch", site.span)
+
+    def _check_limits(self) -> None:
+        budget().check()
+        budget().afford(len(self.trace.events) * _BYTES_PER_EVENT, "the launch's events")
+
+    def exit(self, thread: Thread) -> None:
+        thread.has_exited = True
+        self.trace.ends.append(thread.control)
+        self.barriers.leave(thread)
+
+    def run(self) -> None:
+        threads = [thread for block in self.blocks.values() for thread in block]
+        order = threads[::-1] if self._manner.is_backwards else threads
+        self.barriers.give_up(self._schedule({thread: thread.run() for thread in order}))
+        self._order_visits()
+        for expected in self._launch.expected:
+            cells = self.region(expected.variable).cells(expected.offset, expected.size)
+            self.trace.finals.append(Final(whole(cells, [*map(Last, cells)]), *expected[3:]))
+        self.trace.decisions = [x for thread in threads for x in thread.decisions]
+        if self.undone:
+            self._forget_undone()
+
+    def _schedule(self, running: Mapping[Thread, Running]) -> dict[Thread, Wait]:
+        """Run each thread until it has to wait, and return those that are left waiting."""
+        waits = dict.fromkeys(running, Wait(lambda: True))
+
+        def resume(thread: Thread) -> None:
+            if wait := next(running[thread], None):
+                waits[thread] = wait
+            else:
+                del waits[thread]
+            self._check_limits()
+
+        while waits:
+            is_stuck = True
+            for thread in list(waits):
+                if waits[thread].is_over():
+                    is_stuck = False
+                    resume(thread)
+            if is_stuck:
+                thread = min(waits, key=lambda x: waits[x].patience)
+                if waits[thread].patience is Patience.FOREVER:
+                    break
+                resume(thread)
+        return waits
+
+    def _order_visits(self) -> None:
+        """A block's memory is there from when some thread of it starts until its last one ends."""
+        lives: dict[Hashable, tuple[Event, Event]] = {}
+        for visit, variable in self.visits:
+            if variable.block is None or visit in self.undone:
+                continue
+            if variable.block not in lives:
+                lives[variable.block] = self._life(self.blocks[variable.block])
+            start, end = lives[variable.block]
+            text = f"an access to {variable.name}, when that block may"
+            early = Stop(Ending.MEMORY, f"{text} not have started", visit)
+            self.trace.orders.append(Order(start, visit, early))
+            if all(thread.has_exited for thread in self.blocks[variable.block]):
+                late = Stop(Ending.MEMORY, f"{text} have ended", visit)
+                self.trace.orders.append(Order(visit, end, late))
+
+    def _life(self, block: Iterable[Thread]) -> tuple[Event, Event]:
+        firsts = [Event(x.actor, -1, frozenset(), None, None) for x in block]
+        lasts = [thread.emit_next() for thread in block]
+        start = Event(None, 0, frozenset(), None, None)
+        end = Event(None, 0, frozenset(), Control([x.control for x in block]), None)
+        self.trace.events += [start, *firsts, end]
+        self.trace.link(MEETS, [start], firsts)
+        self.trace.link(MEETS, lasts, [end])
+        return start, end
+
+    def _forget_undone(self) -> None:
+        """An idle write has the value of the write before it, which takes its place."""
+        trace = self.trace
+        trace.events = [x for x in trace.events if x not in self.undone]
+        for event in trace.events:
+            while event.source in self.undone:
+                event.source = event.source.source
+        for cell in {x.cell for x in self.undone if x.cell}:
+            while cell.writer in self.undone:
+                cell.writer = cell.writer.source or cell.initial

@@ -1,0 +1,100 @@
+"""Turns of loops that change nothing. A thread stays after one, as nothing is lost by that."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection, Sequence, Sized
+from typing import TYPE_CHECKING, NamedTuple
+
+from relmodel.events.traces import Control, Datum, Either, Lenient, Spin, Traced, apply
+
+if TYPE_CHECKING:
+    from relmodel.formats.ssa.launches.threads import Thread
+
+_SAME = Lenient(lambda a, b: int(type(a) is int and a == b))
+
+
+class Turn(NamedTuple):
+    """A thread at the head of a loop. The last four are the lengths of its lists."""
+
+    registers: Sequence[Datum]
+    step: int
+    control: Control
+    changes: int
+    rewritten: int
+    meetings: int
+    events: int
+    decisions: int
+
+
+class Turns:
+    def __init__(self, thread: Thread) -> None:
+        self._thread = thread
+        #: Counts what it has done that another turn would not do alike.
+        self.changes = 0
+        #: What memory held and what the thread wrote there, where those may be the same.
+        self._rewritten: list[tuple[Datum, Datum]] = []
+        #: Those that it has met at each barrier or exchange.
+        self.meetings: list[Collection[Thread]] = []
+        self.latest: dict[int, Turn] = {}
+        #: While it waits to learn whether its whole group spins, the meetings of its last turn.
+        self.resting: Sequence[Collection[Thread]] | None = None
+
+    def rewrites(self, old: Datum, new: Datum) -> None:
+        if isinstance(old, Traced) or isinstance(new, Traced):
+            self._rewritten.append((old, new))
+        elif old != new:
+            self.changes += 1
+
+    def begin(self, head: int) -> None:
+        thread = self._thread
+        registers = [thread.registers[x] for x in thread.flow.heads[head]]
+        lists: list[Sized] = [self._rewritten, self.meetings, thread.events, thread.decisions]
+        self.latest[head] = Turn(
+            registers, thread.step, thread.control, self.changes, *map(len, lists)
+        )
+
+    def spin(self, head: int) -> Spin | None:
+        """Return the turn that ends if the thread goes to a loop's head now, if it may be idle."""
+        thread, turn = self._thread, self.latest.get(head)
+        if turn is None or turn.changes != self.changes:
+            return None
+        now = (thread.registers[x] for x in thread.flow.heads[head])
+        pairs = []
+        for old, new in zip(turn.registers, now, strict=True):
+            if isinstance(old, Traced) or isinstance(new, Traced):
+                pairs += [] if old is new else [(old, new)]
+            elif old != new:
+                return None
+        is_idle: Datum = 1
+        for pair in [*pairs, *self._rewritten[turn.rewritten :]]:
+            is_idle = apply(operator.and_, [is_idle, apply(_SAME, pair)])
+        data = (decision.datum for decision in thread.decisions[turn.decisions :])
+        passing = [x.passes for x in data if isinstance(x, Either)]
+        return Spin(thread.events[turn.events :], is_idle, passing)
+
+    def met(self, head: int) -> Sequence[Collection[Thread]]:
+        return self.meetings[self.latest[head].meetings :]
+
+    def undo(self, head: int) -> None:
+        """Forget an idle turn in which the thread met no one."""
+        thread, turn = self._thread, self.latest[head]
+        thread.machine.undone.update(thread.events[turn.events :])
+        del thread.events[turn.events :], thread.decisions[turn.decisions :]
+        del self._rewritten[turn.rewritten :]
+        thread.step, thread.control = turn.step, turn.control
+        for register, datum in zip(thread.flow.heads[head], turn.registers, strict=True):
+            thread.registers[register] = datum
+        self.latest = {x: y for x, y in self.latest.items() if y.step < turn.step}
+
+    def all_rest(self) -> bool:
+        """Whether those that it met in its last turn, and so on, have all had that idle turn."""
+        pending, seen = list(self.resting or ()), set[int]()
+        while pending:
+            if id(meeting := pending.pop()) not in seen:
+                seen.add(id(meeting))
+                for other in meeting:
+                    if not any(x is meeting for x in other.turns.resting or ()):
+                        return False
+                    pending += other.turns.resting or ()
+        return True

@@ -1,0 +1,1 @@
+"""Kernels in the PTX that nvcc, clang and Triton write."""

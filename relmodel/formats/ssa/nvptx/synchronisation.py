@@ -1,0 +1,168 @@
+"""Barriers, mbarriers, and the instructions that a warp's lanes carry out together."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+from relmodel.events.traces import Datum, Function, Unknown, Why, apply
+from relmodel.formats.ssa.launches import mbarriers
+from relmodel.formats.ssa.launches.barriers import (
+    Barrier,
+    ClusterArrive,
+    ClusterWait,
+    Exchange,
+    Lanes,
+    WarpBarrier,
+)
+from relmodel.formats.ssa.launches.code import Doubt
+from relmodel.formats.ssa.nvptx import integers
+from relmodel.formats.ssa.nvptx.accesses import SCOPES, address, tags
+from relmodel.formats.ssa.nvptx.arithmetic import LOGIC
+from relmodel.formats.ssa.nvptx.syntax import Name
+from relmodel.formats.ssa.nvptx.writer import Writer, same
+
+_BARRIERS = 16
+_ABSENT = Unknown(Why.UNMODELLED, "a value from a lane that takes no part in the shuffle")
+_COMBINING: dict[str, Function] = {"popc": operator.add, "and": LOGIC["and"], "or": LOGIC["or"]}
+
+
+def barrier(writer: Writer) -> None:
+    site, words = writer.site, writer.words
+    if "cluster" in words:
+        writer.allow({"cluster", "arrive", "wait", "release", "relaxed", "acquire", "aligned"})
+        if "wait" in words:
+            return writer.add(ClusterWait(site, (), (), tags("WAIT", "ACQ", "GEN", "CLUSTER")))
+        relaxed = tags("ARRIVAL", "RLX", "GEN", "CLUSTER") if "relaxed" in words else None
+        return writer.add(ClusterArrive(site, (), (), relaxed))
+    if "warp" in words:
+        return writer.add(WarpBarrier(site, (), [writer.source(writer.take(1)[0])]))
+    writer.allow({"cta", "sync", "arrive", "red", "aligned", *_COMBINING})
+    results: list[int] = []
+    if combine := _COMBINING.get(writer.word(_COMBINING)):
+        result, name, *count, value = writer.take(3, 4)
+        results = writer.destinations(result)
+    else:
+        (name, *count), value = writer.take(2) if "arrive" in words else writer.take(1, 2), 0
+    if isinstance(name, int) and not 0 <= name < _BARRIERS:
+        raise writer.expected(f"a barrier from 0 to {_BARRIERS - 1}")
+    operands = [writer.source(name), writer.source((count or [0])[0]), writer.source(value, 1)]
+    is_aligned, waits = writer.name == "bar" or "aligned" in words, "arrive" not in words
+    return writer.add(Barrier(site, results, operands, is_aligned, waits, combine))
+
+
+def mbarrier(writer: Writer) -> None:
+    site, words, action = writer.site, writer.words, "".join(writer.words[:1])
+    if action == "pending_count":
+        result = writer.destination(writer.take(2)[0]).number
+        writer.compute(same, [writer.code.constant(writer.unknown())], result)
+        return
+    orders = ("relaxed", "acquire", "release")
+    writer.allow({action, "expect_tx", "noComplete", "parity", *orders, *SCOPES[:2]})
+    common = "M", "R", "GEN", writer.word(SCOPES, "cta").upper()
+    is_relaxed = "relaxed" in words
+
+    operands = writer.take(1, 4)
+    has_result = action in ("test_wait", "try_wait", "arrive", "arrive_drop")
+    results = [writer.destination(operands[0]).number] if has_result else []
+    target, *rest = writer.take(2, 4)[1:] if has_result else operands
+    at, offset, space = address(writer, target)
+    first, place = writer.source((rest or [1])[0], 64), (space, offset, mbarriers.SIZE)
+    if action in ("init", "inval"):
+        own, count = tags("M", "W", "GEN", "WEAK"), [first] * (action == "init")
+        writer.add(mbarriers.Init(site, (), [at, *count], *place, own))
+    elif action in ("test_wait", "try_wait"):
+        own = tags(*common, "WAIT", "RLX" if is_relaxed else "ACQ")
+        writer.add(mbarriers.TryWait(site, results, [at, first], *place, own, "parity" in words))
+    elif action in ("arrive", "arrive_drop", "expect_tx", "complete_tx"):
+        own = tags(*common, "ARRIVAL", "REL" if has_result and not is_relaxed else "RLX")
+        has_bytes = "expect_tx" in words or action == "complete_tx"
+        counts = [writer.source(int(has_result)), first] if has_bytes else [first, writer.source(0)]
+        sign, drops = -1 if action == "complete_tx" else 1, action == "arrive_drop"
+        writer.add(mbarriers.Arrive(site, results, [at, *counts], *place, own, sign, drops))
+    else:
+        raise writer.refusal()
+
+
+def _shuffled(mode: str, lanes: Lanes) -> Sequence[Datum]:
+    own, step, limits = lanes.own, lanes.operands[0] & 31, lanes.operands[1]
+    segment = limits >> 8 & 31
+    last = own & segment | limits & 31 & ~segment
+    others = {"up": own - step, "down": own + step, "bfly": own ^ step}
+    lane = others.get(mode, own & segment | step & ~segment)
+    is_inside = lane >= last if mode == "up" else lane <= last
+    return lanes.meeting.data.get(lane if is_inside else own, _ABSENT), int(is_inside)
+
+
+def _ballot(lanes: Lanes, holds: Callable[[Datum], Datum]) -> Datum:
+    bits = (apply(operator.lshift, [holds(x), lane]) for lane, x in lanes.meeting.data.items())
+    return reduce(lambda a, b: apply(operator.or_, [a, b]), bits)
+
+
+def _voted(mode: str, lanes: Lanes) -> Sequence[Datum]:
+    if mode == "ballot":
+        return [lanes.meeting.once(mode, lambda: _ballot(lanes, lambda x: x))]
+    every, some = lanes.meeting.fold(LOGIC["and"]), lanes.meeting.fold(LOGIC["or"])
+    return [{"all": every, "any": some}.get(mode, apply(_equal, [every, some]))]
+
+
+def _equal(a: int, b: int) -> int:
+    return int(a == b)
+
+
+def _matched(mode: str, lanes: Lanes) -> Sequence[Datum]:
+    alike = _ballot(lanes, lambda x: apply(_equal, [x, lanes.meeting.data[lanes.own]]))
+    if mode == "any":
+        return [alike]
+    agree = apply(_equal, [alike, sum(1 << lane for lane in lanes.meeting.data)])
+    return apply(operator.mul, [alike, agree]), agree
+
+
+def _elected(lanes: Lanes) -> Sequence[Datum]:
+    leader = min(lanes.meeting.data)
+    return leader, int(leader == lanes.own)
+
+
+def exchange(writer: Writer) -> None:
+    if "sync" not in writer.words:
+        raise writer.refusal(f"{writer.name} without .sync, which needs a warp in lock step")
+    outcome: Callable[[Lanes], Sequence[Datum]]
+    result, *given, mask = writer.take({"shfl": 5, "elect": 2}.get(writer.name, 3))
+    value, *others = given or [0]
+    bits = 1 if writer.name == "vote" else writer.type().bits if given else 32
+    if writer.name == "elect":
+        outcome = _elected
+    elif writer.name == "redux":
+        mode, unknown = writer.word(("add", "min", "max", "and", "or", "xor")), writer.unknown()
+        is_known = mode and writer.types != ["f32"]
+        combine = integers.binary(mode, writer.type()) if is_known else lambda *_: unknown
+        outcome = lambda lanes: [lanes.meeting.fold(combine)]  # noqa: E731
+    else:
+        function, modes = _MODES[writer.name]
+        if not (mode := writer.word(modes)):
+            raise writer.expected(f"one of .{', .'.join(modes)}")
+        outcome = partial(function, mode)
+    operands = [writer.source(mask), writer.source(value, bits), *map(writer.source, others)]
+    kind = frozenset(writer.opcode.split("."))
+    writer.add(Exchange(writer.site, writer.destinations(result), operands, kind, outcome))
+
+
+_MODES = {
+    "shfl": (_shuffled, ("up", "down", "bfly", "idx")),
+    "vote": (_voted, ("all", "any", "uni", "ballot")),
+    "match": (_matched, ("any", "all")),
+}
+
+
+def active_mask(writer: Writer) -> None:
+    text = "activemask may give any lanes that happen to run together, and is taken to give one"
+    writer.add(Doubt(writer.site, (), (), text))
+    own = writer.source(Name("%lanemask_eq"))
+    writer.compute(same, [own], writer.destination(writer.take(1)[0]).number)
+
+
+INSTRUCTIONS: dict[str, Callable[[Writer], None]] = {
+    "bar": barrier, "barrier": barrier, "mbarrier": mbarrier, "activemask": active_mask,
+    **dict.fromkeys(("elect", "redux", *_MODES), exchange),
+}  # fmt: skip
