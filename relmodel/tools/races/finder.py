@@ -22,8 +22,9 @@ from relmodel.base.source import Source, Span
 from relmodel.engine.settings import Settings
 from relmodel.formats.ssa.shaders import read_kernel
 from relmodel.formats.ssa.shaders.dispatch import Dispatch, Launch
-from relmodel.formats.ssa.shaders.kernel import Kind, Ordering, Scope, Storage, Triple
-from relmodel.formats.ssa.shaders.tracing import Access, Trace, traces
+from relmodel.formats.ssa.shaders.effects import Access, Trace
+from relmodel.formats.ssa.shaders.invocations import traces
+from relmodel.formats.ssa.shaders.steps import Kind, Ordering, Scope, Storage, Triple
 from relmodel.formats.ssa.shaders.vulkan import Actor, CellAccess, as_test
 from relmodel.running.api import check_many
 from relmodel.running.loading import load_model

@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import prod
 
 from relmodel.base.source import Span
-from relmodel.formats.ssa.shaders.kernel import Storage
+from relmodel.formats.ssa.shaders.steps import Storage
 from relmodel.running.wording import as_text, counted
 from relmodel.tools.races.finder import Access, Race, RaceReport
 

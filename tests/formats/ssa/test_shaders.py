@@ -5,15 +5,15 @@ import re
 import pytest
 
 import relmodel
-from relmodel.formats.ssa.shaders import read_kernel, tracing
+from relmodel.formats.ssa.shaders import invocations, read_kernel
 from relmodel.formats.ssa.shaders.dispatch import Dispatch, Launch
 from tests.tools.races.writing import KERNELS, barrier, edited, nir, pairs
 
 
-def accessed(kernel, invocations=1, **dispatch):
+def accessed(kernel, count=1, **dispatch):
     """Return what the last invocation accesses."""
     code = read_kernel(kernel)
-    trace = tracing.traces(code, Launch(code, Dispatch(invocations, **dispatch)))[-1]
+    trace = invocations.traces(code, Launch(code, Dispatch(count, **dispatch)))[-1]
     return [(x.buffer, x.start, x.end) for x, _ in trace.accesses]
 
 
@@ -33,6 +33,12 @@ def accessed(kernel, invocations=1, **dispatch):
         ("32 %40 = umin %30, %4", 4),
         ("32 %40 = umul_high %30, %16", 15),
         ("32 %40 = ubfe %30, %2, %3", 6),
+        ("32 %40 = extract_i8 %30, %1", 2**32 - 1),
+        ("32 %40 = uadd_carry %30, %8", 1),
+        ("32 %40 = usub_sat %8, %30", 0),
+        ("32 %40 = find_lsb %12", 2),
+        ("32 %40 = bitfield_select %12, %5, %10", 6),
+        ("8 %31 = u2u8 %0\n32 %40 = ufind_msb %31", 2**32 - 1),
         ("8 %31 = u2u8 %30\n32 %40 = u2u32 %31", 249),
         ("64 %40 = i2i64 %30", 2**64 - 7),
         ("1 %31 = ilt %30, %0\n1 %32 = inot %31\n32 %40 = bcsel %32, %1, %2", 2),
@@ -145,6 +151,15 @@ def test_phis_swap_at_once_and_continue_runs_its_construct():
     assert [start for _, start, _ in accessed(kernel)] == [4, 8, 8]
 
 
+def test_a_phi_tells_the_ways_back_to_its_loop_apart():
+    kernel = nir(
+        "loop {\nblock b1:\n32 %30 = phi b0: %0, b2: %8, b3: %12\n@store_shared (%0, %30)\n"
+        "1 %31 = ieq %30, %0\nif %31 {\nblock b2:\ncontinue\n}\nblock b3:\n"
+        "1 %32 = ieq %30, %12\nif %32 {\nbreak\n}\n}"
+    )
+    assert [start for _, start, _ in accessed(kernel)] == [0, 8, 12]
+
+
 LOADED = "32 %30 = @load_ssbo (%1, %21)\n1 %31 = ieq %30, %0\n"
 CHOICE = (
     LOADED + "if %31 {\nblock b1:\n} else {\nblock b2:\n}\nblock b3:\n32 %32 = phi b1: %0, b2: %4\n"
@@ -188,7 +203,7 @@ def test_branches_on_data_may_compute_values_but_not_addresses(code):
     ],
 )
 def test_refusals_have_a_position(monkeypatch, body, line, message):
-    monkeypatch.setattr(tracing, "MOST_STEPS_EACH", 1000)
+    monkeypatch.setattr(invocations, "MOST_STEPS_EACH", 1000)
     with pytest.raises(relmodel.RelmodelError, match=message) as caught:
         pairs(nir(body), 4)
     assert caught.value.span.line == line
@@ -201,8 +216,9 @@ def test_refusals_have_a_position(monkeypatch, body, line, message):
         ("dx.op.atomicBinOp", "dx.op.textureStore", "textureStore may touch memory"),
         ("= add ", "= cmpxchg ", "'cmpxchg' may touch memory"),
         ("mul  %38int32", "mul  %36int32", "depends on line 35"),
+        ("%33int32 = add", "%12int32 = add", "%12 is defined twice"),
         ("   ret\n", "", "cut short"),
-        ("%32int1 1 2", "%32int1 1 7", "a block that the body does not have"),
+        ("%32int1 1 2", "%32int1 1 7", "there is no label 7"),
         ("Shader: COMPUTE", "Shader: PIXEL", "only compute"),
         ("dx.entryPoints", "dx.other", "--local-size"),
     ],

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import relmodel
-from relmodel.formats.ssa.shaders import read_kernel, tracing
+from relmodel.formats.ssa.shaders import invocations, read_kernel
 from relmodel.formats.ssa.shaders.dispatch import Launch
-from relmodel.formats.ssa.shaders.tracing import traces
+from relmodel.formats.ssa.shaders.invocations import traces
 from relmodel.formats.ssa.shaders.vulkan import Actor, CellAccess, as_test
 from relmodel.tools.races import finder as races
 from relmodel.tools.races.finder import Dispatch, find_races
@@ -248,7 +248,7 @@ def test_the_time_limit_gives_no_verdict(cli, name):
 
 def test_the_time_limit_stops_an_endless_loop(monkeypatch):
     for limit in ("MOST_STEPS", "MOST_STEPS_EACH"):
-        monkeypatch.setattr(tracing, limit, 10**12)
+        monkeypatch.setattr(invocations, limit, 10**12)
     with pytest.raises(relmodel.LimitError, match=r"time limit of 0\.05 s"):
         find_races(nir("loop {\n}"), Dispatch(2), timeout=0.05)
 
@@ -256,9 +256,9 @@ def test_the_time_limit_stops_an_endless_loop(monkeypatch):
 @pytest.mark.parametrize(
     ("module", "limit"),
     [
-        (tracing, "MOST_STEPS"),
-        (tracing, "MOST_STEPS_EACH"),
-        (tracing, "MOST_ACCESSES"),
+        (invocations, "MOST_STEPS"),
+        (invocations, "MOST_STEPS_EACH"),
+        (invocations, "MOST_ACCESSES"),
         (races, "MOST_COMPARISONS"),
         (races, "MOST_BARRIERS_BETWEEN"),
     ],

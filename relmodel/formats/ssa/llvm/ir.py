@@ -11,11 +11,10 @@ from typing import NamedTuple
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.source import Source
 from relmodel.base.tokens import blank_comments, single_spaced
-from relmodel.formats.ssa.blocks import TERMINATORS, Step, check_labels
+from relmodel.formats.ssa.blocks import TERMINATORS, Blocks, Step, check_labels, without_copies
 from relmodel.formats.ssa.llvm.instructions import gives_value, read_instruction
 from relmodel.formats.ssa.llvm.syntax import NAME, Cursor, name_of, unquoted
 from relmodel.formats.ssa.operands import POINTER, Type, Typed
-from relmodel.program.expressions import Expr, Reg, substitute
 
 _COMMENTS = re.compile(r'"[^"\n]*"|;')
 #: The next line that is not skipped: a function, a type, a variable, or none of those.
@@ -138,7 +137,7 @@ class Function:
         return [(x.name, x.copied) for x in self.signature]
 
     @cached_property
-    def blocks(self) -> dict[str, list[Step]]:
+    def blocks(self) -> Blocks:
         """The entry comes first."""
         module, names, offset = self._module, _Names(), self.offset
         for parameter in self.signature:
@@ -162,7 +161,8 @@ class Function:
         except RelmodelError as error:
             raise error.at(module.source.at(offset)) from None
         check_labels(blocks, module.source)
-        return blocks if module.is_gpu else _without_pointer_casts(blocks)
+        # With typed pointers, a cast would hide which variable an access names.
+        return blocks if module.is_gpu else without_copies(blocks, _casts_pointer)
 
     def text(self, step: Step) -> str:
         line = _LINE.match(self._module.code, step.offset, self.body.stop)
@@ -194,27 +194,8 @@ class Function:
         return step
 
 
-def _without_pointer_casts(blocks: dict[str, list[Step]]) -> dict[str, list[Step]]:
-    """Make typed pointers opaque. A cast would hide which variable an access names."""
-    pointers: dict[Expr, Expr] = {}
-    defined, casts = set[Expr](), set[int]()
-    for step in (step for steps in blocks.values() for step in steps):
-        if step.opcode == "bitcast" and step.type == POINTER:
-            if type(source := step.operands[0].value) is Reg and source in defined:
-                pointers[Reg(step.result)] = pointers.get(source, source)
-                casts.add(step.offset)
-        defined.add(Reg(step.result))
-
-    def direct(step: Step) -> Step:
-        operands = (
-            x if isinstance(x.value, list) else Typed(x.type, substitute(x.value, pointers))
-            for x in step.operands
-        )
-        return step._replace(operands=tuple(operands))
-
-    if not casts:
-        return blocks
-    return {x: [direct(y) for y in steps if y.offset not in casts] for x, steps in blocks.items()}
+def _casts_pointer(step: Step) -> bool:
+    return step.opcode == "bitcast" and step.type == POINTER
 
 
 def _check_end(open_block: list[Step] | None) -> None:

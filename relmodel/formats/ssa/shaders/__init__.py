@@ -7,7 +7,7 @@ import re
 from relmodel.base.errors import InputError
 from relmodel.base.source import Source
 from relmodel.formats.ssa.shaders import dxil, nir
-from relmodel.formats.ssa.shaders.kernel import Kernel
+from relmodel.formats.ssa.shaders.steps import Kernel
 
 
 def read_kernel(source: Source) -> Kernel:

@@ -8,7 +8,9 @@ from itertools import product
 from math import prod
 
 from relmodel.base.errors import InconclusiveError, InputError
-from relmodel.formats.ssa.shaders.kernel import Datum, Kernel, Opaque, Pointer, Triple
+from relmodel.base.source import Span
+from relmodel.formats.ssa.shaders.steps import Kernel, Triple
+from relmodel.formats.ssa.shaders.values import Opaque, Pointer, Value
 
 MOST_INVOCATIONS = 65_536
 
@@ -70,16 +72,16 @@ class Launch:
         x, y, z = self.local_id(invocation)
         return x + self.local_size[0] * (y + self.local_size[1] * z)
 
-    def system_value(self, name: str, component: int, invocation: Triple) -> Datum | None:
+    def system_value(self, name: str, component: int, invocation: Triple, span: Span) -> Value:
         if name in _BY_SUBGROUP_SIZE:
             if not self.subgroup_size:
                 return Opaque(missing=frozenset({("--subgroup-size", "", 0)}))
             index, count = self.local_index(invocation), prod(self.local_size)
             return _BY_SUBGROUP_SIZE[name](self.subgroup_size, index, count)
         values = _BY_INVOCATION[name](self, invocation)
-        return values[component] if component < len(values) else None
+        return values[component] if component < len(values) else Opaque(span)
 
-    def argument(self, place: Pointer, size: int) -> Datum:
+    def argument(self, place: Pointer, size: int) -> Value:
         words, value, missing = self._words.get(place.buffer, ()), 0, set()
         for i in range(size):
             number, byte = divmod(place.offset + i, 4)

@@ -8,24 +8,16 @@ from collections.abc import Sequence
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.limits import budget
 from relmodel.base.source import Source, Span
-from relmodel.formats.ssa.shaders.arithmetic import copy, operation, pointer
+from relmodel.formats.ssa.blocks import Blocks, Step, check_labels
+from relmodel.formats.ssa.shaders import steps
 from relmodel.formats.ssa.shaders.dxil_module import Module, Value, bits_of, values_in
-from relmodel.formats.ssa.shaders.kernel import (
-    Argument,
-    Barrier,
-    Block,
-    Compute,
+from relmodel.formats.ssa.shaders.steps import (
     Kernel,
     Kind,
     Operand,
     Ordering,
-    Phi,
-    Pointer,
     Scope,
-    Step,
     Storage,
-    SystemValue,
-    Touch,
     extents,
 )
 
@@ -37,7 +29,7 @@ _OPERATIONS = {
 }  # fmt: skip
 _SWAPPED = {"iGT": "ilt", "iLE": "ige", "uiGT": "ult", "uiLE": "uge"}
 _ON_FLOATS = re.compile(r"(un)?ord-f\w+|TRUE|FALSE|fto(ui|i)|u?itof|ftrunc|fext")
-#: By the opcode that is a call's first argument.
+#: By the opcode that is a call's first argument, from DXIL's table of operations.
 _CALLED = {31: "bit_count", 37: "imax", 38: "imin", 39: "umax", 40: "umin", 48: "imad", 49: "imad"}
 _HARMLESS = re.compile(
     r"unary(Bits)?|binary\w*|tertiary|quaternary|dot\w+|isSpecialFloat|legacy\w+|bitcast\w+"
@@ -76,6 +68,7 @@ def read(source: Source) -> Kernel:
 class _Reader:
     def __init__(self, module: Module) -> None:
         self._module = module
+        self._defined = {*module.constants, *module.other_constants, *module.variables}
         #: For each handle, its class and its range.
         self._handles: dict[str, tuple[int, int]] = {}
         #: For each pointer, whether it is into groupshared memory; the rest are private.
@@ -90,59 +83,50 @@ class _Reader:
             if match := re.search(r"extractvalue [^%]*(%\d+).*, ?(\d{1,9})$", line):
                 self._taken.setdefault(match[1], set()).add(int(match[2]))
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> Blocks:
         """Blocks have no headings: each ends at a branch or a return, and they count from 0."""
-        blocks, start = [Block("0")], self._module.start
-        blocks[0].steps += [copy(start, *entry) for entry in self._module.constants.items()]
-        blocks[0].steps += [Compute(span, x) for x, span in self._module.other_constants.items()]
-        blocks[0].steps += [pointer(start, x, f"shared{x}", 0, 0, 0) for x in self._shared]
-        targets: dict[Block, list[str]] = {}
-        for line, span in self._module.body:
+        module, start, blocks = self._module, self._module.start, dict[str, list[Step]]()
+        block = [steps.copy(start, *entry) for entry in module.constants.items()]
+        block += [steps.opaque(span, x) for x, span in module.other_constants.items()]
+        block += [steps.pointer(start, x, f"shared{x}", 0, 0, 0) for x in self._shared]
+        for line, span in module.body:
             budget().check()
-            block = blocks[-1]
-            if line.split()[0] in ("branch", "ret", "unreachable"):
-                if line.startswith("branch"):
-                    condition = values_in(line)
-                    targets[block] = line.split()[-2:][: 1 + len(condition)]
-                    block.condition, block.span = condition[0].name if condition else 1, span
-                blocks.append(Block(str(len(blocks))))
-                continue
             try:
-                self._instruction(block, line, span)
+                if line.split()[0] in ("branch", "ret", "unreachable"):
+                    blocks[str(len(blocks))], block = [*block, _jump(line, span)], []
+                else:
+                    block += self._instruction(line, span)
             except RelmodelError as error:
                 raise error.at(span) from None
-        if blocks.pop().steps:
+        if block or not blocks:
             raise InputError("the shader body does not end in 'ret'; is the dump cut short?", start)
-        labelled = {block.label: block for block in blocks}
-        for block, labels in targets.items():
-            if not labelled.keys() >= set(labels):
-                raise InputError("a branch to a block that the body does not have", block.span)
-            block.successors = [labelled[label] for label in labels]
+        check_labels(blocks, start.source)
         return blocks
 
-    def _instruction(self, block: Block, line: str, span: Span) -> None:
+    def _instruction(self, line: str, span: Span) -> list[Step]:
         result = Value(f"line at {span.offset}", "void")
         if (match := _DEFINITION.fullmatch(line)) and (defined := values_in(match[1])):
             result, line = defined[0], match[2]
+            if result.name in self._defined:
+                raise InputError(f"{result.name} is defined twice")
+            self._defined.add(result.name)
         word, operands = re.split(r"[ .(]", line)[0], values_in(line)
         names = tuple(x.name for x in operands)
         if call := _CALL.fullmatch(line):
-            block.steps += self._call(span, result, call[1], int(call[2] or 32), names)
-        elif word == "phi":
-            labels = tuple(re.findall(r"\((\d+)\)", line))
+            return self._call(span, result, call[1], int(call[2] or 32), names)
+        if word == "phi":
+            labels = re.findall(r"\((\d+)\)", line)
             if len(labels) != len(names):
                 raise InputError("expected a block's number after each value")
-            block.phis.append(Phi(span, result.name, names, labels))
-        elif word == "alloca":
+            return [steps.phi(span, result.name, names, labels)]
+        if word == "alloca":
             self._shared[result.name] = False
-        elif word == "getelementptr" or word in _THROUGH_POINTERS:
-            block.steps += self._memory(span, result, word, operands)
-        elif word == "extractvalue" and names:
-            block.steps.append(
-                copy(span, result.name, f"{names[0]}.{line.rpartition(',')[2].strip()}")
-            )
-        else:
-            block.steps.append(_arithmetic(span, result, word, operands))
+            return []
+        if word == "getelementptr" or word in _THROUGH_POINTERS:
+            return self._memory(span, result, word, operands)
+        if word == "extractvalue" and names:
+            return [steps.copy(span, result.name, f"{names[0]}.{line.rpartition(',')[2].strip()}")]
+        return [_arithmetic(span, result, word, operands)]
 
     def _memory(self, span: Span, result: Value, word: str, operands: list[Value]) -> list[Step]:
         base = next((x for x in operands if x.name in self._shared), None)
@@ -152,15 +136,15 @@ class _Reader:
         if word == "getelementptr":
             self._shared[result.name] = self._shared[base.name]
         if not self._shared[base.name]:
-            return [Compute(span, result.name)]
+            return [steps.opaque(span, result.name)]
         if not size:
             raise UnsupportedError("groupshared memory whose elements are not numbers")
         if word != "getelementptr":
-            touch = Touch(span, (base.name,), _THROUGH_POINTERS[word], Storage.SHARED, size)
-            return [touch, Compute(span, result.name)]
+            touch = steps.access(span, base.name, _THROUGH_POINTERS[word], Storage.SHARED, size)
+            return [touch, steps.opaque(span, result.name)]
         if len(operands) != 3 or base.type.count("[") != 1 or self._constant(operands[1].name):
             raise UnsupportedError("a getelementptr that is not one index into an array")
-        return [pointer(span, result.name, [base.name], operands[2].name, size, 0)]
+        return [steps.pointer(span, result.name, [base.name], operands[2].name, size, 0)]
 
     def _constant(self, name: str) -> int:
         if name not in self._module.constants:
@@ -176,21 +160,24 @@ class _Reader:
             return arguments[index]
 
         taken, address = self._taken.get(result.name, set()), f"address at {span.offset}"
-        opaque: list[Step] = [Compute(span, f"{result.name}.{i}") for i in taken]
-        opaque.append(Compute(span, result.name))
+        opaque = [steps.opaque(span, f"{result.name}.{i}") for i in taken]
+        opaque.append(steps.opaque(span, result.name))
         if name in _SYSTEM_VALUES:
             component = self._constant(arguments[1]) if arguments[1:] else 0
-            return [SystemValue(span, result.name, _SYSTEM_VALUES[name], component)]
+            return [steps.system_value(span, result.name, _SYSTEM_VALUES[name], component)]
         if name == "createHandle":
             kind, number = self._constant(argument(1)), self._constant(argument(2))
             self._handles[result.name] = kind, number
             prefix = "t" * (kind == _READ_ONLY) + f"{number}." * bool(number)
-            return [Compute(span, result.name, (argument(3),), lambda i: Pointer(f"{prefix}{i}"))]
+            return [steps.handle(span, result.name, argument(3), f"{prefix}0", prefix)]
         if name == "cbufferLoadLegacy":
             size = bits // 8
             return [
-                pointer(span, address, [argument(1)], argument(2), 16, 0),
-                *(Argument(span, f"{result.name}.{i}", (address,), i * size, size) for i in taken),
+                steps.pointer(span, address, [argument(1)], argument(2), 16, 0),
+                *(
+                    steps.argument(span, f"{result.name}.{i}", address, i * size, size)
+                    for i in taken
+                ),
             ]
         if name in _BUFFER_CALLS:
             access, offset, mask = _BUFFER_CALLS[name]
@@ -199,19 +186,23 @@ class _Reader:
             components = {i for i in taken if i < 4} or {0}
             if mask:
                 components = {i for i in range(4) if self._constant(argument(mask)) >> i & 1}
-            steps: list[Step] = []
+            found: list[Step] = []
             for run in extents(components, bits // 8):
-                steps += [
-                    pointer(span, address, [argument(1)], argument(offset), 1, run.start),
-                    Touch(span, (address,), access, Storage.BUFFER, len(run)),
+                found += [
+                    steps.pointer(span, address, [argument(1)], argument(offset), 1, run.start),
+                    steps.access(span, address, access, Storage.BUFFER, len(run)),
                 ]
-            return steps + opaque
+            return found + opaque
         if name == "barrier":
-            return [Barrier(span, _ordering(self._constant(argument(1))))]
+            return [steps.barrier(span, _ordering(self._constant(argument(1))))]
         if not _HARMLESS.fullmatch(name):
             raise UnsupportedError(f"dx.op.{name[:60]} may touch memory, and is not read")
         if called := _CALLED.get(self._constant(argument(0))):
-            return [operation(span, result.name, bits_of(result.type), called, arguments[1:], bits)]
+            return [
+                steps.operation(
+                    span, result.name, bits_of(result.type), called, arguments[1:], bits
+                )
+            ]
         return opaque
 
     def _require_raw(self, handle: str) -> None:
@@ -221,6 +212,15 @@ class _Reader:
         kind, number = self._handles[handle]
         if kind >= _CONSTANT or not self._module.is_raw(number, writable=kind != _READ_ONLY):
             raise UnsupportedError("the dump's metadata do not declare this as a raw buffer")
+
+
+def _jump(line: str, span: Span) -> Step:
+    if not line.startswith("branch"):
+        return steps.jump(span, [])
+    condition = next((x.name for x in values_in(line)), None)
+    if len(labels := line.split()[1:][-2:]) < 2:
+        raise InputError("expected the numbers of two blocks")
+    return steps.jump(span, labels if condition else labels[:1], condition)
 
 
 def _arithmetic(span: Span, result: Value, word: str, operands: list[Value]) -> Step:
@@ -236,7 +236,7 @@ def _arithmetic(span: Span, result: Value, word: str, operands: list[Value]) -> 
     bits, width = bits_of(result.type), bits_of(operands[0].type)
     if not width and name != "mov":
         name = ""
-    return operation(
+    return steps.operation(
         span, result.name, bits, name, names[::-1] if word in _SWAPPED else names, width
     )
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.source import Source, Span
 from relmodel.base.tokens import single_spaced
-from relmodel.formats.ssa.shaders.kernel import Triple, lines
+from relmodel.formats.ssa.shaders.steps import Triple, lines
 
 _HEADING = re.compile(r"([A-Z][\w -]*|(?:dx|llvm)\.\w+):")
 _VALUE = re.compile(r"(%\d+) ?((?:struct )?[\w.]*[\[\]\d*]*)")

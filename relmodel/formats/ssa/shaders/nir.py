@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.limits import budget
 from relmodel.base.source import Source, Span
 from relmodel.base.tokens import single_spaced
-from relmodel.formats.ssa.shaders import nir_intrinsics
-from relmodel.formats.ssa.shaders.arithmetic import copy, operation
-from relmodel.formats.ssa.shaders.kernel import Block, Compute, Kernel, Phi, Step, Triple, lines
+from relmodel.formats.ssa.blocks import Blocks, Step
+from relmodel.formats.ssa.shaders import nir_intrinsics, steps
 from relmodel.formats.ssa.shaders.nir_intrinsics import Intrinsic, Vector
+from relmodel.formats.ssa.shaders.nir_structure import Structure
+from relmodel.formats.ssa.shaders.steps import Kernel, Triple, lines
 
 _NAME = r"(?:ssa_|%)\d+"
+_IGNORED = ("decl_var ", "preamble ")
 _COMMENT = re.compile(r"/\*.*?\*/|//.*")
 _DEFINITION = re.compile(
     r"(?:(?:div|con) )?(?:vec(?P<old>\d\d?) )?(?P<bits>1|8|16|32|64)(?: ?x(?P<new>\d\d?))? "
     rf"(?:(?:div|con) )?(?P<name>{_NAME})(?:\.\S+)? ?= ?"
 )
-_BLOCK = re.compile(r"(?:(?:div|con) )?block (\w+) ?:")
-_LOOP = re.compile(r"(?:(?:div|con) )?loop\b.*")
 _INTRINSIC = re.compile(r"(?:intrinsic |@)(\w+)(.*)")
 #: A constant's value may follow its name, in brackets.
 _SOURCE = re.compile(rf"({_NAME})(?: ?\([^()]*\))?(?:\.([a-pw-z]+))?")
@@ -39,18 +38,6 @@ _LOCAL_SIZE = re.compile(r"(?:local|workgroup)[-_]size ?: ?(\d{1,9}), ?(\d{1,9})
 _HALVES = re.compile(r"(?:un)?pack_(?:64_2x32|32_2x16)")
 
 _Lines = list[tuple[str, Span]]
-
-
-class _If(NamedTuple):
-    otherwise: Block
-    after: Block
-
-
-class _Loop(NamedTuple):
-    head: Block
-    #: Where `continue` goes: a block that is empty unless the loop has a continue construct.
-    latch: Block
-    after: Block
 
 
 def read(source: Source) -> Kernel:
@@ -88,70 +75,21 @@ def _entry_point(text: _Lines) -> int:
 class _Reader:
     def __init__(self, text: _Lines) -> None:
         self._text = text
-        self._blocks = [Block()]
-        self._open: list[_If | _Loop] = []
         self._vectors: dict[str, Vector] = {}
 
-    def blocks(self, start: Span) -> list[Block]:
+    def blocks(self, start: Span) -> Blocks:
+        structure = Structure(lambda text: self._source(text).names[0])
         for line, span in self._text:
             budget().check()
             code = " ".join(_COMMENT.sub(" ", single_spaced(line, span)).split())
-            if code == "}" and not self._open:
-                return self._blocks
+            if code == "}" and not structure.is_nested:
+                return structure.finish(span)
             try:
-                if code and not self._structure(code, span):
-                    self._instruction(code, line, span)
+                if code and not code.startswith(_IGNORED) and not structure.read(code, span):
+                    structure.add(self._instruction(code, line, span))
             except RelmodelError as error:
                 raise error.at(span) from None
         raise InputError("this function has no closing '}'; is the print cut short?", start)
-
-    def _go(self, target: Block | None, following: Block) -> None:
-        """End the current block with a jump, and go on reading into another."""
-        self._blocks[-1].successors = [target] if target else []
-        self._blocks.append(following)
-
-    def _structure(self, code: str, span: Span) -> bool:
-        """Read a line of control flow, if this is one."""
-        current, inner = self._blocks[-1], self._open[-1] if self._open else None
-        if match := _BLOCK.fullmatch(code):
-            if current.label:
-                self._go(following := Block(), following)
-            self._blocks[-1].label = match[1]
-        elif code.startswith("if "):
-            condition = self._source(code[3:].rstrip(" {")).names[0]
-            self._open.append(branch := _If(Block(), Block()))
-            self._go(then := Block(), then)
-            current.successors.append(branch.otherwise)
-            current.condition, current.span = condition, span
-        elif _LOOP.fullmatch(code):
-            self._open.append(loop := _Loop(Block(span=span), Block(), Block()))
-            self._go(loop.head, loop.head)
-        elif code.replace(" ", "") == "}else{" and isinstance(inner, _If):
-            self._go(inner.after, inner.otherwise)
-        elif code.replace(" ", "") == "}continue{" and isinstance(inner, _Loop):
-            self._go(inner.latch, inner.latch)
-        elif code == "}":
-            self._close(self._open.pop())
-        elif code in ("break", "continue"):
-            loops = [x for x in self._open if isinstance(x, _Loop)]
-            if not loops:
-                raise InputError(f"'{code}' outside a loop")
-            self._go(loops[-1].after if code == "break" else loops[-1].latch, Block())
-        elif code in ("return", "halt"):
-            self._go(None, Block())
-        else:
-            return code.startswith(("decl_var ", "preamble "))
-        return True
-
-    def _close(self, inner: _If | _Loop) -> None:
-        if isinstance(inner, _If):
-            if inner.otherwise not in self._blocks:
-                self._go(inner.after, inner.otherwise)
-            self._go(inner.after, inner.after)
-        else:
-            if inner.latch not in self._blocks:
-                self._go(inner.latch, inner.latch)
-            self._go(inner.head, inner.after)
 
     def _source(self, text: str) -> Vector:
         if not (match := _SOURCE.fullmatch(text.strip())):
@@ -165,8 +103,8 @@ class _Reader:
             raise InputError(f"{match[1]} has no components .{match[2]}")
         return Vector([vector.names[letters.index(x)] for x in match[2]], vector.bits)
 
-    def _instruction(self, code: str, line: str, span: Span) -> None:
-        block, result = self._blocks[-1], Vector([], 0)
+    def _instruction(self, code: str, line: str, span: Span) -> list[Step]:
+        result = Vector([], 0)
         if match := _DEFINITION.match(code):
             if match["name"] in self._vectors:
                 raise InputError(f"{match['name']} is defined twice")
@@ -180,19 +118,18 @@ class _Reader:
             if not attributes and _UNNAMED_ATTRIBUTES.fullmatch(code):
                 raise UnsupportedError("the comments that name these numbers are missing")
             intrinsic = Intrinsic(span, call[1], result, sources, attributes)
-            block.steps += nir_intrinsics.lower(intrinsic)
-        elif not match:
+            return nir_intrinsics.lower(intrinsic)
+        if not match:
             raise _unknown(code)
-        elif code.startswith("phi "):
+        if code.startswith("phi "):
             pairs = _PHI_SOURCE.findall(code)
-            block.phis += [
-                Phi(span, name, tuple(f"{x}.{i}" for _, x in pairs), tuple(x for x, _ in pairs))
+            return [
+                steps.phi(span, name, [f"{x}.{i}" for _, x in pairs], [x for x, _ in pairs])
                 for i, name in enumerate(result.names)
             ]
-        elif code.startswith("load_const"):
-            block.steps += _constants(span, result, code)
-        else:
-            block.steps += self._alu(span, result, code)
+        if code.startswith("load_const"):
+            return _constants(span, result, code)
+        return self._alu(span, result, code)
 
     def _alu(self, span: Span, result: Vector, code: str) -> list[Step]:
         match = _ALU.fullmatch(code)
@@ -200,20 +137,22 @@ class _Reader:
         if not match or not all(_SOURCE.fullmatch(text.strip()) for text in texts):
             if not _UNEVALUATED.fullmatch(code):
                 raise _unknown(code)
-            return [Compute(span, name) for name in result.names]
+            return [steps.opaque(span, name) for name in result.names]
         name, sources = match[1], [self._source(text) for text in texts]
         first, width = sources[0]
         if re.fullmatch(r"vec\d+", name) and len(sources) == len(result.names):
-            return [copy(span, x, y.names[0]) for x, y in zip(result.names, sources, strict=True)]
+            return [
+                steps.copy(span, x, y.names[0]) for x, y in zip(result.names, sources, strict=True)
+            ]
         if _HALVES.fullmatch(name):
             names = [f"{name}_split_x", f"{name}_split_y"] if name[0] == "u" else [f"{name}_split"]
             rows = [(x, first) for x in names]
         else:
             rows = [(name, list(x)) for x in zip(*(x.names for x in sources), strict=False)]
         if len(rows) != len(result.names):
-            return [Compute(span, x) for x in result.names]
+            return [steps.opaque(span, x) for x in result.names]
         return [
-            operation(span, x, result.bits, *row, width)
+            steps.operation(span, x, result.bits, *row, width)
             for x, row in zip(result.names, rows, strict=True)
         ]
 
@@ -228,4 +167,6 @@ def _constants(span: Span, result: Vector, code: str) -> list[Step]:
         raise InputError(f"expected {len(result.names)} hexadecimal or boolean value(s)")
     values = [-(x == "true") if x in ("true", "false") else int(x, 16) for x in words]
     mask = (1 << result.bits) - 1
-    return [copy(span, x, value & mask) for x, value in zip(result.names, values, strict=True)]
+    return [
+        steps.copy(span, x, value & mask) for x, value in zip(result.names, values, strict=True)
+    ]

@@ -8,23 +8,10 @@ from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.source import Span
-from relmodel.formats.ssa.shaders.arithmetic import copy, pointer
+from relmodel.formats.ssa.blocks import Step
+from relmodel.formats.ssa.shaders import steps
 from relmodel.formats.ssa.shaders.dispatch import SYSTEM_VALUES
-from relmodel.formats.ssa.shaders.kernel import (
-    Argument,
-    Barrier,
-    Compute,
-    Descriptor,
-    Kind,
-    Ordering,
-    Pointer,
-    Scope,
-    Step,
-    Storage,
-    SystemValue,
-    Touch,
-    extents,
-)
+from relmodel.formats.ssa.shaders.steps import Kind, Ordering, Scope, Storage, extents
 
 
 class Vector(NamedTuple):
@@ -88,24 +75,24 @@ _OLD_SYSTEM_VALUES = {"work_group": "workgroup", "local_group": "workgroup", "_z
 
 def lower(call: Intrinsic) -> list[Step]:
     span, name, results = call.span, call.name, call.result.names
-    opaque: list[Step] = [Compute(span, x) for x in results]
+    opaque = [steps.opaque(span, x) for x in results]
     if match := _ACCESS.fullmatch(name):
         return _access(call, match[1], match[2] or match[3]) + opaque
     if name in _CONSTANT_BUFFERS:
         return _arguments(call)
     if name in ("barrier", "scoped_barrier", "scoped_memory_barrier"):
-        return [Barrier(span, _ordering(call))]
+        return [steps.barrier(span, _ordering(call))]
     if name in _OLD_BARRIERS:
-        return [Barrier(span, _OLD_BARRIERS[name])]
+        return [steps.barrier(span, _OLD_BARRIERS[name])]
     if name in ("vulkan_resource_index", "load_vulkan_descriptor"):
         return _descriptor(call)
     if name == "load_const_buf_base_addr_lvp":
-        return [Compute(span, x, (call.source(0).names[0],), Descriptor) for x in results]
+        return [steps.descriptor_table(span, x, call.source(0).names[0]) for x in results]
     value = name.removeprefix("load_")
     for old, new in _OLD_SYSTEM_VALUES.items():
         value = value.replace(old, new)
     if value in SYSTEM_VALUES:
-        return [SystemValue(span, x, value, i) for i, x in enumerate(results)]
+        return [steps.system_value(span, x, value, i) for i, x in enumerate(results)]
     if _HARMLESS.fullmatch(name):
         return opaque
     hint = "; print the shader after nir_lower_explicit_io" if "deref" in name else ""
@@ -128,14 +115,14 @@ def _access(call: Intrinsic, verb: str | None, space: str) -> list[Step]:
         components = set(map(letters.index, mask))
     atomic = "atomic" in call.attributes.get("access", "").split("|")
     kind = Kind("atomic " * atomic + verb) if verb else Kind.UPDATE
-    steps: list[Step] = []
+    found: list[Step] = []
     for extent in extents(components, data.bits // 8):
         base, bits = call.number("base") * scale + extent.start, max(32, offset.bits)
-        steps += [
-            pointer(call.span, call.temporary, buffer, offset.names[0], scale, base, bits),
-            Touch(call.span, (call.temporary,), kind, _MODES[space], len(extent)),
+        found += [
+            steps.pointer(call.span, call.temporary, buffer, offset.names[0], scale, base, bits),
+            steps.access(call.span, call.temporary, kind, _MODES[space], len(extent)),
         ]
-    return steps
+    return found
 
 
 def _arguments(call: Intrinsic) -> list[Step]:
@@ -143,9 +130,11 @@ def _arguments(call: Intrinsic) -> list[Step]:
     buffer, offset = name or call.source(0).names, call.source(0 if name else 1).names[0]
     size, skipped = max(1, call.result.bits // 8), call.number("component")
     return [
-        pointer(call.span, call.temporary, buffer, offset, scale, call.number("base") * scale),
+        steps.pointer(
+            call.span, call.temporary, buffer, offset, scale, call.number("base") * scale
+        ),
         *(
-            Argument(call.span, x, (call.temporary,), i * size, size)
+            steps.argument(call.span, x, call.temporary, i * size, size)
             for i, x in enumerate(call.result.names, skipped)
         ),
     ]
@@ -156,13 +145,11 @@ def _descriptor(call: Intrinsic) -> list[Step]:
     span, results, source = call.span, call.result.names, call.source(0).names[0]
     if call.name == "load_vulkan_descriptor":
         return [
-            copy(span, x, 0 if 0 < i == len(results) - 1 else source) for i, x in enumerate(results)
+            steps.copy(span, x, 0 if 0 < i == len(results) - 1 else source)
+            for i, x in enumerate(results)
         ]
     name = f"{call.number('desc_set')}.{call.number('binding')}"
-    return [
-        Compute(span, x, (source,), lambda index: Pointer(f"{name}.{index}" if index else name))
-        for x in results
-    ]
+    return [steps.handle(span, x, source, name, f"{name}.") for x in results]
 
 
 def _ordering(call: Intrinsic) -> Ordering:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from relmodel.base.source import Span
 from relmodel.formats.gpu import vulkan
 from relmodel.formats.gpu.dartagnan import thread_scopes
-from relmodel.formats.ssa.shaders.kernel import Kind, Ordering, Scope, Storage
+from relmodel.formats.ssa.shaders.steps import Kind, Ordering, Scope, Storage
 from relmodel.program.instructions import Instruction
 from relmodel.program.litmus import Test, Thread
 
