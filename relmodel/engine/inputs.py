@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
-from itertools import chain
+from functools import cache
+from itertools import chain, groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -77,11 +78,15 @@ class Choices:
         places = self.skeletons.searchsorted(owners).tolist()
         starts = np.array(self._table.starts)[owners]
         ends = (among.src - starts).tolist(), (among.dst - starts).tolist()
-        for place, src, dst in zip(places, *ends, strict=True):
+        for place, pairs in groupby(zip(places, *ends, strict=True), itemgetter(0)):
             values = self._values(place)
-            logic, first, second = values.logic, values.of_event(src), values.of_event(dst)
-            cases = (logic.both(first[value], second[value]) for value in first if value in second)
-            same.append(reduce(logic.either, cases, logic.false))
+            spread_of, (_, false, both, either, *_) = cache(values.of_event), values.logic
+            for _, src, dst in pairs:
+                first, second, where = spread_of(src), spread_of(dst), false
+                for value in first:
+                    if value in second:
+                        where = either(where, both(first[value], second[value]))
+                same.append(where)
         return Relation(among.keys, self._to_notes(same))
 
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 from relmodel.base.errors import UnsupportedError
 from relmodel.events.contents import Contents, most_writes
 from relmodel.events.executor import Executor, Possible, Request, TooManyPathsError, Unrolling
 from relmodel.events.flowchart import Flowchart
 from relmodel.events.merging import Merger, TurnCounter, UncountedError
-from relmodel.events.paths import Path
-from relmodel.program.expressions import Value
+from relmodel.events.paths import Event, Path
+from relmodel.program.expressions import Expr, Value
 from relmodel.program.litmus import Test
 
 _Resolution = tuple[list[list[Path]], Contents]
 
-_MOST_REMEMBERED, _FEW_EVENTS = 4096, 512
+_MOST_REMEMBERED, _RUNS_OF_A_THREAD, _FEW_EVENTS = 4096, 4, 512
 
 
 def requests(test: Test, unrollings: Sequence[Unrolling], detailed: bool) -> list[Request]:
@@ -25,10 +26,14 @@ def requests(test: Test, unrollings: Sequence[Unrolling], detailed: bool) -> lis
 
 def explore(test: Test, threads: Sequence[Request]) -> list[list[Path]]:
     """Return each thread's paths."""
-    found = [None if request.watcher else _independent(request) for request in threads]
-    if None not in found:
-        return found  # type: ignore[return-value]  # None is excluded above
-    return _resolved(test, lambda i, possible: found[i] or Executor(threads[i], possible).paths())
+    latest: dict[int, _Run] = {}
+
+    def paths(thread: int, possible: Possible) -> list[Path]:
+        if thread not in latest or not latest[thread].holds(possible):
+            latest[thread] = _run(threads[thread], possible)
+        return latest[thread].paths
+
+    return _resolved(test, paths)
 
 
 def flowcharts(test: Test, threads: Sequence[Request]) -> list[Flowchart]:
@@ -78,28 +83,34 @@ def _resolved(test: Test, execute: Callable[[int, Possible], list[Path]]) -> lis
     return settled(*settled(*least, astray=True), astray=False)[0]
 
 
-class _DependsOnMemoryError(Exception):
-    pass
+class _Run(NamedTuple):
+    """A thread's paths, with all that it was told about the values that it loads."""
+
+    answers: list[tuple[Expr, Sequence[Event], list[Value]]]
+    paths: list[Path]
+
+    def holds(self, possible: Possible) -> bool:
+        return all(list(possible(expr, events)) == told for expr, events, told in self.answers)
 
 
 #: Batches repeat their threads.
-_explored: dict[Request, list[Path] | None] = {}
+_runs: dict[Request, list[_Run]] = {}
 
 
-def _independent(request: Request) -> list[Path] | None:
-    """Return the paths of a thread, unless it loads an address."""
+def _run(request: Request, possible: Possible) -> _Run:
+    earlier = _runs.get(request, [])
+    for run in earlier:
+        if run.holds(possible):
+            return run
+    answers: list[tuple[Expr, Sequence[Event], list[Value]]] = []
 
-    def refuse(*_: object) -> Collection[Value]:
-        raise _DependsOnMemoryError
+    def noted(expr: Expr, events: Sequence[Event]) -> Collection[Value]:
+        answers.append((expr, tuple(events), list(possible(expr, events))))
+        return answers[-1][2]
 
-    if request in _explored:
-        return _explored[request]
-    try:
-        paths = Executor(request, refuse).paths()
-    except _DependsOnMemoryError:
-        paths = None
-    if len(_explored) >= _MOST_REMEMBERED:
-        _explored.clear()
-    if paths is None or sum(len(path.events) for path in paths) <= _FEW_EVENTS:
-        _explored[request] = paths
-    return paths
+    run = _Run(answers, Executor(request, noted).paths())
+    if len(_runs) >= _MOST_REMEMBERED:
+        _runs.clear()
+    if not request.watcher and sum(len(path.events) for path in run.paths) <= _FEW_EVENTS:
+        _runs[request] = [run, *earlier][:_RUNS_OF_A_THREAD]
+    return run

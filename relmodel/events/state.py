@@ -58,6 +58,12 @@ def _registers(expr: Expr) -> tuple[Reg, ...]:
     return tuple(part for part in subexpressions(expr) if type(part) is Reg)
 
 
+@lru_cache(maxsize=1 << 14, typed=True)
+def _evaluated(expr: Expr, *values: Expr) -> Expr:
+    """`values` are those of the expression's registers. Paths and tests repeat them."""
+    return substitute(expr, dict(zip(_registers(expr), values, strict=True)))
+
+
 class State:
     """With `detailed`, reads and writes of registers are events too."""
 
@@ -117,15 +123,14 @@ class State:
             return self.registers.get(expr.name, ZERO)
         if type(expr) is not Apply:
             return Flow(expr)
-        known: dict[Expr, Expr] = {}
+        values = []
         dependencies = origins = NO_EVENTS
-        for register in _registers(expr):
-            known[register], more_dependencies, more_origins = self.registers.get(
-                register.name, ZERO
-            )
+        for (name,) in _registers(expr):
+            value, more_dependencies, more_origins = self.registers.get(name, ZERO)
+            values.append(value)
             dependencies |= more_dependencies
             origins |= more_origins
-        return Flow(substitute(expr, known), dependencies, origins)
+        return Flow(_evaluated(expr, *values), dependencies, origins)
 
     def read(self, expr: Expr, port: str | None = None) -> Flow:
         """Evaluate an expression. `port` tags the register reads: ADDR or DATA."""

@@ -83,10 +83,11 @@ def _chosen(frame: Frame, given: Collection[str], choices: Mapping[str, T], defa
 
 
 def model_variants(frame: Frame, given: Collection[str]) -> frozenset[str]:
-    """Return the variants that the model is to see."""
+    """Return the variants that the model is to see. Tests that agree on them share queries."""
     features = {FEATURES[x] for x in (*frame.variants, *given) if x in FEATURES}
+    others = frame.variants.keys() - FEATURES.keys() - _HANDLINGS.keys() - _ASYNCHRONOUS.keys()
     caches = {x[0].lower() for x in _words(frame, "CacheType", _CACHE_TYPE, "IDC")}
-    return frozenset({*frame.variants, *features, *caches, *(["idc"] if caches else [])})
+    return frozenset({*others, *features, *caches, *(["idc"] if caches else [])})
 
 
 def _updates(words: Sequence[re.Match[str]], thread: int | None) -> Updates:
