@@ -29,7 +29,7 @@ from relmodel.cat.values import (
 
 _PROBE_SIZE = 4
 _CROSS_PROBES = ((), (2,), (2, 0), (2, 2), (1, 3, 1), (1,) * _PROBE_SIZE)
-_ORIENTATION_PROBES = ((), ((0, 1),), ((0, 1), (1, 2), (2, 0)), ((0, 1), (0, 2), (3, 2), (5, 4)))
+_ORIENTATION_PROBES = ((), ((0, 1),), ((0, 1), (1, 2), (2, 0)), ((0, 1), (0, 2), (4, 3)))
 
 #: Applies the function under study; None when it fails or wants to see a test's events.
 Probe = Callable[[Value], Value | None]

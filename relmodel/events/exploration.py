@@ -78,6 +78,8 @@ def _resolved(test: Test, execute: Callable[[int, Possible], list[Path]]) -> lis
     if not first.asked:
         return found
     least = settled(found, first, astray=False)
+    if not any("addr" in path.edges for paths in least[0] for path in paths):
+        return least[0]
     # A store may also be what gives it its own address. That shows only if it is first assumed to
     # go anywhere, and what nothing bears out is then dropped.
     return settled(*settled(*least, astray=True), astray=False)[0]

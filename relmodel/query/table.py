@@ -123,12 +123,14 @@ class EventTable:
         absent = codes == (values.index(None) if None in values else -1)
         return _column(f"key {name}", edge_keys(self.owners, codes), absent)
 
-    def _keys(self, name: str) -> Iterable[Hashable]:
+    def _keys(self, name: str) -> list[Hashable]:
+        keys: list[Hashable] = []
         for skeleton in self.skeletons:
-            yield from (dict(x.keys).get(name) for x in skeleton.events[: skeleton.starts[0]])
+            keys += [dict(x.keys).get(name) for x in skeleton.events[: skeleton.starts[0]]]
             for thread, path in zip(skeleton.test.threads, skeleton.paths, strict=True):
                 scope = dict(thread.scopes).get(name)
-                yield from (dict(event.keys).get(name, scope) for event in path.events)
+                keys += [dict(x.keys).get(name, scope) if x.keys else scope for x in path.events]
+        return keys
 
     @cached_property
     def _columns(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""AArch64. A test is read by `system` if its instructions may fault, or use addresses of code."""
+"""AArch64. A test is read by `system` if it may fault, or uses vectors or addresses of code."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from relmodel.base.source import Source
 from relmodel.formats import Options
-from relmodel.formats.cpu.aarch64 import neon, user
+from relmodel.formats.cpu.aarch64 import plain
 from relmodel.formats.cpu.aarch64.names import ARCHITECTURE
 from relmodel.formats.cpu.returns import with_returns
 from relmodel.formats.litmus.columns import read_test
@@ -21,7 +21,7 @@ _HANDLER = re.compile(r"\bP[0-9]+\.F\b")
 _FAULT = re.compile(r"\b[fF]ault\s*\(")
 
 
-def _looks_user_level(frame: Frame, options: Options) -> bool:
+def _looks_plain(frame: Frame, options: Options) -> bool:
     text = frame.text
     if not FEATURES.keys().isdisjoint([*frame.variants, *options.variants]):
         return False
@@ -32,10 +32,10 @@ def _looks_user_level(frame: Frame, options: Options) -> bool:
 
 def parse(source: Source, options: Options) -> list[Test]:
     frame = read_frame(source)
-    if _looks_user_level(frame, options):
-        with suppress(user.NotUserLevelError):
-            lower, lay_out = with_returns(frame, options, user.lower)
-            return [neon.with_lanes(read_test(frame, ARCHITECTURE, user.SYNTAX, lower, lay_out))]
+    if _looks_plain(frame, options):
+        with suppress(plain.NotPlainError):
+            lower, lay_out = with_returns(frame, options, plain.lower)
+            return [read_test(frame, ARCHITECTURE, plain.SYNTAX, lower, lay_out)]
     from relmodel.formats.cpu.aarch64.system import reader  # most tests do not need it
 
-    return [neon.with_lanes(reader.read(frame, options))]
+    return [reader.read(frame, options)]

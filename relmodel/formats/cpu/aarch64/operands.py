@@ -15,7 +15,7 @@ from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import Assign
 
 _ZERO = "XZR"
-_VECTOR = re.compile(r"\{.*|(?:[vqdshbzp][0-9]{1,2}|za[0-9]*[hv]?)(?:[./\[].*)?", re.IGNORECASE)
+VECTOR = re.compile(r"\{.*|(?:[vqdshbzp][0-9]{1,2}|za[0-9]*[hv]?)(?:[./\[].*)?", re.IGNORECASE)
 _SYMBOLIC = re.compile(r"([wx]?)%(\w+)", re.IGNORECASE)
 _MODIFIER = re.compile(r"(lsl|lsr|asr|ror|[su]xt[bhwx]) ?(.*)", re.IGNORECASE)
 _BRACKETS = re.compile(r"\[(.*)\] ?(!?)")
@@ -61,7 +61,7 @@ def find_register(word: str) -> Register | None:
     if match := _SYMBOLIC.fullmatch(word):
         # The instruction language keeps a leading % for temporaries.
         return Register(f"${match[2]}", 8 * BYTES[match[1].lower() or "x"])
-    if _VECTOR.fullmatch(word):
+    if VECTOR.fullmatch(word):
         feature = "scalable vectors" if word.lstrip("{ ")[:1] in "zZpP" else "a vector here"
         raise UnsupportedError(f"{feature} ({word})")
     if re.fullmatch(r"[cC][0-9]{1,2}", word):

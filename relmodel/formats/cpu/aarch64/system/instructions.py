@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from relmodel.base.errors import InputError, UnsupportedError
-from relmodel.formats.cpu.aarch64 import user
+from relmodel.formats.cpu.aarch64 import neon, plain
 from relmodel.formats.cpu.aarch64.branches import BRANCHES
 from relmodel.formats.cpu.aarch64.operands import ADDRESS, address, register
 from relmodel.formats.cpu.aarch64.system import faults, fetch, tags, translation
@@ -30,13 +30,19 @@ _AT = re.compile(r"S1E[01]([RW])", re.IGNORECASE)
 
 
 @lru_cache(maxsize=8192)
+def _at_user_level(text: str) -> Sequence[Operation]:
+    mnemonic, operands = split_instruction(text.replace("{", " {", 1))
+    return neon.lower(mnemonic, operands) if neon.is_neon(operands) else plain.scalar(text)
+
+
+@lru_cache(maxsize=8192)
 def anywhere(text: str, translates: bool) -> Instruction | None:
     """Return an instruction that does the same wherever it stands: it cannot fault or jump."""
     mnemonic, operands = split_instruction(text)
-    if mnemonic in (*BRANCHES, *user.CALLS) or user.is_system(mnemonic, operands):
+    if mnemonic in (*BRANCHES, *plain.CALLS) or plain.is_system(mnemonic, operands):
         return None
     shift = translates and mnemonic == "lsr" and translation.page_shift(operands)
-    operations = tuple(shift or user.lower(text))
+    operations = tuple(shift or _at_user_level(text))
     is_access = any(type(x) is Assign and x.register == ADDRESS.name for x in operations[:1])
     return None if is_access else Instruction(text, operations)
 
@@ -49,8 +55,8 @@ def lower(text: str, accesses: Accesses, extents: Extents) -> Instruction:
 
 def _operations(text: str, accesses: Accesses, extents: Extents) -> Sequence[Operation]:
     mnemonic, operands = split_instruction(text)
-    if not user.is_system(mnemonic, operands):
-        return accesses.lower(user.lower(text))
+    if not plain.is_system(mnemonic, operands):
+        return accesses.lower(_at_user_level(text))
     match mnemonic:
         case "svc":
             return faults.supervisor_call(accesses.site, operands)

@@ -10,12 +10,12 @@ from relmodel.base.errors import RelmodelError, UnsupportedError
 from relmodel.base.source import Source
 from relmodel.formats.cpu.aarch64.branches import BRANCHES
 from relmodel.formats.cpu.aarch64.operands import register
+from relmodel.formats.cpu.aarch64.plain import CALLS
 from relmodel.formats.cpu.aarch64.system import faults, fetch, instructions
 from relmodel.formats.cpu.aarch64.system.accesses import Accesses
 from relmodel.formats.cpu.aarch64.system.code_values import text_of
 from relmodel.formats.cpu.aarch64.system.listing import Listing
 from relmodel.formats.cpu.aarch64.system.modes import Mode
-from relmodel.formats.cpu.aarch64.user import CALLS
 from relmodel.formats.litmus.operands import exactly, split_instruction
 from relmodel.formats.litmus.registers import depending_on
 from relmodel.program.expressions import Address, Reg, Value, call, op

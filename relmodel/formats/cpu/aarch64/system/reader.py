@@ -1,4 +1,4 @@
-"""Reading a test whose instructions may fault, or use the addresses of code."""
+"""Reading a test whose instructions may fault, or use vectors or the addresses of code."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
 from relmodel.formats import Options
+from relmodel.formats.cpu.aarch64 import neon
 from relmodel.formats.cpu.aarch64.names import ARCHITECTURE, CACHE_OPERATIONS, SYSTEM
 from relmodel.formats.cpu.aarch64.system import faults, states, translation
 from relmodel.formats.cpu.aarch64.system.code_values import QUOTED_LABEL, label_address, text_of
@@ -136,4 +137,5 @@ def read(frame: Frame, options: Options) -> Test:
         first = [] if i else _spurious_updates(test, mode)
         offsets[:0] = [frame.init.start] * len(first)
         threads[i] = threads[i]._replace(code=(*first, *code), offsets=offsets)
-    return replace(test, threads=threads, variants=_variants(frame, options, threads))
+    test.variants = _variants(frame, options, threads)
+    return neon.with_lanes(replace(test, threads=threads))

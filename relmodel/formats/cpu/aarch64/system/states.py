@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable, Iterator
+from functools import lru_cache
 
-from relmodel.base.errors import InputError
-from relmodel.formats.cpu.aarch64 import user
+from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.formats.cpu.aarch64 import neon
+from relmodel.formats.cpu.aarch64.operands import find_register
 from relmodel.formats.cpu.aarch64.system import descriptors, faults, fetch, tags, translation
 from relmodel.formats.cpu.aarch64.system.code_values import is_code, read_code_value
 from relmodel.formats.cpu.aarch64.system.modes import Mode
@@ -14,13 +16,17 @@ from relmodel.formats.litmus.initial import Initial, Syntax, read_value
 from relmodel.program.expressions import Address, Value
 
 _TAGGED = re.compile(r"&?([A-Za-z_][\w.]*:[A-Za-z]\w*)(?:\+([0-9]{1,9}))?")
+_SIGNED_POINTER = re.compile(r"pac[id]?[ab]?\(.*")
 _COLOUR = re.compile(r":[A-Za-z]\w*")
 _TAG_LOCATION = re.compile(r"(?:tag|TAG)\((.+)\)")
 _RESULT = re.compile(r"parel1_t:\((?:oa:(.+?)(?:,f:0)?|f:1)\)", re.IGNORECASE)
 
 
 def _register(word: str) -> str | None:
-    return faults.SYSTEM_REGISTERS.get(word.upper()) or user.register_name(word)
+    if name := faults.SYSTEM_REGISTERS.get(word.upper()) or neon.register_name(word):
+        return name
+    found = find_register(word)
+    return found.name if found else None
 
 
 def _location(spaced: str) -> Address | None:
@@ -31,6 +37,7 @@ def _location(spaced: str) -> Address | None:
     return Address(name) if name else None
 
 
+@lru_cache(maxsize=4096)
 def _value(spaced: str) -> Value | None:
     if (code := read_code_value(spaced)) is not None:
         return code
@@ -47,9 +54,11 @@ def _value(spaced: str) -> Value | None:
         return entry
     if page := descriptors.read_page(text):
         return descriptors.page_text(page)
-    if (found := user.value(spaced)) is None and (match := _TAGGED.fullmatch(text)):
+    if match := _TAGGED.fullmatch(text):
         return Address(match[1], int(match[2] or 0))
-    return found
+    if _SIGNED_POINTER.fullmatch(text):
+        raise UnsupportedError(f"pointer authentication ({text})")
+    return neon.read_lanes(text) if text.startswith("{") else read_value(spaced)
 
 
 def _completed(place: Address, value: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Instructions and values as a program at user level has them."""
+"""The instructions and values that most tests keep to, which need no more than one pass."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ import re
 from collections.abc import Sequence
 
 from relmodel.base.errors import InputError, UnsupportedError
-from relmodel.formats.cpu.aarch64 import neon
 from relmodel.formats.cpu.aarch64.branches import BRANCHES
 from relmodel.formats.cpu.aarch64.integer import INTEGER
 from relmodel.formats.cpu.aarch64.memory import MEMORY
 from relmodel.formats.cpu.aarch64.names import BARRIER_OPTIONS
-from relmodel.formats.cpu.aarch64.operands import find_register
+from relmodel.formats.cpu.aarch64.operands import VECTOR, find_register
 from relmodel.formats.litmus.initial import Syntax, read_value
 from relmodel.formats.litmus.operands import exactly, split_instruction, unknown_instruction
 from relmodel.program.expressions import Value
@@ -33,10 +32,9 @@ CALLS = ("adr", "bl", "br", "blr", "ret")
 _RELATIVE = re.compile(r"\. ?[-+]")
 _SYSTEM_MNEMONICS = re.compile("svc|udf|eret|tlbi|at|dc|ic|stz?2?g|ldg|irg")
 _SYSTEM_REGISTER = re.compile(r"[a-z]\w*_el[0-3x]", re.IGNORECASE)
-_SIGNED_POINTER = re.compile(r"pac[id]?[ab]?\(.*")
 
 
-class NotUserLevelError(Exception):
+class NotPlainError(Exception):
     """The test has to be read again, by `system.reader`."""
 
 
@@ -53,13 +51,9 @@ def is_system(mnemonic: str, operands: list[str]) -> bool:
     return bool(_SYSTEM_MNEMONICS.fullmatch(mnemonic))
 
 
-def lower(text: str) -> Sequence[Operation]:
-    mnemonic, operands = split_instruction(text.replace("{", " {", 1))
-    is_relative = mnemonic in BRANCHES and operands and _RELATIVE.match(operands[-1])
-    if is_relative or mnemonic in CALLS or is_system(mnemonic, operands):
-        raise NotUserLevelError
-    if mnemonic not in BRANCHES and neon.is_neon(operands):
-        return neon.lower(mnemonic, operands)
+def scalar(text: str) -> Sequence[Operation]:
+    """Return an instruction on general registers that does the same wherever it stands."""
+    mnemonic, operands = split_instruction(text)
     if mnemonic in _SEMANTICS:
         return _SEMANTICS[mnemonic](operands)
     if mnemonic in ("dmb", "dsb", "isb"):
@@ -75,30 +69,29 @@ def lower(text: str) -> Sequence[Operation]:
     raise unknown_instruction(mnemonic, [*_SEMANTICS, *CALLS, "dmb", "dsb", "isb"])
 
 
-def register_name(word: str) -> str | None:
-    if vector := neon.register_name(word):
-        return vector
+def lower(text: str) -> Sequence[Operation]:
+    mnemonic, operands = split_instruction(text)
+    if mnemonic in BRANCHES:
+        is_plain = not (operands and _RELATIVE.match(operands[-1]))
+    else:
+        is_plain = "{" not in text and not any(map(VECTOR.fullmatch, operands[:2]))
+    if not is_plain or mnemonic in CALLS or is_system(mnemonic, operands):
+        raise NotPlainError
+    return scalar(text)
+
+
+def _register(word: str) -> str | None:
+    if _SYSTEM_REGISTER.fullmatch(word) or VECTOR.fullmatch(word):
+        raise NotPlainError
     found = find_register(word)
     return found.name if found else None
 
 
-def value(text: str) -> Value | None:
-    if _SIGNED_POINTER.fullmatch(text):
-        raise UnsupportedError(f"pointer authentication ({text})")
-    return neon.read_lanes(text) if text.startswith("{") else read_value(text)
-
-
-def _user_value(text: str) -> Value | None:
-    found = value(text)
-    if text == "NOP" or (found is None and ":" in text):
-        raise NotUserLevelError
+def _value(text: str) -> Value | None:
+    found = read_value(text)
+    if text == "NOP" or (found is None and text[:1] != "{" and (":" in text or "(" in text)):
+        raise NotPlainError
     return found
 
 
-def _user_register(word: str) -> str | None:
-    if _SYSTEM_REGISTER.fullmatch(word):
-        raise NotUserLevelError
-    return register_name(word)
-
-
-SYNTAX = Syntax(_user_register, value=_user_value)
+SYNTAX = Syntax(_register, value=_value)
