@@ -36,7 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--all", action="store_true", help="also list the tests on which the models agree")
     add("--out", metavar="FOLDER", help="keep results here, and reuse those that it has")
     add("--csv", metavar="FILE", help="write a row for each test and model")
-    add("--html", metavar="FILE", help="write a page that explains each difference")
+    add("--html", metavar="FILE", help="write a page that shows each difference")
+    add(
+        "--explanations", type=options.natural, metavar="N",
+        help="how many differences the page explains in full (default: 20, or 1 for 200 results)",
+    )  # fmt: skip
     add(
         "--pictures", type=options.natural, default=100, metavar="N",
         help="how many explanations of the page to draw (default 100)",
@@ -67,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
         from relmodel.tools.compare.page import comparison_html
 
         with progress() as update:
-            page = comparison_html(found, args.pictures, update)
+            page = comparison_html(found, args.pictures, update, explanations=args.explanations)
         output.write(campaign.html, page, has_results=has_results)
     return printer.status
 

@@ -73,6 +73,7 @@ def record(result: Result) -> dict[str, object]:
     }
 
 
+_USUAL_NAME = 40
 HEADINGS = ("Test", "Model", "Observation", "Holds", "States", "Positive", "Negative", "Remarks")
 
 
@@ -96,8 +97,12 @@ def table_rows(result: Result) -> list[list[str]]:
     ]
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Lay out text in columns."""
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, snug: bool = False) -> str:
+    """Lay out text in columns. If `snug`, an unusually long first cell widens only its own row."""
     cells = [[printable(str(cell)) for cell in row] for row in (headings, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    if snug:
+        lengths = sorted(len(row[0]) for row in cells)
+        usual = max(_USUAL_NAME, 2 * lengths[(len(lengths) - 1) // 2])
+        widths[0] = max(x for x in lengths if x <= usual)
     return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in cells)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, permutations
@@ -19,7 +19,7 @@ from relmodel.program.litmus import Test
 from relmodel.running.loading import Tests
 from relmodel.running.rows import Row, frame_of, row_of
 from relmodel.tools.compare.blame import Case, find_axioms
-from relmodel.tools.compare.expectations import Expectations, Mismatch, read_expectations
+from relmodel.tools.compare.expectations import Expectations, Mismatch, Unseen, read_expectations
 from relmodel.tools.compare.matrix import Models, Runner, Task, named_models, tasks_for
 from relmodel.tools.compare.store import Store
 
@@ -106,6 +106,10 @@ class Comparison:
     expected: int
     #: How many rows came from the store.
     reused: int
+    #: For the logs of hardware among the expectations.
+    unseen: Sequence[Unseen] = ()
+    #: The names that have an expectation, and that no test with a verdict has.
+    unchecked: Sequence[str] = ()
 
     @property
     def rows(self) -> list[Row]:
@@ -140,6 +144,9 @@ class Comparison:
     def differences_frame(self) -> pl.DataFrame:
         return frame_of(Difference, self.differences)
 
+    def unseen_frame(self) -> pl.DataFrame:
+        return frame_of(Unseen, self.unseen)
+
     def ranking_frame(self) -> pl.DataFrame:
         return frame_of(Rank, self.ranking)
 
@@ -164,12 +171,13 @@ def compare(
     expectations = _expectations(expect, named)
     stores = (None, None) if out is None else (Store(out), Store(Path(out) / "trials"))
     matrix = tasks_for(tests, named, settings, macros)
-    _check_coverage(expectations, matrix)
+    namesakes = _by_name(matrix)
+    _check_coverage(expectations, namesakes)
     runner = Runner(settings, stores[0], progress)
     rows = iter(runner.rows([task for tasks in matrix for task in tasks]))
     lines = [
         Line(
-            {task.name: _unless_misfit(next(rows), task, expectations) for task in tasks},
+            {x.name: _unless_misfit(next(rows), x, expectations, namesakes) for x in tasks},
             {task.name: task.test for task in tasks if isinstance(task.test, Test)},
             [],
         )
@@ -179,12 +187,18 @@ def compare(
         stores[0].retire_gone(row for line in lines for row in line.rows.values())
     _add_differences(lines, matrix, Runner(_for_trials(settings, lines), stores[1]))
     judged = [
-        expected.mismatch(row, line.tests[name])
+        (expected, row, line.tests[name])
         for line in lines
         for name, expected in expectations.items()
-        if (row := line.rows[name]).ok and row.test in expected.tests
+        if (row := line.rows[name]).ok and expected.about(line.tests[name])
     ]
-    return Comparison(named, settings, lines, [x for x in judged if x], len(judged), runner.reused)
+    mismatches = [x for expected, row, test in judged if (x := expected.mismatch(row, test))]
+    unseen = [y for expected, row, test in judged if (y := expected.unseen(row, test))]
+    wanted = {name for expected in expectations.values() for name in expected.tests}
+    unchecked = sorted(wanted - {row.test for _, row, _ in judged})
+    return Comparison(
+        named, settings, lines, mismatches, len(judged), runner.reused, unseen, unchecked
+    )
 
 
 def _for_trials(settings: Settings, lines: Sequence[Line]) -> Settings:
@@ -207,19 +221,30 @@ def _expectations(
     return {name: read(given) for name, given in expect.items()}
 
 
-def _check_coverage(expectations: Mapping[str, Expectations], matrix: list[list[Task]]) -> None:
+def _by_name(matrix: list[list[Task]]) -> dict[str, list[Test]]:
+    tests: dict[str, list[Test]] = {}
+    for test in dict.fromkeys(x.test for row in matrix for x in row if isinstance(x.test, Test)):
+        tests.setdefault(test.name, []).append(test)
+    return tests
+
+
+def _check_coverage(expectations: Mapping[str, Expectations], names: Collection[str]) -> None:
     """Expectations that are about other tests would pass without having checked anything."""
-    names = {x.test.name for tasks in matrix for x in tasks if isinstance(x.test, Test)}
     for expected in expectations.values():
-        if names and names.isdisjoint(expected.tests):
+        if names and not any(name in names for name in expected.tests):
             raise InputError(f"{expected.origin} expects nothing of any of these tests")
 
 
-def _unless_misfit(row: Row, task: Task, expectations: Mapping[str, Expectations]) -> Row:
+def _unless_misfit(
+    row: Row,
+    task: Task,
+    expectations: Mapping[str, Expectations],
+    namesakes: Mapping[str, Sequence[Test]],
+) -> Row:
     """Return an error in place of a result, if what is expected of it is about another test."""
     expected = expectations.get(task.name)
     if row.ok and expected and isinstance(task.test, Test):
-        if error := expected.misfit(task.test):
+        if error := expected.misfit(task.test, namesakes[task.test.name]):
             return row_of(Failure(row.test, row.file, row.model, error), row.position, row.model)
     return row
 

@@ -13,7 +13,7 @@ from relmodel.base.errors import InputError, suggestion
 from relmodel.base.files import PathLike
 from relmodel.base.source import Source, Span
 from relmodel.base.tokens import integer
-from relmodel.program.litmus import Test
+from relmodel.program.litmus import Quantifier, Test
 from relmodel.running.rows import Row
 
 #: The observations that meet each kind.
@@ -74,6 +74,10 @@ class Expectation:
         same_test = (self.digest, self.places) == (other.digest, other.places)
         return self.sampled and other.sampled and same_test
 
+    def lacks(self, row: Row) -> list[str]:
+        """Return the states of a result that it does not list."""
+        return [state for state in row.states if _bindings(state) not in (self.states or ())]
+
     def objection(self, row: Row, test: Test) -> str | None:
         """Return how a result differs from this, if it does."""
         observation = row.observation.partition(" ")[0]
@@ -82,11 +86,10 @@ class Expectation:
         if self.kind in _KINDS and observation not in _KINDS[self.kind]:
             return f"expected {self.kind}, found {observation}"
         if self.states is not None and row.exhaustive:
-            reached = {_bindings(state): state for state in row.states}
+            reached = set(map(_bindings, row.states))
             if lacking := [text for x, text in self.states.items() if x not in reached]:
                 return _some("expected, but forbidden", lacking)
-            extra = [text for x, text in reached.items() if x not in self.states]
-            if extra and not self.sampled:
+            if not self.sampled and (extra := self.lacks(row)):
                 return _some("allowed, but not expected", extra)
         advisory = test.architecture.advisory_flags
         if self.flags is not None and not self.flags <= set(row.flags) <= self.flags | advisory:
@@ -128,6 +131,19 @@ class Mismatch(NamedTuple):
     expected_at: str
 
 
+class Unseen(NamedTuple):
+    """Final states of a test that a model allows, and that the hardware never showed."""
+
+    file: str
+    test: str
+    model: str
+    states: tuple[str, ...]
+    #: How many states the model allows in all.
+    allowed: int
+    #: Whether the outcome that the test asks about, with `exists` or `~exists`, is among them.
+    condition: bool
+
+
 @dataclass
 class Expectations:
     #: The file that they come from.
@@ -135,10 +151,13 @@ class Expectations:
     #: By test name. Tests may share a name, and then a result need meet only one of them.
     tests: Mapping[str, Sequence[Expectation]] = field(default_factory=dict)
 
-    def misfit(self, test: Test) -> InputError | None:
-        """Return the error if a test shares no more than its name with those in a log."""
+    def about(self, test: Test) -> list[Expectation]:
+        return [x for x in self.tests.get(test.name, ()) if x.is_about(test)]
+
+    def misfit(self, test: Test, namesakes: Sequence[Test]) -> InputError | None:
+        """Return the error if no test of this one's name is the one in a log."""
         expected = self.tests.get(test.name, ())
-        if not expected or any(x.is_about(test) for x in expected):
+        if not expected or any(map(self.about, namesakes)):
             return None
         theirs, ours = (", ".join(sorted(x)) for x in (expected[0].places, _places(test)))
         return InputError(
@@ -148,11 +167,24 @@ class Expectations:
         )
 
     def mismatch(self, row: Row, test: Test) -> Mismatch | None:
-        expected = [x for x in self.tests.get(row.test, ()) if x.is_about(test)]
+        expected = self.about(test)
         objections = [expectation.objection(row, test) for expectation in expected]
         if not objections or None in objections:
             return None
         return Mismatch(row.file, row.test, row.model, str(objections[0]), str(expected[0].span))
+
+    def unseen(self, row: Row, test: Test) -> Unseen | None:
+        runs = [x for x in self.about(test) if x.sampled]
+        # Of runs of several tests with this name, those that the model contradicts are of others.
+        runs = [x for x in runs if not x.objection(row, test)] or runs
+        if not runs or not row.exhaustive:
+            return None
+        states = set(row.states).intersection(*(run.lacks(row) for run in runs))
+        is_sought = bool(row.positive) and test.conditions[0].quantifier is not Quantifier.FORALL
+        is_missed = is_sought and all(run.kind != "Allowed" for run in runs)
+        listed = tuple(state for state in row.states if state in states)
+        found = Unseen(row.file, row.test, row.model, listed, len(row.states), is_missed)
+        return found if states else None
 
 
 def kind_of(word: str, span: Span) -> str:

@@ -1,44 +1,48 @@
-"""A comparison as one HTML page that needs no other file."""
+"""A comparison as one HTML page that needs no other file.
+
+The tests are data in the page, and its script makes rows of those that the reader scrolls to.
+"""
 
 from __future__ import annotations
 
 import base64
 import hashlib
-import html
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from importlib.resources import files
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+from jinja2 import Environment, StrictUndefined
 
 from relmodel import __version__
 from relmodel.base.errors import RelmodelError, UnsupportedError, printable
+from relmodel.tools.compare import report
 from relmodel.tools.compare.comparison import Comparison, Line
-from relmodel.tools.compare.report import (
-    axiom_counts,
-    ranking_lines,
-    result_text,
-    short_place,
-    summary,
-)
 from relmodel.tools.explain.findings import explain
 from relmodel.tools.explain.graph import explanation_svg
 from relmodel.tools.explain.report import explanation_text
 
 #: Each picture costs a run of Graphviz, and a dozen kilobytes.
 PICTURES = 100
+#: An explanation with its picture takes about as long as this many results of a comparison.
+_RESULTS_PER_EXPLANATION = 200
+_LEAST_EXPLANATIONS = 20
 _STATES_LISTED = 12
+
+_Record = dict[str, object]
+
+
+class _Question(NamedTuple):
+    #: The line's place in the comparison.
+    number: int
+    model: str
+    #: None stands for the test's condition.
+    state: str | None
 
 
 def _text(value: object) -> str:
-    return html.escape("\n".join(map(printable, str(value).expandtabs().split("\n"))))
-
-
-def _each(tag: str, values: Iterable[object]) -> str:
-    return "".join(f"<{tag}>{_text(value)}</{tag}>" for value in values)
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    body = "".join(f"<tr>{_each('td', row)}</tr>" for row in rows)
-    return f"<table><tr>{_each('th', headings)}</tr>{body}</table>"
+    return "\n".join(map(printable, str(value).expandtabs().split("\n")))
 
 
 def _base64(data: bytes) -> str:
@@ -49,142 +53,136 @@ def comparison_html(
     comparison: Comparison,
     pictures: int = PICTURES,
     progress: Callable[[int, int], None] | None = None,
+    *,
+    explanations: int | None = None,
 ) -> str:
-    """Every difference is explained in words, and the first `pictures` are also drawn."""
-    style, script = (
-        files(__package__).joinpath(f"page.{x}").read_text("utf-8") for x in ("css", "js")
-    )
-    digest = _base64(hashlib.sha256(script.encode()).digest())
-    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
-    policy += f"script-src 'sha256-{digest}'"
-    title = _text(f"Comparison of {', '.join(comparison.models)}")
-    matrix, bodies = _Matrix(comparison, pictures), []
-    for line in comparison.lines:
-        bodies.append(matrix.body(line))
+    """Every difference has its states and its axiom. Some also get the words of `explain`, by
+    default as many as take about as long as the comparison, and the first `pictures` are drawn.
+    """
+    if explanations is None:
+        explanations = max(_LEAST_EXPLANATIONS, len(comparison.rows) // _RESULTS_PER_EXPLANATION)
+    questions = _questions(comparison)
+    answers: dict[tuple[int, str], list[_Record]] = {}
+    for done, question in enumerate(chosen := questions[:explanations]):
+        answer = _explained(comparison, question, is_drawn=done < pictures)
+        answers.setdefault((question.number, question.model), []).append(answer)
         if progress:
-            progress(len(bodies), len(comparison.lines))
-    return "\n".join([
-        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>{title}</title>\n<style>{style}</style>\n</head>\n<body>\n<h1>{title}</h1>",
-        *_overview(comparison),
-        "<h2>Tests</h2>",
-        _filters(comparison),
-        f'<table id="matrix"><thead><tr>{_each("th", ["Test", *comparison.models])}</tr></thead>',
-        *bodies,
-        f"</table>\n<footer>relmodel {__version__}</footer>",
-        f"<script>{script}</script>\n</body>\n</html>\n",
-    ])  # fmt: skip
-
-
-def _overview(comparison: Comparison) -> Iterator[str]:
-    yield f"<p>{_text('. '.join(summary(comparison)))}.</p>"
-    if comparison.ranking:
-        ranks = _each("li", ranking_lines(comparison))
-        yield f'<h2>Ranking on these tests</h2><ul id="ranking">{ranks}</ul>'
-    if axioms := axiom_counts(comparison):
-        yield "<h2>Axioms responsible</h2>" + _table(["Model", "Axiom", "At", "Tests"], axioms)
-    if comparison.mismatches:
-        rows = ((x.test, x.model, x.message, x.expected_at) for x in comparison.mismatches)
-        yield "<h2>Expectations not met</h2>" + _table(["Test", "Model", "What", "At"], rows)
-
-
-def _filters(comparison: Comparison) -> str:
-    choices = {
-        "all": "all tests",
-        "differs": "differences",
-        "verdict": "differences in verdict",
-        "failed": "tests with no verdict",
-        "unexpected": "expectations not met",
-    }
-    first = "differs" if any(line.differs for line in comparison.lines) else "all"
-    options = "".join(
-        f'<option value="{value}"{" selected" * (value == first)}>{label}</option>'
-        for value, label in choices.items()
+            progress(done + 1, len(chosen))
+    template, style, script = (
+        files(__package__).joinpath(f"page.{x}").read_text("utf-8") for x in ("html", "css", "js")
     )
-    return (
-        '<p id="filters"><label>Find <input id="find" type="search" '
-        'placeholder="test, verdict or axiom"></label> '
-        f'<label>Show <select id="show">{options}</select></label> '
-        '<output id="count"></output></p>'
-        "<p>A cell has the verdict, the number of final states, and the axioms that forbid states "
-        "which another model allows. Choose a test to see why.</p>"
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters["text"] = _text
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.from_string(template).render(
+        comparison=comparison,
+        summary=report.summary(comparison),
+        ranking=report.ranking_lines(comparison),
+        axioms=report.axiom_counts(comparison),
+        tests=list(_tests(comparison, answers)),
+        explained=len(chosen),
+        questions=len(questions),
+        style=style,
+        script=script,
+        digest=_base64(hashlib.sha256(script.encode()).digest()),
+        version=__version__,
     )
 
 
-class _Matrix:
-    def __init__(self, comparison: Comparison, pictures: int) -> None:
-        self._comparison, self._pictures = comparison, pictures
-        self._unexpected = {(x.file, x.test) for x in comparison.mismatches}
-
-    def body(self, line: Line) -> str:
-        rows = line.rows.values()
+def _tests(
+    comparison: Comparison, answers: dict[tuple[int, str], list[_Record]]
+) -> Iterator[_Record]:
+    notes: dict[tuple[str, str], list[tuple[str, _Record]]] = {}
+    for x in comparison.mismatches:
+        note = _section(f"{x.model} does not meet {x.expected_at}", [x.message])
+        notes.setdefault((x.file, x.test), []).append(("unexpected", note))
+    for y in comparison.unseen:
+        note = _section(f"{y.model} allows what the hardware never showed", y.states)
+        notes.setdefault((y.file, y.test), []).append(("unseen", note))
+    for number, line in enumerate(comparison.lines):
+        rows, own = line.rows.values(), notes.get((line.file, line.name), [])
         kinds = {
-            "all": True,
             "differs": line.differs,
             "verdict": len({row.observation for row in rows if row.ok}) > 1,
             "failed": not all(row.ok for row in rows),
-            "unexpected": (line.file, line.name) in self._unexpected,
+            "explained": any((number, model) in answers for model in line.rows),
         }
-        cells = "".join(
-            f'<td class="{row.observation.partition(" ")[0].lower() or "failed"}">'
-            f"{_text(result_text(row))} {_each('b', line.axioms(model))}</td>"
-            for model, row in line.rows.items()
-        )
-        return (
-            f'<tbody class="{" ".join(kind for kind, holds in kinds.items() if holds)}">'
-            f'<tr><th><button aria-expanded="false">{_text(line.name)}</button></th>{cells}</tr>'
-            f'<tr hidden><td colspan="{len(rows) + 1}">{"".join(self._details(line))}</td></tr>'
-            "</tbody>"
-        )
-
-    def _details(self, line: Line) -> Iterator[str]:
-        yield f"<p>{_text(line.file)}</p>"
-        yield _each("pre", dict.fromkeys(row.message for row in line.rows.values() if row.message))
-        if not line.differs:
-            return
-        source = next(iter(line.tests.values())).span.source.text
-        yield f"<details><summary>The test</summary>{_each('pre', [source])}</details>"
+        messages = dict.fromkeys(row.message for row in rows if row.message)
+        sections = [*(_section("", [x]) for x in messages), *(note for _, note in own)]
         for model in line.rows:
-            for difference in (x for x in line.differences if x.forbidden_by == model):
-                by = f", by {difference.axiom} ({short_place(difference.axiom_at)})"
-                heading = f"{model} forbids what {difference.allowed_by} allows"
-                yield _each("h3", [heading + by * bool(difference.axiom)])
-                states = [*difference.states[:_STATES_LISTED]]
-                if more := len(difference.states) - len(states):
-                    states.append(f"and {more} more")
-                yield _each("pre", ["\n".join(states)])
-            for state in _questions(line, model):
-                yield self._explained(line, model, state)
-
-    def _explained(self, line: Line, model: str, state: str | None) -> str:
-        comparison = self._comparison
-        try:
-            found = explain(
-                line.tests[model], comparison.models[model], comparison.settings, state=state
-            )
-        except RelmodelError as error:
-            return _each("pre", [f"No explanation under {model}:\n{error}"])
-        picture = ""
-        if self._pictures > 0:
-            self._pictures -= 1
-            # Without Graphviz the words will do.
-            with suppress(UnsupportedError):
-                data = _base64(explanation_svg(found).encode())
-                picture = f'<img alt="The execution" src="data:image/svg+xml;base64,{data}">'
-        return f'<div class="why">{_each("pre", [explanation_text(found)])}{picture}</div>'
+            sections += [*_forbidden(line, model), *answers.get((number, model), ())]
+        test = next(iter(line.tests.values()), None)
+        yield {
+            "name": _text(line.name),
+            "file": _text(line.file),
+            "kinds": [*(kind for kind in kinds if kinds[kind]), *(kind for kind, _ in own)],
+            "cells": [_cell(line, model) for model in line.rows],
+            "source": _text(test.span.source.text) if test and (line.differs or own) else "",
+            "sections": sections,
+        }
 
 
-def _questions(line: Line, model: str) -> list[str | None]:
-    """Return a state to explain for each responsible axiom, or None for the test's condition."""
+def _cell(line: Line, model: str) -> list[str]:
+    """Return a cell's colour, its text, and the axioms."""
     row = line.rows[model]
-    states: dict[str, str | None] = {}
+    colour = row.observation.partition(" ")[0].lower() or "failed"
+    return [colour, *map(_text, (report.result_text(row), *line.axioms(model)))]
+
+
+def _section(heading: str, lines: Sequence[str]) -> _Record:
+    more = len(lines) - _STATES_LISTED
+    listed = [*lines[:_STATES_LISTED], *[f"and {more} more"] * (more > 0)]
+    return {"heading": _text(heading), "text": _text("\n".join(listed))}
+
+
+def _forbidden(line: Line, model: str) -> Iterator[_Record]:
+    """The models that allow the same states share a section."""
+    allowing: dict[tuple[str, str, tuple[str, ...]], list[str]] = {}
+    for x in line.differences:
+        if x.forbidden_by == model:
+            allowing.setdefault((x.axiom, x.axiom_at, x.states), []).append(x.allowed_by)
+    for (axiom, place, states), others in allowing.items():
+        heading = f"{model} forbids what {', '.join(others)} allow{'s' * (len(others) == 1)}"
+        yield _section(
+            heading + f", by {axiom} ({report.short_place(place)})" * bool(axiom), states
+        )
+
+
+def _explained(comparison: Comparison, question: _Question, *, is_drawn: bool) -> _Record:
+    number, model, state = question
+    test = comparison.lines[number].tests[model]
+    try:
+        found = explain(test, comparison.models[model], comparison.settings, state=state)
+    except RelmodelError as error:
+        return _section(f"No explanation under {model}", [str(error)])
+    record: _Record = {"why": _text(explanation_text(found))}
+    if is_drawn:
+        # Without Graphviz the words will do.
+        with suppress(UnsupportedError):
+            record["picture"] = _base64(explanation_svg(found).encode())
+    return record
+
+
+def _questions(comparison: Comparison) -> list[_Question]:
+    """Return all that there is to explain. Each axiom of each model has its turn."""
+    by_axiom: dict[tuple[str, str | None], list[_Question]] = {}
+    for number, line in enumerate(comparison.lines):
+        for model in line.rows if line.differs else ():
+            for axiom, state in _states(line, model).items():
+                by_axiom.setdefault((model, axiom), []).append(_Question(number, model, state))
+    return list(dict.fromkeys(filter(None, chain(*zip_longest(*by_axiom.values())))))
+
+
+def _states(line: Line, model: str) -> dict[str | None, str | None]:
+    """Return a state to explain for each responsible axiom, and under None one for the flags."""
+    row = line.rows[model]
+    states: dict[str | None, str | None] = {}
     for difference in line.differences:
         if difference.forbidden_by == model:
             if (difference.verdicts_differ and "Never" in row.observation) or not row.exhaustive:
                 states[difference.axiom] = None
             else:
                 states.setdefault(difference.axiom, difference.states[0])
-    raises_more = any(x.ok and set(row.flags) - set(x.flags) for x in line.rows.values())
-    return list(dict.fromkeys([*states.values(), *[None] * raises_more]))
+    if any(x.ok and set(row.flags) - set(x.flags) for x in line.rows.values()):
+        states[None] = None
+    return states

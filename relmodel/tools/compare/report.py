@@ -12,6 +12,7 @@ from relmodel.running.results import table
 from relmodel.running.rows import Row
 from relmodel.running.wording import as_text, counted, inert
 from relmodel.tools.compare.comparison import Comparison, Line, Rank
+from relmodel.tools.compare.expectations import Unseen
 
 _VERBS = {
     "stronger": "is stronger than",
@@ -20,6 +21,7 @@ _VERBS = {
     "incomparable": "is incomparable with",
     "unknown": "cannot be ranked against",
 }
+_UNSEEN_HEADINGS = ("Test", "Model", "Seen", "Condition", "Allowed, and never seen")
 _CSV_COLUMNS = (
     "file", "position", "test", "model", "status", "observation", "validation", "positive",
     "negative", "states", "flags", "axioms", "differs", "cut_loops", "seconds", "message",
@@ -84,6 +86,17 @@ def summary(comparison: Comparison) -> list[str]:
         others = len(rows) - failed - comparison.expected
         rest = f"; nothing is expected of {counted(others, 'result')}" if others else ""
         found.append(f"{met:,} of {counted(comparison.expected, 'expectation')} met{rest}")
+    if names := comparison.unchecked:
+        some = ", ".join(names[:3]) + ", ..." * (len(names) > 3)
+        found.append(f"Not checked, for want of a test or a verdict: {len(names):,} more ({some})")
+    for model in comparison.models:
+        if unseen := [x for x in comparison.unseen if x.model == model]:
+            states = counted(sum(len(x.states) for x in unseen), "state")
+            found.append(
+                f"{model} allows {states} that the hardware never showed, in "
+                f"{counted(len(unseen), 'test')}; in {sum(x.condition for x in unseen):,} it never "
+                "showed the condition"
+            )
     return found
 
 
@@ -96,6 +109,13 @@ def _cells(line: Line, name: str) -> list[str]:
     return cells
 
 
+def _unseen_cells(unseen: Unseen, name: str) -> list[str]:
+    states = unseen.states
+    listed = states[0] + f" and {len(states) - 1} more" * (len(states) > 1)
+    seen = f"{unseen.allowed - len(states)} of {unseen.allowed}"
+    return [name, unseen.model, seen, "never seen" if unseen.condition else "", listed]
+
+
 def text(comparison: Comparison, everything: bool = False) -> str:
     """List the tests on which the models differ or fail, or else `everything`."""
     lines = [
@@ -104,13 +124,19 @@ def text(comparison: Comparison, everything: bool = False) -> str:
         if everything or line.differs or not all(row.ok for row in line.rows.values())
     ]
     uses = Counter(line.name for line in comparison.lines)
-    cells = [_cells(x, x.name + f" ({x.file})" * (uses[x.name] > 1)) for x in lines]
+
+    def shown(name: str, file: str) -> str:
+        return name + f" ({file})" * (uses[name] > 1)
+
+    cells = [_cells(x, shown(x.name, x.file)) for x in lines]
+    unseen = [_unseen_cells(x, shown(x.test, x.file)) for x in comparison.unseen]
     axioms = axiom_counts(comparison)
     parts = [
-        table(["Test", *comparison.models], cells) if cells else "",
+        table(["Test", *comparison.models], cells, snug=True) if cells else "",
+        table(_UNSEEN_HEADINGS, unseen, snug=True) if unseen else "",
         table(["Model", "Axiom responsible", "At", "Tests"], axioms) if axioms else "",
         as_text(
-            f"{x.test} under {x.model}: {x.message} ({x.expected_at})"
+            f"{shown(x.test, x.file)} under {x.model}: {x.message} ({x.expected_at})"
             for x in comparison.mismatches
         ),
         as_text([*summary(comparison), *ranking_lines(comparison)]),
@@ -125,6 +151,8 @@ def record(comparison: Comparison) -> dict[str, object]:
         "differences": [difference._asdict() for difference in comparison.differences],
         "mismatches": [mismatch._asdict() for mismatch in comparison.mismatches],
         "expected": comparison.expected,
+        "unseen": [unseen._asdict() for unseen in comparison.unseen],
+        "unchecked": list(comparison.unchecked),
         "reused": comparison.reused,
         "results": [row._asdict() for row in comparison.rows],
     }

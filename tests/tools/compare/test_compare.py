@@ -164,3 +164,11 @@ def test_an_axiom_is_named_where_no_coherence_order_is_left_to_choose(here, lax,
     strict = load_model(text('include "cos-opt.cat"\nacyclic po-loc | rf | co | fr'), skip=skip)
     comparison = compare(here / "x86/CoRR.litmus", {"strict": strict, "lax": text(lax)})
     assert blamed(comparison) == {("CoRR", "strict", "lax", axiom)}
+
+
+def test_one_long_name_widens_only_its_own_row(cli, here):
+    source = (here / "x86/SB.litmus").read_text()
+    (here / "x86/long.litmus").write_text(source.replace("X86 SB", "X86 " + "long" * 50))
+    lines = cli("compare", "-m", "sc", "-m", "pso", "x86").out.splitlines()
+    assert lines[0].startswith("Test  sc")
+    assert lines[3].startswith("long" * 50 + "  Never")

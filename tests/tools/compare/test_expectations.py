@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -79,6 +81,23 @@ def test_hardware_logs_need_no_observation_line(cli, expecting):
     assert "2 of 2 expectations met" in expecting(OLD_HARDWARE, "tso").out
     assert expecting(OLD_HARDWARE, "sc").status == 1
     assert cli("compare", "-m", "sc", "x86", "--verdict-only", "--expect", "expected").status == 1
+
+
+def test_what_the_hardware_never_showed_is_listed(cli, expecting):
+    done = expecting(OLD_HARDWARE + "Test gone Allow\nHistogram (1 states)\n1:> x=1;\n", "pso")
+    assert done.status == 0
+    assert "MP    pso    1 of 4  never seen  1:EAX=0; 1:EBX=1; and 2 more" in done.out
+    assert "pso allows 5 states that the hardware never showed, in 2 tests; in 1 it" in done.out
+    assert "for want of a test or a verdict: 1 more (gone)" in done.out
+    record = json.loads(cli("compare", "x86", "--expect", "expected", "--format", "json").out)
+    assert record["unseen"][1]["states"] == ["0:EAX=0; 1:EAX=1;", "0:EAX=1; 1:EAX=1;"]
+
+
+def test_a_namesake_of_the_test_in_a_log_is_no_error(expecting, here):
+    (here / "x86/other.litmus").write_text("X86 SB\n{}\nP0;\nMOV [x],$1;\nexists (x=1)")
+    done = expecting(HARDWARE, "tso")
+    assert done.status == 0
+    assert "1 of 1 expectation met; nothing is expected of 5 results" in done.out
 
 
 def test_every_run_on_hardware_counts(expecting):

@@ -32,7 +32,7 @@ addEventListener("load", () => {
   seen.closed = visible(".why").length;
   visible("#matrix button")[0].click();
   seen.why = visible(".why pre").map((x) => x.textContent);
-  seen.pictures = visible("img").map((x) => x.naturalWidth > 100);
+  seen.pictures = visible("img").map((x) => atob(x.src.split(",")[1]).startsWith("<svg"));
   seen.ranking = visible("#ranking li").map((x) => x.textContent.split(":")[0]);
   document.title = JSON.stringify(seen);
 });
@@ -57,10 +57,23 @@ def in_browser(page):
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
 
 
+def data_of(page):
+    return json.loads(re.search('application/json">(.*?)</script>', page.read_text())[1])
+
+
+def test_each_axiom_has_its_turn_to_be_explained(cli, here):
+    cli("compare", "-m", "sc", "-m", "tso", "-m", "pso", "x86", "--html", "p", "--explanations", 2)
+    sections = [section for test in data_of(here / "p") for section in test["sections"]]
+    explained = [section["why"] for section in sections if "why" in section]
+    assert [("Axiom sc" in x, "Axiom tso" in x) for x in explained] == [(1, 0), (0, 1)]
+    assert "sc forbids what tso, pso allow, by sc" in sections[-1]["heading"]
+    assert "Of 3 differences, 2 are also explained" in (here / "p").read_text()
+
+
 def test_the_page_is_whole_and_names_stay_text(page):
     source = page.read_text()
-    assert source.count("<script") == 1
-    assert html.escape(ODD_NAME) in source
+    assert source.count("<script") == 2
+    assert ODD_NAME in [test["name"] for test in data_of(page)]
     assert not re.search(r'(src|href)="(?!data:)', source)
 
 
