@@ -117,26 +117,28 @@ class _Deduction:
                 self._forbid(arg, terms.sequence(*back[:i][::-1], edges, *back[i + 1 :][::-1]))
 
 
-def bounds(
-    table: TraceTable, inputs: Sequence[Term], axioms: Sequence[Query]
-) -> dict[Term, Bounds]:
+class Bounder:
     """A read need not have a source yet, so no edge of rf is taken for certain."""
-    names = {x: terms.base(f"must {i}", Kind.RELATION) for i, x in enumerate(inputs) if x is not RF}
-    known: dict[Term, Relation] = {}
-    asker = Asker(table, table, _WORDS, known)
 
-    def within(edges: Relation, parts: Sequence[Term]) -> Relation:
-        return asker.among(edges, simplify(terms.union(terms.NOTHING, *parts)))
+    def __init__(self, inputs: Sequence[Term], axioms: Sequence[Query]) -> None:
+        choices = [leaf for leaf in inputs if leaf is not RF]
+        self._names = {x: terms.base(f"must {i}", Kind.RELATION) for i, x in enumerate(choices)}
+        self._pairs = {leaf: simplify(_pairs(leaf)) for leaf in inputs}
+        required = _Deduction(dict.fromkeys(inputs, terms.NOTHING)).take(axioms).required
+        self._required = {x: simplify(terms.union(x.args[1], *required[x])) for x in choices}
+        forbidden = _Deduction({RF: terms.NOTHING, **self._names}).take(axioms).forbidden
+        for leaf, name in self._names.items():
+            forbidden[leaf] += [terms.inverse(name)] * (leaf.data.shape is not Shape.SUBSET)
+        self._forbidden = {x: simplify(terms.union(terms.NOTHING, *forbidden[x])) for x in inputs}
 
-    may = {leaf: asker.value(simplify(_pairs(leaf))) for leaf in inputs}
-    required = _Deduction(dict.fromkeys(inputs, terms.NOTHING)).take(axioms).required
-    for leaf, name in names.items():
-        known[name] = within(may[leaf], [leaf.args[1], *required[leaf]])
-    forbidden = _Deduction({RF: terms.NOTHING, **names}).take(axioms).forbidden
-    found = {}
-    for leaf in inputs:
-        must = ops.NO_EDGES if leaf is RF else known[names[leaf]]
-        undecided = ops.difference(may[leaf], must, _WORDS)
-        undecided = ops.difference(undecided, within(undecided, forbidden[leaf]), _WORDS)
-        found[leaf] = Bounds(ops.union([must, undecided], _WORDS), must)
-    return found
+    def bounds(self, table: TraceTable) -> dict[Term, Bounds]:
+        known: dict[Term, Relation] = {}
+        asker, found = Asker(table, table, _WORDS, known), {}
+        for leaf, name in self._names.items():
+            known[name] = asker.among(asker.value(self._pairs[leaf]), self._required[leaf])
+        for leaf, pairs in self._pairs.items():
+            must = ops.NO_EDGES if leaf is RF else known[self._names[leaf]]
+            left = ops.difference(asker.value(pairs), must, _WORDS)
+            left = asker.without(left, self._forbidden[leaf])
+            found[leaf] = Bounds(ops.union([must, left], _WORDS), must)
+        return found

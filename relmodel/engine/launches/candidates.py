@@ -12,7 +12,6 @@ from relmodel.algebra import terms
 from relmodel.algebra.plan import Query
 from relmodel.algebra.terms import RF, Kind, Term
 from relmodel.base.limits import budget
-from relmodel.engine.launches.bounds import bounds
 from relmodel.engine.launches.crowds import Crowds, FenceOrder, unordered
 from relmodel.engine.launches.model import Rules
 from relmodel.engine.launches.table import TraceTable, contested
@@ -47,7 +46,7 @@ class Candidates:
         ]
         self.table = table = TraceTable(traces, events)
         self._statics = Asker(table, table, _WORDS, {})
-        limits = bounds(table, rules.inputs, rules.axioms)
+        limits = rules.bounder.bounds(table)
         self.crowds = Crowds(table, self._statics, self.accesses, limits)
         self.crowds.fences(order)
         self.crowds.pin(allowance)

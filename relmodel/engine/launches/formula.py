@@ -73,6 +73,10 @@ class Formula:
         self._is_whole = TRUE
         self._clauses: list[Clause] = [[x] for x in candidates.allowed[index].tolist()]
         self._choose_sources()
+        #: The run's own sources, which are worth a try before any search.
+        self._as_run = [
+            x[0][1] for read, x in self.options.items() if self.reached(read.control) != FALSE
+        ]
         self._departures = [
             holds
             for decision, goes in self._goes.items()
@@ -149,9 +153,9 @@ class Formula:
     def _solver(self) -> Solver:
         solver = Solver(self._circuit, budget())
         # A clause that always holds makes a literal exact, so that a solution can be read.
-        shown = (x for goes in self._goes.values() for x in goes.values())
-        shown_ = {*shown, *self._reached.values(), *(x.literal for x in self.repeating)}
-        solver.add([*(x for x in self._clauses if TRUE not in x), *([x, -x] for x in shown_)])
+        shown = {x for goes in self._goes.values() for x in goes.values()}
+        shown |= {*self._reached.values(), *(x.literal for x in self.repeating)}
+        solver.add([*(x for x in self._clauses if TRUE not in x), *([x, -x] for x in shown)])
         return solver
 
     def solve(self, *literals: int, with_all: bool = True) -> Solution | None:
@@ -171,7 +175,10 @@ class Formula:
         if not (possible := [x for x in dict.fromkeys(literals) if x != FALSE]):
             return None
         some = TRUE if TRUE in possible else self._circuit.any(possible)
-        if not (solution := self.solve(self.follows, some)):
+        if not (
+            solution := self.solve(self.follows, some, *self._as_run)
+            or self.solve(self.follows, some)
+        ):
             return None
         shown = {TRUE} if some == TRUE else solution
         return next(i for i, x in enumerate(literals) if x in shown), solution

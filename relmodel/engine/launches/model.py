@@ -8,7 +8,7 @@ from typing import NamedTuple
 from relmodel.algebra.plan import Query, Role
 from relmodel.algebra.terms import NOTHING, Term
 from relmodel.base.errors import UnsupportedError
-from relmodel.engine.launches.bounds import leaves, shape_axioms
+from relmodel.engine.launches.bounds import Bounder, leaves, shape_axioms
 from relmodel.engine.model import Model
 from relmodel.program.architecture import Architecture, Question
 
@@ -26,6 +26,7 @@ class Rules(NamedTuple):
     inputs: list[Term]
     co: Term
     races: Term
+    bounder: Bounder
 
 
 def rules(model: Model, architecture: Architecture, race_flags: frozenset[str]) -> Rules:
@@ -41,4 +42,5 @@ def rules(model: Model, architecture: Architecture, race_flags: frozenset[str]) 
     co, races = asked["launch-co"], asked.get("launch-races", NOTHING)
     inputs = leaves([co, races, *(query.term for query in plan.axioms)])
     shapes = (query for leaf in inputs for query in shape_axioms(leaf))
-    return Rules(list(dict.fromkeys([*plan.axioms, *shapes])), inputs, co, races)
+    axioms = list(dict.fromkeys([*plan.axioms, *shapes]))
+    return Rules(axioms, inputs, co, races, Bounder(inputs, plan.axioms))

@@ -17,7 +17,7 @@ from relmodel.engine.launches.formula import Formula, Outcomes
 from relmodel.engine.launches.model import Rules
 from relmodel.engine.launches.witness import Witness
 from relmodel.events.traces import Ending, Event, Order, Script, Stop, Trace
-from relmodel.sat.circuit import FALSE
+from relmodel.sat.circuit import FALSE, TRUE
 
 FAULTS = frozenset({Ending.ASSERTION, Ending.MEMORY, Ending.DIVERGENCE, Ending.BLOCKED})
 _UNTOLD = frozenset({Ending.SPINNING, Ending.BLOCKED, Ending.ABANDONED})
@@ -27,7 +27,7 @@ _FURTHER_RUNS, _FURTHER_EVENTS = 48, 40_000
 #: About how many gates the choices of one trace may take, likewise.
 _ALLOWANCE, _FURTHER_ALLOWANCE = 60_000, 2_000
 _BATCH_RUNS, _BATCH_EVENTS = 32, 10_000
-_MOST_RACES = 8
+_FEW_EVENTS, _MOST_RACES = 1_000, 8
 
 Race = tuple[Event, Event, int]
 
@@ -67,19 +67,24 @@ class Search:
             self._runs, self._events = self._runs + 1, self._events + len(trace.events)
 
         add(Script())
-        while pending:
+        while pending and not self._has_enough():
             batch = [pending.popleft()]
             while pending and len(batch) < min(
                 _BATCH_RUNS, _BATCH_EVENTS / (len(batch[0].events) + 1)
             ):
                 batch.append(pending.popleft())
             for formula in self._examine(batch):
-                for script in formula.scripts(known):
+                for script in () if self._has_enough() else formula.scripts(known):
                     if self._runs >= self._most[0] or self._events >= self._most[1]:
                         text = f"the threads have more paths than the {self._runs:,} that were run"
                         self._doubt(formula.trace.decisions[0].at, f"{text}; try a smaller launch")
                         break
                     add(script)
+
+    def _has_enough(self) -> bool:
+        """Only a small launch is searched for a third kind of fault."""
+        kinds = {x.race is None and key for key, x in self.findings.items()}
+        return len(kinds) > 1 and self._events > _FEW_EVENTS
 
     def _doubt(self, at: Event, text: str) -> None:
         self.doubts.setdefault(Ending.OPEN, Stop(Ending.OPEN, text, at))
@@ -145,7 +150,7 @@ class Search:
         races: dict[Hashable, list[Race]],
         broken: set[Order],
     ) -> Iterator[tuple[Hashable, Witness]]:
-        self.has_execution = self.has_execution or bool(formula.solve(formula.follows))
+        self.has_execution = self.has_execution or bool(formula.first([TRUE]))
         count = sum(x.race is not None for x in self.findings.values())
         for key, pairs in races.items():
             if key in self.findings or count >= _MOST_RACES:

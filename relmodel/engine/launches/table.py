@@ -64,7 +64,9 @@ class TraceTable(EventTable):
         self.frame = self._frame(steps, retag or (lambda event: event.tags))
 
     def _key_columns(self) -> dict[str, Array]:
-        threads = _numbered(x.actor for x in self.events)
+        # The runs of one launch share their threads.
+        owned = zip(self.events, self.owners.tolist(), strict=True)
+        threads = _numbered(x.actor and (skeleton, x.actor) for x, skeleton in owned)
         first = np.unique(threads, return_index=True)[1]
         actors = [self.events[x].actor for x in first.tolist()]
         columns = {"thread": threads, "location": _numbered(x.cell for x in self.events)}

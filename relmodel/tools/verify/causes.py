@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from os.path import basename
 
@@ -9,6 +10,7 @@ from relmodel.engine.launches.witness import Witness
 from relmodel.events.traces import Event
 
 _NARROW = frozenset({"CTA", "CLUSTER"})
+_STRONG = frozenset({"RLX", "ACQ", "REL", "ACQ_REL", "SC"})
 _PROXIES = frozenset({"ASYNC", "TEX"})
 
 
@@ -54,46 +56,79 @@ def _fenced_widely(event: Event) -> frozenset[str]:
 def cause(witness: Witness, first: Event, second: Event) -> str:
     """Name the cause of a race, given its accesses in the order in which they were meant."""
     tags = first.tags | second.tags
-    actors = [x.actor and (x.actor.owner or x.actor) for x in (first, second)]
     if "TEX" in tags:
         return "ld.global.nc is only for memory that the kernel never writes"
     if "ASYNC" in tags and not witness.still_races(_in_one_proxy):
         return f"the bulk copy needs a fence.proxy.async between {line(first)} and {line(second)}"
-    own = [x for x in witness.trace.events if x.actor in actors and witness.has(x)]
-    strong = [x for x in own if x.tags & {"RLX", "ACQ", "REL", "ACQ_REL", "SC"}]
-    if any(x.tags & _NARROW for x in strong) and not witness.still_races(_widened):
-        narrow = [x for x in strong if x.tags & _NARROW]
+    around = _Around(witness, first, second)
+    narrow = [x for x in [*around.after, *around.before] if x.tags & _NARROW]
+    if narrow and not witness.still_races(_widened):
         scope = "the block" if "CTA" in narrow[0].tags else "the cluster"
         return f"the scope at {_lines(narrow)} is too narrow, as it holds only {scope}"
-    if strong and not witness.still_races(_fenced_widely):
-        return _missing_fences(witness, first, second, strong)
+    if around.signals and around.polls and not witness.still_races(_fenced_widely):
+        return _missing_fences(witness, first, second, around)
     if copies := [x for x in (first, second) if x.actor and x.actor.owner]:
-        if copies[0] is second and not copies[1:]:
-            return f"no barrier lies between {line(first)} and the start of the copy"
-        other = second if copies[0] is first else first
-        return f"nothing makes {line(other)} wait for the end of the operation at {line(copies[0])}"
+        if copies[0] is second:
+            return f"no barrier lies between {line(first)} and the operation at {line(second)}"
+        return f"nothing makes {line(second)} wait for the end of the operation at {line(first)}"
     if first.extent != second.extent and "WEAK" not in tags:
         return "atomics of different sizes do not synchronise with each other"
     if len(plain := [x for x in (first, second) if "WEAK" in x.tags]) == 1:
         return f"the access at {line(plain[0])} is not atomic, and nothing orders the two"
-    if actors[0] and actors[1] and actors[0].scopes == actors[1].scopes:
+    if _block(first) == _block(second):
         return "no barrier that both threads pass lies between them"
+    if hint := around.missing_barrier():
+        return hint
     return "nothing orders them, and a block's barrier does not reach another block"
 
 
-def _missing_fences(witness: Witness, first: Event, second: Event, strong: list[Event]) -> str:
-    signals = [x for x in strong if x.actor is first.actor and x.step > first.step]
-    signals = [x for x in signals if x.tags & {"W", "ARRIVAL"}]
-    polls = [x for x in strong if x.actor is second.actor and x.step < second.step]
-    polls = [x for x in polls if x.tags & {"R", "WAIT"}]
-    signal = line(signals[-1]) if signals else "the atomic that hands it over"
-    poll = line(polls[0]) if polls else "the atomic that takes it over"
-    release = f"no release fence lies between {line(first)} and {signal}"
-    acquire = f"no acquire fence lies between {poll} and {line(second)}"
+def _block(event: Event) -> object:
+    return event.actor and event.actor.scopes["scta"]
+
+
+class _Around:
+    """The atomics and fences that may be meant to hand memory from one access to another."""
+
+    def __init__(self, witness: Witness, first: Event, second: Event) -> None:
+        self._first, self._second = first, second
+        #: How many times each event's thread has been at a barrier.
+        self._rounds: dict[Event, int] = {}
+        counts, strong = Counter[object](), []
+        for event in filter(witness.has, witness.trace.events):
+            counts[event.actor] += event.tags >= {"CBAR", "ARRIVE"}
+            self._rounds[event] = counts[event.actor]
+            strong += [event] if event.tags & _STRONG else []
+        self.after, self.before = self._near(strong, first, 1), self._near(strong, second, -1)
+        self.signals = [x for x in self.after if x.tags & {"W", "ARRIVAL"}]
+        self.polls = [x for x in self.before if x.tags & {"R", "WAIT"} and "ARRIVAL" not in x.tags]
+        # A write that the other block sees is likelier to be meant than one that it does not.
+        seen = {witness.source(x) for x in self.polls}
+        self.signals.sort(key=lambda x: x not in seen)
+        self.polls.sort(key=lambda x: _block(witness.source(x)) != _block(first))
+
+    def _near(self, strong: list[Event], access: Event, side: int) -> list[Event]:
+        """Return those on one side of an access, nearest first: its thread's, or its block's."""
+        own = [x for x in strong if x.actor is access.actor and (x.step - access.step) * side >= 0]
+        others = (x for x in strong if x.actor is not access.actor and _block(x) == _block(access))
+        rounds = self._rounds
+        return (own or [x for x in others if (rounds[x] - rounds[access]) * side >= 0])[::side]
+
+    def missing_barrier(self) -> str | None:
+        for access, atomics in ((self._first, self.signals), (self._second, self.polls)):
+            for other in atomics:
+                if other.actor is not access.actor and self._rounds[other] == self._rounds[access]:
+                    name = other.actor and other.actor.name
+                    return f"no barrier orders {line(access)} with the atomic of {name} at {line(other)}"
+        return None
+
+
+def _missing_fences(witness: Witness, first: Event, second: Event, around: _Around) -> str:
+    release = f"no release fence lies between {line(first)} and {line(around.signals[0])}"
+    acquire = f"no acquire fence lies between {line(around.polls[0])} and {line(second)}"
     if not witness.still_races(_releasing):
         return release
     if not witness.still_races(_acquiring):
-        if reductions := [x for x in polls if "RED" in x.tags]:
+        if reductions := [x for x in around.polls if "RED" in x.tags]:
             return f"the red at {line(reductions[0])} acquires nothing, even before a fence"
         return acquire
     narrow = ", and a scope is too narrow" if witness.still_races(_fenced) else ""

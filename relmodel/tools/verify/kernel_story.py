@@ -140,6 +140,8 @@ def _ordered(witness: Witness, events: Iterable[Event]) -> list[Event]:
 
 def _text(witness: Witness, event: Event) -> str:
     instruction = event.site.text if event.site else ""
+    if "__assertfail" in instruction:
+        return "fails the assertion"
     if not event.cell or _verb(event) == "uses":
         return instruction
     value = witness.value(event.written if "W" in event.tags else event)

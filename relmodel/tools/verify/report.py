@@ -26,7 +26,7 @@ def verification_text(found: Verification) -> str:
         lines.append(describe("inconclusive", found.reason or "", found.open_loop))
     summary = f"{found.file}: {found.verdict} under {found.model}"
     if found.findings:
-        summary += ": " + ", ".join(finding.kind for finding in found.findings)
+        summary += ": " + ", ".join(dict.fromkeys(finding.kind for finding in found.findings))
     elif found.verdict == "ok":
         *others, last = (_NOUNS[kind] for kind in found.sought)
         summary += f": no {', '.join(others)}{' or ' * bool(others)}{last}"
