@@ -19,11 +19,13 @@ from relmodel.cat.values import (
     Event,
     Guarded,
     Lifted,
+    SomeEvent,
     Value,
     as_term,
     common_kind,
     describe,
     kind_of,
+    singleton,
 )
 
 #: For each operator with fixed types: the kind of its operands, and the term that it builds.
@@ -69,6 +71,8 @@ def apply_operator(operator: str, values: Sequence[Value], spans: Sequence[Span]
         return tuple(values)
     if operator == "++":
         return reduce(lambda rest, member: _add(member, rest), reversed(values))
+    if operator == "[]" and isinstance(values[0], Event | SomeEvent):
+        return terms.identity(singleton(values[0]))
     if operator == "~":
         return _complement(values[0])
     if all(isinstance(value, Lifted) for value in values) and operator in _ON_LIFTED:

@@ -70,7 +70,8 @@ class Model:
 
     def is_detailed(self, architecture: Architecture) -> bool:
         """Whether the model wants register events."""
-        return parse(self._main(architecture), self._is_dartagnans(architecture)).catdep
+        main = parse(self._main(architecture), self._is_dartagnans(architecture))
+        return main.catdep or architecture.has_register_events
 
     def _is_dartagnans(self, architecture: Architecture) -> bool:
         return architecture.dartagnan or DIALECT in self.variants

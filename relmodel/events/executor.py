@@ -22,6 +22,7 @@ from relmodel.program.expressions import (
     fold,
 )
 from relmodel.program.instructions import (
+    Annotate,
     Assign,
     Assume,
     Confine,
@@ -173,7 +174,7 @@ class Executor:
                 return False
             state.next_instruction += 1
             state.step += 1
-            state.guard = NO_EVENTS
+            state.guard, state.annotation = NO_EVENTS, None
             pending += self._code[state.instruction].operations[::-1]
         while pending:
             operation = pending.pop()
@@ -248,6 +249,8 @@ class Executor:
                 is_inside = isinstance(place, Address) and 0 <= place.offset <= room - size
                 if not is_inside and type(place) is not Invalid:
                     state.pending += otherwise[::-1]
+            case Annotate():
+                state.annotation, state.annotated = operation, 0
         return True
 
     def _settle(self, expr: Expr, state: State) -> Value:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from relmodel.events.paths import NO_STEP, Cut, Event, Fault, Path
 from relmodel.program.expressions import Apply, Expr, Invalid, Reg, subexpressions, substitute
-from relmodel.program.instructions import Operation
+from relmodel.program.instructions import Annotate, Operation
 
 Events = frozenset[int]
 NO_EVENTS: Events = frozenset()
@@ -83,6 +83,9 @@ class State:
         #: What later events are ctrl-after, by the label at which that ends.
         self.control: dict[str | None, Events] = {}
         self.guard = NO_EVENTS
+        #: What the events of this instruction get besides, and how many have got it.
+        self.annotation: Annotate | None = None
+        self.annotated = 0
         self.back_jumps: dict[str, int] = {}
         self.known_turns = 0
         #: The labels passed since the path last forked, with the registers at the last jump back.
@@ -158,7 +161,7 @@ class State:
 
     def add(self, event: Event, origins: Events) -> int:
         number = len(self.events)
-        self.events.append(event)
+        self.events.append(self._with(self.annotation, event) if self.annotation else event)
         if event.step == NO_STEP:
             return number
         if origins:
@@ -169,6 +172,13 @@ class State:
         if self.control and type(event.location) is not str:
             self.link("ctrl", NO_EVENTS.union(*self.control.values()), number)
         return number
+
+    def _with(self, annotation: Annotate, event: Event) -> Event:
+        name, key = annotation.numbered
+        self.annotated += 1
+        # The tags tell apart the events of alternatives, such as those of a store-exclusive.
+        keys = (*event.keys, *annotation.keys, (name, (key, self.annotated, event.tags)))
+        return event._replace(tags=event.tags | annotation.tags, keys=keys)
 
     def link(self, relation: str, sources: Iterable[int], target: int) -> None:
         self.edges += [(relation, source, target) for source in sources]

@@ -111,6 +111,8 @@ class Architecture:
     dartagnan: bool = False
     #: Otherwise: the names to add or replace for a model in Dartagnan's dialect.
     dartagnan_names: Mapping[str, Predefined] = field(default_factory=dict)
+    #: Whether every model sees register events, as a catdep one does.
+    has_register_events: bool = False
     #: How often a backward jump is taken, unless the user says.
     unroll: int = 2
     #: Whether one instruction may have accesses in no order, as a C statement may.

@@ -6,7 +6,7 @@ from, and they become addr, data and ctrl edges where it is used.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,6 +31,15 @@ class Settle(NamedTuple):
 
     register: str
     value: Expr
+
+
+class Annotate(NamedTuple):
+    """Add to every further event of this instruction, those of registers included."""
+
+    tags: frozenset[str]
+    keys: tuple[tuple[str, Hashable], ...]
+    #: A key to which each event's place in the instruction is joined.
+    numbered: tuple[str, Hashable]
 
 
 class Emit(NamedTuple):
@@ -133,7 +142,8 @@ class Confine(NamedTuple):
 
 Operation = (
     Assign | Settle | Emit | Link | Label | Jump | If | Either | Assume | Refuse | Halt | Confine
-)
+    | Annotate
+)  # fmt: skip
 BRANCH = frozenset({"B", "BCC"})
 
 

@@ -15,7 +15,7 @@ _REFUSED = {
     "guarded control stacks": ("shadowstack", "gcs"),
     "executions whose values are left unsolved": ("oota",),
     "herd7's other instruction semantics": (
-        "asl", "asl_aarch64", "aslaarch64", "asl+aarch64", "deps", "success", "instr", "specialx0",
+        "asl", "asl_aarch64", "aslaarch64", "asl+aarch64", "success", "instr", "specialx0",
         "amox0", "x0", "normw", "acqrelasfence", "backcompat", "back", "fullscdepend", "scdepend",
         "splittedrmw", "switchdepscwrite", "switchdepscresult", "lrscdiffok", "notweakpredicated",
         "notweakpred", "cutoff", "cu", "constrainedunpredictable", "nv2",
@@ -27,6 +27,7 @@ FEATURES = {
     **dict.fromkeys(("vmsa", "kvm"), "vmsa"),
     **dict.fromkeys(("memtag", "tagmem", "mte"), "memtag"),
     **dict.fromkeys(("ifetch", "self"), "ifetch"),
+    "deps": "deps",
 }
 #: These adjust a feature, and do nothing without it.
 ADJUSTING = frozenset({

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 
+from relmodel.base.errors import UnsupportedError
 from relmodel.base.source import Source
 from relmodel.formats import Options
 from relmodel.formats.cpu.aarch64 import plain
@@ -30,8 +31,19 @@ def _looks_plain(frame: Frame, options: Options) -> bool:
     return not ("ault" in text and _FAULT.search(text, frame.final.start))
 
 
+def _speculating(frame: Frame, options: Options) -> Test:
+    from relmodel.formats.cpu.speculation import with_speculation
+
+    if FEATURES.keys() & {*frame.variants, *options.variants} == {"deps"}:
+        with suppress(plain.NotPlainError):
+            return with_speculation(read_test(frame, ARCHITECTURE, plain.SYNTAX, plain.lower))
+    raise UnsupportedError("the variant deps with system instructions or the addresses of code")
+
+
 def parse(source: Source, options: Options) -> list[Test]:
     frame = read_frame(source)
+    if "deps" in frame.variants or "deps" in options.variants:
+        return [_speculating(frame, options)]
     if _looks_plain(frame, options):
         with suppress(plain.NotPlainError):
             lower, lay_out = with_returns(frame, options, plain.lower)
