@@ -35,6 +35,9 @@ from relmodel.tools.compare.comparison import compare as compare
 from relmodel.tools.compare.page import comparison_html as comparison_html
 from relmodel.tools.compare.report import comparison_csv as comparison_csv
 from relmodel.tools.compare.store import read_results as read_results
+from relmodel.tools.coverage.api import coverage as coverage
+from relmodel.tools.coverage.page import coverage_html as coverage_html
+from relmodel.tools.coverage.results import Coverage as Coverage
 from relmodel.tools.executions.api import Executions as Executions
 from relmodel.tools.executions.api import executions as executions
 from relmodel.tools.executions.api import stream_executions as stream_executions

@@ -27,6 +27,7 @@ COMMANDS = {
     "bench": "time variants of a model against each other",
     "generate": "write the tests of all critical cycles up to a size",
     "distinguish": "find a smallest test that tells two models apart",
+    "coverage": "find the parts of a model that no test exercises, and write tests for them",
     "names": "list the sets and relations that an architecture predefines",
     "mapping": "check what LLVM makes of a test for an AMD GPU",
     "waits": "check the s_waitcnt instructions of a GCN listing",

@@ -28,6 +28,9 @@ class Gaps:
         self._meaning = (Registers(programs, gates) if vocabulary.registers else programs).meaning
         self._omitted = vocabulary.writer.lacking
 
+    def is_unfilled(self, base: Term) -> bool:
+        return self._meaning(base) is terms.empty(base.kind)
+
     def of_plans(self, plans: Sequence[Plan]) -> list[str]:
         """Return the names of those that bear on a verdict or a flag."""
         checks = [x for plan in plans for x in plan.checks if x.role is not Role.ASSERTION]
@@ -41,7 +44,7 @@ class Gaps:
         bases = _bases(roots)
         # Choices and facts have lost the model's names. In them, iico_data and its like mean po.
         given.update(x for x in bases - _bases(given) if x.data not in _INSIDE)
-        unfilled = {x for x in bases if self._meaning(x) is terms.empty(x.kind)}
+        unfilled = set(filter(self.is_unfilled, bases))
         names = {_name(x) for x in given if not _matters(terms.without(x, unfilled))}
         used = {_name(x) for x in terms.walk(roots, _matters) if x.op in (Op.BASE, Op.NAMED)}
         names.update(x for x, signs in self._omitted.items() if used.intersection(signs))

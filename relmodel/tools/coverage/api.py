@@ -1,0 +1,190 @@
+"""Mutating a model, to see what its tests notice and to write the tests that are missing."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+
+from relmodel import formats
+from relmodel.base.errors import InputError, RelmodelError
+from relmodel.base.files import PathLike
+from relmodel.base.limits import deep_recursion
+from relmodel.base.source import Source
+from relmodel.engine.model import Model
+from relmodel.engine.outcome import Failure
+from relmodel.engine.settings import Settings
+from relmodel.program.architecture import Architecture
+from relmodel.program.litmus import Test
+from relmodel.running.api import ModelLike, as_model
+from relmodel.running.loading import Tests, options_for, parsed, read_once
+from relmodel.tools.coverage.effects import Effects
+from relmodel.tools.coverage.filling import Filler, NewTest
+from relmodel.tools.coverage.marking import Mutator
+from relmodel.tools.coverage.mutants import Mutant, mutants_of
+from relmodel.tools.coverage.noticing import Noticer
+from relmodel.tools.coverage.results import Coverage, Finding, Status
+from relmodel.tools.synthesis.workshop import Workshop
+from relmodel.tools.synthesis.writers import WRITABLE
+
+#: An architecture, and the variants that a test adds.
+_Context = tuple[Architecture, frozenset[str]]
+
+
+def coverage(
+    model: ModelLike,
+    tests: Tests = (),
+    *,
+    fill: int | None = None,
+    architecture: str | None = None,
+    only: Collection[str] | None = None,
+    minimal: bool = False,
+    settings: Settings | None = None,
+    macros: PathLike | Source | None = None,
+    progress: Callable[[int, int], None] = lambda *_: None,
+) -> Coverage:
+    """Find out which tests notice each small change to a model.
+
+    With `fill`, search for a test of up to that many events for each change that none notices. It
+    is for the tests' architecture unless one is given, and `only` narrows its instructions.
+    `progress` is told the steps done and their number: first the tests, and then the searches.
+    """
+    model, settings = as_model(model), replace(settings or Settings(), verdict_only=False)
+    items = list(parsed(read_once(tests), options_for(model, macros)))
+    given = [item for item in items if isinstance(item, Test)]
+    failures = [item for item in items if isinstance(item, Failure)]
+    if not given and (failures or fill is None):
+        raise failures[0].error if failures else InputError("give some tests, or --fill")
+    target = None
+    if fill is not None or not model.source:
+        target = _architecture(architecture, given, model, macros)
+        model = replace(model, source=model.source or model.library.model(target.default_model))
+    workshop = None
+    contexts = list(dict.fromkeys((test.architecture, test.variants) for test in given))
+    if fill is not None and target:
+        workshop = Workshop([model], target.name, fill, only, macros)
+        contexts.append((target, frozenset()))
+    mutator, mutants, used = _mutate(model, contexts)
+    noticer = Noticer(mutator, settings)
+    for done in noticer.run(given, used):
+        progress(done, len(given))
+    filler = None
+    if workshop and fill:
+        filler = Filler(workshop, mutator, settings, {test.name.lower() for test in given})
+        survivors = [mutant for mutant in used if mutant not in noticer.noticed]
+        for done, _ in enumerate(filler.run(survivors, fill), 1):
+            progress(done, len(survivors) * fill)
+    is_used = set(used).__contains__
+    with deep_recursion():
+        untried = workshop.gaps.of_plans([workshop.plan(model)]) if workshop else []
+    return Coverage(
+        model.name(),
+        [
+            _finding(x, noticer, filler) if is_used(x) else Finding(x, Status.UNUSED)
+            for x in mutants
+        ],
+        len(given) - len(noticer.failures),
+        failures + noticer.failures,
+        fill,
+        list(filler.tests.values()) if filler else [],
+        untried,
+        _minimal(mutator, settings, noticer, filler) if minimal else None,
+    )
+
+
+def _architecture(
+    name: str | None, tests: Sequence[Test], model: Model, macros: PathLike | Source | None
+) -> Architecture:
+    names = {name} if name else {test.architecture.name for test in tests}
+    if not names and macros:
+        names = {"C"}
+    elif not names and model.source:
+        writable = list(map(formats.architecture, WRITABLE))
+        own = [x for x in writable if model.library.model(x.default_model) == model.source]
+        names = {x.name for x in own or writable if not model.plan(x, frozenset(), {}).error}
+    if len(names) != 1:
+        choices = f", such as {' or '.join(sorted(names)[:3])}" if names else ""
+        raise InputError(f"choose one architecture with --arch{choices}")
+    return formats.architecture(names.pop())
+
+
+def _mutate(
+    model: Model, contexts: Sequence[_Context]
+) -> tuple[Mutator, list[Mutant], list[Mutant]]:
+    """Return all mutants, and those that may change a check in some context."""
+    errors = {context: _error(model, context) for context in contexts}
+    # Where the model is broken for some tests only, those fail and the others go on.
+    if not (sound := [context for context, error in errors.items() if not error]):
+        raise next(filter(None, errors.values()))
+    mutants = mutants_of(model.request(*sound[0], {}))
+    mutator, used, higher_order = Mutator(model, mutants), set[Mutant](), set[object]()
+    depends_on_events = False
+    for context in sound:
+        marked = mutator.marked(*context, {})
+        with deep_recursion():
+            (matters,) = Effects(marked, mutants).may_matter()
+        used.update(mutant for mutant, may in zip(mutants, matters, strict=True) if may)
+        higher_order |= marked.higher_order
+        depends_on_events |= bool(marked.plan.facts)
+    mutants = [x for x in mutants if x in used or x.key not in higher_order]
+    # A model that takes sets apart unfolds otherwise on other events.
+    used = set(mutants) if depends_on_events else used
+    return mutator, mutants, [mutant for mutant in mutants if mutant in used]
+
+
+def _error(model: Model, context: _Context) -> RelmodelError | None:
+    try:
+        plan = model.plan(*context, {})
+    except RelmodelError as error:
+        return error
+    return None if plan.facts else plan.error
+
+
+def _finding(mutant: Mutant, noticer: Noticer, filler: Filler | None) -> Finding:
+    if mutant in noticer.noticed:
+        test = noticer.noticed[mutant][0]
+        return Finding(mutant, Status.NOTICED, test.name, test.span.source.name)
+    quest = filler.quests.get(mutant) if filler else None
+    searched = quest.none_up_to if quest else None
+    if quest and quest.test:
+        return Finding(mutant, Status.FILLED, quest.test.name, none_up_to=searched)
+    if doubt := noticer.doubts.get(mutant):
+        return Finding(mutant, Status.UNDECIDED, none_up_to=searched, reason=doubt)
+    if not quest:
+        return Finding(mutant, Status.UNTRIED if filler else Status.UNNOTICED)
+    if quest.stopped:
+        return Finding(mutant, Status.UNNOTICED, none_up_to=searched, reason=quest.stopped.message)
+    return Finding(mutant, Status.REDUNDANT, none_up_to=searched)
+
+
+def _minimal(
+    mutator: Mutator, settings: Settings, noticer: Noticer, filler: Filler | None
+) -> list[str | NewTest]:
+    """A mutant was left alone once noticed, so the tests of a first cover may notice more."""
+    new = filler.tests if filler else {}
+    noticed: dict[Mutant, list[Test]] = defaultdict(list, noticer.noticed)
+    by_name = {made.name: test for test, made in new.items()}
+    for mutant, quest in filler.quests.items() if filler else ():
+        if quest.test:
+            noticed[mutant] = [by_name[quest.test.name]]
+    again, first = Noticer(mutator, settings), _cover(noticed)
+    again.try_all(first, list(noticed))
+    few = _cover({x: [*again.noticed[x], *(t for t in noticed[x] if t in first)] for x in noticed})
+    return list(dict.fromkeys(new.get(test, test.span.source.name) for test in few))
+
+
+def _cover(noticed: Mapping[Mutant, Sequence[Test]]) -> list[Test]:
+    """Take the test that notices the most, and so on; then drop those that the rest make idle."""
+    mutants_of_test: dict[Test, set[Mutant]] = defaultdict(set)
+    for mutant, tests in noticed.items():
+        for test in tests:
+            mutants_of_test[test].add(mutant)
+    chosen, left = [], set(noticed)
+    while left:
+        chosen.append(max(mutants_of_test, key=lambda test: len(mutants_of_test[test] & left)))
+        left -= mutants_of_test[chosen[-1]]
+    for test in chosen[::-1]:
+        others = [other for other in chosen if other is not test]
+        if mutants_of_test[test] <= set[Mutant]().union(*map(mutants_of_test.__getitem__, others)):
+            chosen = others
+    return chosen

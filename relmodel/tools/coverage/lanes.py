@@ -1,0 +1,141 @@
+"""Evaluating many mutants in one query: each bit of a note is a candidate under one mutant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from relmodel.algebra import terms
+from relmodel.algebra.plan import Check
+from relmodel.algebra.terms import Kind, Op, Term
+from relmodel.base.source import Span
+from relmodel.engine.batch import Evaluation
+from relmodel.engine.candidates import words_for
+from relmodel.query.evaluator import Evaluator
+from relmodel.query.relation import NO_EDGES, Array, Relation
+from relmodel.query.words import Words
+from relmodel.tools.coverage.marking import NOTHING, mark_of
+from relmodel.tools.coverage.mutants import Mutant
+
+#: The lanes of one skeleton in one query.
+MOST_LANES = 1 << 14
+#: The words of one query, if each pair of events had an edge.
+_MOST_CELLS = 1 << 19
+
+
+class Lanes(NamedTuple):
+    """For a member of a batch, the numbers of a mutant and of a candidate for each lane."""
+
+    row: int
+    mutants: Array
+    candidates: Array
+
+
+def to_bits(words: Array) -> Array:
+    bits = np.unpackbits(np.ascontiguousarray(words).view(np.uint8), axis=-1, bitorder="little")
+    return bits.view(np.bool_)
+
+
+def _to_words(bits: Array) -> Array:
+    return np.packbits(bits, axis=1, bitorder="little").view(np.uint64)
+
+
+def strikes(
+    evaluation: Evaluation, checks: Sequence[Check], mutants: Sequence[Mutant], work: list[Lanes]
+) -> Iterator[tuple[Lanes, Mapping[Check, Array]]]:
+    """Yield for each entry in which lanes a check strikes, if one of their mutants is in it."""
+    for group in _groups(evaluation, work):
+        evaluator = _LaneEvaluator(evaluation, group)
+        numbers = np.unique(np.concatenate([lanes.mutants for lanes in group])).tolist()
+        switched = _Switcher({mutants[i].key: i for i in numbers}).switched
+        struck = {
+            check: to_bits(
+                evaluator.answer(replace(check, term=term).striking, evaluator.skeletons)
+            )
+            for check in checks
+            if (term := switched(check.term)) is not check.term
+        }
+        for i, lanes in enumerate(group):
+            yield lanes, {check: bits[i, : len(lanes.mutants)] for check, bits in struck.items()}
+
+
+def _groups(evaluation: Evaluation, work: list[Lanes]) -> Iterator[list[Lanes]]:
+    """Gather entries of about one width. A query has the events of a member only once."""
+    while work:
+        work = sorted(work, key=lambda lanes: -len(lanes.mutants))
+        width, cells = words_for(len(work[0].mutants)), 0
+        group: dict[int, Lanes] = {}
+        left = []
+        for lanes in work:
+            if cells < _MOST_CELLS and lanes.row not in group:
+                group[lanes.row] = lanes
+                cells += width * len(evaluation.members[lanes.row].space.skeleton.events) ** 2
+            else:
+                left.append(lanes)
+        yield [group[row] for row in sorted(group)]
+        work = left
+
+
+class _Switcher:
+    """Puts a switch at each mark: a set that has every event in the mutant's lanes, else none."""
+
+    def __init__(self, numbers: Mapping[Span, int]) -> None:
+        self._numbers = numbers
+        self.switched = cache(self._switched)
+
+    def _switched(self, term: Term) -> Term:
+        if not (mark := mark_of(term)) or mark.span not in self._numbers:
+            return term.with_args(map(self.switched, term.args)) if term.args else term
+        inner = self.switched(term.args[0])
+        switch = terms.make(Op.INPUT, Kind.SET, data=self._numbers[mark.span])
+        if mark.text == NOTHING and term.kind is Kind.SET:
+            return terms.difference(inner, switch)
+        if mark.text == NOTHING:
+            return terms.sequence(terms.identity(terms.complement(switch)), inner)
+        everything = switch if term.kind is Kind.SET else terms.product(switch, terms.EVENTS)
+        return terms.union(inner, everything)
+
+
+class _LaneEvaluator(Evaluator):
+    def __init__(self, evaluation: Evaluation, group: Sequence[Lanes]) -> None:
+        width = words_for(max(len(lanes.mutants) for lanes in group))
+        super().__init__(evaluation.table, Words(width))
+        self._evaluation = evaluation
+        self.skeletons = np.array([evaluation.members[x.row].space.number for x in group])
+        places = np.full(len(self.table.skeletons), -1)
+        places[self.skeletons] = np.arange(len(group))
+        #: For each event, its place in the group, or -1.
+        self._places = places[self.table.owners]
+        self._mutants = np.full((len(group), 64 * width), -1, np.int32)
+        self._candidates = np.zeros_like(self._mutants)
+        for i, (_, mutants, candidates) in enumerate(group):
+            self._mutants[i, : len(mutants)] = mutants
+            self._candidates[i, : len(candidates)] = candidates
+
+    def compute(self, term: Term) -> Relation:
+        if term.op is Op.ERROR:
+            # A mutant that would reach it is not run here.
+            return NO_EDGES
+        if term.op is Op.INPUT and isinstance(term.data, int):
+            events, words = self.value(terms.EVENTS), _to_words(self._mutants == term.data)
+            places = self._places[events.src]
+            is_on = self.algebra.possible(words)[places]
+            return Relation(events.keys[is_on], words[places[is_on]])
+        if term.static or term.op in (Op.INPUT, Op.CHOICE, Op.SELECT):
+            return self._in_lanes(self._evaluation.value(term))
+        return super().compute(term)
+
+    def among(self, edges: Relation, term: Term) -> Relation:  # noqa: ARG002
+        return self.value(term)
+
+    def _in_lanes(self, edges: Relation) -> Relation:
+        edges = edges.where(self._places[edges.src] >= 0)
+        if edges.notes is None or not len(edges):
+            return edges if len(edges) else NO_EDGES
+        candidates = self._candidates[self._places[edges.src]]
+        notes = _to_words(np.take_along_axis(to_bits(edges.notes), candidates, axis=1))
+        return Relation(edges.keys, notes).where(self.algebra.possible(notes))

@@ -1,0 +1,162 @@
+"""Unfolding a model with a mark on each term that a mutant replaces, or with one replaced."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from relmodel.algebra import terms
+from relmodel.algebra.plan import Facts, Plan, Role
+from relmodel.algebra.terms import Kind, Name, Op, Term
+from relmodel.base.errors import RelmodelError, UnsupportedError
+from relmodel.base.limits import deep_recursion
+from relmodel.base.source import Span
+from relmodel.cat import syntax
+from relmodel.cat.unfold import Request, Unfolder
+from relmodel.cat.values import Classes, Environment, Lifted, Orders, OrdersByClass, Value, as_term
+from relmodel.engine.model import Model
+from relmodel.program.architecture import Architecture
+from relmodel.tools.coverage.mutants import Mutant, changed_operands
+
+#: A mark is a name, which says what the mutant puts in the term's place. No model can spell these.
+NOTHING, EVERYTHING = "<nothing>", "<everything>"
+#: A widened set of options soon has so many that listing them would never end.
+_MOST_MEMBERS = 256
+
+
+def mark_of(term: Term) -> Name | None:
+    return term.data if term.op is Op.NAMED and term.data.text in (NOTHING, EVERYTHING) else None
+
+
+@dataclass(eq=False)
+class Marked:
+    """A model's plan, whose checks have marks."""
+
+    plan: Plan
+    #: The terms that unfolding has looked into or built choices from. A mutant that changes one
+    #: has other candidates, and so needs a plan of its own.
+    consumed: list[Term] = field(default_factory=list)
+    #: The operands that are neither sets of events nor relations, and so have no mutant after all.
+    higher_order: set[Span] = field(default_factory=set)
+    #: The arms `r ; r` that make a recursion a closure, which is far quicker to evaluate.
+    closing: set[Span] = field(default_factory=set)
+
+
+class Mutator:
+    def __init__(self, model: Model, mutants: Collection[Mutant]) -> None:
+        self.model, self._keys = model, frozenset(mutant.key for mutant in mutants)
+        self._marked: dict[Hashable, Marked] = {}
+        self._models: dict[Mutant, Model] = {}
+
+    def marked(self, architecture: Architecture, variants: frozenset[str], facts: Facts) -> Marked:
+        key = (architecture, variants, frozenset(facts.items()))
+        if key not in self._marked:
+            request = self.model.request(architecture, variants, facts)
+            self._marked[key] = _Marker(request, self._keys, replaces=False).unfolded()
+        return self._marked[key]
+
+    def mutated(self, mutant: Mutant) -> Model:
+        if mutant not in self._models:
+            planner = partial(self._plan, mutant, {})
+            self._models[mutant] = replace(self.model, planner=planner, label="mutant")
+        return self._models[mutant]
+
+    def _plan(
+        self,
+        mutant: Mutant,
+        known: dict[Hashable, Plan],
+        architecture: Architecture,
+        variants: frozenset[str],
+        facts: Facts,
+    ) -> Plan:
+        if (key := (architecture, variants, frozenset(facts.items()))) not in known:
+            request = self.model.request(architecture, variants, facts)
+            plan = known[key] = _Marker(request, {mutant.key}, replaces=True).unfolded().plan
+            # What the model asserts of itself need not hold of a mutant.
+            plan.checks = [x for x in plan.checks if x.role is not Role.ASSERTION or x.implied]
+            if plan.error:
+                plan.error = UnsupportedError(
+                    f"the mutant cannot be unfolded: {plan.error.message}"
+                )
+        return known[key]
+
+
+class _Marker(Unfolder):
+    def __init__(self, request: Request, keys: Collection[Span], replaces: bool) -> None:
+        super().__init__(request)
+        self._keys, self._replaces, self._found = keys, replaces, Marked(self.plan)
+        #: The expressions whose values are compared or taken apart.
+        self._inspected: set[int] = set()
+
+    def unfolded(self) -> Marked:
+        try:
+            with deep_recursion():
+                self.run()
+        except RelmodelError as error:
+            self.plan.error = error
+        return self._found
+
+    def _mark(self, term: Term, key: Span, text: str) -> Term:
+        if key not in self._keys:
+            return term
+        if self._replaces:
+            return terms.empty(term.kind) if text == NOTHING else terms.universe(term.kind)
+        if term.op is Op.SEQUENCE and all(x.op is Op.VARIABLE for x in term.args):
+            self._found.closing.add(key)
+        if self._probing:
+            # The function is being tried on made-up relations, to be replaced by what it means.
+            self._found.consumed.append(terms.named(Name(NOTHING, key), terms.EVENTS))
+        return terms.named(Name(text, key), term)
+
+    def operate(self, operator: str, values: Sequence[Value], spans: Sequence[Span]) -> Value:
+        result = super().operate(operator, values, spans)
+        changed = changed_operands(operator, len(values))
+        if operator in ("{}", "++") or (changed and not isinstance(result, Term)):
+            self._found.consumed += _terms_in(tuple(values))
+            self._found.higher_order.update(spans[i] for i in changed)
+        elif any(spans[i] in self._keys for i in changed):
+            kind = Kind.SET if operator in ("*", "[]") else result.kind
+            text = NOTHING if operator in ("|", "\\") else EVERYTHING
+            marked = list(values)
+            for i in changed:
+                marked[i] = self._mark(as_term(values[i], kind), spans[i], text)
+            result = super().operate(operator, marked, spans)
+        elif operator == ";" and any(x.op is Op.ERROR for x in _terms_in(tuple(values))):
+            # The error counts as soon as the other operands have edges.
+            self._found.consumed += _terms_in(result)
+        return result
+
+    def evaluate(self, expr: syntax.Expr, env: Environment) -> Value:
+        if isinstance(expr, syntax.MatchSet):
+            self._inspected.add(id(expr.subject))
+        elif isinstance(expr, syntax.Operation) and expr.operator in ("=", "<=", "in"):
+            self._inspected.update(map(id, expr.args))
+        value = super().evaluate(expr, env)
+        if self._replaces and isinstance(value, frozenset) and len(value) > _MOST_MEMBERS:
+            raise UnsupportedError(f"it lists a set of more than {_MOST_MEMBERS} members")
+        if id(expr) in self._inspected or not isinstance(value, Term | tuple):
+            self._found.consumed += _terms_in(value)
+        return value
+
+    def execute(self, statement: syntax.Statement, env: Environment) -> Environment:
+        if isinstance(statement, syntax.Forall):
+            self._inspected.add(id(statement.members))
+        checks, before = self.plan.checks, len(self.plan.checks)
+        env = super().execute(statement, env)
+        for i in range(before, len(checks)) if isinstance(statement, syntax.Test) else ():
+            # On nothing a plain check holds, and on everything a negated one does.
+            text = NOTHING if checks[i].negated == (checks[i].role is Role.FLAG) else EVERYTHING
+            checks[i] = replace(checks[i], term=self._mark(checks[i].term, statement.span, text))
+        return env
+
+
+def _terms_in(value: Value) -> Iterator[Term]:
+    """Yield the terms of a value, but for a set's members, which were seen as they were put in."""
+    match value:
+        case Term():
+            yield value
+        case tuple():
+            yield from (term for part in value for term in _terms_in(part))
+        case Classes() | Lifted() | Orders() | OrdersByClass():
+            yield from _terms_in(tuple(vars(value).values()))
