@@ -74,7 +74,7 @@ def _keep_accessed(translation: Translation, charts: Sequence[Flowchart]) -> Non
             for byte in range(address.offset, address.offset + size):
                 if cells.setdefault((address.name, byte), (address, size)) != (address, size):
                     name = objects.name(address, size)
-                    message = f"threads access {name} in pieces of different sizes"
+                    message = f"an atomic access to {name} overlaps one of another size"
                     raise UnsupportedError(message, spans[instruction])
     unrolled.test = replace(
         unrolled.test,

@@ -46,6 +46,7 @@ NEW = "struct node *q = malloc(sizeof *q);"
 TAKE = "struct node *q = LD(top, acquire);"
 WEAK = "atomic_compare_exchange_weak"
 MEET = "pthread_barrier_wait(&bar);"
+UNION = "union { int whole; short half[2]; } u;"
 CASES = {
     "published": ("", program("d = 1; ST(x, 1, release)", "if (LD(x, acquire)) assert(d)")),
     "unpublished": ("race", program("d = 1; ST(x, 1, relaxed)", "if (LD(x, acquire)) e = d")),
@@ -102,6 +103,39 @@ CASES = {
         ),
     ),
     "trylock": ("", program(*[f"while (pthread_mutex_trylock(&m)); d++; {UNLOCK}"] * 2)),
+    "recursive mutex": (
+        "",
+        program(
+            f"{LOCK} {LOCK} d++; {UNLOCK} d++; {UNLOCK}",
+            f"{LOCK} assert(d != 1 && !pthread_mutex_trylock(&m)); {UNLOCK} {UNLOCK}",
+            "pthread_mutexattr_t k; pthread_mutexattr_init(&k);"
+            "pthread_mutexattr_settype(&k, PTHREAD_MUTEX_RECURSIVE); pthread_mutex_init(&m, &k)",
+        ),
+    ),
+    "recursive mutex kept": (
+        "hang",
+        program(
+            "mtx_lock(&k); if (x) mtx_lock(&k); mtx_unlock(&k)",
+            "x = 1; mtx_lock(&k); mtx_unlock(&k)",
+            "mtx_init(&k, mtx_recursive)",
+            top="mtx_t k;",
+        ),
+    ),
+    "plain mutex taken twice": ("hang", program(f"{LOCK} {LOCK}")),
+    "unlock of another mutex": (
+        "memory",
+        program(f"{LOCK} pthread_mutex_unlock(x ? &n : &m)", "x = 1"),
+    ),
+    "mixed sizes": (
+        "",
+        program(
+            "u.half[0] = 1",
+            "u.half[1] = 2",
+            after="int *q = x ? &d : &u.whole; assert(*q == 0x20001); *q = 3; assert(!u.half[1])",
+            top=UNION,
+        ),
+    ),
+    "race on a part": ("race", program("u.half[1] = 1", "*(x ? &d : &u.whole) = 2", top=UNION)),
     "foreign unlock": ("memory", program(LOCK, UNLOCK)),
     "if for while": (
         "assertion",

@@ -62,8 +62,12 @@ class Footprint:
     def cuts(self, address: Address, size: int) -> set[int]:
         """Return where some bytes are to be split, counting from their start."""
         words = range(-address.offset % _WORD, size, _WORD)
-        typed = (x - address.offset for x in self.noted(("cuts", address.name)))
-        return {*words, *(x for x in typed if 0 < x < size)}
+        return {*words, *self.typed_cuts(address, size)}
+
+    def typed_cuts(self, address: Address, size: int) -> list[int]:
+        """Return those of the cuts at which some access starts or ends, in order."""
+        every = (x - address.offset for x in self.noted(("cuts", address.name)))
+        return sorted(x for x in every if 0 < x < size)
 
     def cells(self, name: str) -> Iterator[tuple[Address, int]]:
         """Yield the pieces of an object that something touches, with their sizes."""

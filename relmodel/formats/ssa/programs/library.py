@@ -13,7 +13,7 @@ from relmodel.formats.ssa.programs.machine import Machine, constant
 from relmodel.formats.ssa.programs.memory import CHANGED
 from relmodel.formats.ssa.programs.objects import Object, Storage
 from relmodel.formats.ssa.programs.steps import plus
-from relmodel.formats.ssa.programs.synchronisation import Synchronisation
+from relmodel.formats.ssa.programs.synchronisation import PLAIN, RECURSIVE, Synchronisation
 from relmodel.formats.ssa.programs.threads import Life
 from relmodel.program.expressions import Address, Expr, Invalid, op, unsigned
 from relmodel.program.logic import equal, negation
@@ -23,6 +23,7 @@ from relmodel.program.stops import Ending
 _IGNORED = (
     "fflush sched_yield pthread_yield thrd_yield usleep sleep nanosleep "
     "thrd_sleep pthread_detach thrd_detach pthread_attr_init pthread_attr_destroy "
+    "pthread_mutexattr_destroy "
     "llvm.lifetime llvm.stacksave llvm.stackrestore llvm.x86.sse2.pause llvm.prefetch "
     "__VERIFIER_loop_begin __VERIFIER_loop_bound __VERIFIER_spin_start __VERIFIER_spin_end "
     "__VERIFIER_annotate_begin __VERIFIER_annotate_end"
@@ -97,27 +98,35 @@ class Library:
         }
 
     def _locks(self, sync: Synchronisation) -> dict[str, Callable[..., Operand | None]]:
-        def initialise(place: Expr, kind: Expr) -> None:
-            if kind != 0:
-                raise UnsupportedError("a mutex that is not of the plain kind")
-            sync.initialise(place)
+        each, memory = self._machine.each, self._memory
+
+        def on_each(action: Callable[[Expr], Operand | None]) -> Callable[[Expr], Operand]:
+            return lambda mutex: each(mutex, action)
+
+        def initialise(mutex: Expr, kind: Expr) -> None:
+            each(mutex, lambda x: sync.initialise_mutex(x, constant(kind, "a kind of mutex")))
+
+        def attempt(mutex: Expr, busy: int) -> Expr:
+            return op("if", scalar(each(mutex, sync.try_lock)), 0, busy)
 
         def named(pthread: str, c11: str = "") -> str:
             return f"pthread_{pthread} __VERIFIER_{pthread} {c11}"
 
         return {
-            named("mutex_init", "mtx_init"): initialise,
-            named("cond_init", "cnd_init pthread_spin_init"): lambda x: sync.initialise(x),
+            "pthread_mutexattr_init": lambda x: memory.store(x, 4, PLAIN),
+            "pthread_mutexattr_settype": lambda x, kind: memory.store(x, 4, kind),
+            named("mutex_init"): lambda x, y: initialise(x, memory.load(y, 4) if y else PLAIN),
+            "mtx_init": lambda x, kind: initialise(x, op("&", kind, RECURSIVE)),
+            "pthread_spin_init": lambda x: initialise(x, PLAIN),
+            named("cond_init", "cnd_init"): lambda x: sync.initialise(x),
             named("mutex_destroy", "mtx_destroy pthread_spin_destroy"): lambda x: sync.destroy(x),
             named("cond_destroy", "cnd_destroy"): lambda x: sync.destroy(x, 0),
             named("barrier_destroy"): lambda x: sync.destroy(x, 0),
-            named("mutex_lock", "mtx_lock pthread_spin_lock"): sync.lock,
-            named("mutex_unlock", "mtx_unlock pthread_spin_unlock"): sync.unlock,
-            named("mutex_trylock", "pthread_spin_trylock"): lambda x: op(
-                "if", sync.try_lock(x), 0, _EBUSY
-            ),
-            "mtx_trylock": lambda x: op("if", sync.try_lock(x), 0, _THRD_BUSY),
-            named("cond_wait", "cnd_wait"): sync.wait,
+            named("mutex_lock", "mtx_lock pthread_spin_lock"): on_each(sync.lock),
+            named("mutex_unlock", "mtx_unlock pthread_spin_unlock"): on_each(sync.unlock),
+            named("mutex_trylock", "pthread_spin_trylock"): lambda x: attempt(x, _EBUSY),
+            "mtx_trylock": lambda x: attempt(x, _THRD_BUSY),
+            named("cond_wait", "cnd_wait"): lambda x, y: each(y, lambda m: sync.wait(x, m)),
             named("cond_signal", "cnd_signal"): sync.signal,
             named("cond_broadcast", "cnd_broadcast"): sync.broadcast,
             named("barrier_init"): lambda x, _, count: sync.initialise_barrier(x, count),
@@ -141,7 +150,7 @@ class Library:
                 raise UnsupportedError(f"a size of {number} bytes")
             return action(number)
 
-        return self._machine.each(size, checked, 3)
+        return self._machine.each(size, checked, "size")
 
     def _allocate(self, size: Expr, is_zeroed: bool) -> Operand:
         def allocate(count: int) -> Address:

@@ -108,8 +108,13 @@ class Machine:
         for frame in reversed(self._frames):
             self._leave(frame)
 
-    def each(self, value: Expr, action: Callable[[Expr], Operand | None], role: int = 0) -> Operand:
-        """Do something with each constant that a value may be. The last pass has found those."""
+    def each(
+        self, value: Expr, action: Callable[[Expr], Operand | None], role: str = ""
+    ) -> Operand:
+        """Do something with each constant that a value may be. The last pass has found those.
+
+        `role` tells apart the values of one instruction.
+        """
         if type(value) not in SYMBOLIC:
             return action(value) or 0
         code, site, ways = self.code, (self.memory.site, role), []
@@ -137,7 +142,7 @@ class Machine:
         def move(to: Expr, origin: Expr) -> None:
             self._steps.copy(to, origin, size)
 
-        self.each(target, lambda to: self.each(source, lambda origin: move(to, origin), 1))
+        self.each(target, lambda to: self.each(source, lambda origin: move(to, origin), "source"))
 
     def _allocate(self, name: str, size: int) -> Address:
         frame, debug = self._frames[-1], self._program.debug
@@ -344,14 +349,29 @@ class Machine:
                 self._allocate(step.result, step.type.size * length)
                 return
             case "call":
-                result = self.each(scalar(operands[0]), lambda x: self._invoke(x, operands[1:]), 2)
+                result = self.each(
+                    scalar(operands[0]), lambda x: self._invoke(x, operands[1:]), "callee"
+                )
             case "and" | "or" | "xor" if self._may_tag(step, operands):
                 mask = constant(operands[1], "a mask")
                 result = self.each(scalar(operands[0]), lambda x: tagged(step.opcode, x, mask))
+            case "load" | "store" if self._may_be_cut(step):
+                *others, pointer = operands
+                result = self.each(scalar(pointer), lambda x: self._perform(step, [*others, x]))
             case _:
-                result = self._steps.run(step, operands, step.offset in frame.flow.copies)
+                result = self._perform(step, operands)
         if step.result:
             code.state.values[step.result] = result
+
+    def _perform(self, step: Step, operands: Sequence[Operand]) -> Operand:
+        return self._steps.run(step, operands, step.offset in self._frames[-1].flow.copies)
+
+    def _may_be_cut(self, step: Step) -> bool:
+        """Whether a computed address may lead to bytes that others access in smaller pieces."""
+        facts = self._program.footprint
+        size = (step.operands[0].type if step.opcode == "store" else step.type).size
+        targets = facts.noted(("targets", self._thread, step.offset))
+        return any(facts.typed_cuts(target, size) for target in targets)
 
     def _may_tag(self, step: Step, operands: Sequence[Operand]) -> bool:
         """Whether a step may look at, set or clear the low bits of a pointer."""

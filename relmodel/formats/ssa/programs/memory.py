@@ -13,7 +13,7 @@ from relmodel.formats.c.atomics import halves
 from relmodel.formats.ssa.programs.code import UNSET, Cells, Code, Line, State
 from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.footprint import Use
-from relmodel.formats.ssa.programs.objects import Object, Storage, read, written
+from relmodel.formats.ssa.programs.objects import Object, Storage, part, read, written
 from relmodel.program.expressions import SYMBOLIC, Address, Expr, op, subexpressions
 from relmodel.program.instructions import (
     Assign,
@@ -116,11 +116,11 @@ class Memory:
 
     def lose(self, value: Expr, condition: Expr = 1) -> None:
         """A pointer goes where it cannot be followed, so anything may reach its object."""
-        for part in subexpressions(value):
-            if isinstance(part, Address) and (own := self._objects.get(part.name)):
+        for place in subexpressions(value):
+            if isinstance(place, Address) and (own := self._objects.get(place.name)):
                 if own.storage is Storage.PRIVATE:
                     self._facts.note("escaping", own.site)
-                if (kept := self.flag(key := ("unpublished", part.name))) != 0:
+                if (kept := self.flag(key := ("unpublished", place.name))) != 0:
                     self._code.state.flags[key] = all_of([kept, negation(condition)])
 
     def defined(self, value: Expr) -> Expr:
@@ -252,9 +252,23 @@ class Memory:
             depths = (i for i, x in turns if not is_alike or (id(x.block), x.first) != start)
             self.mark(EXPOSED, 1, depths)
 
+    def _smaller(self, pointer: Expr, size: int, tags: Tags) -> list[tuple[Address, int, int]]:
+        """Cut a plain access where others start or end. Return addresses, offsets and sizes."""
+        if not isinstance(pointer, Address) or "A" in tags:
+            return []
+        cuts = self._facts.typed_cuts(pointer, size)
+        if not cuts or self._is_direct(self._objects[pointer.name]):
+            return []
+        self._facts.cut(pointer, size)
+        ends = pairwise([0, *cuts, size])
+        return [(Address(pointer.name, pointer.offset + a), a, b - a) for a, b in ends]
+
     def load(self, pointer: Expr, size: int, tags: Tags = ()) -> Expr:
         """A load with the tag COPY may read what has no value."""
         own = self._checked(pointer, size, writes=False)
+        if pieces := self._smaller(pointer, size, tags):
+            cells = {(start, n): self.load(place, n, tags) for place, start, n in pieces}
+            return UNSET if (whole := read(cells, 0, size, self.defined)) is None else whole
         result = self._code.register()
         if not isinstance(pointer, Address):
             self._emit([load(result.name, pointer, size, tags)])
@@ -278,6 +292,11 @@ class Memory:
 
     def store(self, pointer: Expr, size: int, value: Expr, tags: Tags = ()) -> None:
         own = self._checked(pointer, size, writes=True)
+        if pieces := self._smaller(pointer, size, tags):
+            self.lose(value)
+            for place, start, length in pieces:
+                self.store(place, length, part(self.defined(value), start, length), tags)
+            return
         if isinstance(pointer, Address) and isinstance(value, Address):
             self._objects.point(pointer, value)
         if not (own and own.storage is Storage.PRIVATE):

@@ -37,7 +37,7 @@ class Object:
     site: int = -1
 
 
-def _part(value: Expr, start: int, size: int) -> Expr:
+def part(value: Expr, start: int, size: int) -> Expr:
     return unsigned(op(">>", value, 8 * start) if start else value, 8 * size)
 
 
@@ -49,9 +49,9 @@ def read(cells: Cells, offset: int, size: int, defined: Callable[[Expr], Expr]) 
     for (start, length), value in cells.items():
         low, high = max(start, offset), min(start + length, offset + size)
         if low < high and value != UNSET:
-            part = _part(defined(value), low - start, high - low)
-            part = op("<<", part, 8 * (low - offset)) if low > offset else part
-            result = part if result is None else op("|", result, part)
+            piece = part(defined(value), low - start, high - low)
+            piece = op("<<", piece, 8 * (low - offset)) if low > offset else piece
+            result = piece if result is None else op("|", result, piece)
     return result
 
 
@@ -65,7 +65,7 @@ def written(
             old = cells.pop((start, length))
             for low, high in ((start, offset), (end, start + length)):
                 if low < high and old != UNSET:
-                    cells[low, high - low] = _part(defined(old), low - start, high - low)
+                    cells[low, high - low] = part(defined(old), low - start, high - low)
     cells[offset, size] = new
     return cells
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from relmodel.base.errors import UnsupportedError
+from relmodel.formats.ssa.operands import scalar
+from relmodel.formats.ssa.programs.code import UNSET
 from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.machine import Machine
 from relmodel.formats.ssa.programs.memory import ALL_LOCKS, CHANGED, SPURIOUS, WOKEN
 from relmodel.program.expressions import Address, Expr, op
-from relmodel.program.logic import all_of, any_of, differ, equal, negation
+from relmodel.program.logic import all_of, differ, equal, negation
 from relmodel.program.stops import Ending
 
 _SIZE = 4
@@ -18,15 +20,18 @@ _FREE, _HELD, _DESTROYED = 0, 1, 2
 #: A barrier holds its count times this, plus the number of arrivals so far.
 _COUNT = 1 << 16
 #: Where glibc's initialisers say that a mutex is recursive.
-_KIND_OFFSET = 16
+_GLIBC_MUTEX, _KIND_OFFSET = "struct.__pthread_mutex_s", 16
+#: The kinds of mutex, as glibc numbers them both for pthreads and for C11.
+PLAIN, RECURSIVE = 0, 1
 _RELAXED, _ACQUIRE, _RELEASE = ("A", "RLX"), ("A", "ACQ"), ("A", "REL")
-_OTHER_LOCKS = ("locks", "computed")
 
 
 class Synchronisation:
+    """A mutex is given as a constant, so that a thread knows how often it holds each."""
+
     def __init__(self, run: Pass, thread: int, machine: Machine) -> None:
         self._run, self._thread = run, thread
-        self._code, self._memory = machine.code, machine.memory
+        self._machine, self._code, self._memory = machine, machine.code, machine.memory
 
     @contextmanager
     def _called(self, text: str, changes: Expr = 1) -> Iterator[None]:
@@ -50,35 +55,62 @@ class Synchronisation:
             self._memory.store(place, _SIZE, value)
         self._run.program.footprint.note("destroyed", value)
 
+    def initialise_mutex(self, mutex: Expr, kind: Expr) -> None:
+        self._run.program.footprint.note(("kinds", mutex), kind)
+        self.initialise(mutex)
+
+    def _is_recursive(self, mutex: Expr) -> bool:
+        program, objects = self._run.program, self._run.objects
+        kinds = set(program.footprint.noted(("kinds", mutex)))
+        if not kinds and isinstance(mutex, Address) and _GLIBC_MUTEX in program.module.code:
+            place = mutex._replace(offset=mutex.offset + _KIND_OFFSET)
+            if objects.get(mutex.name) and objects.first_value(place, _SIZE) != UNSET:
+                kinds = {objects.first_value(place, _SIZE)}
+        if kinds - {PLAIN} and kinds != {RECURSIVE}:
+            raise UnsupportedError("a mutex that is neither always plain nor always recursive")
+        return RECURSIVE in kinds
+
+    def _unless_held(self, mutex: Expr, more: int, action: Callable[[], Expr]) -> Expr:
+        """A recursive mutex that its thread holds both before and after only changes its count."""
+
+        def either(is_nested: Expr) -> Expr:
+            if not is_nested:
+                return action()
+            self._count(mutex, more)
+            return 1
+
+        times = op("+", self._memory.flag(("locks", mutex)), min(more, 0))
+        is_nested = op("<", 0, times) if self._is_recursive(mutex) else 0
+        return scalar(self._machine.each(is_nested, either, "nesting"))
+
     def _count(self, mutex: Expr, more: Expr) -> None:
-        own = ("locks", mutex) if isinstance(mutex, Address) else _OTHER_LOCKS
-        for key in (own, ALL_LOCKS):
+        for key in (("locks", mutex), ALL_LOCKS):
             self._code.state.flags[key] = op("+", self._memory.flag(key), more)
 
-    def _check_mutex(self, mutex: Expr, old: Expr) -> None:
-        objects, destroyed = self._run.objects, self._run.program.footprint.noted("destroyed")
-        if isinstance(mutex, Address):
-            size = objects[mutex.name].size - mutex.offset
-            kind = mutex._replace(offset=mutex.offset + _KIND_OFFSET)
-            is_glibc = "pthread_mutex_lock" in self._run.program.module.code
-            if is_glibc and size > _KIND_OFFSET and objects.first_value(kind, _SIZE) in (1, 2):
-                raise UnsupportedError("a recursive or error-checking mutex")
-        if _DESTROYED in destroyed:
+    def _check_mutex(self, old: Expr) -> None:
+        if _DESTROYED in self._run.program.footprint.noted("destroyed"):
             self._code.stop_if(equal(old, _DESTROYED), Ending.MEMORY, "lock of a destroyed mutex")
 
     def lock(self, mutex: Expr) -> None:
+        self._unless_held(mutex, 1, lambda: self._take(mutex))
+
+    def _take(self, mutex: Expr) -> Expr:
         with self._called("locks", 0):
             old = self._memory.modify(mutex, _SIZE, lambda _: _HELD, _ACQUIRE)
-        self._check_mutex(mutex, old)
+        self._check_mutex(old)
         self._block_if(differ(old, _FREE), "waits for ever to lock a mutex")
         self._count(mutex, 1)
+        return 1
 
     def try_lock(self, mutex: Expr) -> Expr:
+        return self._unless_held(mutex, 1, lambda: self._try_to_take(mutex))
+
+    def _try_to_take(self, mutex: Expr) -> Expr:
         with self._called("tries to lock", 0):
             old, is_taken = self._memory.compare_exchange(
                 mutex, _SIZE, (_FREE, _HELD), (_ACQUIRE, _RELAXED), weak=False
             )
-        self._check_mutex(mutex, old)
+        self._check_mutex(old)
         self._count(mutex, is_taken)
         return is_taken
 
@@ -89,15 +121,15 @@ class Synchronisation:
         self._let_go(mutex)
 
     def _let_go(self, mutex: Expr) -> None:
-        flag = self._memory.flag
-        is_unheld = equal(flag(ALL_LOCKS), 0)
-        if isinstance(mutex, Address):
-            unheld = all_of([equal(flag(("locks", mutex)), 0), equal(flag(_OTHER_LOCKS), 0)])
-            is_unheld = any_of([is_unheld, unheld])
+        self._unless_held(mutex, -1, lambda: self._release(mutex))
+
+    def _release(self, mutex: Expr) -> Expr:
+        is_unheld = equal(self._memory.flag(("locks", mutex)), 0)
         self._code.stop_if(is_unheld, Ending.MEMORY, "unlock of a mutex that is not held")
         with self._called("unlocks", 0):
             self._memory.store(mutex, _SIZE, _FREE, (*_RELEASE, "UNLOCK"))
         self._count(mutex, -1)
+        return 1
 
     def wait(self, variable: Expr, mutex: Expr) -> None:
         """The variable has a bit for each thread that waits. A wakeup may be spurious."""
