@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import product
 from math import prod
+from typing import NamedTuple
 
 from relmodel.base.errors import UnsupportedError
 from relmodel.base.limits import budget
@@ -30,6 +32,41 @@ _TRUTHS: Values = {0: None, 1: None}
 _TESTS = ("==", "!=", "<", "<=", "not", "and", "or")
 
 
+class _Store(NamedTuple):
+    #: None if it may go anywhere.
+    location: object
+    value: Expr
+    #: The locations that the value is computed from.
+    sources: tuple[object, ...]
+
+
+def _stores(path: Path, astray: bool) -> Iterator[_Store]:
+    loaded = {target for _, target in path.edges.get("addr", ()) if astray}
+    for i, event in path.writes:
+        assert event.value is not None
+        sources = tuple(path.events[x.number].location for x in _slots(event.value, reads=True))
+        yield _Store(None if i in loaded else event.location, event.value, sources)
+
+
+def _groups(stores: Collection[_Store]) -> list[list[_Store]]:
+    """Group the stores whose locations feed each other. Each group follows those that feed it."""
+    direct: dict[object, set[object]] = {}
+    for store in stores:
+        direct.setdefault(store.location, {store.location}).update(store.sources)
+    if None in direct:
+        return [list(stores)]
+    needs = {}
+    for location in direct:
+        reached = {location}
+        while len(further := reached.union(*(direct.get(x, ()) for x in reached))) > len(reached):
+            reached = further
+        needs[location] = frozenset(reached)
+    groups: dict[frozenset[object], list[_Store]] = {}
+    for store in stores:
+        groups.setdefault(needs[store.location], []).append(store)
+    return [groups[x] for x in sorted(groups, key=len)]
+
+
 class Contents:
     def __init__(self, memory: Mapping[Address, Value]) -> None:
         self._held: dict[object, Values] = {address: {x: None} for address, x in memory.items()}
@@ -42,19 +79,23 @@ class Contents:
         cls, memory: Mapping[Address, Value], threads: Sequence[Sequence[Path]], astray: bool
     ) -> Contents:
         """Add what some paths write. With `astray`, a store to a loaded address goes anywhere."""
-        contents, stores = cls(memory), {}
-        for path in (path for paths in threads for path in paths):
-            loaded = {target for _, target in path.edges.get("addr", ()) if astray}
-            for i, event in path.writes:
-                assert event.value is not None
-                sources = (path.events[x.number].location for x in _slots(event.value, reads=True))
-                stores[None if i in loaded else event.location, event.value, *sources] = path
-        # Each round follows one more write in a chain, and no chain has more than an execution.
-        for _ in range(most_writes(threads)):
-            budget().check()
-            written = [(x[0], contents._list(x[1], path.events, {})) for x, path in stores.items()]  # type: ignore[arg-type]
-            if not sum(contents._add(location, values) for location, values in written):
-                break
+        contents, stores = cls(memory), dict[_Store, Path]()
+        # For each thread and each of its paths, how often it has each store.
+        counts = [[Counter(_stores(path, astray)) for path in paths] for paths in threads]
+        for paths, own in zip(threads, counts, strict=True):
+            stores |= {store: path for path, some in zip(paths, own, strict=True) for store in some}
+        for group in _groups(stores):
+            places = {store.location for store in group}
+            inner = [x for x in group if None in places or not places.isdisjoint(x.sources)]
+            # Each round follows one more write in a chain, and no chain has more than an execution.
+            longest = (max((sum(x[y] for y in inner) for x in own), default=0) for own in counts)
+            for _ in range(sum(longest) + (len(inner) < len(group))):
+                budget().check()
+                written = [
+                    (x.location, contents._list(x.value, stores[x].events, {})) for x in group
+                ]
+                if not sum(contents._add(location, values) for location, values in written):
+                    break
         return contents
 
     def _add(self, location: object, values: Values) -> bool:

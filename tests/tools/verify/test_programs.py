@@ -228,6 +228,28 @@ CASES = {
             top="void *f(void *p) { assert(d); return 0; }",
         ),
     ),
+    "what main stores between creations": (
+        "",
+        program(
+            after="for (d = 0; d < 2; d++) { v[d] = d + 5 + x; pthread_create(&s, 0, f, v + d); }",
+            top="int v[2]; void *f(void *p) { int *q = p; assert((*q)++ == q - v + 5); return 0; }",
+        ),
+    ),
+    "what main stores after a creation": (
+        "assertion",
+        program(
+            after="y = 1; pthread_create(&s, 0, f, 0); y = 2",
+            top="void *f(void *p) { assert(y == 1); return 0; }",
+        ),
+    ),
+    "what main computes before a creation": (
+        "assertion",
+        program(
+            "x = 1",
+            after="d = x; pthread_create(&s, 0, f, 0)",
+            top="void *f(void *p) { assert(!d); return 0; }",
+        ),
+    ),
     "C11 threads": (
         "",
         program(

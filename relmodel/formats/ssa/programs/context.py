@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from relmodel.formats.ssa.llvm.debug import Debug
 from relmodel.formats.ssa.llvm.ir import Function, Module
+from relmodel.formats.ssa.programs.code import Cells
 from relmodel.formats.ssa.programs.flow import Flow
 from relmodel.formats.ssa.programs.footprint import Footprint
 from relmodel.formats.ssa.programs.objects import Object, Objects
@@ -53,6 +54,8 @@ class Spawn:
     #: Threads that are created with nothing in between have one signal. Empty if none is needed.
     signal: str = ""
     is_certain: bool = True
+    #: What main has stored by the time that it creates the thread.
+    cells: dict[str, Cells] = field(default_factory=dict)
 
 
 @dataclass

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
+from math import inf
 from typing import NamedTuple
 
 from relmodel.program.expressions import Address
@@ -22,6 +23,8 @@ class Use(NamedTuple):
     #: Whether the address is known only as the program runs.
     is_indirect: bool
     size: int
+    #: For a plain address that main stores to, the first thread that it creates afterwards.
+    before: float = inf
 
 
 class Footprint:

@@ -95,7 +95,8 @@ class Memory:
         for address, size in list(self._facts.cells(name)):
             uses = self._facts.uses(address, size)
             foreign = any(x.thread != self._thread and (x.writes or new.is_zeroed) for x in uses)
-            if foreign and Use(self._thread, True, False, False, size) not in uses:
+            plain = Use(self._thread, True, False, False, size)
+            if foreign and plain not in (x._replace(before=plain.before) for x in uses):
                 tags = ("ALLOC",) if new.is_zeroed else ("ALLOC", "UNSET")
                 self._code.add(store(address, 0, size, tags), text="allocates")
 
@@ -162,10 +163,25 @@ class Memory:
         return own is not None and (self._run.is_alone or own.storage in private)
 
     def _is_mine(self, address: Address, size: int) -> bool:
-        """Whether this thread knows what some bytes hold, as only it writes them."""
-        uses = self._facts.uses(address, size)
-        foreign = (x.writes and (x.thread != self._thread or x.is_indirect) for x in uses)
-        return self._facts.is_known and not any(foreign) and all(x.size == size for x in uses)
+        """Whether this thread knows what some bytes hold, as only it writes them once it runs."""
+        uses, me = self._facts.uses(address, size), self._thread
+        writers = [x for x in uses if x.writes and (x.thread != me or x.is_indirect)]
+        if self._run.spawns[me].parent == 0 and address not in self._facts.noted(("computed", me)):
+            writers = [x for x in writers if x.before > me]
+        return self._facts.is_known and not writers and all(x.size == size for x in uses)
+
+    def bequest(self, child: int) -> dict[str, Cells]:
+        """Return the constants that main has stored, for a thread that it is creating."""
+        known: dict[str, Cells] = {}
+        for name, cells in self._code.state.cells.items():
+            is_shared = self._objects[name].storage is not Storage.PRIVATE
+            for (offset, size), value in cells.items() if is_shared else ():
+                if type(value) not in SYMBOLIC:
+                    known.setdefault(name, {})[offset, size] = value
+                    continue
+                for byte in range(offset, offset + size):
+                    self._facts.note(("computed", child), Address(name, byte))
+        return known
 
     def _is_unseen(self, address: Address, size: int, tags: Tags) -> bool:
         """Whether an access to bytes that are `_is_mine` can neither race nor order anything."""
@@ -195,6 +211,8 @@ class Memory:
         if not isinstance(pointer, Address):
             return False
         use = Use(self._thread, writes, "A" in tags, False, size)
+        if writes and not self._thread:
+            use = use._replace(before=len(self._run.spawns))
         self._facts.touch(pointer, size, use, "COPY" not in tags)
         return self._is_mine(pointer, size)
 
@@ -322,7 +340,7 @@ class Memory:
             self.mark(CHANGED, all_of([is_new, negation(unpublished) if is_redone else 1]), [depth])
         if not (is_mine and self._is_unseen(address, size, tags)):
             self._emit([store(address, value, size, tags)], is_exempt=unpublished == 1)
-        if is_mine:
+        if is_mine or not self._thread:
             self._keep(address, size, value)
 
     def modify(self, pointer: Expr, size: int, change: Callable[[Expr], Expr], tags: Tags) -> Expr:

@@ -49,7 +49,7 @@ class Life:
             code.add(Either(((), code.halt(Ending.UNBORN, "is never created"))))
         if spawn.signal:
             code.add(_await(spawn.signal))
-        code.is_certain = spawn.is_certain
+        code.is_certain, code.state.cells = spawn.is_certain, dict(spawn.cells)
         with suppress(Stopped):
             argument = spawn.argument
             if argument is None:
@@ -95,7 +95,8 @@ class Life:
             code.add(_signal(signal := f"creation {child}"), Assign(signal, 1), text="creates")
             self._latest["create"] = signal, code.state.block[-1]
         given = None if is_computed else argument
-        run.spawns.append(Spawn(function, given, self._number, signal, code.is_certain))
+        cells = {} if self._number else self._memory.bequest(child)
+        run.spawns.append(Spawn(function, given, self._number, signal, code.is_certain, cells))
         return child + 1
 
     def join(self, handle: Expr, wants_result: bool) -> Expr:
