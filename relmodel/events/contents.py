@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import product
@@ -19,7 +19,6 @@ from relmodel.program.expressions import (
     Slot,
     Value,
     compute,
-    subexpressions,
     substitute,
 )
 
@@ -44,7 +43,8 @@ def _stores(path: Path, astray: bool) -> Iterator[_Store]:
     loaded = {target for _, target in path.edges.get("addr", ()) if astray}
     for i, event in path.writes:
         assert event.value is not None
-        sources = tuple(path.events[x.number].location for x in _slots(event.value, reads=True))
+        reads = (x.number for x in _slots(event.value) if x.number >= 0)
+        sources = tuple(path.events[read].location for read in reads)
         yield _Store(None if i in loaded else event.location, event.value, sources)
 
 
@@ -91,12 +91,15 @@ class Contents:
             longest = (max((sum(x[y] for y in inner) for x in own), default=0) for own in counts)
             for _ in range(sum(longest) + (len(inner) < len(group))):
                 budget().check()
-                written = [
-                    (x.location, contents._list(x.value, stores[x].events, {})) for x in group
-                ]
-                if not sum(contents._add(location, values) for location, values in written):
+                if not contents._follow(group, stores):
                     break
         return contents
+
+    def _follow(self, stores: Sequence[_Store], paths: Mapping[_Store, Path]) -> bool:
+        """Add what some stores write, given the values so far. Return whether any is new."""
+        known: dict[Path, dict[Expr, Values]] = defaultdict(dict)
+        written = [self._list(x.value, paths[x].events, known[paths[x]]) for x in stores]
+        return bool(sum(map(self._add, (store.location for store in stores), written)))
 
     def _add(self, location: object, values: Values) -> bool:
         old = self._anywhere if location is None else self._held.get(location, {0: None})
@@ -128,7 +131,7 @@ class Contents:
         if type(expr) is not Apply:
             return {expr: None}  # type: ignore[dict-item]  # registers are gone
         if expr not in known:
-            slots = _slots(expr, reads=False)
+            slots = _slots(expr)
             operands = _few([self._list(slot, events, known) for slot in slots])
             # Trying every case is exact. Guards are too many for that, and hardly gain from it.
             if operands is not None and all(slot.number >= 0 for slot in slots):
@@ -143,8 +146,11 @@ def most_writes(threads: Sequence[Sequence[Path]]) -> int:
     return sum(max((len(path.writes) for path in paths), default=0) for paths in threads)
 
 
-def _slots(expr: Expr, reads: bool) -> list[Slot]:
-    return [x for x in subexpressions(expr) if type(x) is Slot and (x.number >= 0 or not reads)]
+@lru_cache(maxsize=1 << 14)
+def _slots(expr: Expr) -> tuple[Slot, ...]:
+    if type(expr) is Apply:
+        return tuple(dict.fromkeys(slot for arg in expr.args for slot in _slots(arg)))
+    return (expr,) if type(expr) is Slot else ()
 
 
 def _either(a: Values, b: Values) -> Values:

@@ -30,7 +30,9 @@ def unrolled_program(program: Program) -> tuple[Unrolled, Sequence[Flowchart]]:
         if len(facts.noted("escaping")) > escaping:
             continue
         is_indirect = any(line.site is not None for own in translation.lines for line in own)
-        charts = _charts(translation, facts) if is_indirect or not facts.has_grown else []
+        # In the first pass no read has a known value, so its addresses would be far too many.
+        is_needed = facts.is_known and (is_indirect or not facts.has_grown)
+        charts = _charts(translation, facts) if is_needed else []
         for thread, chart in enumerate(charts):
             _learn(facts, translation, thread, chart)
         facts.is_known = True
