@@ -41,6 +41,10 @@ def note(name: str, descriptor: int | None = None) -> None:
         names.setdefault(identity, name)
 
 
+def noted() -> list[str]:
+    return list((_names.get() or {}).values())
+
+
 def refuse_to_replace(path: str | os.PathLike[str]) -> None:
     if (identity := _identity(path)) and (name := (_names.get() or {}).get(identity)):
         raise InputError(f"writing {os.fspath(path)} would overwrite {name}, which this run reads")

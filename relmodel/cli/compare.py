@@ -13,6 +13,7 @@ from relmodel.cli import options, output
 from relmodel.cli.progress import progress
 
 if TYPE_CHECKING:
+    from relmodel.cli.watching import Verdicts
     from relmodel.tools.compare.campaign import Campaign
     from relmodel.tools.compare.expectations import Expectations
 
@@ -45,9 +46,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--pictures", type=options.natural, default=100, metavar="N",
         help="how many explanations of the page to draw (default 100)",
     )  # fmt: skip
+    add("--watch", action="store_true", help="run again whenever an input is saved")
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.watch:
+        from relmodel.cli.watching import repeat
+
+        repeat(_once, args)
+    return _once(args)
+
+
+def _once(args: argparse.Namespace, verdicts: Verdicts | None = None) -> int:
     from relmodel.tools.compare import report
 
     campaign = _campaign(args)
@@ -55,6 +65,9 @@ def run(args: argparse.Namespace) -> int:
     output.warn_of_twins(args.model, args)
     with progress() as update:
         found = campaign.run(update)
+    if verdicts:
+        for row in found.rows:
+            verdicts.note_row(row, names_model=len(found.models) > 1)
     everything = args.all or not (campaign.expect or len(campaign.models) > 1)
     stored = f"{found.reused:,} of {len(found.rows):,} results were already stored\n"
     printer = output.Printer(args)

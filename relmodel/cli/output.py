@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from relmodel.engine.model import Model
     from relmodel.tools.explain.explanation import Explanation
 
-_INPUT_SUFFIXES = (".litmus", ".test", ".cat", ".bell", ".def", ".cfg", ".ll", ".c", ".h")
+INPUT_SUFFIXES = (".litmus", ".test", ".cat", ".bell", ".def", ".cfg", ".ll", ".c", ".h")
 
 
 class Printer:
@@ -83,7 +83,7 @@ def check_paths(
             raise InputError(f"cannot write {path}: it is a folder")
         real = os.path.realpath(path)
         # `-o SB.litmus MP.litmus` is a slip, though SB.litmus is then no input.
-        if real.endswith(_INPUT_SUFFIXES) or os.path.basename(real).startswith("@"):
+        if real.endswith(INPUT_SUFFIXES) or os.path.basename(real).startswith("@"):
             raise InputError(f"writing {path} would overwrite a test, a model or another input")
         if real in taken:
             raise InputError(f"two outputs would be written to {path}")

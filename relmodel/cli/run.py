@@ -16,6 +16,7 @@ from relmodel.cli.output import Log, Printer, check_paths
 from relmodel.cli.progress import progress
 
 if TYPE_CHECKING:
+    from relmodel.cli.watching import Verdicts
     from relmodel.engine.outcome import Outcome, Result
     from relmodel.formats import Options
     from relmodel.running.configuration import Reporting
@@ -42,13 +43,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-s", "--skip-rows", type=options.natural, default=0, metavar="N",
         help="leave out the first N rows of each template",
     )  # fmt: skip
+    add("--watch", action="store_true", help="run again whenever an input is saved")
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.watch:
+        from relmodel.cli.watching import repeat
+
+        repeat(_once, args)
+    return _once(args)
+
+
+def _once(args: argparse.Namespace, verdicts: Verdicts | None = None) -> int:
     from relmodel.engine.outcome import Failure
     from relmodel.running.api import check_all
     from relmodel.running.loading import options_for, read_items
     from relmodel.running.results import HEADINGS, table, table_rows
+    from relmodel.running.variants import read_whole
 
     if args.libdir:
         print(bundled("cat"))
@@ -66,6 +77,9 @@ def run(args: argparse.Namespace) -> int:
         # They are gone through twice, and a pipe can be read only once.
         tests = list(read_items(tests))
     check_paths([output], tests, [model])
+    if verdicts:
+        # The files that it includes may be read only by other processes.
+        read_whole(model)
     if selection := options.selection(args):
         tests = list(selection.of(tests, reading))
     with ExitStack() as stack:
@@ -80,6 +94,8 @@ def run(args: argparse.Namespace) -> int:
                     if not isinstance(result, Failure):
                         log.start()
                     _report(result, args, reporting, printer)
+                    if verdicts:
+                        verdicts.note_result(result)
                     cells += table_rows(result) if args.format == "table" else []
                     files, last_file = files + (result.file != last_file), result.file
                     update(files)

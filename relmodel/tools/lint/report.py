@@ -7,16 +7,16 @@ from relmodel.running.wording import counted
 from relmodel.tools.lint.findings import LintReport
 
 
+def summary(report: LintReport) -> str:
+    errors, total = len(report.errors), len(report.diagnostics)
+    return f"{counted(errors, 'error')}, {counted(total - errors, 'warning')}" if total else "clean"
+
+
 def text(report: LintReport) -> str:
     """Return each diagnostic as compilers write them, and then a line of summary."""
     lines = [describe(x.severity, f"{x.message} [{x.code}]", x.span) for x in report.diagnostics]
-    errors, total = len(report.errors), len(report.diagnostics)
-    summary = (
-        f"{counted(errors, 'error')}, {counted(total - errors, 'warning')}" if total else "clean"
-    )
-    if report.architectures:
-        summary += f"; runs on {', '.join(report.architectures)}"
-    return "\n".join([*lines, f"{printable(report.model)}: {summary}"]) + "\n"
+    runs = f"; runs on {', '.join(report.architectures)}" if report.architectures else ""
+    return "\n".join([*lines, f"{printable(report.model)}: {summary(report)}{runs}"]) + "\n"
 
 
 def record(report: LintReport) -> dict[str, object]:
