@@ -122,11 +122,12 @@ class Filler:
         names = (stem + (f"+{n}" if n > 1 else "") for n in count(1))
         name = next(name for name in names if name.lower() not in self.taken)
         self.taken.add(name.lower())
+        file = ".".join(map(slug, PurePath(start.source.name).name.split(".")))
         is_first = specimen.question.forbidding is model
         sketch = specimen.sketch._replace(
             name=name,
             purpose=f"Notices a change to {slug(mutant.definition)}"
-            f" in {slug(PurePath(start.source.name).stem)}",
+            f" in {file}",
             result=self._result(specimen.forbidden if is_first else specimen.allowed, specimen),
         )
         new = NewTest(name, self.workshop.writer.write(sketch), specimen.events)
