@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     add(
         "--progress", choices=("fair", "obe", "hsa", "hsa-obe", "lobe"), default="fair",
-        help="what the scheduler owes the threads of a litmus test (default: fair)",
+        help="what the scheduler owes the threads (default: fair)",
     )  # fmt: skip
     _add_launch(parser)
     options.add_model(parser)

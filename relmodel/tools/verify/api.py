@@ -23,12 +23,14 @@ from relmodel.formats.ssa.llvm.ir import Module
 from relmodel.formats.ssa.programs.context import Program
 from relmodel.formats.ssa.programs.translation import ARCHITECTURE
 from relmodel.program.dartagnan import DIALECT
+from relmodel.program.logic import all_of
 from relmodel.running.loading import load_model, load_tests
 from relmodel.tools.verify import checks
 from relmodel.tools.verify.c_programs import unrolled_program
 from relmodel.tools.verify.clang import compiled
 from relmodel.tools.verify.findings import Kind, Progress, Verification
 from relmodel.tools.verify.litmus import check_litmus
+from relmodel.tools.verify.scheduling import is_fair_to_program
 from relmodel.tools.verify.search import Searcher
 
 if TYPE_CHECKING:
@@ -74,7 +76,7 @@ def verify(
     defines, folders = [defines] if isinstance(defines, str) else defines, [*map(str, include)]
     if launch is not None or source.name.endswith((".ptx", ".cu")):
         if owed is not Progress.FAIR:
-            raise UnsupportedError("--progress is for litmus tests; a kernel's is that of CUDA")
+            raise UnsupportedError("--progress is not for kernels, whose progress is that of CUDA")
         from relmodel.tools.verify import kernels, nvcc
 
         read = partial(nvcc.compiled, source, defines, folders, arch)
@@ -86,15 +88,13 @@ def verify(
         if is_program:
             raise InputError("only a kernel has barriers that can diverge", source.at(0))
         raise InputError("a litmus test is checked only for races and hangs", source.at(0))
-    if is_program and owed is not Progress.FAIR:
-        raise UnsupportedError("--progress is for litmus tests; the threads of C are run fairly")
     searcher = Searcher(model, replace(settings, unroll=None, share=(0, 1)), kinds)
     name, limit = model.name(ARCHITECTURE), None
     try:
         with searcher.budget, limits.deep_recursion():
             if is_program:
                 module = Module(compiled(source, defines, folders, clang) if is_c else source)
-                _check_program(module, model, searcher, settings.unroll)
+                _check_program(module, model, searcher, settings.unroll, owed)
             else:
                 for test in load_tests(source, model=model, macros=macros):
                     name = model.name(test.architecture)
@@ -113,6 +113,7 @@ def _check_program(
     model: Model,
     searcher: Searcher,
     unroll: int | None,
+    progress: Progress,
 ) -> None:
     plan = model.plan(ARCHITECTURE, frozenset(), {})
     if plan.error:
@@ -125,10 +126,13 @@ def _check_program(
     has_races = bool(races) and (frees or Kind.RACE in searcher.kinds)
     splits = DIALECT in model.variants
     program = Program(module, checks.has_dependencies(plan), has_races, frees, splits)
+    program.may_not_start = Kind.HANG in searcher.kinds and progress is not Progress.FAIR
+    program.may_not_resume = program.may_not_start and progress is Progress.HSA
     most, further = _MOST_TURNS if unroll is None else unroll, _FURTHER_ROUNDS
     while True:
         unrolled, charts = unrolled_program(program)
         unrolled.test.architecture = architecture
+        unrolled.hangs = all_of([unrolled.hangs, is_fair_to_program(unrolled, progress)])
         is_large = unroll is None and sum(len(chart.events) for chart in charts) > _MANY_EVENTS
         limit = 0 if further <= 0 else _FEW_TURNS if is_large else most
         searcher.run(unrolled, charts, may_grow=partial(program.is_below, limit))

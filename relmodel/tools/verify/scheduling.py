@@ -11,7 +11,7 @@ from typing import NamedTuple
 from relmodel.program.expressions import Expr
 from relmodel.program.litmus import Test
 from relmodel.program.logic import all_of, any_of, implies, negation
-from relmodel.program.stops import Ending, Finals
+from relmodel.program.stops import Ending, Finals, Unrolled
 from relmodel.tools.verify.findings import Progress
 
 
@@ -52,6 +52,13 @@ def is_fair(test: Test, progress: Progress, finals: Finals, started: Sequence[Ex
         return _Group(any_of(x.has_started for x in parts), can_run, all_of([*owed, one_runs]))
 
     return 1 if progress is Progress.FAIR else group(range(len(test.threads)), 0).is_served
+
+
+def is_fair_to_program(program: Unrolled, progress: Progress) -> Expr:
+    """A thread of C is stalled midway only under a guarantee that ignores who has started."""
+    finals, threads = program.finals, range(len(program.test.threads))
+    started = [negation(finals.ended(x, Ending.UNBORN, Ending.STALLED)) for x in threads]
+    return is_fair(program.test, progress, finals, started)
 
 
 def _rank(key: Hashable) -> tuple[int, ...]:

@@ -334,6 +334,18 @@ def test_many_different_threads_on_a_mutex(check):
     assert check(crowd(f"{LOCK} d += me; {UNLOCK}", "assert(d == 28)", 8)).verdict == "ok"
 
 
+@pytest.mark.parametrize(("a", "b", "hanging"), [
+    ("x = 1", "while (!x)", "obe"),
+    ("while (!x)", "x = 1", "obe hsa hsa-obe lobe"),
+    ("while (y)", "y = 1; y = 0", "hsa"),
+    (f"{LOCK} {UNLOCK}", f"{LOCK} {UNLOCK}", ""),
+])  # fmt: skip
+def test_progress(a, b, hanging, check):
+    for progress in ("fair", "obe", "hsa", "hsa-obe", "lobe"):
+        found = check(program(a, b), find="hang", progress=progress)
+        assert found.verdict == ("faulty" if progress in hanging.split() else "ok"), progress
+
+
 def test_a_loop_that_keeps_writing_is_blamed(check):
     found = check(program("\nwhile (!x) y++", "x = 1"), settings=relmodel.Settings(unroll=2))
     assert (found.verdict, found.status) == ("inconclusive", 3)

@@ -137,6 +137,9 @@ class Code:
             return Assume(0), Halt()
         return self.stops.halt(Stop(ending, text, self.span, loop))
 
+    def may_stop(self, ending: Ending, text: str) -> None:
+        self.add(Either(((), self.halt(ending, text))))
+
     def stop_if(
         self,
         condition: Expr,

@@ -28,6 +28,8 @@ class Program:
         self.frees = frees
         #: Whether an update is a read and then a write, as Dartagnan's models expect.
         self.splits = splits
+        #: Whether the scheduler may leave a thread unstarted, and may leave one that has started.
+        self.may_not_start = self.may_not_resume = False
         self.footprint = Footprint()
         #: How often each loop may go round again, where nothing says when it ends.
         self.bounds: dict[Hashable, int] = {}

@@ -216,6 +216,11 @@ class Memory:
         self._facts.touch(pointer, size, use, "COPY" not in tags)
         return self._is_mine(pointer, size)
 
+    def may_stall(self) -> None:
+        """Come before a step that other threads can see. main is the lowest, and always runs."""
+        if self._thread and self._run.program.may_not_resume:
+            self._code.may_stop(Ending.STALLED, "is never resumed")
+
     def _emit(self, *ways: Sequence[Emit | Assume | Assign], is_exempt: bool = False) -> None:
         """Add an access. Each way of making it starts with its event."""
         code, name, first = self._code, f"access {len(self._code.accesses)}", ways[0][0]
@@ -223,6 +228,7 @@ class Memory:
         assert first.address is not None
         if len(code.accesses) > limits.EVENTS:
             raise LimitError(f"a thread has more than {limits.EVENTS} events", code.span)
+        self.may_stall()
         code.accesses.append(name)
         details = {"name": name, "is_depended_on": self._run.program.dependencies}
         named = [(way[0]._replace(**details), *way[1:]) for way in ways]  # type: ignore[arg-type]

@@ -45,11 +45,13 @@ class Life:
 
     def run(self) -> None:
         spawn, code = self._run.spawns[self._number], self._code
+        code.state.cells = dict(spawn.cells)
         if not spawn.is_certain:
-            code.add(Either(((), code.halt(Ending.UNBORN, "is never created"))))
+            code.may_stop(Ending.UNBORN, "is never created")
+        if self._number and self._run.program.may_not_start:
+            code.may_stop(Ending.STALLED, "is never started")
         if spawn.signal:
             code.add(_await(spawn.signal))
-        code.is_certain, code.state.cells = spawn.is_certain, dict(spawn.cells)
         with suppress(Stopped):
             argument = spawn.argument
             if argument is None:
@@ -64,6 +66,7 @@ class Life:
         return Address(name)
 
     def exit(self, result: Expr) -> NoReturn:
+        self._memory.may_stall()
         self._machine.unwind()
         if self._number in self._facts.noted("results"):
             self._memory.store(self._mailbox("result", self._number), 8, result)
@@ -87,6 +90,7 @@ class Life:
             raise UnsupportedError(f"more than {_MOST_THREADS} threads")
         run.is_alone = False
         self._memory.mark(CHANGED)
+        self._memory.may_stall()
         self._memory.lose(argument)
         if is_computed := type(argument) in SYMBOLIC:
             self._memory.store(self._mailbox("argument", child), 8, argument)

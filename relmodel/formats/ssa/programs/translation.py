@@ -84,7 +84,8 @@ def translate(program: Program) -> Translation:
         source.name, ARCHITECTURE, source.at(0), threads, {}, finals.observed, 0, (), filter_
     )
     stuck, every = (Ending.SPINNING, Ending.BLOCKED), range(len(threads))
-    ended = all_of(finals.ended(i, Ending.DONE, Ending.UNBORN, *stuck) for i in every)
+    quiet = (Ending.DONE, Ending.UNBORN, Ending.STALLED)
+    ended = all_of(finals.ended(i, *quiet, *stuck) for i in every)
     hangs = all_of([ended, any_of(finals.ended(i, *stuck) for i in every)])
     spans = [[line.span for line in own] for own in lines]
     objects = run.objects
