@@ -5,20 +5,14 @@ A long thread's po alone has a million edges. These searches take a few steps fo
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from relmodel.base.masks import members as members
 from relmodel.query.relation import Array
 
 Rows = Sequence[int]
-
-
-def members(mask: int) -> Iterator[int]:
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
 
 
 def to_rows(size: int, src: Array, dst: Array) -> list[int]:

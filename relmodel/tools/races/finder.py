@@ -26,8 +26,6 @@ from relmodel.formats.ssa.shaders.effects import Access, Trace
 from relmodel.formats.ssa.shaders.invocations import traces
 from relmodel.formats.ssa.shaders.steps import Kind, Ordering, Scope, Storage, Triple
 from relmodel.formats.ssa.shaders.vulkan import Actor, CellAccess, as_test
-from relmodel.running.api import check_many
-from relmodel.running.loading import load_model
 
 __all__ = ["Access", "Dispatch", "Race", "RaceReport", "find_races"]
 
@@ -105,6 +103,12 @@ def _rank(access: Access) -> tuple[object, ...]:
 
 
 def _racy(situations: Sequence[_Situation], span: Span) -> Iterator[_Situation]:
+    if not situations:
+        return
+    # Importing the engine takes longer than all else, for a kernel whose accesses never meet.
+    from relmodel.running.api import check_many
+    from relmodel.running.loading import load_model
+
     model = load_model()
     # The engine allows each test of a batch the whole time, so under a limit they go one by one.
     for batch in [[x] for x in situations] if budget().left() else [situations]:
@@ -122,7 +126,7 @@ def _strict_only(
     conflicts: _Conflicts, racy: set[_Situation], races: Sequence[Race], span: Span
 ) -> frozenset[Race]:
     lenient = {x: other for x in racy if (other := tuple(map(_leniently, x))) != x}
-    still_racy = set(_racy(list(set(lenient.values())), span)) if lenient else set()
+    still_racy = set(_racy(list(set(lenient.values())), span))
     if not (excused := {x for x, other in lenient.items() if other not in still_racy}):
         return frozenset()
     # One pair may meet in several situations, as in a loop.

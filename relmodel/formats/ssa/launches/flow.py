@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from relmodel.base.masks import members
 from relmodel.formats.ssa.launches.accesses import Load, Update
 from relmodel.formats.ssa.launches.code import Compute, Fail, Jump, Operation
-from relmodel.query.graphs import members
 
 
 def _mask(registers: Iterable[int]) -> int:
