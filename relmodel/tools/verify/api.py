@@ -82,7 +82,9 @@ def verify(
         read = partial(nvcc.compiled, source, defines, folders, arch)
         return kernels.verify_kernel(source, read, launch, model, settings, wanted)
     is_c = source.name.endswith((".c", ".i"))
-    is_program = is_c or (source.name.endswith(".ll") and "amdgpu_kernel" not in source.text)
+    is_program = is_c or (
+        source.name.lower().endswith(".ll") and "amdgpu_kernel" not in source.text
+    )
     possible = _IN_PROGRAMS if is_program else (Kind.RACE, Kind.HANG)
     if not (kinds := [kind for kind in possible if kind in wanted]):
         if is_program:

@@ -375,6 +375,13 @@ def test_examples(name, define, kind, cli, tmp_path):
     assert kind in picture.read_text()
 
 
+def test_names_that_are_not_ascii(tmp_path):
+    (path := tmp_path / "очередь.c").write_text(program("größe = 1", "größe = 2", top="int größe;"))
+    (finding,) = relmodel.verify(path).findings
+    assert finding.message.endswith("race on größe")
+    assert "größe = " in finding.span.line_text
+
+
 def test_ir_needs_no_clang(cli, tmp_path):
     module = tmp_path / "lock.ll"
     command = [find_program("clang"), "-S", "-emit-llvm", "-DUNLOCK=0", "-o", module]

@@ -14,9 +14,16 @@ from relmodel.base.source import Source, Span
 
 _NODE = re.compile(r"^!(\d{1,9}) = (.*)", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): (?:"([^"]*)"|!?([-\w]+))')
+_ESCAPE = re.compile(rb"\\(?:([0-9A-Fa-f]{2})|\\)")
 _ALIASES = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_atomic_type")
 #: Metadata may be circular.
 _DEEPEST = 64
+
+
+def _unescaped(text: str) -> str:
+    """LLVM doubles a backslash, and writes any byte that is not plain ASCII in hexadecimal."""
+    raw = _ESCAPE.sub(lambda x: bytes.fromhex(x[1].decode()) if x[1] else b"\\", text.encode())
+    return raw.decode(errors="replace")
 
 
 class Debug:
@@ -32,7 +39,7 @@ class Debug:
     def field(self, node: str, name: str) -> str:
         if node not in self._parsed:
             found = _FIELD.findall(self._nodes.get(node, ""))
-            self._parsed[node] = {key: text or word for key, text, word in found}
+            self._parsed[node] = {key: _unescaped(text) or word for key, text, word in found}
         return self._parsed[node].get(name, "")
 
     def _number(self, node: str, name: str) -> int:
