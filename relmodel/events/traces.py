@@ -82,6 +82,24 @@ class Lenient:
         return self.function(*args)
 
 
+def _selected(a: Number, b: Number, condition: Number) -> Number:
+    if isinstance(condition, Unknown):
+        return a if a == b else condition
+    return a if condition else b
+
+
+def equal(a: int, b: int) -> int:
+    return int(a == b)
+
+
+def unequal(a: int, b: int) -> int:
+    return int(a != b)
+
+
+#: Takes a, b and a condition. A formula has this and the two above without trying every pair.
+SELECT = Lenient(_selected)
+
+
 def number(datum: Datum) -> Number:
     return datum.value if isinstance(datum, Traced) else datum
 

@@ -12,7 +12,8 @@ from relmodel.algebra import terms
 from relmodel.algebra.plan import Query
 from relmodel.algebra.terms import RF, Kind, Term
 from relmodel.base.limits import budget
-from relmodel.engine.launches.crowds import Crowds, FenceOrder, unordered
+from relmodel.engine.launches.crowds import Crowds, unordered
+from relmodel.engine.launches.fences import FenceOrder, wave_edges, waves
 from relmodel.engine.launches.model import Rules
 from relmodel.engine.launches.table import TraceTable, contested
 from relmodel.engine.launches.values import Dependencies
@@ -44,13 +45,20 @@ class Candidates:
             [*(x.initial for x in own), *(x for x in trace.events if not x.cell or x.cell in own)]
             for trace, own in zip(traces, cells, strict=True)
         ]
+        #: By trace, its fence.sc if they are too many to order one by one.
+        self.waves = [waves(trace) for trace in traces]
+        for own, some in zip(events, self.waves, strict=True):
+            own += (x for wave in some for x in (wave.start, wave.end))
         self.table = table = TraceTable(traces, events)
         self._statics = Asker(table, table, _WORDS, {})
         limits = rules.bounder.bounds(table)
         self.crowds = Crowds(table, self._statics, self.accesses, limits)
-        self.crowds.fences(order)
+        self.crowds.fences([x for some in self.waves for wave in some for x in wave.fences], order)
         self.crowds.pin(allowance)
         self.inputs = {leaf: self._noted(leaf) for leaf in rules.inputs}
+        for leaf in rules.inputs if any(self.waves) and not order else ():
+            edges = (wave_edges(table, x, limits[leaf].may, self.circuit) for x in self.waves)
+            self.inputs[leaf] = ops.union([self.inputs[leaf], *edges], self.circuit)
         #: By trace, each read that has several possible sources, with those and their literals.
         self.options: list[dict[Event, list[tuple[Event, int]]]] = [{} for _ in traces]
         #: The other reads, where their one source is not the run's.

@@ -1,21 +1,20 @@
 """Choices among too many events for a solver, and what is done about them.
 
-Two kinds lose nothing. Updates that commute, and whose results no one sees, need no order. And
-leaving fences without their order allows more, so that a proof stands. Any other crowd keeps the
-order that it has in the run, and the verdict can then not be `ok`.
+Updates that commute, and whose results no one sees, need no order. Fences have one by waves. Any
+other crowd keeps the order that it has in the run, and the verdict can then not be `ok`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby, pairwise
-from typing import Any
 
 import numpy as np
 
 from relmodel.algebra import terms
 from relmodel.algebra.terms import RF, Kind, Term
 from relmodel.engine.launches.bounds import Bounds
+from relmodel.engine.launches.fences import FenceOrder
 from relmodel.engine.launches.table import TraceTable
 from relmodel.events.traces import MEETS, Cell, Event
 from relmodel.query import relation as ops
@@ -23,15 +22,11 @@ from relmodel.query.asking import Asker
 from relmodel.query.relation import Array, Relation, edge_keys
 from relmodel.query.words import Words
 
-#: Gives a key that sorts a trace's fences.
-FenceOrder = Callable[[Event], Any]
-
 _LINKS = ("po", "syncbar", MEETS, "issues", "completes")
 #: What a run has to do first. It says nothing of what memory shows, which is the model's to say.
 _WAITS_FOR = terms.closure(terms.union(*(terms.base(name, Kind.RELATION) for name in _LINKS)))
 #: With more writes than these open, a cell's updates are pooled if they can be, or else pinned.
 _FEW_WRITES, _MOST_WRITES = 4, 16
-_MOST_FENCES = 16
 _WORDS = Words(1)
 
 
@@ -55,8 +50,6 @@ class Crowds:
         self.pools: list[list[Event]] = []
         #: By trace, an access to a cell that is pinned.
         self.pinned: dict[int, Event] = {}
-        #: The traces whose fences are left without an order.
-        self.relaxed: set[int] = set()
         self._pool(statics)
 
     def _open(self) -> Relation:
@@ -100,20 +93,16 @@ class Crowds:
         may, must = self.bounds[RF]
         self.bounds[RF] = Bounds(may.where(~unseen[may.src] & ~unseen[may.dst]), must)
 
-    def fences(self, order: FenceOrder | None) -> None:
-        table, events = self._table, ops.distinct(self._open().src)
-        events = events[table.cells[events] < 0]
-        is_crowded = np.bincount(table.owners[events], minlength=len(table.starts)) > _MOST_FENCES
-        events = events[is_crowded[table.owners[events]]]
+    def fences(self, crowded: Sequence[Event], order: FenceOrder | None) -> None:
+        """Give some fences an order, or else leave them without one."""
+        numbers = [
+            self._table.numbers[x] for x in (sorted(crowded, key=order) if order else crowded)
+        ]
         inside, ranks = np.zeros_like(self.loose), np.zeros(len(self.loose), np.int64)
-        inside[events] = True
-        if order:
-            ordered = sorted(events.tolist(), key=lambda x: order(table.events[x]))
-            ranks[ordered] = np.arange(len(ordered))
-        else:
-            self.loose |= inside
-            self.relaxed = set(is_crowded.nonzero()[0].tolist())
-        self._settle(inside, ranks if order else None)
+        inside[numbers], ranks[numbers] = True, np.arange(len(numbers))
+        self.loose[numbers] = order is None
+        if numbers:
+            self._settle(inside, ranks if order else None)
 
     def pin(self, allowance: int) -> None:
         """Leave open as many cells of each trace as about this many gates allow."""

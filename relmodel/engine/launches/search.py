@@ -8,11 +8,11 @@ every execution is therefore one that some trace stands for.
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 
 from relmodel.engine.launches.candidates import Candidates
-from relmodel.engine.launches.crowds import FenceOrder
+from relmodel.engine.launches.fences import FenceOrder, real_orders
 from relmodel.engine.launches.formula import Formula, Outcomes
 from relmodel.engine.launches.model import Rules
 from relmodel.engine.launches.witness import Witness
@@ -21,8 +21,9 @@ from relmodel.sat.circuit import FALSE, TRUE
 
 FAULTS = frozenset({Ending.ASSERTION, Ending.MEMORY, Ending.DIVERGENCE, Ending.BLOCKED})
 _UNTOLD = frozenset({Ending.SPINNING, Ending.BLOCKED, Ending.ABANDONED})
-#: How many runs and events are explored, and how many more once there is a finding.
+#: How many runs and events are explored, and how many more after a doubt or a finding.
 _MOST_RUNS, _MOST_EVENTS = 2_000, 1_000_000
+_DOUBTING_RUNS, _DOUBTING_EVENTS = 100, 60_000
 _FURTHER_RUNS, _FURTHER_EVENTS = 48, 40_000
 #: About how many gates the choices of one trace may take, likewise.
 _ALLOWANCE, _FURTHER_ALLOWANCE = 60_000, 2_000
@@ -30,16 +31,6 @@ _BATCH_RUNS, _BATCH_EVENTS = 32, 10_000
 _FEW_EVENTS, _MOST_RACES = 1_000, 8
 
 Race = tuple[Event, Event, int]
-
-
-def _fence_orders(trace: Trace) -> list[FenceOrder]:
-    """Return the order of the run, and one in which the last thread is first at each barrier."""
-    passed, places = Counter[object](), dict[Event, tuple[int, ...]]()
-    threads = {actor: -i for i, actor in enumerate(dict.fromkeys(x.actor for x in trace.events))}
-    for i, event in enumerate(trace.events):
-        passed[event.actor] += "CBAR" in event.tags
-        places[event] = passed[event.actor], threads[event.actor], i
-    return [lambda x: places[x][-1], places.__getitem__]
 
 
 class Search:
@@ -66,6 +57,8 @@ class Search:
                 self._doubt(trace.events[0], "a run did not take the way that it was given")
             self._runs, self._events = self._runs + 1, self._events + len(trace.events)
 
+        if not self.findings:
+            self._most = self._runs + _MOST_RUNS, self._events + _MOST_EVENTS
         add(Script())
         while pending and not self._has_enough():
             batch = [pending.popleft()]
@@ -80,6 +73,12 @@ class Search:
                         self._doubt(formula.trace.decisions[0].at, f"{text}; try a smaller launch")
                         break
                     add(script)
+
+    def _allow(self, runs: int, events: int) -> None:
+        self._most = (
+            min(self._most[0], self._runs + runs),
+            min(self._most[1], self._events + events),
+        )
 
     def _has_enough(self) -> bool:
         """Only a small launch is searched for a third kind of fault."""
@@ -101,10 +100,12 @@ class Search:
                 self._doubt(
                     pinned, f"the accesses to {place} have more orders than can be explored"
                 )
-            if index in candidates.crowds.relaxed:
+            if candidates.waves[index]:
                 found = self._with_ordered_fences(formula.trace, found)
             if found and not self.findings:
-                self._most = self._runs + _FURTHER_RUNS, self._events + _FURTHER_EVENTS
+                self._allow(_FURTHER_RUNS, _FURTHER_EVENTS)
+            elif self.doubts and not self.findings:
+                self._allow(_DOUBTING_RUNS, _DOUBTING_EVENTS)
             self.findings |= found
             yield formula
 
@@ -112,7 +113,7 @@ class Search:
         self, trace: Trace, suspected: dict[Hashable, Witness]
     ) -> dict[Hashable, Witness]:
         found: dict[Hashable, Witness] = {}
-        for order in _fence_orders(trace):
+        for order in real_orders(trace):
             if suspected.keys() - found.keys():
                 found = next(self._witnesses(self._candidates([trace], order)))[1] | found
         if suspected.keys() - found.keys():

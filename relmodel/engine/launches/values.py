@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
 from itertools import product
 
 from relmodel.events.traces import (
+    SELECT,
     Cell,
     Computed,
     Control,
@@ -17,7 +19,9 @@ from relmodel.events.traces import (
     Traced,
     Unknown,
     Why,
+    equal,
     result,
+    unequal,
 )
 from relmodel.query import graphs
 from relmodel.sat.circuit import FALSE, TRUE, Circuit
@@ -67,6 +71,10 @@ class Dependencies:
         return self._controls[control]
 
 
+def _always(*_: int) -> int:
+    return TRUE
+
+
 def _capped(spread: Spread, most: int, either: Callable[[int, int], int]) -> Spread:
     if len(spread) <= most:
         return spread
@@ -98,6 +106,11 @@ class _Spreads:
 
     def _computed(self, datum: Computed) -> Spread:
         spreads, found = [self.of(arg) for arg in datum.args], Spread()
+        if datum.function is SELECT and not any(isinstance(x, Unknown) for x in spreads[2]):
+            ways = ((spreads[not x], holds) for x, holds in spreads[2].items())
+            return self._merged(ways)
+        if datum.function in (equal, unequal) and len(spreads[0]) > 1 < len(spreads[1]):
+            return self._compared(spreads[0], spreads[1], int(datum.function is equal))
         if (varying := sum(len(x) > 1 for x in spreads)) > 1:
             most = max(2, int(_MOST_COMBINATIONS ** (1 / varying)))
             spreads = [_capped(x, most, self._either) for x in spreads]
@@ -110,10 +123,26 @@ class _Spreads:
                 found[value] = self._either(found.get(value, FALSE), holds)
         return found
 
+    def _compared(self, a: Spread, b: Spread, if_equal: int) -> Spread:
+        def some(literals: Iterable[int]) -> int:
+            return reduce(self._either, literals, FALSE)
+
+        unknowns: list[Spread] = [
+            {x: y for x, y in own.items() if isinstance(x, Unknown)} for own in (a, b)
+        ]
+        known = [some(y for x, y in own.items() if type(x) is int) for own in (a, b)]
+        same = some(self._both(y, b[x]) for x, y in a.items() if type(x) is int and x in b)
+        differs = self._both(self._both(*known), -same)
+        found = self._merged([(unknowns[0], some(b.values())), (unknowns[1], known[0])])
+        return {if_equal: same, 1 - if_equal: differs} | found
+
     def picked(self, options: Options) -> Spread:
+        return self._merged((self.of(write.written), is_picked) for write, is_picked in options)
+
+    def _merged(self, options: Iterable[tuple[Spread, int]]) -> Spread:
         found = Spread()
-        for write, is_picked in options:
-            for value, holds in self.of(write.written).items():
+        for spread, is_picked in options:
+            for value, holds in spread.items():
                 found[value] = self._either(found.get(value, FALSE), self._both(is_picked, holds))
         return found
 
@@ -133,7 +162,8 @@ class Values:
         self._circuit, self._options, self._sources = circuit, options, sources
         self._reached, self._last = reached, last
         self._spreads = _Spreads(circuit.and_, circuit.or_, self._leaf)
-        self._sets = _Spreads(max, max, self._possible)
+        #: The same without literals, to find which values there may be.
+        self._sets = _Spreads(_always, _always, self._possible)
         #: The values that each open read may have, as far as they are worked out.
         self._ranges: dict[Traced, Spread] = {}
         self._undefined: list[Event] = []
@@ -175,7 +205,7 @@ class Values:
             grew = False
             for read, spread in found.items():
                 spread = {**({read.value: TRUE} if read.value in spread else {}), **spread}
-                merged = _capped(self._ranges[read] | spread, _MOST_VALUES, max)
+                merged = _capped(self._ranges[read] | spread, _MOST_VALUES, _always)
                 grew |= merged.keys() != self._ranges[read].keys()
                 self._ranges[read] = merged
             if not grew:

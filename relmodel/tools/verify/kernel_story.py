@@ -111,6 +111,8 @@ def _reads(witness: Witness, at: Event) -> list[Event]:
 
 
 def _around(witness: Witness, centre: Event) -> Iterator[Event]:
+    if not centre.actor or centre.actor.owner:
+        return
     own = (x for x in witness.trace.events if x.actor is centre.actor and x.site)
     events = [x for x in own if x.tags & _SYNCHRONISING and not x.tags >= {"F", "ARRIVE"}]
     yield from [x for x in events if x.step < centre.step][-_AROUND:]

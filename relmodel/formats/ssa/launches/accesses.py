@@ -13,8 +13,6 @@ from relmodel.events.traces import (
     Datum,
     Ending,
     Event,
-    Function,
-    apply,
     number,
 )
 from relmodel.formats.ssa.launches.code import Operation, Running, StopError, Wait
@@ -101,7 +99,7 @@ def update(
 ) -> Generator[Wait, None, Datum]:
     old, reads = yield from read(thread, actor, how.read_tags, target)
     thread.step += 1
-    new = apply(how.function, [old, *operands])
+    new = how.function([old, *operands])
     writes = write(thread, actor, how.write_tags, target, new)
     thread.turns.rewrites(old, new)
     for halves in zip(reads, writes, strict=True):
@@ -113,7 +111,7 @@ def update(
 
 class Updating(NamedTuple):
     #: Takes the old value, and then the operands.
-    function: Function
+    function: Callable[[Sequence[Datum]], Datum]
     read_tags: frozenset[str]
     write_tags: frozenset[str]
     commutes: Commuting | None = None

@@ -21,6 +21,7 @@ class Flow:
     def __init__(self, code: Sequence[Operation]) -> None:
         self.code = list(code)
         self._order, heads = self._finishing_order()
+        self._ranks = {place: rank for rank, place in enumerate(self._order)}
         self._written = _mask(x for operation in code for x in operation.results)
         self._needed = [not isinstance(x, Compute | Jump) for x in code]
         #: For each place, the next one at which something matters.
@@ -39,6 +40,21 @@ class Flow:
 
     def is_live(self, place: int, register: int) -> bool:
         return bool(self._live[place] >> register & 1)
+
+    def bypass(self, start: int) -> tuple[int, list[int]] | None:
+        """If both ways of a jump only compute, return where they meet and what they may write."""
+        ranks = self._ranks
+        frontier, written = {start}, list[int]()
+        while len(frontier) > 1 or start in frontier:
+            place = max(frontier, key=lambda x: ranks.get(x, -1))
+            if place not in ranks or not isinstance(self.code[place], Compute | Jump):
+                return None
+            following = {self._landing[x] for x in self._successors(place)}
+            if any(ranks.get(x, -1) >= ranks[place] for x in following):
+                return None
+            written += self.code[place].results
+            frontier = frontier - {place} | following
+        return frontier.pop(), written
 
     def _successors(self, place: int) -> list[int]:
         operation = self.code[place]

@@ -90,6 +90,7 @@ class Machine:
         self._launch, self._manner = launch, manner
         self.flow, self.unroll, self.warp_size = launch.flow, manner.unroll, launch.warp_size
         self.trace, self.steering = Trace(), Steering(script)
+        self.trace.events.append(Event(None, 0, frozenset(), None, None))  # So none is empty.
         self.regions: dict[str, Region] = {}
         self.mbarriers: dict[Cell, MBarrier] = {}
         self.barriers = Barriers(self.trace)

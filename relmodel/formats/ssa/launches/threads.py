@@ -149,6 +149,10 @@ class Thread:
         spins = [(x, spin) for x, way in ways.items() if (spin := self.turns.spin(way))]
         outcome = self.decide(condition, "branch")
         if isinstance(outcome, Unknown):
+            if bypass := self.flow.bypass(self.position):
+                for register in bypass[1]:
+                    self.registers[register] = outcome
+                return bypass[0]
             if outcome.why is not Why.TIME:
                 raise needed(outcome, "a branch")
             # Leaving a loop comes first, and else not taking the branch.

@@ -6,12 +6,13 @@ import operator
 from collections.abc import Collection, Sequence, Sized
 from typing import TYPE_CHECKING, NamedTuple
 
-from relmodel.events.traces import Control, Datum, Either, Lenient, Spin, Traced, apply
+from relmodel.events.traces import Control, Datum, Either, Lenient, Spin, Traced, apply, equal
 
 if TYPE_CHECKING:
     from relmodel.formats.ssa.launches.threads import Thread
 
-_SAME = Lenient(lambda a, b: int(type(a) is int and a == b))
+#: What is unknown may have changed.
+_KNOWN = Lenient(lambda is_same: int(is_same == 1))
 
 
 class Turn(NamedTuple):
@@ -68,7 +69,7 @@ class Turns:
                 return None
         is_idle: Datum = 1
         for pair in [*pairs, *self._rewritten[turn.rewritten :]]:
-            is_idle = apply(operator.and_, [is_idle, apply(_SAME, pair)])
+            is_idle = apply(operator.and_, [is_idle, apply(_KNOWN, [apply(equal, pair)])])
         data = (decision.datum for decision in thread.decisions[turn.decisions :])
         passing = [x.passes for x in data if isinstance(x, Either)]
         return Spin(thread.events[turn.events :], is_idle, passing)

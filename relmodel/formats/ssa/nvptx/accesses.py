@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import itemgetter
 
-from relmodel.events.traces import Commuting, Function, Lenient
+from relmodel.events.traces import SELECT, Commuting, Datum, apply, equal
 from relmodel.formats.ssa.launches import copies
 from relmodel.formats.ssa.launches.accesses import Load, Store, Update, Updating
 from relmodel.formats.ssa.launches.code import Doubt, Fence, Jump
@@ -13,7 +15,7 @@ from relmodel.formats.ssa.nvptx import floats, integers
 from relmodel.formats.ssa.nvptx.addresses import in_blocks
 from relmodel.formats.ssa.nvptx.integers import Type
 from relmodel.formats.ssa.nvptx.syntax import Name, Operand, flattened
-from relmodel.formats.ssa.nvptx.writer import SELECT, Writer, same
+from relmodel.formats.ssa.nvptx.writer import Writer, same
 
 SCOPES = ("cta", "cluster", "gpu", "sys")
 _VECTORS = ("v2", "v4", "v8")
@@ -22,7 +24,6 @@ _ORDERS = ("relaxed", "acquire", "release", "acq_rel")
 _UPDATES = ("add", "and", "or", "xor", "min", "max", "inc", "dec", "exch", "cas")
 _ON_MBARRIER = "mbarrier::complete_tx::bytes"
 _WORD = 4
-_EXCHANGE = Lenient(lambda _, new: new)
 
 
 def tags(*names: str) -> frozenset[str]:
@@ -89,25 +90,30 @@ def store(writer: Writer) -> None:
     return writer.add(Store(writer.site, (), [at, *values], space, offset, bits // 8, own))
 
 
+def _swapped(data: Sequence[Datum]) -> Datum:
+    """A compare-and-swap that fails writes back what it read."""
+    old, expected, new = data
+    return apply(SELECT, [new, old, apply(equal, [old, expected])])
+
+
 def _updating(writer: Writer, order: str, scope: str, *others: str) -> Updating:
     name, of, type_name = writer.word(_UPDATES), _memory_type(writer), writer.types[-1]
     if not name:
         raise writer.expected(f"one of .{', .'.join(_UPDATES)}")
-    function: Function
     commutes = Commuting(f"{name}.{type_name}") if name in _UPDATES[:6] else None
-    if name == "cas":
-        function = lambda old, expected, new: new if old == expected else old  # noqa: E731
-    elif name == "exch":
-        function = _EXCHANGE
+    function: Callable[[Sequence[Datum]], Datum]
+    if name in ("cas", "exch"):
+        function = _swapped if name == "cas" else itemgetter(1)
     elif "f" not in type_name:
-        function = integers.binary(name, of)
+        function = partial(apply, integers.binary(name, of))
     elif name == "add" and type_name in ("f32", "f64"):
         # In global memory it flushes subnormal numbers.
-        function = floats.arithmetic(name, of.bits, flushes="shared" not in writer.spaces())[1]
+        function = partial(
+            apply, floats.arithmetic(name, of.bits, "shared" not in writer.spaces())[1]
+        )
         commutes = Commuting(f"{name}.{type_name}", floats.sums_alike(of.bits))
     else:
-        unknown = writer.unknown()
-        function = lambda *_: unknown  # noqa: E731
+        function = partial(lambda unknown, _: unknown, writer.unknown())
     common = "M", "RMW", scope.upper(), *others
     read = tags("R", "ACQ" if order in ("acquire", "acq_rel") else "RLX", *common)
     write = tags("W", "REL" if order in ("release", "acq_rel") else "RLX", *common)

@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable
 from functools import cache
 
-from relmodel.events.traces import Function, Lenient, Number, Unknown
+from relmodel.events.traces import SELECT, Function, Lenient, Number, Unknown
 from relmodel.formats.ssa.nvptx import floats, integers
 from relmodel.formats.ssa.nvptx.addresses import RANK_SHIFT, SHARED_WINDOW, in_block, space_of
 from relmodel.formats.ssa.nvptx.integers import Formula, Type
 from relmodel.formats.ssa.nvptx.syntax import Name, flattened
-from relmodel.formats.ssa.nvptx.writer import SELECT, Writer, negated, same
+from relmodel.formats.ssa.nvptx.writer import Writer, negated, same
 
 _VIDEO = ("add", "sub", "absdiff", "min", "max", "set", "avrg", "shl", "shr", "mad")
 #: Every instruction of the ISA that writes its first operand, and touches no memory.

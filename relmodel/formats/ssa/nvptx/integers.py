@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import NamedTuple, cast
 
-from relmodel.events.traces import Function, Number, Unknown, Why
+from relmodel.events.traces import Function, Number, Unknown, Why, equal, unequal
 from relmodel.formats.ssa.llvm.operators import ARITHMETIC, UPDATES, compared
 from relmodel.program.expressions import compute
 
@@ -19,7 +19,6 @@ _SHARED = {
     "max": (UPDATES["umax"], UPDATES["max"]),
     "inc": (UPDATES["uinc_wrap"],) * 2,
     "dec": (UPDATES["udec_wrap"],) * 2,
-    "exch": (UPDATES["xchg"],) * 2,
 }
 _UNSIGNED_TESTS = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
 #: For each mode of prmt and each value of its selector, the bytes that it takes, lowest last.
@@ -65,10 +64,9 @@ def binary(name: str, of: Type) -> Function:
 
 
 def comparison(test: str, of: Type) -> Function | None:
-    if test in ("lt", "le", "gt", "ge", *_UNSIGNED_TESTS):
-        test = ("s" if of.is_signed else "u") + _UNSIGNED_TESTS.get(test, test)
-    elif test not in ("eq", "ne"):
-        return None
+    if test not in ("lt", "le", "gt", "ge", *_UNSIGNED_TESTS):
+        return {"eq": equal, "ne": unequal}.get(test)
+    test = ("s" if of.is_signed else "u") + _UNSIGNED_TESTS.get(test, test)
     return lambda a, b: cast("int", compared(test, a, b, of.bits))
 
 

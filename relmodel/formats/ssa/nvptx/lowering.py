@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.limits import budget
-from relmodel.events.traces import Ending, Site
+from relmodel.events.traces import SELECT, Ending, Site, equal
 from relmodel.formats.ssa.launches.accesses import Load
 from relmodel.formats.ssa.launches.code import Compute, Fail, Jump
-from relmodel.formats.ssa.nvptx import accesses, arithmetic, integers, synchronisation
+from relmodel.formats.ssa.nvptx import accesses, arithmetic, synchronisation
 from relmodel.formats.ssa.nvptx.sources import Sources
 from relmodel.formats.ssa.nvptx.syntax import (
     Block,
@@ -26,7 +26,7 @@ from relmodel.formats.ssa.nvptx.syntax import (
     flattened,
 )
 from relmodel.formats.ssa.nvptx.variables import Variables
-from relmodel.formats.ssa.nvptx.writer import SELECT, Code, Register, Symbol, Writer, same
+from relmodel.formats.ssa.nvptx.writer import Code, Register, Symbol, Writer, same
 
 _INSTRUCTIONS: dict[str, Callable[[Writer], None]] = {
     **dict.fromkeys(arithmetic.NAMES, arithmetic.lower),
@@ -39,7 +39,6 @@ _WITHOUT_EFFECT = (
     "griddepcontrol",
 )  # fmt: skip
 _MOST_OPERATIONS = 200_000
-_EQUAL = integers.comparison("eq", integers.Type(32, is_signed=False))
 
 
 @dataclass(eq=False)
@@ -198,7 +197,7 @@ class Lowering:
     def _switch(self, writer: Writer, scope: _Scope) -> None:
         index, table = writer.take(2)
         for i, option in enumerate(self._label(writer, table, scope).options):
-            is_it = writer.compute(_EQUAL or same, [writer.source(index), writer.source(i)])
+            is_it = writer.compute(equal, [writer.source(index), writer.source(i)])
             self._jump(Jump(writer.site, (), [is_it]), self._label(writer, option, scope))
         text = "the index of brx is past its labels"
         writer.add(Fail(writer.site, (), (), Ending.MEMORY, lambda: text))

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
-from relmodel.events.traces import Datum, Function, Unknown, Why, apply
+from relmodel.events.traces import Datum, Function, Unknown, Why, apply, equal
 from relmodel.formats.ssa.launches import mbarriers
 from relmodel.formats.ssa.launches.barriers import (
     Barrier,
@@ -104,18 +104,14 @@ def _voted(mode: str, lanes: Lanes) -> Sequence[Datum]:
     if mode == "ballot":
         return [lanes.meeting.once(mode, lambda: _ballot(lanes, lambda x: x))]
     every, some = lanes.meeting.fold(LOGIC["and"]), lanes.meeting.fold(LOGIC["or"])
-    return [{"all": every, "any": some}.get(mode, apply(_equal, [every, some]))]
-
-
-def _equal(a: int, b: int) -> int:
-    return int(a == b)
+    return [{"all": every, "any": some}.get(mode, apply(equal, [every, some]))]
 
 
 def _matched(mode: str, lanes: Lanes) -> Sequence[Datum]:
-    alike = _ballot(lanes, lambda x: apply(_equal, [x, lanes.meeting.data[lanes.own]]))
+    alike = _ballot(lanes, lambda x: apply(equal, [x, lanes.meeting.data[lanes.own]]))
     if mode == "any":
         return [alike]
-    agree = apply(_equal, [alike, sum(1 << lane for lane in lanes.meeting.data)])
+    agree = apply(equal, [alike, sum(1 << lane for lane in lanes.meeting.data)])
     return apply(operator.mul, [alike, agree]), agree
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError
-from relmodel.events.traces import Datum, Function, Lenient, Number, Site, Unknown, Why
+from relmodel.events.traces import Datum, Function, Number, Site, Unknown, Why
 from relmodel.formats.ssa.launches.code import Compute, Operation
 from relmodel.formats.ssa.launches.copies import Pointer
 from relmodel.formats.ssa.nvptx import floats
@@ -28,15 +28,6 @@ _UNDEFINED = Unknown(Why.UNMODELLED, "a register that nothing has set")
 
 def same(value: Number) -> Number:
     return value
-
-
-def _selected(a: Number, b: Number, condition: Number) -> Number:
-    if isinstance(condition, Unknown):
-        return a if a == b else condition
-    return a if condition else b
-
-
-SELECT = Lenient(_selected)
 
 
 class Register(NamedTuple):
