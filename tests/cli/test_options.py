@@ -8,7 +8,7 @@ import pytest
 
 import relmodel
 from relmodel.base import files
-from relmodel.cli import COMMANDS
+from relmodel.cli.commands import COMMANDS
 
 pytestmark = pytest.mark.usefixtures("here")
 
