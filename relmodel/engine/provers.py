@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import cached_property
 from math import inf
@@ -23,10 +24,10 @@ _PATIENCE, _RIVAL_PER_GATE = 32, 10_000
 _BRIEF, _HARD = 5e7, 4e8
 
 
-class Prover:
+class Prover(ABC):
     """Costly queries are encoded only once the others have let too many wrong proposals through."""
 
-    #: Whether the formula is for the solver alone, which as a rule has to show that it has none.
+    #: Whether the formula is for the solver alone, which as a rule has to refute it.
     _is_vast = False
 
     def __init__(self, encoding: Encoding, axioms: Sequence[Query]) -> None:
@@ -64,8 +65,9 @@ class Prover:
         yield from raced(self._lister, rivals, most, [question])
         return self._lister.finished
 
+    @abstractmethod
     def _all(self, question: int, most: int) -> Iterator[Array]:
-        raise NotImplementedError
+        """Yield all solutions, however long that takes."""
 
     def _pose(self, wish: Wish, budget: int) -> tuple[int, bool]:
         """Tell the solver what always holds, and return a literal that asks for the rest.

@@ -300,9 +300,9 @@ def test_use_after_free_in_a_turn_that_fails_needs_no_race(check):
     assert [finding.kind for finding in check(text, "sc").findings] == ["memory"]
 
 
-def crowd(body, after, threads, top=""):
+def crowd(body, after, threads):
     return (
-        f"{PRELUDE}{top}\nvoid *a(void *p) {{ long me = (long)p; {body}; return 0; }}\n"
+        f"{PRELUDE}void *a(void *p) {{ long me = (long)p; {body}; return 0; }}\n"
         f"int main(void) {{ pthread_t t[{threads}];\n"
         f"for (long i = 0; i < {threads}; i++) pthread_create(t + i, 0, a, (void *)i);\n"
         f"for (int i = 0; i < {threads}; i++) pthread_join(t[i], 0); {after}; }}\n"

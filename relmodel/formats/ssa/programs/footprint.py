@@ -23,7 +23,7 @@ class Use(NamedTuple):
     #: Whether the address is known only as the program runs.
     is_indirect: bool
     size: int
-    #: For a plain address that main stores to, the first thread that it creates afterwards.
+    #: For a store by main to a constant address, the next thread that main creates.
     before: float = inf
 
 
@@ -68,7 +68,7 @@ class Footprint:
         return {*words, *self.typed_cuts(address, size)}
 
     def typed_cuts(self, address: Address, size: int) -> list[int]:
-        """Return those of the cuts at which some access starts or ends, in order."""
+        """Return where some typed access starts or ends inside some bytes, in order."""
         every = (x - address.offset for x in self.noted(("cuts", address.name)))
         return sorted(x for x in every if 0 < x < size)
 
