@@ -12,7 +12,7 @@ from relmodel.algebra import terms
 from relmodel.algebra.terms import FW, ID, LOC, RF, Kind, Term
 from relmodel.program.architecture import Architecture
 
-M, R, W, IW, F = (terms.base(name, Kind.SET) for name in ("M", "R", "W", "IW", "F"))
+M, R, W, IW, F, SPURIOUS = (terms.base(x, Kind.SET) for x in ("M", "R", "W", "IW", "F", "SPURIOUS"))
 PO, INT, EXT, SAME_INSTANCE = (
     terms.base(name, Kind.RELATION) for name in ("po", "int", "ext", "same-instance")
 )
@@ -31,7 +31,9 @@ def _inside(part: Term, *wholes: Term) -> Term:
 
 
 def laws_of(architecture: Architecture) -> Laws:
-    in_thread = terms.complement(IW)
+    # The updates that hardware makes of its own accord are in no thread either.
+    outside = terms.union(IW, SPURIOUS) if "SPURIOUS" in architecture.own_names else IW
+    in_thread = terms.complement(outside)
     empty = [
         _inside(M, R, W),
         _inside(terms.union(R, W), M),
@@ -45,8 +47,8 @@ def laws_of(architecture: Architecture) -> Laws:
         terms.intersection(PO, terms.union(ID, SAME_INSTANCE, terms.inverse(PO))),
         _inside(terms.identity(in_thread), SAME_INSTANCE),
         _inside(INT, terms.product(in_thread, in_thread)),
-        terms.intersection(EXT, terms.union(INT, ID, terms.product(IW, IW))),
-        terms.complement(terms.union(INT, EXT, terms.product(IW, IW))),
+        terms.intersection(EXT, terms.union(INT, ID, terms.product(outside, outside))),
+        terms.complement(terms.union(INT, EXT, terms.product(outside, outside))),
     ]
     if architecture.two_event_updates:
         empty.append(UPDATES)

@@ -74,6 +74,7 @@ class Samples:
             laws.M: reads | writes,
             laws.F: ~reads & ~writes & (random.random(shape) < 0.8),
             laws.IW: initial,
+            laws.SPURIOUS: np.zeros(shape, np.bool_),
             terms.FW: last[:, :_INITIAL].any(axis=1),
         }
         relations = {

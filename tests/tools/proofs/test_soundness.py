@@ -10,11 +10,14 @@ import pytest
 import relmodel
 from relmodel import formats
 from relmodel.algebra import terms
-from relmodel.algebra.terms import Op
+from relmodel.algebra.simplify import simplify
+from relmodel.algebra.terms import Kind, Op
 from relmodel.base import files
 from relmodel.base.limits import NO_DEADLINE
 from relmodel.events.exploration import unrolled
 from relmodel.events.skeletons import skeletons
+from relmodel.query.evaluator import Evaluator
+from relmodel.query.table import EventTable
 from relmodel.tools.proofs import inclusion, laws
 from relmodel.tools.proofs.congruence import Congruence
 from tests.naive import relations
@@ -98,24 +101,29 @@ def test_no_small_test_refutes_a_proof():
     assert proved >= len(seeds(14)) // 2
 
 
-def broken_laws(test, is_detailed):
+def broken_laws(test):
     known = laws.laws_of(test.architecture)
     excess = [terms.difference(terms.sequence(x, x), x) for x in known.transitive]
-    for skeleton in islice(skeletons(test, unrolled(test, 0, is_detailed)), 2):
-        # No law is about two reads, so a few candidates stand for all.
-        for pick in (min, max):
-            sources = {read: pick(writes) for read, writes in skeleton.sources.items()}
-            finals = {place: pick(writes) for place, writes in skeleton.finals.items()}
-            execution = relations.Execution(skeleton, sources, finals)
-            yield from (x for x in (*known.empty, *excess) if relations.evaluate(x, execution))
+    for skeleton in islice(skeletons(test, unrolled(test, 0, detailed=True)), 0, 40, 13):
+        # No law is about two edges of rf, so all that a candidate may have can be there at once.
+        sources = ((x, read) for read, writes in skeleton.sources.items() for x in writes)
+        finals = ((x, x) for writes in skeleton.finals.values() for x in writes)
+        inputs = {
+            terms.RF: terms.constant(sources, Kind.RELATION),
+            terms.FW: terms.constant(finals, Kind.SET),
+        }
+        value = Evaluator(EventTable([skeleton])).value
+        for law in (*known.empty, *excess):
+            if len(value(simplify(terms.substitute(law, inputs.get)))):
+                yield law
 
 
 def test_the_laws_hold_of_bundled_tests():
-    checked = set()
-    for folder in sorted(x for x in files.bundled("litmus").iterdir() if x.is_dir()):
-        for path in sorted(folder.glob("*.litmus"))[::4]:
-            (test, *_) = formats.parse(files.read(path), formats.Options())
-            if isinstance(test, relmodel.Test):
-                assert not list(broken_laws(test, test.architecture.name == "AArch64")), path
-                checked.add(test.architecture.name)
-    assert checked >= {"X86", "RISCV", "AArch64", "PPC", "C", "PTX"}
+    tests = {}
+    for path in sorted(files.bundled("litmus").rglob("*.litmus")):
+        (test, *_) = formats.parse(files.read(path), formats.Options())
+        if isinstance(test, relmodel.Test):
+            tests.setdefault((test.architecture.name, test.variants), []).append(test)
+    assert {name for name, _ in tests} >= {"X86", "RISCV", "AArch64", "PPC", "C", "PTX"}
+    for test in (x for alike in tests.values() for x in alike[::8]):
+        assert not list(broken_laws(test)), test.name
