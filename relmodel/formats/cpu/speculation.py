@@ -35,6 +35,8 @@ from relmodel.program.instructions import (
 from relmodel.program.litmus import Test, Thread
 
 VARIANT = "deps"
+#: A model that uses none of these names refuses such tests.
+SIGNS = ("SPEC", "EXEC", "same-instr", "same-static")
 
 #: A leg is in two families, its own and its parent's, so alternate depths need their own relations.
 _FAMILIES = ("same-even-family", "same-odd-family")
@@ -58,11 +60,10 @@ _UNSEEN = "empty [SPEC] ; rf ; [EXEC] | [SPEC & FW] as speculated-writes-are-not
 @cache
 def _speculating(architecture: Architecture) -> Architecture:
     others = {name: x for name, x in architecture.own_names.items() if name not in _NAMES}
-    signs = ("SPEC", "EXEC", "same-instr", "same-static")
     return replace(
         architecture,
         own_names=_NAMES | others,
-        features={VARIANT: ("speculated events", signs)},
+        features={VARIANT: ("speculated events", SIGNS)},
         question=Question(_UNSEEN),
         has_register_events=True,
     )

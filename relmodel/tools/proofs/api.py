@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, combinations
 from typing import Literal
 
 from relmodel import formats
@@ -18,20 +17,20 @@ from relmodel.base.limits import Deadline, deep_recursion
 from relmodel.base.source import Source
 from relmodel.cat.unfold import unfold
 from relmodel.engine.model import Model, misspelt_option
-from relmodel.program.architecture import MIXED, Architecture
+from relmodel.program.architecture import Architecture
 from relmodel.running import api
 from relmodel.running.variants import together
 from relmodel.tools.proofs import scope
-from relmodel.tools.proofs.laws import laws_of
+from relmodel.tools.proofs.laws import Laws
 from relmodel.tools.proofs.plans import Executions, Implication
+from relmodel.tools.proofs.variants import Prove, reach_of
 from relmodel.tools.synthesis.search import Distinction, DistinguishingTest, distinguish
 from relmodel.tools.synthesis.workshop import EVENTS
 
-#: A proof is repeated for every combination of up to this many variants that tests may set.
-_MOST_VARIANTS = 2
 Verdict = Literal[
-    "equivalent", "same outcomes", "first inside", "second inside", "incomparable", "unknown"
-]
+    "equivalent", "same outcomes", "first inside", "second inside", "in part", "incomparable",
+    "unknown",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -60,10 +59,12 @@ class Equivalence:
     first: str
     second: str
     #: For two relations, their model.
-    model: str | None
-    first_in_second: Inclusion
-    second_in_first: Inclusion
-    #: The kinds of test that the proofs are not about.
+    model: str | None = None
+    first_in_second: Inclusion = Inclusion(proved=False)
+    second_in_first: Inclusion = Inclusion(proved=False)
+    #: What a test may contain, such as mixed-size accesses, for which the proofs do not go through.
+    unproved_features: list[str] = field(default_factory=list)
+    #: Other kinds of test that the proofs are not about.
     excluded: list[str] = field(default_factory=list)
     #: If the outcomes are the same, the flags that are not proved to be.
     unproved_flags: list[str] = field(default_factory=list)
@@ -79,15 +80,13 @@ class Equivalence:
     @property
     def verdict(self) -> Verdict:
         forth, back = self.first_in_second, self.second_in_first
+        if self.unproved_features:
+            return "in part"
         if forth.proved and back.proved:
             return "same outcomes" if self.unproved_flags else "equivalent"
         if forth.proved or back.proved:
             return "first inside" if forth.proved else "second inside"
         return "incomparable" if forth.refuted and back.refuted else "unknown"
-
-
-#: Proves that the second of two plans allows all that the first does.
-_Prove = Callable[[Sequence[Plan], Deadline], Implication | None]
 
 
 def distinguish_both(
@@ -109,12 +108,12 @@ def distinguish_both(
     target = inquiry.architecture
     ours, theirs = together([api.as_model(first), api.as_model(second)])
 
-    def prove(plans: Sequence[Plan], deadline: Deadline) -> Implication | None:
-        if not scope.see_alike(ours, theirs, target):
-            return None
-        return Executions(plans[0], laws_of(target), deadline).allowed_by(plans[1])
-
-    found = inquiry.proofs(ours.name(target), theirs.name(target), [ours, theirs], prove)
+    found = Equivalence(target.name, ours.name(target), theirs.name(target))
+    if scope.see_alike(ours, theirs, target):
+        found = inquiry.proofs(found, [ours, theirs], _allows)
+    else:
+        for error in filter(None, (x.plan(target, frozenset(), {}).error for x in (ours, theirs))):
+            raise error
     if found.unproved_flags and events:
         flags = inquiry.search(ours, theirs, flags=True)
         return replace(found, flag_search=flags.search, timed_out=flags.timed_out)
@@ -139,15 +138,23 @@ def distinguish_relations(
     (given,) = together([api.as_model(model)])
     forth, back = _having(given, first, second), _having(given, second, first)
 
-    def prove(plans: Sequence[Plan], deadline: Deadline) -> Implication | None:
-        *checks, excess = plans[0].checks
-        candidates = Executions(replace(plans[0], checks=checks), laws_of(target), deadline)
-        return Implication(frozenset()) if candidates.have_inside(*excess.term.args) else None
-
-    found = replace(inquiry.proofs(first, second, [forth, back], prove), model=given.name(target))
+    found = Equivalence(target.name, first, second, given.name(target))
+    if scope.see_alike(given, given, target):
+        found = inquiry.proofs(found, [forth, back], _lacks_excess)
     # Nothing exceeds itself, so the first model of each search forbids everything.
     pairs = [(_having(given, second, second), forth), (_having(given, first, first), back)]
     return inquiry.searches(found, pairs)
+
+
+def _allows(first: Plan, second: Plan, laws: Laws, deadline: Deadline) -> Implication | None:
+    return Executions(first, laws, deadline).allowed_by(second)
+
+
+def _lacks_excess(plan: Plan, _: Plan, laws: Laws, deadline: Deadline) -> Implication | None:
+    """Prove that a plan of `_having` allows nothing."""
+    *checks, excess = plan.checks
+    candidates = Executions(replace(plan, checks=checks), laws, deadline)
+    return Implication(frozenset()) if candidates.have_inside(*excess.term.args) else None
 
 
 def _having(model: Model, part: str, whole: str) -> Model:
@@ -195,47 +202,19 @@ class _Inquiry:
         self._events, self._timeout, self._deadline = events, timeout, Deadline(timeout)
         self._distinguish = partial(distinguish, only=only, macros=macros, progress=progress)
 
-    def proofs(self, first: str, second: str, models: list[Model], prove: _Prove) -> Equivalence:
-        unknown = Inclusion(proved=False)
-        found = Equivalence(self.architecture.name, first, second, None, unknown, unknown)
+    def proofs(self, found: Equivalence, models: list[Model], prove: Prove) -> Equivalence:
         try:
             with self._deadline, deep_recursion():
-                return self._proved(found, models, prove)
+                reach = reach_of(models, self.architecture, prove, self._deadline)
         except TimeLimitError:
             return replace(found, timed_out=True)
-
-    def _proved(self, found: Equivalence, models: list[Model], prove: _Prove) -> Equivalence:
-        def unfolded(*variants: str) -> list[Plan]:
-            return [model.plan(self.architecture, frozenset(variants), {}) for model in models]
-
-        def proof(plans: list[Plan]) -> Implication | None:
-            if any(plan.error for plan in plans) or scope.presumed_absent(plans) is None:
-                return None
-            return prove(plans, self._deadline)
-
-        def extends(known: Implication | None, plans: list[Plan]) -> bool:
-            return not known or bool((wider := proof(plans)) and wider.flags <= known.flags)
-
-        plans = unfolded()
-        for error in filter(None, (plan.error for plan in plans)):
-            raise error
-        forth, back = proof(plans), proof(plans[::-1])
-        if not (forth or back):
-            return found
-        # A test may set variants for itself, and one whose accesses overlap sets mixed.
-        free, mixed = scope.free_variants(models), [MIXED] * self.architecture.mixed_sizes
-        covered: list[str] = []
-        for variant in [*mixed, *(free if len(free) <= _MOST_VARIANTS else ())]:
-            sizes = range(len(covered) + 1)
-            cases = [unfolded(variant, *x) for n in sizes for x in combinations(covered, n)]
-            if all(extends(forth, x) and extends(back, x[::-1]) for x in cases):
-                covered.append(variant)
-                plans += chain(*cases)
+        forth, back = reach.proofs
         return replace(
             found,
             first_in_second=Inclusion(bool(forth)),
             second_in_first=Inclusion(bool(back)),
-            excluded=scope.exclusions(plans, [x for x in mixed + free if x not in covered]),
+            excluded=reach.excluded,
+            unproved_features=reach.unproved_features,
             unproved_flags=sorted(forth.flags | back.flags) if forth and back else [],
         )
 

@@ -6,11 +6,13 @@ meaning does so by a definition, which proofs see through.
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from relmodel.algebra import terms
 from relmodel.algebra.terms import FW, ID, LOC, RF, Kind, Term
-from relmodel.program.architecture import Architecture
+from relmodel.program.architecture import Architecture, Predefined
 
 M, R, W, IW, F, SPURIOUS = (terms.base(x, Kind.SET) for x in ("M", "R", "W", "IW", "F", "SPURIOUS"))
 PO, INT, EXT, SAME_INSTANCE = (
@@ -30,9 +32,16 @@ def _inside(part: Term, *wholes: Term) -> Term:
     return terms.difference(part, terms.union(*wholes))
 
 
-def laws_of(architecture: Architecture) -> Laws:
+def variants_in(name: Predefined) -> set[str]:
+    """Return the variants that the definition of a predefined name tests."""
+    return set(re.findall(r'"([^"]*)"', name.definition))
+
+
+def laws_of(architecture: Architecture, variants: Collection[str]) -> Laws:
     # The updates that hardware makes of its own accord are in no thread either.
-    outside = terms.union(IW, SPURIOUS) if "SPURIOUS" in architecture.own_names else IW
+    spurious = architecture.own_names.get("SPURIOUS")
+    has_any = spurious and variants_in(spurious) <= set(map(str.lower, variants))
+    outside = terms.union(IW, SPURIOUS) if has_any else IW
     in_thread = terms.complement(outside)
     empty = [
         _inside(M, R, W),

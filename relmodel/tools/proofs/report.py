@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from textwrap import fill
 
 from relmodel.base.errors import printable
@@ -24,6 +25,7 @@ def equivalence_record(found: Equivalence) -> dict[str, object]:
         "verdict": found.verdict,
         "first_in_second": inclusion(found.first_in_second),
         "second_in_first": inclusion(found.second_in_first),
+        "unproved_features": found.unproved_features,
         "excluded": found.excluded,
         "unproved_flags": found.unproved_flags,
         "flag_search": found.flag_search and distinction_record(found.flag_search),
@@ -62,7 +64,12 @@ def _conclusion(found: Equivalence) -> Iterator[str]:
     if found.model:
         first, second = _quoted(first), _quoted(second)
     both, tests = f"{first} and {second}", f"{found.architecture} tests of any size"
-    match found.verdict:
+    if found.unproved_features:
+        yield f"No proof was found for tests with {'; '.join(found.unproved_features)}."
+        tests = f"other {tests}"
+    match replace(found, unproved_features=[]).verdict:
+        case "equivalent" if found.unproved_features:
+            yield f"{both} agree in {tests}."
         case "equivalent":
             yield f"{both} are {'equal' if found.model else 'equivalent'} at every size."
         case "same outcomes":

@@ -9,19 +9,24 @@ from relmodel.algebra import terms
 from relmodel.algebra.plan import Plan, Role
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Op, Term
+from relmodel.cat import syntax
 from relmodel.engine.model import Model
+from relmodel.formats.cpu import speculation
 from relmodel.program.architecture import COMMON_NAMES, MIXED, Architecture
-from relmodel.running.variants import check_variants
+from relmodel.running.variants import check_variants, read_whole
+from relmodel.tools.proofs.laws import variants_in
 
 
 def see_alike(first: Model, second: Model, architecture: Architecture) -> bool:
-    """Whether a test has the same events under both models."""
+    """Whether a test has the same events under both models, and those are the architecture's."""
 
     def reading(model: Model) -> object:
         variants = {x.lower() for x in model.variants} & formats.READING_VARIANTS
         return variants, model.bell and model.bell.text, model.is_detailed(architecture)
 
-    return reading(first) == reading(second)
+    # Speculated events come with other definitions of the predefined names.
+    speculates = speculation.VARIANT in map(str.lower, first.variants | second.variants)
+    return reading(first) == reading(second) and not speculates
 
 
 def presumed_absent(plans: Iterable[Plan]) -> list[str] | None:
@@ -45,22 +50,36 @@ def presumed_absent(plans: Iterable[Plan]) -> list[str] | None:
     return sorted(x.data for x in absent)
 
 
-def free_variants(models: Sequence[Model]) -> list[str]:
-    """Return the variants, other than mixed, by which a test could change either model."""
+def features(architecture: Architecture) -> dict[str, str]:
+    """Return the variants that a test gets for what it contains, each with the words for that."""
+    found = {MIXED: "mixed-size accesses"} if architecture.mixed_sizes else {}
+    tested = set[str]().union(*map(variants_in, architecture.names.values()))
+    found |= {variant: variant for variant in sorted(tested - formats.READING_VARIANTS)}
+    return found | {variant: words for variant, (words, _) in architecture.features.items()}
+
+
+def free_variants(models: Sequence[Model], architecture: Architecture) -> list[str]:
+    """Return the other variants by which a test's header could change either model."""
     everywhere = frozenset.intersection(*(model.variants for model in models))
-    return sorted(check_variants(models).of_models() - {MIXED, *map(str.lower, everywhere)})
+    tested = (
+        check_variants(models).of_models().union(*map(variants_in, architecture.names.values()))
+    )
+    return sorted(tested - {MIXED, *features(architecture), *map(str.lower, everywhere)})
 
 
-def exclusions(plans: Sequence[Plan], variants: Sequence[str]) -> list[str]:
-    """`variants` are those under which there is no proof."""
+def exclusions(models: Sequence[Model], plans: Sequence[Plan], variants: list[str]) -> list[str]:
+    """`variants` are those of `free_variants` under which there is no proof."""
     found = []
     if absent := presumed_absent(plans):
         found.append(f"tests with an event in {', '.join(absent)}")
-    if MIXED in variants:
-        found.append("tests with mixed-size accesses")
     checks = (check for plan in plans for check in plan.checks)
     if any(x.role is Role.ASSERTION and not x.query.trivial for x in checks):
         found.append("tests that fail an assertion")
-    if others := [x for x in variants if x != MIXED]:
-        found.append(f"tests that set a variant of their own ({', '.join(others)})")
+    nodes = (node for model in models for node in read_whole(model)[0])
+    if any(isinstance(x, syntax.Var) and x.name in speculation.SIGNS for x in nodes):
+        variants = [*variants, speculation.VARIANT]
+    if variants:
+        found.append(
+            f"tests that set a variant of their own ({', '.join(dict.fromkeys(variants))})"
+        )
     return found

@@ -86,11 +86,18 @@ def test_a_model_that_takes_sets_apart_is_proved_only_where_they_are_empty():
     assert verdict(text.format("R"), "") == "unknown"
 
 
-def test_mixed_sizes_are_left_out_unless_proved():
-    other = model('if "mixed" empty rfe end')
-    assert relmodel.distinguish_both(other, model(""), "AArch64", 0).excluded == [
-        "tests with mixed-size accesses"
-    ]
+@pytest.mark.parametrize(
+    ("architecture", "first", "second", "features"),
+    [
+        ("RISCV", 'if "mixed" empty rfe end', "", ["mixed-size accesses"]),
+        ("AArch64", "empty [TLBI] ; po ; [FAULT]", "empty [TLBI \\ TLBI] ; po ; [FAULT]",
+         ["faults and system instructions"]),
+        ("PTX", "empty issues", "", ["bulk copies"]),
+    ],
+)  # fmt: skip
+def test_a_proof_for_plain_tests_alone_is_no_equivalence(architecture, first, second, features):
+    found = relmodel.distinguish_both(model(first), model(second), architecture, 0)
+    assert (found.verdict, found.unproved_features) == ("in part", features)
 
 
 def test_models_that_see_other_events_get_no_proof():

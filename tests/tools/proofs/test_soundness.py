@@ -102,7 +102,7 @@ def test_no_small_test_refutes_a_proof():
 
 
 def broken_laws(test):
-    known = laws.laws_of(test.architecture)
+    known = laws.laws_of(test.architecture, test.variants)
     excess = [terms.difference(terms.sequence(x, x), x) for x in known.transitive]
     for skeleton in islice(skeletons(test, unrolled(test, 0, detailed=True)), 0, 40, 13):
         # No law is about two edges of rf, so all that a candidate may have can be there at once.
@@ -127,3 +127,11 @@ def test_the_laws_hold_of_bundled_tests():
     assert {name for name, _ in tests} >= {"X86", "RISCV", "AArch64", "PPC", "C", "PTX"}
     for test in (x for alike in tests.values() for x in alike[::8]):
         assert not list(broken_laws(test)), test.name
+
+
+def test_the_laws_hold_of_updates_that_are_in_no_thread():
+    text = "AArch64 A\nVariant=vmsa\nTTHM=HA\n{ [PTE(x)]=(af:0); 0:X1=x; }\nP0;\nLDR W0,[X1];"
+    (test,) = relmodel.load_tests(relmodel.text(text + "\nexists (0:X0=0)"))
+    assert not list(broken_laws(test))
+    test.variants = frozenset()
+    assert list(broken_laws(test))
