@@ -45,7 +45,7 @@ OPAQUE = re.sub(r"(i8\* \(i8\*\)|i\d+|%struct\.node)\*+", "ptr", TYPED)
 
 
 def found(text):
-    return [x.kind for x in relmodel.verify(relmodel.text(text, "test.ll")).findings]
+    return [x.kind for x in relmodel.verify(relmodel.text(text, "test.LL")).findings]
 
 
 @pytest.mark.parametrize("text", [TYPED, OPAQUE], ids=["typed", "opaque"])
