@@ -126,34 +126,30 @@ def add_drawing(parser: argparse.ArgumentParser) -> None:
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
     """Add herd7's options that go by the names of tests."""
-    for key, metavar, meaning in (
-        ("names", "FILE", "run only the tests that are named in this file"),
-        ("oknames", "A,B", "run only the tests with these names"),
-        ("excl", "FILE", "leave out the tests that are named in this file"),
-        ("nonames", "A,B", "leave out the tests with these names"),
-        ("kinds", "FILE", "replace quantifiers, by lines such as 'SB Forbid'"),
-    ):
-        _flag(
-            parser, key, dest="selecting", action="append", default=[], type=partial(_keyed, key),
-            metavar=metavar, help=meaning,
-        )  # fmt: skip
+    add = partial(_add_keyed, parser, "selecting")
+    add("names", "FILE", "run only the tests that are named in this file")
+    add("oknames", "A,B", "run only the tests with these names")
+    add("excl", "FILE", "leave out the tests that are named in this file")
+    add("nonames", "A,B", "leave out the tests with these names")
+    add("kinds", "FILE", "replace quantifiers, by lines such as 'SB Forbid'")
 
 
 def add_reporting(parser: argparse.ArgumentParser) -> None:
     """Add herd7's options for the log."""
-    for key, metavar, meaning in (
-        ("hexa", "true|false", "print the log's values in hexadecimal"),
-        ("badflag", "NAME", "make the verdict Undef if this flag is raised"),
-        ("exit", "true|false", "stop at the first test that gets no result"),
-    ):
-        _flag(
-            parser, key, dest="reporting", action="append", default=[], type=partial(_keyed, key),
-            metavar=metavar, help=meaning,
-        )  # fmt: skip
+    add = partial(_add_keyed, parser, "reporting")
+    add("hexa", "true|false", "print the log's values in hexadecimal")
+    add("badflag", "NAME", "make the verdict Undef if this flag is raised")
+    add("exit", "true|false", "stop at the first test that gets no result")
 
 
-def _keyed(key: str, value: str) -> tuple[str, str]:
-    return key, value
+def _add_keyed(
+    parser: argparse.ArgumentParser, group: str, key: str, metavar: str, meaning: str
+) -> None:
+    """The options of a group go to one list, as the keys and values that a .cfg file would have."""
+    _flag(
+        parser, key, dest=group, action="append", default=[], type=lambda value: (key, value),
+        metavar=metavar, help=meaning,
+    )  # fmt: skip
 
 
 def _drawn(is_drawn: bool, text: str) -> list[tuple[str, bool]]:

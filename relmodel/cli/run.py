@@ -82,6 +82,8 @@ def _once(args: argparse.Namespace, verdicts: Verdicts | None = None) -> int:
         read_whole(model)
     if selection := options.selection(args):
         tests = list(selection.of(tests, reading))
+        if not tests:
+            print(describe("warning", "no test is selected by its name", None), file=sys.stderr)
     with ExitStack() as stack:
         log = Log(output, stack)
         selected = partial(_without_rows, tests, args.skip_rows, reading)

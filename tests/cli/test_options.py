@@ -104,6 +104,7 @@ def test_tests_are_selected_by_name(herd, key, value, names):
     Path("list").write_text("# kinds\nMP Allow\nLB\n")
     done = herd(key, value)
     assert (done.status, re.findall(r"Observation (\S+)", done.out)) == (0, names)
+    assert ("no test is selected" in done.err) == (not names)
 
 
 def test_a_test_that_is_left_out_is_not_read(herd):

@@ -141,13 +141,14 @@ class _Tree:
             return
         label = f"leg {next(self._legs)}"
         self._instruction(at, [jump._replace(label=label)], leg, None)
-        for taken, other in (ways, ways[::-1]):
-            self._leg(other, self._child(leg), {})
-            self._leg(taken, self._child(leg), None)
-            self._add(at, [Halt()])
-            if label:
-                self._add(at, [Label(label)])
-                label = ""
+        self._take(at, ways[0], ways[1], leg)
+        self._add(at, [Label(label)])
+        self._take(at, ways[1], ways[0], leg)
+
+    def _take(self, at: int, taken: int, other: int, leg: _Leg) -> None:
+        self._leg(other, self._child(leg), {})
+        self._leg(taken, self._child(leg), None)
+        self._add(at, [Halt()])
 
     def _instruction(
         self, at: int, operations: Sequence[Operation], leg: _Leg, names: Renaming | None
