@@ -87,17 +87,34 @@ class _Switcher:
         self._numbers = numbers
         self.switched = cache(self._switched)
 
+    def _switch(self, term: Term) -> Term | None:
+        if (mark := mark_of(term)) and mark.span in self._numbers:
+            return terms.make(Op.INPUT, Kind.SET, data=self._numbers[mark.span])
+        return None
+
     def _switched(self, term: Term) -> Term:
-        if not (mark := mark_of(term)) or mark.span not in self._numbers:
+        if term.op is Op.INTERSECTION and term.kind is Kind.RELATION:
+            if any(map(self._switch, term.args)):
+                return self._widened(term.args)
+        if not (switch := self._switch(term)):
             return term.with_args(map(self.switched, term.args)) if term.args else term
         inner = self.switched(term.args[0])
-        switch = terms.make(Op.INPUT, Kind.SET, data=self._numbers[mark.span])
-        if mark.text == NOTHING and term.kind is Kind.SET:
+        if term.data.text == NOTHING and term.kind is Kind.SET:
             return terms.difference(inner, switch)
-        if mark.text == NOTHING:
+        if term.data.text == NOTHING:
             return terms.sequence(terms.identity(terms.complement(switch)), inner)
         everything = switch if term.kind is Kind.SET else terms.product(switch, terms.EVENTS)
         return terms.union(inner, everything)
+
+    def _widened(self, operands: Sequence[Term]) -> Term:
+        """A lane has one mutant, so it leaves out one operand at most. This lists no universe."""
+        inner = [self.switched(x.args[0] if self._switch(x) else x) for x in operands]
+        wider = (
+            terms.sequence(terms.identity(switch), terms.intersection(*inner[:i], *inner[i + 1 :]))
+            for i, switch in enumerate(map(self._switch, operands))
+            if switch
+        )
+        return terms.union(terms.intersection(*inner), *wider)
 
 
 class _LaneEvaluator(Evaluator):
