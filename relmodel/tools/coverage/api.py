@@ -74,15 +74,13 @@ def coverage(
         survivors = [mutant for mutant in used if mutant not in noticer.noticed]
         for done, _ in enumerate(filler.run(survivors, fill), 1):
             progress(done, len(survivors) * fill)
-    is_used = set(used).__contains__
+    findings = {mutant: Finding(mutant, Status.UNUSED) for mutant in mutants}
+    findings |= {mutant: _finding(mutant, noticer, filler) for mutant in used}
     with deep_recursion():
         untried = workshop.gaps.of_plans([workshop.plan(model)]) if workshop else []
     return Coverage(
         model.name(),
-        [
-            _finding(x, noticer, filler) if is_used(x) else Finding(x, Status.UNUSED)
-            for x in mutants
-        ],
+        list(findings.values()),
         len(given) - len(noticer.failures),
         failures + noticer.failures,
         fill,
@@ -95,6 +93,7 @@ def coverage(
 def _architecture(
     name: str | None, tests: Sequence[Test], model: Model, macros: PathLike | Source | None
 ) -> Architecture:
+    """Without tests, take the one whose default the model is, or the only one that it suits."""
     names = {name} if name else {test.architecture.name for test in tests}
     if not names and macros:
         names = {"C"}
@@ -134,10 +133,9 @@ def _mutate(
 
 def _error(model: Model, context: _Context) -> RelmodelError | None:
     try:
-        plan = model.plan(*context, {})
+        return model.plan(*context, {}).error
     except RelmodelError as error:
         return error
-    return None if plan.facts else plan.error
 
 
 def _finding(mutant: Mutant, noticer: Noticer, filler: Filler | None) -> Finding:

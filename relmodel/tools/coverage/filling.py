@@ -126,8 +126,7 @@ class Filler:
         is_first = specimen.question.forbidding is model
         sketch = specimen.sketch._replace(
             name=name,
-            purpose=f"Notices a change to {slug(mutant.definition)}"
-            f" in {file}",
+            purpose=f"Notices a change to {slug(mutant.definition)} in {file}",
             result=self._result(specimen.forbidden if is_first else specimen.allowed, specimen),
         )
         new = NewTest(name, self.workshop.writer.write(sketch), specimen.events)

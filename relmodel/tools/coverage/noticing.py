@@ -63,16 +63,20 @@ class Noticer:
 
     def _search(self, tests: Sequence[Test], mutants: Sequence[Mutant], most: int) -> None:
         findings = search_together(self._mutator, mutants, tests, self._settings, most)
+        troubled = []
         for test, found in zip(tests, findings, strict=True):
             if isinstance(found.trouble, HugeError) and most == SMALL:
                 self._large.append(test)
                 continue
-            for mutant in () if found.trouble else found.noticed():
-                self.noticed[mutant].append(test)
+            if found.trouble:
+                troubled.append(test)
+            else:
+                for mutant in found.noticed():
+                    self.noticed[mutant].append(test)
             for mutant in (x for x in mutants if found.trouble or x in found.apart):
                 self._apart[mutant].append(test)
-        troubled = (test for test, found in zip(tests, findings, strict=True) if found.trouble)
-        self._run_model([test for test in troubled if most > SMALL or test not in self._large])
+        # Only an ordinary run can tell whether the trouble is the test's own.
+        self._run_model(troubled)
 
     def _search_large(self, tests: Sequence[Test], mutants: Sequence[Mutant]) -> None:
         groups: dict[tuple[Mutant, ...], list[Test]] = defaultdict(list)
@@ -107,10 +111,8 @@ class Noticer:
                     self._compare(test, mutant, result)
 
     def _run_model(self, tests: Sequence[Test]) -> None:
-        model, due = (
-            self._mutator.model,
-            [x for x in dict.fromkeys(tests) if x not in self._outcomes],
-        )
+        model = self._mutator.model
+        due = [test for test in dict.fromkeys(tests) if test not in self._outcomes]
         for test, (result,) in zip(due, check_batch(due, [model], self._settings), strict=True):
             if isinstance(result, Outcome) and result.inconclusive:
                 result = Failure.of(test, model, result.inconclusive)

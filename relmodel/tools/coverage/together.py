@@ -76,13 +76,16 @@ def search_together(
 
     jobs = [replace(Job.of(test, settings), largest=most_candidates) for test in tests]
     findings = {job: Findings() for job in jobs}
-    with deep_recursion():
-        for batch in search(jobs, [replace(mutator.model, planner=planner)], settings, Goal()):
-            with batch.budget:
-                try:
-                    _Comparison(batch, mutants, findings, settings).run()
-                except RelmodelError as error:
-                    batch.fail(error)
+    try:
+        with deep_recursion():
+            for batch in search(jobs, [replace(mutator.model, planner=planner)], settings, Goal()):
+                with batch.budget:
+                    try:
+                        _Comparison(batch, mutants, findings, settings).run()
+                    except RelmodelError as error:
+                        batch.fail(error)
+    except RelmodelError as error:
+        return [Findings(trouble=error) for _ in tests]
     for job, found in findings.items():
         found.trouble = job.trouble(0) or (None if found.seen else job.stray)
     return list(findings.values())
@@ -216,7 +219,7 @@ _is_unfinished = lru_cache(maxsize=1 << 14)(unfinished)
 def _extremes(evaluation: Evaluation) -> Extremes:
     """Evaluate only what takes no join, or what the model's own checks have needed anyway."""
     table, members = evaluation.table, np.array([x.space.number for x in evaluation.members])
-    sizes = np.bincount(table.owners)
+    sizes = np.bincount(table.owners, minlength=len(table.skeletons))
 
     @cache
     def of_simplified(term: Term) -> tuple[Array, Array] | None:
