@@ -126,6 +126,7 @@ def _on_tags(accesses: Accesses, text: str, extents: Extents) -> list[Operation]
     colours = unchecked(tags.store_tags(operands[0], granules))
     if "z" not in mnemonic:
         return [*start, *colours]
+    start.append(tags.aligned())
     zeros = unchecked(tags.zero_granules(extents, granules))
     if not accesses.mode.translates:
         return [*start, *colours, *zeros]

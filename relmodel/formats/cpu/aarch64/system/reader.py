@@ -119,7 +119,7 @@ def read(frame: Frame, options: Options) -> Test:
     modes = modes_of(frame, options.variants, len(listings))
     _expose_labels(frame, initial, listings)
     try:
-        states.complete_memory(initial, modes[0])
+        states.complete_memory(initial, modes[0], frame.text[frame.code])
     except RelmodelError as error:
         raise error.at(frame.source.at(frame.init.start)) from None
     # The code comes later, as it has to know which faults the condition asks about.

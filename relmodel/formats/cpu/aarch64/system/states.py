@@ -112,7 +112,7 @@ def _variables(values: Iterable[Value], mode: Mode) -> Iterator[str]:
             yield value.name
 
 
-def complete_memory(initial: Initial, mode: Mode) -> None:
+def complete_memory(initial: Initial, mode: Mode, code: str) -> None:
     """Give each variable that the initial state mentions its location, descriptor and tags."""
     memory = initial.memory
     if not mode.translates and (mode.fetches or mode.checked):
@@ -122,7 +122,9 @@ def complete_memory(initial: Initial, mode: Mode) -> None:
     for name in list(_variables([*memory, *values_of(initial)], mode)):
         memory.setdefault(Address(name), 0)
     data = list(filter(_is_data, memory))
-    for address in data if mode.checked else ():
+    offsets = tags.offsets_in(code) if mode.checked else []
+    beyond = [Address(x.name, offset) for x in data for offset in offsets]
+    for address in data + beyond if mode.checked else ():
         memory.setdefault(tags.tag_location(address), tags.COLOURS[0])  # type: ignore[arg-type]
     for _ in range(mode.translates + mode.translates_tables):
         data = [Address(f"PTE({name})") for name in dict.fromkeys(x.name for x in data)]

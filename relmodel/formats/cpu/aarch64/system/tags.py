@@ -5,19 +5,30 @@ A pointer with a colour is an address in a variable such as `x:red`. One without
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import re
 
 from relmodel.base.errors import InputError
 from relmodel.formats.cpu.aarch64.operands import ADDRESS, register, registers
-from relmodel.formats.cpu.aarch64.system.checks import Check
+from relmodel.formats.cpu.aarch64.system.checks import VIRTUAL, Check
 from relmodel.formats.cpu.aarch64.system.code_values import is_code
 from relmodel.program.expressions import Address, Expr, Invalid, Reg, Value, call, op
-from relmodel.program.instructions import Assign, Assume, Either, If, Operation, Settle, load, store
+from relmodel.program.instructions import (
+    Assign,
+    Assume,
+    Either,
+    If,
+    Operation,
+    Refuse,
+    Settle,
+    load,
+    store,
+)
 
 COLOURS = (":green", ":red", ":blue", ":black", ":white", ":cyan", ":yellow", ":magenta")
 #: The bytes that share a tag.
 GRANULE = 16
 CHECK = Check("tag")
+_WITH_OFFSET = re.compile(r"\b(?:LDG|STZ?2?G) [^|;\[]*\[\w+, ?#?([0-9]{1,3}) ?\]", re.IGNORECASE)
 
 
 def untagged(pointer: Value) -> Value:
@@ -46,6 +57,11 @@ def tag_location(address: Value) -> Value:
     return Address(f"tag({address.name})", address.offset // GRANULE * GRANULE)
 
 
+def offsets_in(code: str) -> list[int]:
+    """Return the offsets at which some code handles tags, which may lie beyond a variable."""
+    return [int(match[1]) for match in _WITH_OFFSET.finditer(code)]
+
+
 def differs(pointer: Expr) -> Expr:
     """Return whether a pointer's tag is not the one that `CHECK` has read."""
     return op("!=", CHECK.value, call(_colour, pointer))
@@ -57,6 +73,16 @@ def load_tag(target: str) -> list[Operation]:
     return [read, pointer.set(call(_coloured, pointer.value, tag))]
 
 
+def aligned() -> Operation:
+    """STZG clears a whole granule. The alignment fault of any other address is not modelled."""
+    refusal = Refuse("STZG at an address that is not a multiple of 16")
+    return If(call(_is_misaligned, VIRTUAL), (refusal,))
+
+
+def _is_misaligned(address: Value) -> Value:
+    return int(isinstance(address, Address) and address.offset % GRANULE != 0)
+
+
 def store_tags(source: str, granules: int) -> list[Operation]:
     colour = Assign("%tag", call(_colour, register(source, 64).value), "DATA")
     places = (call(tag_location, op("+", ADDRESS, i * GRANULE)) for i in range(granules))
@@ -66,25 +92,19 @@ def store_tags(source: str, granules: int) -> list[Operation]:
 
 def _bytes_in_granule(extents: tuple[tuple[str, int], ...], address: Value) -> Value:
     if not isinstance(address, Address):
-        return GRANULE
-    rest = dict(extents).get(address.name, 0) - address.offset
-    return min(rest, GRANULE) if rest > 0 else GRANULE
+        return 0
+    return max(0, min(dict(extents).get(address.name, 0) - address.offset, GRANULE))
 
 
 def zero_granules(extents: tuple[tuple[str, int], ...], granules: int) -> list[Operation]:
     """Only the part of a granule that a variable takes is written. `extents` has their bytes."""
-    sizes: Collection[int] = {x % GRANULE or GRANULE for _, x in extents}
-    if granules > 1 or any(x > GRANULE for _, x in extents):
-        sizes = {*sizes, GRANULE}
+    sizes = {x % GRANULE or GRANULE for _, x in extents} | {min(x, GRANULE) for _, x in extents}
     size, operations = Reg("%size"), list[Operation]()
     for i in range(granules):
         place = op("+", ADDRESS, i * GRANULE)
         operations.append(Settle(size.name, call(_bytes_in_granule, place, bound=(extents,))))
-        writes = [store(place, 0, n)._replace(name=f"zeros {i}") for n in sorted(sizes)]
-        chain: tuple[Operation, ...] = (writes.pop(),)
-        for write in writes:
-            chain = (If(op("==", size, write.size), (write,), chain),)
-        operations += chain
+        writes = (store(place, 0, n)._replace(name=f"zeros {i}") for n in sorted(sizes))
+        operations += [If(op("==", size, write.size), (write,)) for write in writes]
     return operations
 
 
