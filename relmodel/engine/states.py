@@ -24,9 +24,10 @@ class Tabulated(Mapping[State, int]):
 
 def listed_faults(atoms: Iterable[tuple[str, object]]) -> list[str]:
     """Return each fault that matches an atom of the condition, then the atoms that have none."""
-    matches = dict(atoms)
-    taken = {fault for x in matches.values() if x for fault in str(x).split()}
-    return [f"{x};" for x in (*sorted(taken), *(f"~{y}" for y, z in matches.items() if not z))]
+    matches = {label: str(value) for label, value in atoms}
+    taken = {fault for text in matches.values() if text != "0" for fault in text.split()}
+    unmatched = (f"~{label}" for label, text in matches.items() if text == "0")
+    return [f"{x};" for x in (*sorted(taken), *unmatched)]
 
 
 def rank(value: Value) -> tuple[bool, int, str]:

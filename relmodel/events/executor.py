@@ -240,7 +240,9 @@ class Executor:
             case Refuse():
                 self._end(state, fault=Fault(operation.reason, state.instruction, True))
                 return False
-            case Halt():
+            case Halt(is_void):
+                if is_void:
+                    state.assume(0)
                 self._end(state)
                 return False
             case Confine(address, size, extents, otherwise):

@@ -129,6 +129,10 @@ class Refuse(NamedTuple):
 class Halt(NamedTuple):
     """The thread ends here, as if this were the end of its code."""
 
+    #: Whether no execution ends so. Unlike after `Assume(0)`, loads still learn from the path
+    #: what they may read, which may open another way.
+    is_void: bool = False
+
 
 class Confine(NamedTuple):
     """Unless some bytes lie within a variable, do something else, which must end in `Halt`."""

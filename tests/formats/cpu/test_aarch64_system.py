@@ -6,6 +6,7 @@ import relmodel
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.running import api, loading
 from relmodel.tools.explain.report import explanation_text
+from tests.engine.test_properties import PATHS
 
 #: Everything is in order, implicit accesses too.
 SEQUENTIAL = """"sequential"
@@ -85,6 +86,12 @@ def test_a_handler_mends_a_descriptor_and_the_access_is_tried_again():
 def test_a_handler_may_skip_the_instruction():
     handler = ".F MRS X2,ELR_EL1; ADD X2,X2,#4; MSR ELR_EL1,X2; ERET"
     assert states("L0: UDF #0; MOV W0,#1", handler, shown="0:X0") == ["0:X0=1;"]
+
+
+def test_a_descriptor_that_is_mended_first_gives_no_fault_to_retry():
+    init = "[PTE(x)]=(valid:0); x=7; 0:X2=PTE(x); 0:X3=(oa:PA(x));"
+    found = states("STR X3,[X2]; LDR W0,[X1]", init=init, shown="0:X0", variants="vmsa handled")
+    assert found == ["0:X0=7;"]
 
 
 def test_a_second_fault_after_a_retry_leaves_no_execution():
@@ -299,3 +306,27 @@ def test_explain_uses_arms_words():
     for words in ("Implicit TTD Read", "Hardware Update", "Permission Fault"):
         assert words in text
     assert "Final state: Fault(P0,x,D-MMU:Permission);" in text
+
+
+def test_explain_takes_each_state_as_the_log_has_it():
+    init = "0:X2=PTE(x); 0:X3=(oa:PA(x),af:0,valid:0); 1:X1=x;"
+    final = "locations [PTE(x); fault(P1:L0)]"
+    test = source("STR X3,[X2]", "L0: LDR W0,[X1]", init=init, final=final, header="Variant=vmsa")
+    model = loading.text(SEQUENTIAL)
+    lines = api.check(test, model).state_lines()
+    assert len(lines) == 2
+    for line in lines:
+        assert f"Final state: {line}" in explanation_text(relmodel.explain(test, model, state=line))
+
+
+@pytest.mark.parametrize("path", ["merged", "bits"])
+def test_other_ways_of_searching_give_the_same_outcome(path, monkeypatch):
+    init = "[PTE(x)]=(af:0); 0:X2=PTE(x); 0:X3=(oa:PA(y),db:0); 1:X1=x; y=5;"
+    code = "SWP X3,X4,[X2]; LDR W0,[X1]", "LDR W0,[X1]; L0: STR W0,[X1]"
+    parts = {"init": init, "header": "TTHM=HA", "variants": "vmsa"}
+    final = "locations [0:X0; 0:X4; 1:X0; fault(P1:L0)]"
+    usual = check(*code, final=final, **parts)
+    for name, value in PATHS[path].items():
+        monkeypatch.setattr(f"relmodel.{name}", value)
+    assert len(usual.states) > 3
+    assert check(*code, final=final, **parts) == usual

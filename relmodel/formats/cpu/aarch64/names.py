@@ -87,8 +87,8 @@ _SYSTEM_NAMES = {
     "same-entry": relation("joins a TLBI with the initial write of the descriptor that it names"),
     "inv-domain": relation(
         "between a TLBI and the accesses to the descriptors that it covers",
-        'if "vmsa" then (let covers = [TLBI] ; same-entry ; [PTE] ; loc | TLBIALL * PTE in '
-        "covers | covers^-1) else 0",
+        'if "vmsa" then (let named = [TLBI] ; same-entry | TLBIALL * domain(same-entry) in '
+        "let covers = named ; [PTE] ; loc in covers | covers^-1) else 0",
     ),
     "alias": relation("between accesses of descriptors of one page", "same-oa(PTE * PTE)"),
     "PTEtoPA": relation(

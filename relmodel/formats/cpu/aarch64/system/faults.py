@@ -12,10 +12,9 @@ from relmodel.formats.cpu.aarch64.operands import immediate, register
 from relmodel.formats.cpu.aarch64.system.descriptors import read_entry
 from relmodel.formats.cpu.aarch64.system.modes import Handling
 from relmodel.formats.litmus.operands import exactly
-from relmodel.program.expressions import Address, Expr, Marks, Reg, Value, call, marks, op
+from relmodel.program.expressions import Address, Expr, Marks, Reg, Value, call, marks
 from relmodel.program.instructions import (
     Assign,
-    Assume,
     Emit,
     Halt,
     If,
@@ -156,7 +155,7 @@ def _going_on(site: Site, is_call: bool) -> list[Operation]:
     if site.handling is Handling.SKIP:
         return [Jump(site.next_label)]
     # As in herd7, there is no execution in which a thread faults again after it has tried anew.
-    first = Assume(op("not", HANDLING))
+    first = If(HANDLING, (Halt(is_void=True),))
     return [first, Jump(site.next_label)] if is_call else [first, start, Jump(site.label)]
 
 

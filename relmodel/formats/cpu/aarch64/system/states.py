@@ -143,8 +143,10 @@ def initial_marks(
     """Return the tags and keys of an initial write."""
     if descriptors.is_entry(address):
         marks = descriptors.marks_of(mode.any_updates, value)
-        key = translation.entry_key(descriptors.mapped_by(address))
-        return marks.tags | {"PTE"}, (*marks.keys, key)
+        page = Address(descriptors.mapped_by(address))
+        # As in herd7, no TLBI covers the descriptor of a descriptor.
+        covered = () if descriptors.is_entry(page) else (translation.entry_key(page.name),)
+        return marks.tags | {"PTE"}, (*marks.keys, *covered)
     if is_code(address):
         return fetch.marks_of(value).tags, ()
     if _is_tag(address):
