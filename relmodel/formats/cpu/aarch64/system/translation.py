@@ -26,7 +26,6 @@ from relmodel.formats.litmus.operands import exactly
 from relmodel.formats.litmus.registers import depending_on
 from relmodel.program.expressions import Address, Expr, Marks, Reg, Value, call, compute, op
 from relmodel.program.instructions import (
-    Assign,
     Assume,
     Either,
     Emit,
@@ -173,9 +172,7 @@ def on_entries(mode: Mode, operations: Iterable[Operation], stores_anew: bool) -
             return [event]
         access = event._replace(tags=event.tags | {"PTE"})
         if event.value is None:
-            # A loop around a CAS would else fork on comparisons that cannot come out both ways.
-            old = Reg(event.result or "")
-            return [access, Settle(_STORED.name, old), Assign(old.name, depending_on(_STORED, old))]
+            return [access]
         value = depending_on(_STORED, event.value)
         write = access._replace(
             value=value, marks=call(marks_of, _STORED, bound=(mode.any_updates,))
