@@ -116,8 +116,12 @@ def _races(checks: Sequence[Check], race_flags: frozenset[str]) -> terms.Term:
     return terms.union(terms.NOTHING, *pairs)
 
 
-def _merged(condition: Condition, *bindings: Value) -> Value:
-    return either(condition, *(x.force() if isinstance(x, Lazy) else x for x in bindings))
+def _either_scope(condition: Condition, then: Environment, otherwise: Environment) -> Environment:
+    def merged(*bindings: Value) -> Value:
+        return either(condition, *(x.force() if isinstance(x, Lazy) else x for x in bindings))
+
+    shared = ((name, then[name], otherwise[name]) for name in then if name in otherwise)
+    return {name: x if x is y else Lazy(partial(merged, x, y)) for name, x, y in shared}
 
 
 class Unfolder(Evaluator):
@@ -279,17 +283,7 @@ class Unfolder(Evaluator):
         for case, condition in taken:
             with self._only_if(condition):
                 after = self._block(cases[case], env)
-            merged = (
-                {
-                    name: x
-                    if x is merged[name]
-                    else Lazy(partial(_merged, condition, x, merged[name]))
-                    for name, x in after.items()
-                    if name in merged
-                }
-                if merged
-                else after
-            )
+            merged = _either_scope(condition, after, merged) if merged else after
         return merged
 
     def _count_definitions(self, let: syntax.Let) -> None:

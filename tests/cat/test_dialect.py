@@ -82,3 +82,7 @@ def test_the_option_is_mentioned_where_co_is_unbound(cli, tmp_path):
     assert "--dialect dartagnan" in cli("-m", path, "-", stdin=test).err
     assert "Never" in cli("--dialect", "dartagnan", "-m", path, "-", stdin=test).out
     assert "Never" in cli("-m", f"{path} --dialect dartagnan", "-", stdin=test).out
+
+
+def test_lint_knows_that_the_dialect_fills_rmw():
+    assert not relmodel.lint(model(COHERENT), architecture="C").diagnostics

@@ -21,6 +21,7 @@ from relmodel.cat.parser import parse
 from relmodel.cat.unfold import Request
 from relmodel.engine.model import Model, all_nodes, misspelt_option
 from relmodel.program.architecture import REGISTER_NAMES, Architecture
+from relmodel.program.dartagnan import DIALECT
 from relmodel.running.loading import load_model, options_for
 from relmodel.tools.lint.axioms import constrains_coherence
 from relmodel.tools.lint.trial import Definition, TimedUnfolder, Trial, Usage
@@ -126,7 +127,9 @@ def _failure(request: Request, deadline: Deadline) -> RelmodelError | None:
 def _unfilled(model: Model, architecture: Architecture, has_macros: bool) -> dict[str, str]:
     """Return the names that no test fills, each with the reason."""
     # A bell, like macros, is for tests that spell out their own events.
-    reasons = {} if has_macros or model.bell else dict(architecture.unfilled)
+    # In Dartagnan's dialect, every update of C is two events.
+    is_spelt_out = has_macros or model.bell or DIALECT in model.variants
+    reasons = {} if is_spelt_out else dict(architecture.unfilled)
     if not model.is_detailed(architecture):
         reasons |= dict.fromkeys(REGISTER_NAMES, "only a catdep model sees register events")
     return {name: f"on {architecture.name}: {reason}" for name, reason in reasons.items()}
