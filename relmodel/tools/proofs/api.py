@@ -22,7 +22,7 @@ from relmodel.running import api
 from relmodel.running.variants import together
 from relmodel.tools.proofs import scope
 from relmodel.tools.proofs.laws import Laws
-from relmodel.tools.proofs.plans import Executions, Implication
+from relmodel.tools.proofs.plans import Executions, Implication, Provers
 from relmodel.tools.proofs.variants import Prove, reach_of
 from relmodel.tools.synthesis.search import Distinction, DistinguishingTest, distinguish
 from relmodel.tools.synthesis.workshop import EVENTS
@@ -146,14 +146,14 @@ def distinguish_relations(
     return inquiry.searches(found, pairs)
 
 
-def _allows(first: Plan, second: Plan, laws: Laws, deadline: Deadline) -> Implication | None:
-    return Executions(first, laws, deadline).allowed_by(second)
+def _allows(first: Plan, second: Plan, laws: Laws, provers: Provers) -> Implication | None:
+    return Executions(first, laws, provers).allowed_by(second)
 
 
-def _lacks_excess(plan: Plan, _: Plan, laws: Laws, deadline: Deadline) -> Implication | None:
+def _lacks_excess(plan: Plan, _: Plan, laws: Laws, provers: Provers) -> Implication | None:
     """Prove that a plan of `_having` allows nothing."""
     *checks, excess = plan.checks
-    candidates = Executions(replace(plan, checks=checks), laws, deadline)
+    candidates = Executions(replace(plan, checks=checks), laws, provers)
     return Implication(frozenset()) if candidates.have_inside(*excess.term.args) else None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice, product
 from math import prod
 from typing import NamedTuple
@@ -11,7 +11,6 @@ from relmodel.algebra import terms
 from relmodel.algebra.plan import UNDEFINED_FLAG, Check, Plan, Predicate, Role
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import ID, Choice, Op, Shape, Term
-from relmodel.base.limits import Deadline
 from relmodel.tools.proofs import laws
 from relmodel.tools.proofs.congruence import Congruence
 from relmodel.tools.proofs.inclusion import Prover
@@ -20,6 +19,8 @@ from relmodel.tools.proofs.statements import Statement, contradict, statement
 
 #: For each CHOICE the term that stands for it, and for the `Choice` of each SELECT an option.
 _Picks = Mapping[Term | Choice, Term | int]
+#: Gives the prover for some laws. It remembers what it has proved.
+Provers = Callable[[laws.Laws], Prover]
 _MOST_PICKS = 64
 
 
@@ -51,12 +52,14 @@ def _stated(check: Check, picks: _Picks) -> Statement:
 def _axioms(plan: Plan, picks: _Picks) -> list[Statement]:
     """Return what an allowed execution meets, beyond the shapes of its choices."""
     found = [_stated(x, picks) for x in plan.checks if x.role is Role.AXIOM]
-    for choice in (x for x in plan.choices if x.op is Op.CHOICE):
-        missing = terms.difference(choice.args[1], _chosen(choice, picks))
-        if choice.data.shape is not Shape.SUBSET:
-            missing = terms.difference(missing, ID)
-        found.append(statement(Predicate.EMPTY, missing))
-    return found
+    choices = (x for x in plan.choices if x.op is Op.CHOICE)
+    return found + [statement(Predicate.EMPTY, _missing(x, _chosen(x, picks))) for x in choices]
+
+
+def _missing(choice: Term, value: Term) -> Term:
+    """Return what a choice is forced to have, and a value for it lacks."""
+    missing = terms.difference(choice.args[1], value)
+    return missing if choice.data.shape is Shape.SUBSET else terms.difference(missing, ID)
 
 
 def _flags(plan: Plan, picks: _Picks) -> dict[str, list[Statement]]:
@@ -73,20 +76,20 @@ def _flags(plan: Plan, picks: _Picks) -> dict[str, list[Statement]]:
 class Executions:
     """The executions that a model allows, on the tests for which some laws hold."""
 
-    def __init__(self, plan: Plan, known: laws.Laws, deadline: Deadline) -> None:
-        self._plan, self._deadline = plan, deadline
-        self._static = Prover(known, deadline)
+    def __init__(self, plan: Plan, known: laws.Laws, provers: Provers) -> None:
+        self._plan, self._static = plan, provers(known)
         self._empty, self._transitive = list(known.empty), list(known.transitive)
         self._orders = [laws.PO]
         for choice in (x for x in plan.choices if x.op is Op.CHOICE):
             self._describe(choice)
+        self._prover = provers(laws.Laws(tuple(self._empty), tuple(self._transitive)))
 
     def _is_inside(self, part: Term, whole: Term) -> bool:
         return self._static.attempt(lambda: self._static.includes(part, whole))
 
     def _describe(self, choice: Term) -> None:
         pairs, shape = normal(choice.args[0]), choice.data.shape
-        self._empty.append(terms.difference(choice, pairs))
+        self._empty += [terms.difference(choice, pairs), _missing(choice, choice)]
         if shape is Shape.SUBSET:
             return
         self._orders.append(choice)
@@ -99,44 +102,41 @@ class Executions:
         ):
             self._transitive.append(choice)
 
-    def _cases(self) -> Iterator[tuple[_Picks, Prover, list[Statement]]]:
+    def _cases(self) -> Iterator[tuple[_Picks, list[Statement]]]:
         """Yield what is known under each way to take the options of the model's SELECTs."""
         selects = {x.data: range(len(x.args)) for x in self._plan.choices if x.op is Op.SELECT}
         # Too many are left as they are. Each is then some relation, of which nothing is known.
         selects = selects if prod(map(len, selects.values())) <= _MOST_PICKS else {}
+        orders = (x for order in self._orders for x in (order, converse(order)))
+        acyclic = [statement(Predicate.ACYCLIC, order) for order in orders]
         for options in product(*selects.values()):
             picks: _Picks = dict(zip(selects, options, strict=True))
-            given = _axioms(self._plan, picks)
-            empty = [x.term for x in given if x.is_emptiness and not x.negated]
-            known = laws.Laws((*self._empty, *empty), tuple(self._transitive))
-            orders = [x for order in self._orders for x in (order, converse(order))]
-            given += [statement(Predicate.ACYCLIC, order) for order in orders]
-            yield picks, Prover(known, self._deadline), given
+            yield picks, [*_axioms(self._plan, picks), *acyclic]
 
     def have_inside(self, part: Term, whole: Term) -> bool:
         """Whether one of the model's terms lies inside another in every execution."""
-        for picks, prover, given in self._cases():
+        for picks, given in self._cases():
             inner, outer = _picked(part, picks), _picked(whole, picks)
             excess = statement(Predicate.EMPTY, terms.difference(inner, outer), negated=True)
-            if not Congruence(prover).includes(inner, outer):
-                if not contradict(prover, [*given, excess]):
+            if not Congruence(self._prover).includes(inner, outer):
+                if not contradict(self._prover, [*given, excess]):
                     return False
         return True
 
     def allowed_by(self, other: Plan) -> Implication | None:
         """Prove that, for each execution, another model has choices under which it allows it."""
         flags: set[str] = set()
-        for ours, prover, given in self._cases():
+        for ours, given in self._cases():
             for theirs in self._counterparts(other, ours):
                 goals = _axioms(other, theirs)
-                if all(contradict(prover, [*given, x.negation()]) for x in goals):
+                if all(contradict(self._prover, [*given, x.negation()]) for x in goals):
                     break
             else:
                 return None
             their_flags = _flags(other, theirs)
             for name, causes in _flags(self._plan, ours).items():
                 quiet = [x.negation() for x in their_flags.get(name, ())]
-                if not all(contradict(prover, [*given, *quiet, x]) for x in causes):
+                if not all(contradict(self._prover, [*given, *quiet, x]) for x in causes):
                     flags.add(name)
         return Implication(frozenset(flags))
 
@@ -148,13 +148,18 @@ class Executions:
                 taken = ours.get(choice.data)
                 options[choice.data] = sorted(range(len(choice.args)), key=lambda x: x != taken)
             else:
-                alike = (x for x in self._plan.choices if self._ranges_as(x, choice))
-                options[choice] = sorted(alike, key=lambda x: x.data != choice.data)
+                options[choice] = sorted(self._alike(choice), key=lambda x: x.data != choice.data)
         for picks in islice(product(*options.values()), _MOST_PICKS):
             yield dict(zip(options, picks, strict=True))
 
-    def _ranges_as(self, ours: Term, theirs: Term) -> bool:
-        if (ours.kind, ours.data.shape) != (theirs.kind, theirs.data.shape):
-            return False
-        first, second = normal(ours.args[0]), normal(theirs.args[0])
-        return self._is_inside(first, second) and self._is_inside(second, first)
+    def _alike(self, theirs: Term) -> list[Term]:
+        """Return the model's choices that range over the same things as another's."""
+
+        def is_equal(pairs: Term) -> bool:
+            first, second = normal(pairs), normal(theirs.args[0])
+            return self._is_inside(first, second) and self._is_inside(second, first)
+
+        shape = theirs.kind, theirs.data.shape
+        ours = [x for x in self._plan.choices if (x.kind, x.data.shape) == shape]
+        same = [x for x in ours if x.args[0] is theirs.args[0]]
+        return same or [x for x in ours if is_equal(x.args[0])]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from relmodel import formats
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Plan, Role
-from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Op, Term
 from relmodel.cat import syntax
 from relmodel.engine.model import Model
@@ -15,6 +15,11 @@ from relmodel.formats.cpu import speculation
 from relmodel.program.architecture import COMMON_NAMES, MIXED, Architecture
 from relmodel.running.variants import check_variants, read_whole
 from relmodel.tools.proofs.laws import variants_in
+
+_EMPTY_WITH_AN_OPERAND = (
+    Op.INTERSECTION, Op.SEQUENCE, Op.RESTRICT, Op.PRODUCT, Op.INVERSE, Op.CLOSURE, Op.IDENTITY,
+    Op.DOMAIN, Op.RANGE,
+)  # fmt: skip
 
 
 def see_alike(first: Model, second: Model, architecture: Architecture) -> bool:
@@ -35,10 +40,18 @@ def presumed_absent(plans: Iterable[Plan]) -> list[str] | None:
     A model that takes sets apart is unfolded as if they were empty. None means that this takes
     more than the absence of some special instructions.
     """
-    presumed = [term for plan in plans for term in plan.facts]
+    presumed = list(dict.fromkeys(term for plan in plans for term in plan.facts))
 
     def suffice(absent: Sequence[Term]) -> bool:
-        return all(simplify(terms.without(x, absent)).op is Op.EMPTY for x in presumed)
+        @cache
+        def vanishes(term: Term) -> bool:
+            if term.op is Op.UNION:
+                return all(map(vanishes, term.args))
+            if term.op in _EMPTY_WITH_AN_OPERAND:
+                return any(map(vanishes, term.args))
+            return vanishes(term.args[0]) if term.op is Op.DIFFERENCE else term in absent
+
+        return all(map(vanishes, presumed))
 
     sets = (x for x in terms.walk(presumed) if x.op is Op.BASE and x.kind is Kind.SET)
     absent = [x for x in sets if x.data not in COMMON_NAMES]

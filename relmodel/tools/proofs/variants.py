@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache, partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -12,11 +13,12 @@ from relmodel.base.limits import Deadline
 from relmodel.engine.model import Model
 from relmodel.program.architecture import Architecture
 from relmodel.tools.proofs import scope
+from relmodel.tools.proofs.inclusion import Prover
 from relmodel.tools.proofs.laws import Laws, laws_of
-from relmodel.tools.proofs.plans import Implication
+from relmodel.tools.proofs.plans import Implication, Provers
 
 #: Proves that the second of two plans allows all that the first does.
-Prove = Callable[[Plan, Plan, Laws, Deadline], Implication | None]
+Prove = Callable[[Plan, Plan, Laws, Provers], Implication | None]
 #: Beside the features, all combinations of up to this many variants are tried.
 _MOST_VARIANTS = 2
 
@@ -36,6 +38,7 @@ def reach_of(
     models: Sequence[Model], architecture: Architecture, prove: Prove, deadline: Deadline
 ) -> Reach:
     given = models[0].variants | models[1].variants
+    provers = cache(partial(Prover, deadline=deadline))
     proved: dict[Hashable, Implication | None] = {}
 
     def proof(first: Plan, second: Plan, variants: frozenset[str]) -> Implication | None:
@@ -43,7 +46,7 @@ def reach_of(
             return None
         laws = laws_of(architecture, given | variants)
         if (key := (_contents(first), _contents(second), laws)) not in proved:
-            proved[key] = prove(first, second, laws, deadline)
+            proved[key] = prove(first, second, laws, provers)
         return proved[key]
 
     plans = [model.plan(architecture, frozenset(), {}) for model in models]

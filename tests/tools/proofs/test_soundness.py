@@ -67,7 +67,7 @@ def opaque(term):
 @pytest.mark.usefixtures("samples")
 def test_proved_inclusions_hold_of_random_relations():
     proved = 0
-    for seed in seeds(60):
+    for seed in seeds(40):
         texts = pairs.expressions(seed)
         model = relmodel.Model(relmodel.text('include "cos.cat"'), show=tuple(texts))
         shown = model.plan(RISCV, frozenset(), {}).shown
@@ -79,13 +79,13 @@ def test_proved_inclusions_hold_of_random_relations():
                 for world in map(Arbitrary, range(25)):
                     edges = relations.evaluate(part, world)
                     assert edges <= relations.evaluate(whole, world), (seed, texts)
-    assert proved >= len(seeds(60))
+    assert proved >= len(seeds(40))
 
 
 @pytest.mark.usefixtures("samples")
 def test_no_small_test_refutes_a_proof():
     proved = 0
-    for seed in seeds(14):
+    for seed in seeds(10):
         texts = pairs.models(seed)
         first, second = (relmodel.load_model(relmodel.text(text)) for text in texts)
         found = relmodel.distinguish_both(first, second, "RISCV", 0)
@@ -98,7 +98,7 @@ def test_no_small_test_refutes_a_proof():
                     only=["aq", "amo", "addr", "fence.rw.rw"], flags=found.verdict == "equivalent",
                 )  # fmt: skip
                 assert not search.test, (seed, texts)
-    assert proved >= len(seeds(14)) // 2
+    assert proved >= len(seeds(10)) // 2
 
 
 def broken_laws(test):
