@@ -135,8 +135,7 @@ class Contents:
             operands = _few([self._list(slot, events, known) for slot in slots])
             # Trying every case is exact. Guards are too many for that, and hardly gain from it.
             if operands is not None and all(slot.number >= 0 for slot in slots):
-                places: dict[Expr, Expr] = {slot: Slot(i) for i, slot in enumerate(slots)}
-                known[expr] = _in_every_case(substitute(expr, places), operands)
+                known[expr] = _in_every_case(_renumbered(expr), operands)
             else:
                 known[expr] = _applied(expr, [self._list(x, events, known) for x in expr.args])
         return known[expr]
@@ -153,6 +152,11 @@ def _slots(expr: Expr) -> tuple[Slot, ...]:
     return (expr,) if type(expr) is Slot else ()
 
 
+@lru_cache(maxsize=1 << 12)
+def _renumbered(expr: Expr) -> Expr:
+    return substitute(expr, {slot: Slot(i) for i, slot in enumerate(_slots(expr))})
+
+
 def _either(a: Values, b: Values) -> Values:
     return None if a is None or b is None or len(a) > _MOST_VALUES else a | b
 
@@ -164,7 +168,7 @@ def _few(operands: Sequence[Values]) -> _Operands | None:
     return listed
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _in_every_case(expr: Expr, operands: _Operands) -> Values:
     """Slot(i) takes the values of the i-th operand. Paths and rounds ask the same many times."""
     budget().check()

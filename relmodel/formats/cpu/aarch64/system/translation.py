@@ -49,6 +49,7 @@ _TLBI = re.compile(
 )
 
 
+@lru_cache(maxsize=1 << 12)
 def _outcome(updates: Updates, writes: bool, dirties: bool, entry: Value, is_el0: Value) -> Value:
     """Return a kind of fault, or else a descriptor with no more than the access depends on."""
     if not isinstance(entry, Descriptor):
