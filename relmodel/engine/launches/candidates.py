@@ -64,10 +64,13 @@ class Candidates:
         #: The other reads, where their one source is not the run's.
         self.sources: dict[Event, Event] = {}
         self._sort_reads()
+        #: By trace, the open reads that each source of one depends on, as a mask over `options`.
+        self.needs: list[dict[Event, int]] = [{} for _ in traces]
         self.inputs |= self._dependencies()
         self._asker = Asker(table, table, self.circuit, self.inputs)
         #: By trace, literals that say that the axioms hold.
-        self.allowed = np.array([self._holds(self._asker, query) for query in rules.axioms]).T
+        encoded = (query for query in rules.axioms if query != rules.no_thin_air)
+        self.allowed = np.array([self._holds(self._asker, query) for query in encoded]).T
         self.co = self._asker.value(rules.co)
 
     def _noted(self, leaf: Term) -> Relation:
@@ -103,14 +106,14 @@ class Candidates:
         These go on through the other reads, and `ctrl` also through addresses and barriers.
         """
         data, ctrl = [], []
-        for options in self.options:
-            reads = list(options)
-            needs = Dependencies(reads, self.sources, control=True)
+        for trace, options, masks in zip(self.traces, self.options, self.needs, strict=True):
+            reads, needs = list(options), Dependencies(options, self.sources, control=True)
+            halves = {writes[0]: own[0] for own, writes in trace.links.get("same-update", ())}
             for write in {write for own in options.values() for write, _ in own}:
-                data.append(([reads[i] for i in graphs.members(needs.of(write.written))], [write]))
-                ctrl.append(
-                    ([reads[i] for i in graphs.members(needs.before(write.control))], [write])
-                )
+                value, control = needs.of(write.written), needs.before(write.control)
+                data.append(([reads[i] for i in graphs.members(value)], [write]))
+                ctrl.append(([reads[i] for i in graphs.members(control)], [write]))
+                masks[write] = value | control | needs.of(halves.get(write, 0))
         return {_DATA: self.table.relation(data), _CTRL: self.table.relation(ctrl)}
 
     def _holds(self, asker: Asker, query: Query) -> Array:

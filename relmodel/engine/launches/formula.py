@@ -26,6 +26,7 @@ from relmodel.events.traces import (
     Why,
     number,
 )
+from relmodel.query import graphs
 from relmodel.sat.circuit import FALSE, TRUE, Clause
 from relmodel.sat.solver import Solver
 
@@ -168,7 +169,20 @@ class Formula:
         if not assumed and all(TRUE in x for x in self._clauses):
             return {TRUE}
         self.values.finish()
-        return self._solver.solve(assumed)
+        while (solution := self._solver.solve(assumed)) and (cycle := self._thin_air(solution)):
+            self._solver.add([[-picked for picked in cycle]])
+        return solution
+
+    def _thin_air(self, solution: Solution) -> list[int]:
+        """Return the literals of some reads whose sources depend on those very reads."""
+        needs, picks = self._candidates.needs[self._index], []
+        for options in self.options.values():
+            picks.append(next(((needs[x], y) for x, y in options if y in solution), (0, FALSE)))
+        rows = [mask for mask, _ in picks]
+        for part in graphs.cyclic(rows, graphs.components(rows))[:1]:
+            cycle = graphs.shortest_cycle(rows, [0] * len(rows), part, part.bit_length() - 1)
+            return [picks[read][1] for read, _ in cycle]
+        return []
 
     def first(self, literals: Sequence[int]) -> tuple[int, Solution] | None:
         """Find an execution that follows the trace, and the place of a literal that holds there."""
@@ -240,8 +254,9 @@ class Formula:
             self._solver.add([[-active, *x] for x in clauses if TRUE not in x])
             blocked = len(known)
             # A read is left without a source only if it has to wait for one that no trace has yet.
-            if not (solution := self.solve(active, self._is_whole) or self.solve(active)):
+            if not (solution := self.solve(active)):
                 return
+            solution = self.solve(active, self._is_whole) or solution
             yield self._script({key: x for key, x, holds in options if holds in solution}, solution)
 
     def _script(self, outcomes: Mapping[Hashable, Number], solution: Solution) -> Script:

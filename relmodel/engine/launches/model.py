@@ -27,6 +27,8 @@ class Rules(NamedTuple):
     co: Term
     races: Term
     bounder: Bounder
+    #: The axiom that would take the most gates, and that a solution hardly ever breaks.
+    no_thin_air: Query
 
 
 def rules(model: Model, architecture: Architecture, race_flags: frozenset[str]) -> Rules:
@@ -38,9 +40,11 @@ def rules(model: Model, architecture: Architecture, race_flags: frozenset[str]) 
     stated = [x for x in plan.checks if x.role is Role.ASSERTION and not x.implied]
     if plan.facts or model.is_detailed(architecture) or not all(x.query.trivial for x in stated):
         raise UnsupportedError("for a kernel, a model that is catdep, asserts or takes sets apart")
-    asked = {check.name: check.query.term for check in plan.checks}
-    co, races = asked["launch-co"], asked.get("launch-races", NOTHING)
+    asked = {check.name: check.query for check in plan.checks}
+    co, races = asked["launch-co"].term, asked["launch-races"].term if race_flags else NOTHING
     inputs = leaves([co, races, *(query.term for query in plan.axioms)])
     shapes = (query for leaf in inputs for query in shape_axioms(leaf))
     axioms = list(dict.fromkeys([*plan.axioms, *shapes]))
-    return Rules(axioms, inputs, co, races, Bounder(inputs, plan.axioms))
+    return Rules(
+        axioms, inputs, co, races, Bounder(inputs, plan.axioms), asked["launch-no-thin-air"]
+    )

@@ -21,11 +21,14 @@ def contested(trace: Trace) -> dict[Cell, list[Event]]:
     """Return the accesses to each cell that is written, and that more than one actor uses.
 
     What the other cells hold at each read is plain, and they can neither race nor synchronise.
+    They are left out, unless one of the trace's orders is about them.
     """
     cells: dict[Cell, list[Event]] = {}
+    ordered = {x.cell for order in trace.orders for x in (order.first, order.second)}
     for event in trace.events:
-        if (cell := event.cell) and cell.is_shared and cell.writer is not cell.initial:
-            cells.setdefault(cell, []).append(event)
+        if cell := event.cell:
+            if (cell.is_shared and cell.writer is not cell.initial) or cell in ordered:
+                cells.setdefault(cell, []).append(event)
     return cells
 
 

@@ -117,8 +117,8 @@ class _Around:
         for access, atomics in ((self._first, self.signals), (self._second, self.polls)):
             for other in atomics:
                 if other.actor is not access.actor and self._rounds[other] == self._rounds[access]:
-                    name = other.actor and other.actor.name
-                    return f"no barrier orders {line(access)} with the atomic of {name} at {line(other)}"
+                    atomic = f"the atomic of {other.actor and other.actor.name} at {line(other)}"
+                    return f"no barrier orders {line(access)} with {atomic}"
         return None
 
 

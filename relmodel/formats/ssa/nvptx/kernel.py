@@ -32,13 +32,14 @@ from relmodel.formats.ssa.nvptx.lowering import Lowering
 from relmodel.formats.ssa.nvptx.syntax import Declaration, Function, Module, parse
 from relmodel.formats.ssa.nvptx.variables import Variables
 from relmodel.formats.ssa.nvptx.writer import Symbol
-from relmodel.program.architecture import event_set, relation
+from relmodel.program.architecture import COMMON_NAMES, event_set, relation
 
 ARCHITECTURE = replace(
     ptx.ARCHITECTURE,
     name="PTX kernel",
     own_names={
         "FW": event_set("final writes: none is chosen", "{}"),
+        "pco": COMMON_NAMES["pco"],
         "ONLY-SHARED": event_set("proxy fences for shared memory alone"),
         "ONLY-GLOBAL": event_set("proxy fences for global memory alone"),
         "SHARED": event_set("accesses to shared memory"),
