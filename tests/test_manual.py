@@ -28,7 +28,8 @@ def shows(expected, actual):
 
 @pytest.mark.skipif(not (shutil.which("bash") and shutil.which("dot")), reason="needs bash and dot")
 @pytest.mark.parametrize(
-    "page", ["tutorial", "compare", "executions", "plan", "profile", "verify", "coverage"]
+    "page",
+    ["tutorial", "compare", "executions", "plan", "profile", "verify", "kernels", "coverage"],
 )
 def test_commands(page, here):
     if page == "verify" and not find_program("clang"):

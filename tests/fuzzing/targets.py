@@ -9,6 +9,7 @@ from typing import NamedTuple
 from relmodel import formats
 from relmodel.base import files
 from relmodel.engine.settings import Settings
+from relmodel.formats.ssa.nvptx.launch import describe_launch
 from relmodel.running import api, loading, log, results
 from relmodel.running.configuration import Configuration, Given, Scope
 from relmodel.tools.amdgpu.waits import check_waits
@@ -19,6 +20,7 @@ from relmodel.tools.races.finder import Dispatch, find_races
 from relmodel.tools.verify.api import verify
 
 SETTINGS = Settings(timeout=0.05, memory=2**28)
+KERNEL_SETTINGS = Settings(timeout=1, memory=2**28)
 MODEL = r"^(let|acyclic|empty|irreflexive|with|include) "
 KERNEL_TEST = """C macros
 {}
@@ -84,6 +86,17 @@ def program(text):
     verify(loading.text(text, "fuzzed.ll"), default_models(), SETTINGS)
 
 
+def kernel(text):
+    arguments = ["u32[64]"] * len(re.findall(r"\.param \.[bu]64 \w+_param_", text))
+    given = describe_launch(grid="2", block="2", arguments=arguments)
+    verify(loading.text(text, "fuzzed.ptx"), default_models(), KERNEL_SETTINGS, launch=given)
+
+
+def launch(text):
+    example = files.bundled("litmus") / "kernels" / "last_block.ptx"
+    verify(example, default_models(), SETTINGS, launch=loading.text(text, "fuzzed.yaml"))
+
+
 def saved(name, text):
     """Write a file whose paths cannot lead out of the current folder."""
     Path(name).write_text(re.sub(r"\.\.|[~\\/]", "_", text), encoding="utf-8")
@@ -120,6 +133,8 @@ TARGETS = {
     "khronos": Target(partial(litmus, "fuzzed.test"), r"^NEWTHREAD", "formats/gpu/khronos"),
     "llvm": Target(partial(litmus, "fuzzed.ll"), r"^define amdgpu", "formats/ssa/llvm"),
     "program": Target(program, r"^define .*@main\(", "formats/ssa/llvm"),
+    "kernel": Target(kernel, r"^\.version [^{]*\.entry", "formats/ssa/nvptx"),
+    "launch": Target(launch, r"^arguments:", "formats/ssa/nvptx/launch"),
     "recorded": Target(partial(litmus, "fuzzed.csv"), r"^(\w+,)*thread,kind", "formats/recorded"),
     "listing": Target(listing, r"\A[^|]*\bs_waitcnt[^|]*\Z", "formats/gpu/gcn"),
     "nir": Target(shader, r"^\s*impl\s", "formats/ssa/shaders/nir"),

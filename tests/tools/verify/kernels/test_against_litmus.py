@@ -17,11 +17,12 @@ def instruction(chance, result, loaded):
     scope = chance.choice(["cta", "gpu", "gpu"])
     value = chance.choice([*loaded, "1", "2"])
     order = chance.choice(["relaxed", "acquire", "release", "acq_rel"])
+    update = chance.choice(["add", "exch"])
     load = chance.choice(["weak", f"relaxed.{scope}", f"relaxed.{scope}", f"acquire.{scope}"])
     return chance.choice([
         *[(f"ld.{load}.u32 {result}, {{}}", True)] * 2,
         *[(f"st.{load.replace('acquire', 'release')}.u32 {{}}, {value}", False)] * 2,
-        (f"atom.{order}.{scope}.{chance.choice(['add', 'exch'])}.u32 {result}, {{}}, {value}", True),
+        (f"atom.{order}.{scope}.{update}.u32 {result}, {{}}, {value}", True),
         (f"fence.{chance.choice(['sc', 'acq_rel'])}.{scope}", False),
     ])  # fmt: skip
 
@@ -54,7 +55,9 @@ def as_kernel(bodies, wanted):
         lines += [f"setp.ne.u32 p1, r8, {thread}; @p1 bra NEXT{thread};", *body]
         own = ((name, value) for (owner, name), value in wanted.items() if owner == thread)
         lines += [f"setp.ne.u32 p1, {name}, {value}; @p1 ret;" for name, value in own]
-        lines.append(f"atom.add.u32 r9, [x+64], 1; setp.eq.u32 p1, r9, {len(bodies) - 1}; @p1 trap;")
+        lines.append(
+            f"atom.add.u32 r9, [x+64], 1; setp.eq.u32 p1, r9, {len(bodies) - 1}; @p1 trap;"
+        )
         lines.append(f"ret; NEXT{thread}:")
     return "\n".join(lines)
 

@@ -39,7 +39,9 @@ def test_a_block_that_has_not_started_is_owed_nothing_unless_its_cluster_has():
     body = passing("st.release.cluster.u32 [y], 1", "ld.acquire.cluster.u32")
     assert kinds(body, grid=2, cluster="2") == "ok"
     (hang,) = run(body.replace("cluster", "gpu"), grid=2).findings
-    assert hang.message.endswith("block 0 need not start until it ends, as the launch is not cooperative")
+    assert hang.message.endswith(
+        "block 0 need not start until it ends, as the launch is not cooperative"
+    )
 
 
 def test_the_verdict_is_the_models():

@@ -62,7 +62,9 @@ VALUES = [
 def test_values(start):
     cases = VALUES[start : start + 10]
     body = "\n".join(
-        f"{{ {code}; }} setp.ne.b32 p8, r1, {value}; @p8 trap; st.u64 [x], 0;".replace("}; }", "} }")
+        f"{{ {code}; }} setp.ne.b32 p8, r1, {value}; @p8 trap; st.u64 [x], 0;".replace(
+            "}; }", "} }"
+        )
         for code, value in cases
     )
     assert [x.span.line_text for x in run(body).findings] == []

@@ -15,7 +15,8 @@ KERNELS = Source(
     "k.ptx",
     """.version 8.0
     .entry _Z5firstPif(.param .u64 out, .param .f32 scale) .reqntid 2 {
-      .reg .b64 d; .reg .b32 r; ld.param.u64 d, [out]; ld.param.b32 r, [scale]; red.add.f32 [d], r; }
+      .reg .b64 d; .reg .b32 r; ld.param.u64 d, [out]; ld.param.b32 r, [scale];
+      red.add.f32 [d], r; }
     .entry second(.param .align 8 .b8 both[24], .param .u64 again) {
       .reg .b64 d; .reg .b32 r; ld.param.u8 r, [both]; ld.param.u64 d, [both+8]; st.u32 [d], r;
       ld.param.u32 r, [both+16]; ld.param.u64 d, [again]; st.u32 [d+4], r; }""",
