@@ -294,6 +294,16 @@ def test_mistakes_are_reported(parts, kind, words):
         check("L0: LDR W0,[X1]", **{"variants": "vmsa", **parts})
 
 
+def test_a_tlbi_of_an_operand_that_has_no_value_is_an_error():
+    with pytest.raises(InputError, match="cannot compute x >> 13"):
+        check("LSR X9,X1,#13; TLBI VAAE1IS,X9", variants="vmsa")
+
+
+def test_a_descriptor_that_is_used_needs_a_page():
+    with pytest.raises(UnsupportedError, match="descriptor with a page"):
+        check("STR X3,[X2]; LDR W0,[X1]", init="0:X2=PTE(x); 0:X3=(af:1);", variants="vmsa")
+
+
 def test_a_fault_inside_a_handler_is_refused():
     with pytest.raises(UnsupportedError, match="inside a fault handler"):
         check("UDF #0", ".F UDF #1")

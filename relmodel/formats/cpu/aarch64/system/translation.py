@@ -51,7 +51,7 @@ _TLBI = re.compile(
 
 @lru_cache(maxsize=1 << 12)
 def _outcome(updates: Updates, writes: bool, dirties: bool, entry: Value, is_el0: Value) -> Value:
-    """Return a kind of fault, or else a descriptor with no more than the access depends on."""
+    """Return a kind of fault, a descriptor with no more than the access depends on, or else 0."""
     if not isinstance(entry, Descriptor):
         return 0
     fields = entry.fields
@@ -62,6 +62,8 @@ def _outcome(updates: Updates, writes: bool, dirties: bool, entry: Value, is_el0
     is_writable = fields.db or (fields.dbm and updates.dirty_state)
     if (writes and not is_writable) or (is_el0 and not fields.el0):
         return faults.PERMISSION
+    if not fields.oa:
+        return 0
     if _updated(dirties, entry):
         return entry
     return descriptor(Fields(fields.oa, attrs=fields.attrs if fields.is_tagged else ()))
@@ -129,7 +131,7 @@ def _walk(
         Settle(
             walk.outcome.name, call(_outcome, walk.value, is_el0, bound=(updates, writes, dirties))
         ),
-        If(walk.outcome, (), (Refuse("a page-table entry that holds no descriptor"),)),
+        If(walk.outcome, (), (Refuse("an access through what is not a descriptor with a page"),)),
         *walk.branch(),
     )
     if not updates.access_flag:
@@ -219,7 +221,12 @@ def invalidate(operands: list[str]) -> list[Operation]:
     if everything and len(operands) == 1:
         return [event]
     page = register(exactly(2, operands)[1], 64).value
-    return [event._replace(operand=page, keys=() if everything else (("same-entry", page),))]
+    if everything:
+        return [event._replace(operand=page)]
+    # An operand that cannot be computed must be an error, and not a TLBI that covers nothing.
+    named = Reg("%page")
+    is_defined = Settle(named.name, page), Assume(op("==", named, named))
+    return [*is_defined, event._replace(operand=page, keys=(("same-entry", named),))]
 
 
 def translation_result(page: Value) -> Value:
