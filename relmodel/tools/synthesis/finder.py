@@ -36,6 +36,10 @@ class Wanted(NamedTuple):
 class UnfinishedError(Exception):
     """The answer depends on more rounds of a recursion than were unrolled."""
 
+    def __init__(self, may_never_end: bool) -> None:
+        #: Whether that recursion is not monotone.
+        self.may_never_end = may_never_end
+
 
 class Finder:
     """Looks for a program and outcome that some picks allow in one model and none in the other.
@@ -47,7 +51,7 @@ class Finder:
     def __init__(
         self, vocabulary: Vocabulary, size: int, gates: Gates, forbidding: Side, allowing: Side
     ) -> None:
-        self._size = size
+        self._size, self._gates = size, gates
         self._programs = programs = Programs(vocabulary, size, gates)
         self._strict, self._lenient = (Judge(programs, gates, *x) for x in (forbidding, allowing))
         self._proposer, self._prover = Solver(gates, gates.deadline), Solver(gates, gates.deadline)
@@ -116,7 +120,7 @@ class Finder:
                     continue
                 prove = self._prover.solve
                 if prove([*test, accepted.maybe]) or not prove([*test, allowed.surely]):
-                    raise UnfinishedError
+                    raise UnfinishedError(bool(prove([*test, self._gates.restless])))
                 return solution
             return None
 

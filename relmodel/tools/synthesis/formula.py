@@ -35,6 +35,8 @@ class Gates(Circuit):
         self._rounds = rounds
         #: For each recursion unrolled, a literal that says that another round would add to it.
         self.unfinished: list[int] = []
+        #: Says so of some recursion that is not monotone.
+        self.restless = FALSE
 
     def variable(self) -> int:
         return int(self.fresh(1)[0])
@@ -77,6 +79,7 @@ class Gates(Circuit):
                 values[i] = union([new, self._where(-running, old)], self)
             running = self._any_edge(gains)
         self.unfinished.append(running)
+        self.restless = self.or_(self.restless, running)
         return values
 
     def _any_edge(self, relations: Iterable[Relation]) -> int:

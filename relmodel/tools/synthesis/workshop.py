@@ -109,19 +109,24 @@ class Workshop:
         self, question: Question, size: int, deadline: Deadline, accept_tainted: bool = True
     ) -> Specimen | None:
         """Return a test of just this many events, and if possible one that is not tainted."""
+        rounds = self._rounds
         while True:
             try:
                 with deadline, deep_recursion():
-                    found = self._sketch(question, size, deadline, accept_tainted)
-            except UnfinishedError:
-                self._rounds += 1
+                    finder = self._finder(*question[:2], size, rounds, deadline)
+                    found = self._sketch(finder, question, accept_tainted)
+            except UnfinishedError as error:
+                if (rounds := rounds + 1) > size + 1 and error.may_never_end:
+                    message = "the search cannot take a 'let rec' that is still changing"
+                    raise UnsupportedError(message) from None
             else:
+                # The next question is likely to need as many.
+                self._rounds = rounds
                 return found and self._confirmed(question, size, *found)
 
     def _sketch(
-        self, question: Question, size: int, deadline: Deadline, accept_tainted: bool
+        self, finder: Finder, question: Question, accept_tainted: bool
     ) -> tuple[Sketch, bool] | None:
-        finder = self._finder(question.forbidding, question.allowing, size, self._rounds, deadline)
         flags = question.flags
         if accept_tainted and not finder.exists(Wanted(flags)):
             return None

@@ -108,6 +108,7 @@ def test_scopes_and_variants():
     [
         ("catdep\nwith r from linearisations(Rreg, po)", "register events"),
         ("empty different-values(po)", "compares values"),
+        ("let rec a = po \\ a and b = po \\ a\nempty a", "still changing"),
     ],
 )
 def test_refusals(text, reason):
