@@ -99,6 +99,11 @@ class Candidates:
                 options.insert(0 if write is read.source else len(options), (write, literal))
             elif write is not read.source:
                 self.sources[read] = write
+        is_lost = ~self.crowds.loose
+        is_lost[self.inputs[RF].dst] = False
+        # A read for which the model leaves no source is open too, and can never have one.
+        for read in np.intersect1d(self.table.members("R"), is_lost.nonzero()[0]).tolist():
+            self.options[self.table.owners[read]][self.table.events[read]] = []
 
     def _dependencies(self) -> dict[Term, Relation]:
         """Only an open read and a write that one may see can be on a cycle with rf.

@@ -48,7 +48,7 @@ class Formula:
     """An execution follows the trace for as long as its decisions do, thread by thread."""
 
     def __init__(self, candidates: Candidates, index: int) -> None:
-        self._candidates, self._index, self._circuit = candidates, index, candidates.circuit
+        self.candidates, self._index, self._circuit = candidates, index, candidates.circuit
         self.trace, self.options = candidates.traces[index], candidates.options[index]
         trace = self.trace
         spins = any(x.spin for x in trace.stops) or any(x.spin for x in trace.decisions)
@@ -75,9 +75,8 @@ class Formula:
         self._clauses: list[Clause] = [[x] for x in candidates.allowed[index].tolist()]
         self._choose_sources()
         #: The run's own sources, which are worth a try before any search.
-        self._as_run = [
-            x[0][1] for read, x in self.options.items() if self.reached(read.control) != FALSE
-        ]
+        reached = (x for read, x in self.options.items() if self.reached(read.control) != FALSE)
+        self._as_run = [options[0][1] for options in reached if options]
         self._departures = [
             holds
             for decision, goes in self._goes.items()
@@ -114,7 +113,7 @@ class Formula:
         return FALSE if decision.outcome is None else goes.get(decision.outcome, FALSE)
 
     def _hide_rounding(self) -> None:
-        candidates = self._candidates
+        candidates = self.candidates
         needs = Dependencies(self.options, candidates.sources, control=False)
         for pool in candidates.crowds.pools:
             test = pool[0].commutes and pool[0].commutes.holds_for
@@ -132,7 +131,7 @@ class Formula:
             for write, picked in options:
                 self._clauses += [-picked, is_reached], [-picked, self.reached(write.control)]
             self._is_whole = self.all([self._is_whole, self.any([-is_reached, *picks])])
-        if self._index in self._candidates.crowds.pinned:
+        if self._index in self.candidates.crowds.pinned:
             # Nothing makes the source of a pinned read come before it.
             for read in self.trace.events:
                 if "R" in read.tags and read.source:
@@ -140,7 +139,7 @@ class Formula:
                     self._clauses.append([-self.reached(read.control), is_there])
 
     def _last(self, cell: Cell) -> Options:
-        candidates = self._candidates
+        candidates = self.candidates
         if cell not in candidates.accesses:
             return [(cell.writer, TRUE)]
         writes = (x for x in candidates.accesses[cell] if "W" in x.tags)
@@ -175,7 +174,7 @@ class Formula:
 
     def _thin_air(self, solution: Solution) -> list[int]:
         """Return the literals of some reads whose sources depend on those very reads."""
-        needs, picks = self._candidates.needs[self._index], []
+        needs, picks = self.candidates.needs[self._index], []
         for options in self.options.values():
             picks.append(next(((needs[x], y) for x, y in options if y in solution), (0, FALSE)))
         rows = [mask for mask, _ in picks]
@@ -189,10 +188,8 @@ class Formula:
         if not (possible := [x for x in dict.fromkeys(literals) if x != FALSE]):
             return None
         some = TRUE if TRUE in possible else self._circuit.any(possible)
-        if not (
-            solution := self.solve(self.follows, some, *self._as_run)
-            or self.solve(self.follows, some)
-        ):
+        solution = self.solve(self.follows, some, *self._as_run) or self.solve(self.follows, some)
+        if not solution:
             return None
         shown = {TRUE} if some == TRUE else solution
         return next(i for i, x in enumerate(literals) if x in shown), solution
@@ -211,17 +208,16 @@ class Formula:
             moves.append(literal if any(x() for x in spin.passing) else FALSE)
             for event in spin.events:
                 repeated[event] = self.any([repeated.get(event, FALSE), literal])
-        for _, read, write, holds in self._candidates.edges(
-            self._candidates.overtaken([*repeated])
-        ):
+        for _, read, write, holds in self.candidates.edges(self.candidates.overtaken([*repeated])):
             is_news = both(self.reached(write.control), -repeated.get(write, FALSE))
             moves.append(self.all([repeated[read], holds, is_news]))
         return both(hangs, -self.any(moves))
 
     def wrong_ends(self) -> Iterator[tuple[Stop, int]]:
         """Yield what is wrong with each value that memory may end with, and its literal."""
-        if self.trace.stops or (ends := self.all(map(self.reached, self.trace.ends))) == FALSE:
+        if self.trace.stops or any(x.outcome is None for x in self.trace.decisions):
             return
+        ends = self.all(map(self.reached, self.trace.ends))
         for final in self.trace.finals:
             at = Event(None, 0, frozenset(), None, final.site)
             at.written = final.datum
@@ -271,10 +267,10 @@ class Formula:
         ranks = Counter({
             write.key: 0
             for cell in cells
-            for write in self._candidates.accesses[cell]
+            for write in self.candidates.accesses[cell]
             if "W" in write.tags and write not in idle and self.reached(write.control) in solution
         })  # fmt: skip
-        for later, holds in self._candidates.open_co[self._index]:
+        for later, holds in self.candidates.open_co[self._index]:
             if holds in solution and later.key in ranks:
                 ranks[later.key] += 1
         return Script(outcomes, sources, ranks, frozenset((x.region, x.offset) for x in cells))

@@ -10,17 +10,18 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from itertools import islice
 
 from relmodel.engine.launches.candidates import Candidates
+from relmodel.engine.launches.faults import Races, hang, race, races_by_lines, stop, stops_by_ending
 from relmodel.engine.launches.fences import FenceOrder, real_orders
 from relmodel.engine.launches.formula import Formula, Outcomes
 from relmodel.engine.launches.model import Rules
 from relmodel.engine.launches.witness import Witness
 from relmodel.events.traces import Ending, Event, Order, Script, Stop, Trace
-from relmodel.sat.circuit import FALSE, TRUE
+from relmodel.sat.circuit import TRUE
 
 FAULTS = frozenset({Ending.ASSERTION, Ending.MEMORY, Ending.DIVERGENCE, Ending.BLOCKED})
-_UNTOLD = frozenset({Ending.SPINNING, Ending.BLOCKED, Ending.ABANDONED})
 #: How many runs and events are explored, and how many more after a doubt or a finding.
 _MOST_RUNS, _MOST_EVENTS = 2_000, 1_000_000
 _DOUBTING_RUNS, _DOUBTING_EVENTS = 100, 60_000
@@ -30,7 +31,7 @@ _ALLOWANCE, _FURTHER_ALLOWANCE = 60_000, 2_000
 _BATCH_RUNS, _BATCH_EVENTS = 32, 10_000
 _FEW_EVENTS, _MOST_RACES = 1_000, 8
 
-Race = tuple[Event, Event, int]
+Findings = dict[Hashable, Witness]
 
 
 class Search:
@@ -38,7 +39,7 @@ class Search:
         """`endings` are the faults to look for, with BLOCKED for a hang."""
         self._rules, self._endings = rules, endings
         #: By ending or, for a race, by the places of its two accesses.
-        self.findings: dict[Hashable, Witness] = {}
+        self.findings: Findings = {}
         #: What keeps the search from being a proof, by its kind.
         self.doubts: dict[Ending, Stop] = {}
         self.has_execution = False
@@ -61,11 +62,8 @@ class Search:
             self._most = self._runs + _MOST_RUNS, self._events + _MOST_EVENTS
         add(Script())
         while pending and not self._has_enough():
-            batch = [pending.popleft()]
-            while pending and len(batch) < min(
-                _BATCH_RUNS, _BATCH_EVENTS / (len(batch[0].events) + 1)
-            ):
-                batch.append(pending.popleft())
+            size = min(len(pending), _BATCH_RUNS, 1 + _BATCH_EVENTS // len(pending[0].events))
+            batch = [pending.popleft() for _ in range(size)]
             for formula in self._examine(batch):
                 for script in () if self._has_enough() else formula.scripts(known):
                     if self._runs >= self._most[0] or self._events >= self._most[1]:
@@ -109,10 +107,8 @@ class Search:
             self.findings |= found
             yield formula
 
-    def _with_ordered_fences(
-        self, trace: Trace, suspected: dict[Hashable, Witness]
-    ) -> dict[Hashable, Witness]:
-        found: dict[Hashable, Witness] = {}
+    def _with_ordered_fences(self, trace: Trace, suspected: Findings) -> Findings:
+        found: Findings = {}
         for order in real_orders(trace):
             if suspected.keys() - found.keys():
                 found = next(self._witnesses(self._candidates([trace], order)))[1] | found
@@ -123,81 +119,36 @@ class Search:
             )
         return found
 
-    def _witnesses(
-        self, candidates: Candidates
-    ) -> Iterator[tuple[Formula, dict[Hashable, Witness]]]:
-        races: list[dict[Hashable, list[Race]]] = [{} for _ in candidates.traces]
-        for index, a, b, holds in candidates.edges(candidates.races()):
-            places = frozenset(
-                (x.site.span.source.name, x.site.span.line) for x in (a, b) if x.site
-            )
-            races[index].setdefault(places, []).append((a, b, holds))
-        broken = candidates.broken_orders()
+    def _witnesses(self, candidates: Candidates) -> Iterator[tuple[Formula, Findings]]:
+        races, broken = races_by_lines(candidates), candidates.broken_orders()
         for index, own in enumerate(races):
-            formula, found = Formula(candidates, index), dict[Hashable, Witness]()
-            for key, witness in self._faults(candidates, formula, own, broken):
+            formula, found = Formula(candidates, index), Findings()
+            self.has_execution = self.has_execution or bool(formula.first([TRUE]))
+            for key, witness in self._faults(formula, own, broken):
                 if candidates.confirms(index, witness.inputs, witness.race):
                     found[key] = witness
                 else:
-                    self._doubt(
-                        formula.trace.events[0], "the solver cannot follow a 'let rec' of the model"
-                    )
+                    text = "the solver cannot follow a 'let rec' of the model"
+                    self._doubt(formula.trace.events[0], text)
             yield formula, found
 
     def _faults(
-        self,
-        candidates: Candidates,
-        formula: Formula,
-        races: dict[Hashable, list[Race]],
-        broken: set[Order],
+        self, formula: Formula, races: Races, broken: set[Order]
     ) -> Iterator[tuple[Hashable, Witness]]:
-        self.has_execution = self.has_execution or bool(formula.first([TRUE]))
-        count = sum(x.race is not None for x in self.findings.values())
-        for key, pairs in races.items():
-            if key in self.findings or count >= _MOST_RACES:
-                continue
-            literals = [
-                formula.all([x, *(formula.reached(e.control) for e in ends)]) for *ends, x in pairs
-            ]
-            if found := formula.first(literals):
-                count += 1
-                yield key, Witness(candidates, formula, found[1], race=pairs[found[0]][:2])
-        for ending, stops in self._stops(formula, broken).items():
-            if (
-                ending in self.findings
-                or ending in self.doubts
-                or (ending in FAULTS and ending not in self._endings)
-            ):
-                continue
-            if found := formula.first([literal for _, literal in stops]):
+        """Yield the faults that are new, and note the doubts."""
+        witnesses = (
+            (key, race(formula, x)) for key, x in races.items() if key not in self.findings
+        )
+        room = _MOST_RACES - sum(x.race is not None for x in self.findings.values())
+        yield from islice(((key, x) for key, x in witnesses if x), max(room, 0))
+        sought = set(self._endings) - self.findings.keys()
+        for ending, stops in stops_by_ending(formula, broken).items():
+            if ending in sought or not (ending in FAULTS or ending in self.doubts):
+                if not (witness := stop(formula, stops)):
+                    continue
                 if ending in FAULTS:
-                    yield ending, Witness(candidates, formula, found[1], stops[found[0]][0])
-                else:
-                    self.doubts[ending] = stops[found[0]][0]
-        if Ending.BLOCKED in self._endings and Ending.BLOCKED not in self.findings:
-            if (hangs := formula.hangs()) != FALSE:
-                solution = formula.solve(formula.follows, hangs, with_all=False)
-                if solution := solution and (formula.solve(formula.follows, hangs) or solution):
-                    yield Ending.BLOCKED, Witness(candidates, formula, solution)
-
-    @staticmethod
-    def _stops(formula: Formula, broken: set[Order]) -> dict[Ending, list[tuple[Stop, int]]]:
-        trace, reached = formula.trace, formula.reached
-        stops = [
-            (x, reached(x.at.control))
-            for x in [*trace.stops, *trace.doubts]
-            if x.ending not in _UNTOLD
-        ]
-        # Atomics may order what barriers do not.
-        has_atomics = any("WEAK" not in x.tags for x in formula.options)
-        for order in (x for x in trace.orders if x in broken):
-            stop = (
-                order.otherwise._replace(ending=Ending.TIMING) if has_atomics else order.otherwise
-            )
-            stops.append(
-                (stop, formula.all([reached(order.first.control), reached(order.second.control)]))
-            )
-        by_ending: dict[Ending, list[tuple[Stop, int]]] = {}
-        for stop, literal in [*stops, *formula.wrong_ends()]:
-            by_ending.setdefault(stop.ending, []).append((stop, literal))
-        return by_ending
+                    yield ending, witness
+                elif witness.stop:
+                    self.doubts[ending] = witness.stop
+        if Ending.BLOCKED in sought and (witness := hang(formula)):
+            yield Ending.BLOCKED, witness

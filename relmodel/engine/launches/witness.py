@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from relmodel.algebra.terms import RF, Term
-from relmodel.engine.launches.candidates import Candidates
 from relmodel.engine.launches.formula import Formula, Repeating, Solution
 from relmodel.engine.launches.table import Retag, TraceTable
 from relmodel.events.traces import Computed, Datum, Event, Number, Stop, Traced, result
@@ -20,15 +19,14 @@ class Witness:
 
     def __init__(
         self,
-        candidates: Candidates,
         formula: Formula,
         solution: Solution,
         stop: Stop | None = None,
         race: tuple[Event, Event] | None = None,
     ) -> None:
-        self._candidates, self._formula, self._solution = candidates, formula, solution
+        self._candidates, self._formula, self._solution = formula.candidates, formula, solution
         self.trace, self.stop, self.race = formula.trace, stop, race
-        self.inputs: Mapping[Term, Relation] = candidates.chosen(solution)
+        self.inputs: Mapping[Term, Relation] = self._candidates.chosen(solution)
         self._values: dict[Traced, Number] = {}
 
     def has(self, event: Event) -> bool:
@@ -44,9 +42,6 @@ class Witness:
     def is_open(self, read: Event) -> bool:
         """Whether a read may see another write in another execution."""
         return read in self._formula.options
-
-    def is_contested(self, event: Event) -> bool:
-        return event.cell in self._candidates.accesses
 
     def _pairs(self, edges: Relation) -> Iterator[tuple[Event, Event]]:
         events = self._candidates.table.events

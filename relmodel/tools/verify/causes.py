@@ -60,6 +60,10 @@ def cause(witness: Witness, first: Event, second: Event) -> str:
         return "ld.global.nc is only for memory that the kernel never writes"
     if "ASYNC" in tags and not witness.still_races(_in_one_proxy):
         return f"the bulk copy needs a fence.proxy.async between {line(first)} and {line(second)}"
+    if first.site is second.site and all(x.tags >= {"W", "WEAK"} for x in (first, second)):
+        is_together = first.step == second.step and _block(first) == _block(second)
+        if is_together and witness.value(first.written) == witness.value(second.written):
+            return "they store one value with one instruction, which is a race even so"
     around = _Around(witness, first, second)
     narrow = [x for x in [*around.after, *around.before] if x.tags & _NARROW]
     if narrow and not witness.still_races(_widened):

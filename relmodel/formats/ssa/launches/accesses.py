@@ -85,8 +85,7 @@ def write(
     for cell in cells:
         written = part(datum, cell.offset - target.offset, cell.size) if cells[1:] else datum
         if variable.is_private:
-            thread.turns.rewrites(cell.writer.written, written)
-            cell.writer.written = written
+            thread.turns.set_private(cell, written)
             continue
         events.append(event := touch(thread, actor, tags, target, cell))
         event.written = written

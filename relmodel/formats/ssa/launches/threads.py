@@ -37,7 +37,6 @@ if TYPE_CHECKING:
     from relmodel.formats.ssa.launches.machine import Machine
 
 _NO_TAGS = frozenset[str]()
-_STRONG = frozenset({"RLX", "ACQ"})
 
 
 class Place(NamedTuple):
@@ -145,6 +144,7 @@ class Thread:
                 position = yield from self._branch(operation, condition)
 
     def _branch(self, jump: Jump, condition: Datum) -> Generator[Wait, None, int]:
+        self.turns.branches += 1
         ways = {jump.when: jump.target, 1 - jump.when: self.flow.after[self.position]}
         spins = [(x, spin) for x, way in ways.items() if (spin := self.turns.spin(way))]
         outcome = self.decide(condition, "branch")
@@ -190,13 +190,12 @@ class Thread:
         machine.count_turn(self)
         if (spin := turns.spin(head)) and self.decide(spin.is_idle, "idle"):
             yield from self._rest(head, spin)
-        if (turn := turns.latest.get(head)) and len(self.decisions) > turn.decisions:
-            if any("R" in x.tags and x.tags & _STRONG for x in self.events[turn.events :]):
-                self._polls[head] += 1
-                if self._polls[head] > machine.unroll:
-                    text = f"this loop still changes something after {machine.unroll + 1} turns"
-                    raise StopError(Ending.OPEN, f"{text}; -unroll N allows more")
-                yield Wait(lambda: True)  # Let the threads that it may be waiting for run.
+        if turns.has_polled(head):
+            self._polls[head] += 1
+            if self._polls[head] > machine.unroll:
+                text = f"this loop still changes something after {machine.unroll + 1} turns"
+                raise StopError(Ending.OPEN, f"{text}; -unroll N allows more")
+            yield Wait(lambda: True)  # Let the threads that it may be waiting for run.
         turns.begin(head)
 
     def _rest(self, head: int, spin: Spin) -> Running:

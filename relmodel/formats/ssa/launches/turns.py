@@ -6,7 +6,7 @@ import operator
 from collections.abc import Collection, Sequence, Sized
 from typing import TYPE_CHECKING, NamedTuple
 
-from relmodel.events.traces import Control, Datum, Either, Lenient, Spin, Traced, apply, equal
+from relmodel.events.traces import Cell, Control, Datum, Either, Lenient, Spin, Traced, apply, equal
 
 if TYPE_CHECKING:
     from relmodel.formats.ssa.launches.threads import Thread
@@ -22,6 +22,7 @@ class Turn(NamedTuple):
     step: int
     control: Control
     changes: int
+    branches: int
     rewritten: int
     meetings: int
     events: int
@@ -33,26 +34,33 @@ class Turns:
         self._thread = thread
         #: Counts what it has done that another turn would not do alike.
         self.changes = 0
-        #: What memory held and what the thread wrote there, where those may be the same.
-        self._rewritten: list[tuple[Datum, Datum]] = []
+        #: Counts its branches on values that are not constants.
+        self.branches = 0
+        #: What memory held and what the thread wrote there, where those may be the same. A cell
+        #: is given if it is private, and so has no events to undo.
+        self._rewritten: list[tuple[Datum, Datum, Cell | None]] = []
         #: Those that it has met at each barrier or exchange.
         self.meetings: list[Collection[Thread]] = []
         self.latest: dict[int, Turn] = {}
         #: While it waits to learn whether its whole group spins, the meetings of its last turn.
         self.resting: Sequence[Collection[Thread]] | None = None
 
-    def rewrites(self, old: Datum, new: Datum) -> None:
+    def rewrites(self, old: Datum, new: Datum, private: Cell | None = None) -> None:
         if isinstance(old, Traced) or isinstance(new, Traced):
-            self._rewritten.append((old, new))
+            self._rewritten.append((old, new, private))
         elif old != new:
             self.changes += 1
+
+    def set_private(self, cell: Cell, datum: Datum) -> None:
+        old, cell.writer.written = cell.writer.written, datum
+        self.rewrites(old, datum, cell)
 
     def begin(self, head: int) -> None:
         thread = self._thread
         registers = [thread.registers[x] for x in thread.flow.heads[head]]
         lists: list[Sized] = [self._rewritten, self.meetings, thread.events, thread.decisions]
         self.latest[head] = Turn(
-            registers, thread.step, thread.control, self.changes, *map(len, lists)
+            registers, thread.step, thread.control, self.changes, self.branches, *map(len, lists)
         )
 
     def spin(self, head: int) -> Spin | None:
@@ -68,11 +76,18 @@ class Turns:
             elif old != new:
                 return None
         is_idle: Datum = 1
-        for pair in [*pairs, *self._rewritten[turn.rewritten :]]:
+        for pair in [*pairs, *(x[:2] for x in self._rewritten[turn.rewritten :])]:
             is_idle = apply(operator.and_, [is_idle, apply(_KNOWN, [apply(equal, pair)])])
         data = (decision.datum for decision in thread.decisions[turn.decisions :])
         passing = [x.passes for x in data if isinstance(x, Either)]
         return Spin(thread.events[turn.events :], is_idle, passing)
+
+    def has_polled(self, head: int) -> bool:
+        """Whether the last turn may have gone by what an atomic or volatile read saw."""
+        if (turn := self.latest.get(head)) is None or turn.branches == self.branches:
+            return False
+        reads = (x for x in self._thread.events[turn.events :] if "R" in x.tags and not x.commutes)
+        return any(x.tags.isdisjoint({"WEAK", "ARRIVAL", "WAIT"}) for x in reads)
 
     def met(self, head: int) -> Sequence[Collection[Thread]]:
         return self.meetings[self.latest[head].meetings :]
@@ -82,7 +97,10 @@ class Turns:
         thread, turn = self._thread, self.latest[head]
         thread.machine.undone.update(thread.events[turn.events :])
         del thread.events[turn.events :], thread.decisions[turn.decisions :]
-        del self._rewritten[turn.rewritten :]
+        while len(self._rewritten) > turn.rewritten:
+            old, _, private = self._rewritten.pop()
+            if private:
+                private.writer.written = old
         thread.step, thread.control = turn.step, turn.control
         for register, datum in zip(thread.flow.heads[head], turn.registers, strict=True):
             thread.registers[register] = datum

@@ -21,7 +21,8 @@ SCOPES = ("cta", "cluster", "gpu", "sys")
 _VECTORS = ("v2", "v4", "v8")
 _HINTS = ("ca", "cg", "cs", "lu", "cv", "wb", "wt")
 _ORDERS = ("relaxed", "acquire", "release", "acq_rel")
-_UPDATES = ("add", "and", "or", "xor", "min", "max", "inc", "dec", "exch", "cas")
+_COMMUTING = ("add", "and", "or", "xor", "min", "max")
+_UPDATES = (*_COMMUTING, "inc", "dec", "exch", "cas")
 _ON_MBARRIER = "mbarrier::complete_tx::bytes"
 _WORD = 4
 
@@ -100,7 +101,8 @@ def _updating(writer: Writer, order: str, scope: str, *others: str) -> Updating:
     name, of, type_name = writer.word(_UPDATES), _memory_type(writer), writer.types[-1]
     if not name:
         raise writer.expected(f"one of .{', .'.join(_UPDATES)}")
-    commutes = Commuting(f"{name}.{type_name}") if name in _UPDATES[:6] else None
+    kind = f"{name}.{type_name}" if name in ("min", "max") or "f" in type_name else name
+    commutes = Commuting(kind) if name in _COMMUTING else None
     function: Callable[[Sequence[Datum]], Datum]
     if name in ("cas", "exch"):
         function = _swapped if name == "cas" else itemgetter(1)
@@ -111,7 +113,7 @@ def _updating(writer: Writer, order: str, scope: str, *others: str) -> Updating:
         function = partial(
             apply, floats.arithmetic(name, of.bits, "shared" not in writer.spaces())[1]
         )
-        commutes = Commuting(f"{name}.{type_name}", floats.sums_alike(of.bits))
+        commutes = Commuting(kind, floats.sums_alike(of.bits))
     else:
         function = partial(lambda unknown, _: unknown, writer.unknown())
     common = "M", "RMW", scope.upper(), *others

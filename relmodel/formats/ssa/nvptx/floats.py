@@ -7,6 +7,7 @@ import operator
 import struct
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import cache
 
 from relmodel.events.traces import Function
 from relmodel.formats.ssa.nvptx.syntax import Real
@@ -131,6 +132,7 @@ def comparison(test: str, bits: int, flushes: bool) -> Function | None:
 _RELATIONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
+@cache
 def sums_alike(bits: int) -> Callable[[Sequence[int]], bool]:
     """Return a test of whether some numbers, added to a first, give one sum in any order."""
 

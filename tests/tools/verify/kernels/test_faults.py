@@ -63,6 +63,11 @@ def test_one_race_among_many_threads_is_one_finding():
     assert race.message.endswith("no barrier that both threads pass lies between them")
 
 
+def test_stores_of_one_value_race_and_are_said_to():
+    (race,) = run("st.u32 [x], 1;", block=2).findings
+    assert "they store one value" in race.message
+
+
 @pytest.mark.parametrize(("dependency", "expected"), [("1", "assertion"), ("r1", "ok")])
 def test_load_buffering(dependency, expected):
     body = f"""selp.b64 d1, x, y, b0; selp.b64 d2, y, x, b0;
@@ -93,7 +98,7 @@ HALF = "setp.lt.u32 p2, t, 32;"
 CASES = {
     "lock": (LOCK.format("acquire", "st.release.gpu.u32 [x], 0;"), {"grid": 3, "final": "y: 3"}, "ok"),
     "relaxed lock": (LOCK.format("relaxed", "st.release.gpu.u32 [x], 0;"), {"grid": 2}, "race"),
-    "kept lock": (LOCK.format("acquire", ""), {"grid": 2}, "hang"),
+    "kept lock": (LOCK.format("acquire", ""), {"grid": 2, "final": "y: 2"}, "hang"),
     "waves of fences": (TICKET.format("membar.gl;", "membar.gl;"), {"grid": 2, "block": 9}, "ok"),
     "one wave": (TICKET.format("membar.gl;", ""), {"grid": 2, "block": 9}, "assertion race"),
     "pooled updates": ("red.add.u32 [y], 2;", {"block": 100, "final": "y: 200"}, "ok"),
@@ -102,6 +107,7 @@ CASES = {
     "rounded sum": ("cvt.rn.f32.u32 r1, t; div.rn.f32 r1, r1, 3.0; red.add.f32 [y], r1;", {"block": 9, "final": "y: 0"}, "inconclusive"),
     "tickets": ("atom.add.u32 r1, [y], 1; mad.wide.u32 d1, r1, 4, x; st.u32 [d1], 1;", {"block": 3}, "ok"),
     "many tickets": ("atom.add.u32 r1, [y], 1; mad.wide.u32 d1, r1, 4, x; st.u32 [d1], 1;", {"block": 32}, "inconclusive"),
+    "long histogram": ("mov.b32 r5, 0; L: ld.u32 r1, [xt]; mad.wide.u32 d1, r1, 4, y; red.add.u32 [d1], 1; add.u32 r5, r5, 1; setp.lt.u32 p1, r5, 40; @p1 bra L;", {"block": 2, "final": "y: 80"}, "ok"),
     "counting spin": ("L: atom.add.u32 r1, [y], 2; setp.ne.u32 p1, r1, 1; @p1 bra L;", {"unroll": 2}, "inconclusive"),
     "wait for a clock": ("L: mov.u32 r1, %clock; setp.lt.u32 p1, r1, 9; @p1 bra L;", {}, "ok"),
     "spin with barriers": ("L: bar.sync 0; ld.volatile.u32 r1, [y]; setp.eq.u32 p1, r1, 0; @p1 bra L;", TWO, "hang"),
