@@ -154,7 +154,7 @@ class Workshop:
             for finals in (contested, found.finals):
                 sketch = found._replace(finals=finals, filtered=filtered)
                 forbidden, allowed = (self.run(sketch, model) for model in question[:2])
-                if _shows(allowed, question) and not _shows(forbidden, question):
+                if _differ(forbidden, allowed, question.flags):
                     return Specimen(question, sketch, size, forbidden, allowed, tainted)
         text = self.writer.write(found)
         raise UnsupportedError(
@@ -178,5 +178,8 @@ def slug(text: str) -> str:
     return "-".join(re.findall(r"\w+", text, re.ASCII))[:60]
 
 
-def _shows(outcome: Outcome, question: Question) -> bool:
-    return bool(outcome.flags & question.flags if question.flags else outcome.verdict.positive)
+def _differ(forbidden: Outcome, allowed: Outcome, flags: frozenset[str]) -> bool:
+    """A model that forbids the outcome raises no flag with it, so that needs no filter."""
+    if allowed.verdict.positive and not forbidden.verdict.positive:
+        return True
+    return bool(allowed.flags & flags) and not forbidden.flags & flags

@@ -1,10 +1,11 @@
 """Vulkan, as Dartagnan spells it, with two of its storage classes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 
-from relmodel.tools.synthesis.writers.sketch import Form, branch, fence, load, rare, store, update
-from relmodel.tools.synthesis.writers.writer import Writer
+from relmodel.tools.synthesis.writers import ptx
+from relmodel.tools.synthesis.writers.sketch import Action, Form, fence, load, rare, store, update
 
 _SCOPES = ("sg", "wg", "qf", "dv")
 _READ, _WRITE = "r{result}, {location}", "{location}, {value}"
@@ -58,7 +59,9 @@ def _unscoped() -> Iterator[Form]:
 
 _COMMON = ("atom", "acq", "rel", "membaracq", "membarrel", "membaracqrel")
 
-WRITER = Writer(
+# Registers, dependencies and conditions are spelt as in PTX.
+WRITER = replace(
+    ptx.WRITER,
     architecture="Vulkan",
     forms=(
         *(
@@ -67,17 +70,11 @@ WRITER = Writer(
             for form in _scoped(scope)
         ),
         *rare(*_unscoped()),
-        branch("beq r{source}, 0, {label}", "{label}:"),
+        *ptx.WRITER.having(Action.BRANCH),
     ),
-    registers=range(1, 100),
-    register="P{thread}:r{}",
-    operands={
-        "value": ("{number}",),
-        "data": ("sub r0, r{source}, r{source}", "add r0, r0, {number}", "r0"),
-    },
     levels=_SCOPES[:-1],
     scopes=_SCOPES,
     heading="P{thread}@sg {sg}, wg {wg}, qf {qf}",
     declarations={"": "{location} = 0", "alias": "{name} aliases {location}"},
-    equals=" == ",
+    optional_level=None,
 )
