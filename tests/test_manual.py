@@ -29,7 +29,17 @@ def shows(expected, actual):
 @pytest.mark.skipif(not (shutil.which("bash") and shutil.which("dot")), reason="needs bash and dot")
 @pytest.mark.parametrize(
     "page",
-    ["tutorial", "compare", "executions", "plan", "profile", "verify", "kernels", "coverage"],
+    [
+        "tutorial",
+        "compare",
+        "executions",
+        "plan",
+        "profile",
+        "proofs",
+        "verify",
+        "kernels",
+        "coverage",
+    ],
 )
 def test_commands(page, here):
     if page == "verify" and not find_program("clang"):
@@ -47,7 +57,7 @@ def test_commands(page, here):
         assert shows(expected, done.stdout), code + done.stdout
 
 
-@pytest.mark.parametrize("page", ["lint", "explain", "generate", "proofs"])
+@pytest.mark.parametrize("page", ["lint", "explain", "generate"])
 def test_python_examples(page, cli):
     cli("examples", ".")
     ((_, code, _),) = BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text("utf-8"))

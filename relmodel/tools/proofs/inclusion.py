@@ -138,16 +138,14 @@ class Prover:
         if not terms.is_monotone(recursion):
             return False
         others = dict.fromkeys(x.args[0] for x in _alternatives(whole) if x.op is Op.COMPONENT)
-        guesses = [whole, *(x for other in others for x in normal.components(other))]
+        guesses = dict.fromkeys([whole, *(x for other in others for x in normal.components(other))])
         own = normal.components(recursion)
-        guesses = list(dict.fromkeys(guesses))
         bounds = [[x for x in guesses if x.kind is y.kind and not self.refutes(y, x)] for y in own]
         while bounds[part.data]:
             values = [both(x, y.kind) for x, y in zip(bounds, own, strict=True)]
-            bodies = zip(
-                map(normal.normal, normal.unfolded(recursion, values)), bounds, strict=True
-            )
-            kept = [[x for x in bound if self.includes(body, x)] for body, bound in bodies]
+            bodies = map(normal.normal, normal.unfolded(recursion, values))
+            pairs = zip(bodies, bounds, strict=True)
+            kept = [[x for x in bound if self.includes(body, x)] for body, bound in pairs]
             if kept == bounds:
                 return any(x in _alternatives(whole) or x is whole for x in bounds[part.data])
             bounds = kept
@@ -178,8 +176,9 @@ class Prover:
         watched = [holds(x) for x in (*relations, *self._transitive)]
         watched += [holds(x, end) for x in domains for end in ENDS]
 
-        def refute(true: set[int]) -> bool:
+        def add_lemma(true: set[int]) -> bool:
             self._step()
+            # No lemma can rule out what happens in a sample.
             if self.refutes(edge, either(x for x in labels if holds(x) not in true)):
                 return False
             lemmas = chain(
@@ -190,7 +189,7 @@ class Prover:
             return bool(lemma)
 
         literals = [holds(label) for label in labels]
-        cases = self._logic.cases(holds(edge), literals, watched, refute)
+        cases = self._logic.cases(holds(edge), literals, watched, add_lemma)
         return [[x in case for x in literals] for case in cases]
 
     def _of_edges(self, edge: Term, found: Sequence[Term], true: set[int]) -> Iterator[list[int]]:
