@@ -198,7 +198,7 @@ class Event(Traced):
         #: The write that it reads from in this run, or that it overwrites.
         self.source: Event | None = None
         self.written: Datum = 0
-        #: For the halves of an update whose result is unused, and whose order does not matter.
+        #: For a relaxed store of a constant, and for a relaxed update whose result is unused.
         self.commutes: Commuting | None = None
 
     @property

@@ -6,9 +6,9 @@ on to its operands. Which operand is listed goes by an estimate of their sizes.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from math import prod
-from typing import Protocol
 
 import numpy as np
 
@@ -32,11 +32,12 @@ _OPERATORS = frozenset({
 })  # fmt: skip
 
 
-class Counting(Protocol):
+class CountingTable(EventTable, ABC):
     chains: Chains
 
+    @abstractmethod
     def count(self, names: Sequence[str], sources: Array, targets: Array) -> int:
-        """Return how many rows the join of `EventTable.pairs` has."""
+        """Return at least the number of rows that the join of `pairs` has."""
 
 
 def _parts(term: Term, op: Op) -> list[Term]:
@@ -45,11 +46,11 @@ def _parts(term: Term, op: Op) -> list[Term]:
 
 class Asker(Evaluator):
     def __init__(
-        self, table: EventTable, counting: Counting, algebra: Notes, inputs: Mapping[Term, Relation]
+        self, table: CountingTable, algebra: Notes, inputs: Mapping[Term, Relation]
     ) -> None:
         """`inputs` has the values of rf and the choices, and of names that the table lacks."""
         super().__init__(table, algebra)
-        self._counting, self._inputs = counting, inputs
+        self._counting, self._inputs = table, inputs
         self._all = np.ones(len(table.everything), np.bool_)
         self._sizes: dict[Term, float] = {}
         self._paths: dict[Term, Paths] = {}
@@ -229,8 +230,8 @@ class Asker(Evaluator):
         if not len(found := self.among(Relation(ops.distinct(keys)), rest)):
             return NO_EDGES
         holds, rows = found.find(keys)
-        factors_ = (steps.notes, j[holds]), (found.notes, rows[holds])
-        return ops.group(pairs.keys[i[holds]], self.algebra, *factors_)
+        notes = (steps.notes, j[holds]), (found.notes, rows[holds])
+        return ops.group(pairs.keys[i[holds]], self.algebra, *notes)
 
     @staticmethod
     def _has_chains(term: Term) -> bool:

@@ -133,7 +133,7 @@ class Bounder:
 
     def bounds(self, table: TraceTable) -> dict[Term, Bounds]:
         known: dict[Term, Relation] = {}
-        asker, found = Asker(table, table, _WORDS, known), {}
+        asker, found = Asker(table, _WORDS, known), {}
         for leaf, name in self._names.items():
             known[name] = asker.among(asker.value(self._pairs[leaf]), self._required[leaf])
         for leaf, pairs in self._pairs.items():

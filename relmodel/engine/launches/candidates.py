@@ -50,7 +50,7 @@ class Candidates:
         for own, some in zip(events, self.waves, strict=True):
             own += (x for wave in some for x in (wave.start, wave.end))
         self.table = table = TraceTable(traces, events)
-        self._statics = Asker(table, table, _WORDS, {})
+        self._statics = Asker(table, _WORDS, {})
         limits = rules.bounder.bounds(table)
         self.crowds = Crowds(table, self._statics, self.accesses, limits)
         self.crowds.fences([x for some in self.waves for wave in some for x in wave.fences], order)
@@ -67,7 +67,7 @@ class Candidates:
         #: By trace, the open reads that each source of one depends on, as a mask over `options`.
         self.needs: list[dict[Event, int]] = [{} for _ in traces]
         self.inputs |= self._dependencies()
-        self._asker = Asker(table, table, self.circuit, self.inputs)
+        self._asker = Asker(table, self.circuit, self.inputs)
         #: By trace, literals that say that the axioms hold.
         encoded = (query for query in rules.axioms if query != rules.no_thin_air)
         self.allowed = np.array([self._holds(self._asker, query) for query in encoded]).T
@@ -180,7 +180,7 @@ class Candidates:
         self, trace: int, inputs: Mapping[Term, Relation], race: tuple[Event, Event] | None
     ) -> bool:
         """Evaluate the model on one candidate, as a formula may admit more than the model does."""
-        asker = Asker(self.table, self.table, _WORDS, inputs)
+        asker = Asker(self.table, _WORDS, inputs)
         if race and not len(
             asker.among(self.table.relation([(race[:1], race[1:])]), self.rules.races)
         ):

@@ -61,6 +61,10 @@ def stop(formula: Formula, stops: Sequence[tuple[Stop, int]]) -> Witness | None:
 def hang(formula: Formula) -> Witness | None:
     """One in which every thread has started is the more telling."""
     hangs = formula.hangs()
+    turns = sorted(formula.repeating, key=lambda x: x.at.step)
+    formula.rule_out(
+        (formula.all([formula.follows, hangs, x.literal]) for x in turns), with_all=False
+    )
     if not (solution := formula.solve(formula.follows, hangs, with_all=False)):
         return None
     return Witness(formula, formula.solve(formula.follows, hangs) or solution)

@@ -33,6 +33,7 @@ from relmodel.sat.solver import Solver
 Outcomes = Mapping[Hashable, Number | None]
 Solution = set[int]
 
+_MANY_UPDATES = 8
 _ROUNDING = Unknown(Why.TOO_MANY, "a sum whose rounding depends on the order of many atomics")
 
 
@@ -79,7 +80,7 @@ class Formula:
         self._as_run = [options[0][1] for options in reached if options]
         self._departures = [
             holds
-            for decision, goes in self._goes.items()
+            for decision, goes in sorted(self._goes.items(), key=lambda x: x[0].at.step)
             for outcome, holds in goes.items()
             if outcome != decision.outcome and holds != FALSE
         ]
@@ -194,6 +195,18 @@ class Formula:
         shown = {TRUE} if some == TRUE else solution
         return next(i for i, x in enumerate(literals) if x in shown), solution
 
+    def rule_out(self, literals: Iterable[int], with_all: bool = True) -> None:
+        """Refute literals one by one, up to the first that can hold.
+
+        Among many atomics, each small proof then serves the next, where one large proof stalls.
+        """
+        if sum("RMW" in read.tags for read in self.options) >= _MANY_UPDATES:
+            starts = [-x for x in self.started.values()] if with_all else []
+            for literal in literals:
+                if self.solve(literal, with_all=with_all):
+                    return
+                self._solver.add([[-literal, *starts]])
+
     def hangs(self) -> int:
         """Each thread that is under way waits, and sees the last writes if it spins."""
         stops, both = self.trace.stops, self._circuit.and_
@@ -239,6 +252,7 @@ class Formula:
         if not self._departures:
             return
         self.values.finish()
+        self.rule_out(self._departures)
         active, blocked = int(self._circuit.fresh(1)[0]), 0
         self._solver.add([[-active, *self._departures]])
         options = [(x.key, *item) for x, goes in self._goes.items() for item in goes.items()]

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from relmodel.events.traces import Cell, Event, Trace
+from relmodel.query.asking import CountingTable
 from relmodel.query.paths import Chains
 from relmodel.query.relation import Array, Relation, distinct, edge_keys
-from relmodel.query.table import EventTable
 
 Retag = Callable[[Event], frozenset[str]]
 
@@ -38,7 +38,7 @@ def _numbered(values: Iterable[Hashable]) -> Array:
     return np.array([numbers.setdefault(x, len(numbers)) for x in values], np.int64)
 
 
-class TraceTable(EventTable):
+class TraceTable(CountingTable):
     """Each trace is one skeleton, of the events that are given for it."""
 
     def __init__(

@@ -78,5 +78,5 @@ class Witness:
             term: changed.relation(([a], [b]) for a, b in self._pairs(edges) if a.cell in cells)
             for term, edges in self.inputs.items()
         }
-        asker = Asker(changed, changed, Words(1), inputs)
+        asker = Asker(changed, Words(1), inputs)
         return bool(len(asker.among(changed.relation([([first], [second])]), rules.races)))

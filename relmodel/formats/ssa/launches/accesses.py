@@ -155,6 +155,8 @@ class Store(Access):
         for i, register in enumerate(self.operands[1:]):
             datum = thread.registers[register]
             for event in write(thread, thread.actor, self.tags, first.element(i), datum):
+                if "RLX" in self.tags and type(datum) is int and event.written == datum:
+                    event.commutes = Commuting(f"store {datum} in {event.extent}")
                 # Another thread's write in between would race, or be in a turn that is no spin.
                 if (old := event.source) and old.actor is thread.actor and "WEAK" in self.tags:
                     thread.turns.rewrites(old.written, event.written)

@@ -102,6 +102,7 @@ CASES = {
     "waves of fences": (TICKET.format("membar.gl;", "membar.gl;"), {"grid": 2, "block": 9}, "ok"),
     "one wave": (TICKET.format("membar.gl;", ""), {"grid": 2, "block": 9}, "assertion race"),
     "pooled updates": ("red.add.u32 [y], 2;", {"block": 100, "final": "y: 200"}, "ok"),
+    "pooled stores": (f"st.volatile.u32 [y], 1; bar.sync 0; ld.u32 r1, [y]; {ONE}", {"block": 40}, "ok"),
     "narrow updates": ("red.cta.add.u32 [y], 2;", {"grid": 2, "block": 9}, "race"),
     "updates and a read": ("red.add.u32 [y], 2; @t0 ld.u32 r1, [y];", {"block": 9}, "race"),
     "rounded sum": ("cvt.rn.f32.u32 r1, t; div.rn.f32 r1, r1, 3.0; red.add.f32 [y], r1;", {"block": 9, "final": "y: 0"}, "inconclusive"),
