@@ -45,19 +45,20 @@ class Candidates:
             [*(x.initial for x in own), *(x for x in trace.events if not x.cell or x.cell in own)]
             for trace, own in zip(traces, cells, strict=True)
         ]
-        #: By trace, its fence.sc if they are too many to order one by one.
-        self.waves = [waves(trace) for trace in traces]
-        for own, some in zip(events, self.waves, strict=True):
+        crowded = [waves(trace) for trace in traces]
+        #: By trace, whether its fence.sc have less order than in any execution.
+        self.is_relaxed = [bool(some) and not order for some in crowded]
+        for own, some in zip(events, crowded, strict=True):
             own += (x for wave in some for x in (wave.start, wave.end))
         self.table = table = TraceTable(traces, events)
         self._statics = Asker(table, _WORDS, {})
         limits = rules.bounder.bounds(table)
         self.crowds = Crowds(table, self._statics, self.accesses, limits)
-        self.crowds.fences([x for some in self.waves for wave in some for x in wave.fences], order)
+        self.crowds.fences([x for some in crowded for wave in some for x in wave.fences], order)
         self.crowds.pin(allowance)
         self.inputs = {leaf: self._noted(leaf) for leaf in rules.inputs}
-        for leaf in rules.inputs if any(self.waves) and not order else ():
-            edges = (wave_edges(table, x, limits[leaf].may, self.circuit) for x in self.waves)
+        for leaf in rules.inputs if any(self.is_relaxed) else ():
+            edges = (wave_edges(table, x, limits[leaf].may, self.circuit) for x in crowded)
             self.inputs[leaf] = ops.union([self.inputs[leaf], *edges], self.circuit)
         #: By trace, each read that has several possible sources, with those and their literals.
         self.options: list[dict[Event, list[tuple[Event, int]]]] = [{} for _ in traces]
@@ -68,8 +69,8 @@ class Candidates:
         self.needs: list[dict[Event, int]] = [{} for _ in traces]
         self.inputs |= self._dependencies()
         self._asker = Asker(table, self.circuit, self.inputs)
-        #: By trace, literals that say that the axioms hold.
         encoded = (query for query in rules.axioms if query != rules.no_thin_air)
+        #: By trace, literals that say that the axioms hold.
         self.allowed = np.array([self._holds(self._asker, query) for query in encoded]).T
         self.co = self._asker.value(rules.co)
 
@@ -144,9 +145,8 @@ class Candidates:
         """By trace, the later write and the literal of each edge of co that bears on a read."""
         cells, found = self.table.cells, [list[tuple[Event, int]]() for _ in self.traces]
         reads = [self.table.numbers[read] for options in self.options for read in options]
-        for trace, _, later, holds in self.edges(
-            self.co.where(np.isin(cells[self.co.src], cells[reads]))
-        ):
+        edges = self.co.where(np.isin(cells[self.co.src], cells[reads]))
+        for trace, _, later, holds in self.edges(edges):
             found[trace].append((later, holds))
         return found
 
@@ -181,8 +181,7 @@ class Candidates:
     ) -> bool:
         """Evaluate the model on one candidate, as a formula may admit more than the model does."""
         asker = Asker(self.table, _WORDS, inputs)
-        if race and not len(
-            asker.among(self.table.relation([(race[:1], race[1:])]), self.rules.races)
-        ):
+        pair = self.table.relation([(race[:1], race[1:])] if race else [])
+        if race and not len(asker.among(pair, self.rules.races)):
             return False
         return all(self._holds(asker, query)[trace].any() for query in self.rules.axioms)

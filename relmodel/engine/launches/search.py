@@ -98,7 +98,7 @@ class Search:
                 self._doubt(
                     pinned, f"the accesses to {place} have more orders than can be explored"
                 )
-            if candidates.waves[index]:
+            if candidates.is_relaxed[index]:
                 found = self._with_ordered_fences(formula.trace, found)
             if found and not self.findings:
                 self._allow(_FURTHER_RUNS, _FURTHER_EVENTS)
@@ -125,7 +125,8 @@ class Search:
             formula, found = Formula(candidates, index), Findings()
             self.has_execution = self.has_execution or bool(formula.first([TRUE]))
             for key, witness in self._faults(formula, own, broken):
-                if candidates.confirms(index, witness.inputs, witness.race):
+                is_suspected = candidates.is_relaxed[index]  # It is confirmed with a real order.
+                if is_suspected or candidates.confirms(index, witness.inputs, witness.race):
                     found[key] = witness
                 else:
                     text = "the solver cannot follow a 'let rec' of the model"

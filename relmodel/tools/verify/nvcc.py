@@ -13,6 +13,7 @@ from relmodel.base.errors import InputError
 from relmodel.base.programs import run_program
 from relmodel.base.source import Source
 
+_SPECIAL = re.compile(r'[$`"\\\n]')
 _PREREQUISITE = re.compile(r"^\s+((?:\\ |\S)+)", re.MULTILINE)
 
 
@@ -24,10 +25,9 @@ def compiled(source: Source, defines: Iterable[str], include: Iterable[str], tar
     # nvcc passes its arguments on through a shell, which would run what is in some characters.
     options = [f"-arch={target}", *(f"-D{x}" for x in defines), *(f"-I{x}" for x in include)]
     path = os.path.abspath(source.name)
-    if unsafe := next(
-        (x for x in [path, *options] if re.search(r'[$`"\\\n]', x.replace(os.sep, "/"))), None
-    ):
-        raise InputError(f"nvcc cannot be given '{unsafe}' safely, as it has a $, `, \" or \\")
+    for word in (path, *options):
+        if _SPECIAL.search(word.replace(os.sep, "/")):
+            raise InputError(f"nvcc cannot be given '{word}' safely, as it has a $, `, \" or \\")
     with TemporaryDirectory() as folder:
         output, headers = os.path.join(folder, "kernel.ptx"), os.path.join(folder, "kernel.d")
         command = [program, "-ptx", "-lineinfo", "-w", *options, "-MMD", "-MF", headers]
