@@ -118,6 +118,8 @@ class Assume(NamedTuple):
     """Executions in which the condition is 0 do not exist. It creates no dependency."""
 
     condition: Expr
+    #: What must hold instead if the thread comes here for ever: no failure is always spurious.
+    for_ever: Expr | None = None
 
 
 class Refuse(NamedTuple):

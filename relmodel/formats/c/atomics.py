@@ -145,7 +145,7 @@ class Atomics:
         )
         fails = in_order(
             load(read.name, location.address, tags=(failure, *tags)),
-            Assume(op("not", equal) if strong else 1),
+            Assume(op("not", equal) if strong else 1, for_ever=op("not", equal)),
             store(place.address, seen, tags=lowering.dialect.plain_write)
             if isinstance(place, Location)
             else Assign(place, seen),

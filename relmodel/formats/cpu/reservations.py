@@ -31,13 +31,15 @@ def load_exclusive(
 
 
 def attempt(
-    success: Iterable[Operation], failure: Iterable[Operation], nothing: Expr = 0
+    matches: Expr, success: Iterable[Operation], failure: Iterable[Operation], nothing: Expr = 0
 ) -> list[Operation]:
     """A store-conditional may always fail. Either way it leaves `nothing` reserved.
 
-    `success` must test `is_reserved`. What its result depends on differs between architectures.
+    `success` must test that the reservation `matches`. What its result depends on differs between
+    architectures.
     """
-    return [Either((tuple(success), tuple(failure))), reserve(nothing)]
+    may_fail = Assume(1, for_ever=op("not", matches))
+    return [Either((tuple(success), (may_fail, *failure))), reserve(nothing)]
 
 
 def store_exclusive(write: Emit, report: Callable[[Expr], Iterable[Assign]]) -> list[Operation]:
@@ -46,9 +48,9 @@ def store_exclusive(write: Emit, report: Callable[[Expr], Iterable[Assign]]) -> 
     `report` is given 1 for a failure and 0 for a success.
     """
     assert write.address is not None and write.value is not None
-    zero = Reg("%zero")
-    success = Assume(is_reserved(write.address)), write._replace(tags=write.tags | {"EX"})
+    zero, matches = Reg("%zero"), is_reserved(write.address)
+    success = Assume(matches), write._replace(tags=write.tags | {"EX"})
     return [
         Assign(zero.name, depending_on(0, RESERVATION, write.address, write.value)),
-        *attempt((*success, *report(zero)), report(op("+", zero, 1)), zero),
+        *attempt(matches, (*success, *report(zero)), report(op("+", zero, 1)), zero),
     ]

@@ -221,13 +221,14 @@ def _access(access: re.Match[str], operands: list[str], tags: list[str]) -> list
         return [store_low(address, _read(operands[0]), size, tags)]
     if kind == "sc":
         write = store_low(address, _read(operands[1]), size, [*tags, "EX"])
+        matches = _overlaps_reservation(address, size)
         success = (
-            Assume(_overlaps_reservation(address, size)),
+            Assume(matches),
             write._replace(result="%written"),
             # The result depends on the store, and on its address as herd7 has it.
             _write(operands[0], op("+", Reg("%written"), op("-", address, address))),
         )
-        return attempt(success, [_write(operands[0], 1)])
+        return attempt(matches, success, [_write(operands[0], 1)])
     result = _write(operands[0], extended(LOADED, size, sign=not access[3]))
     if kind == "l":
         return [load(LOADED.name, address, size, tags), result]

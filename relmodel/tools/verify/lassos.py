@@ -14,6 +14,7 @@ from relmodel.program.architecture import Architecture, event_set, relation
 from relmodel.program.expressions import Address, Expr, Reg, op
 from relmodel.program.instructions import (
     Assign,
+    Assume,
     Either,
     Emit,
     Halt,
@@ -72,6 +73,8 @@ def _repeated(operation: Operation) -> Operation:
             return operation._replace(then=each(then), otherwise=each(otherwise))
         case Either(ways):
             return Either(tuple(map(each, ways)))
+        case Assume(_, for_ever) if for_ever is not None:
+            return Assume(for_ever)
     return operation
 
 

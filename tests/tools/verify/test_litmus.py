@@ -51,3 +51,24 @@ def test_barriers(quorum, verdict):
 def test_a_race_is_found_whatever_the_condition():
     (finding,) = relmodel.verify(vulkan(["st.sc0 x, 1"], ["ld.sc0 r0, x"])).findings
     assert (finding.kind, sum(step.is_culprit for step in finding.steps)) == ("race", 2)
+
+
+RETRIES = {
+    "AArch64": "0:X1=x;} P0; L:; {}; STXR W2,W0,[X1]; CBNZ W2,L;",
+    "RISCV": "0:x6=x;} P0; L:; {}; sc.w x7,x5,0(x6); bne x7,x0,L;",
+    "PPC": "0:r2=x;} P0; L:; {}; stwcx. r1,r0,r2; bne L;",
+    "C": "} P0(atomic_int *x, int *e) { do { *e = {}; }"
+    " while (!atomic_compare_exchange_weak(x, e, 1)); }",
+}
+
+
+@pytest.mark.parametrize(("language", "first", "verdict"), [
+    ("AArch64", "LDXR W0,[X1]", "ok"), ("AArch64", "LDR W0,[X1]", "faulty"),
+    ("RISCV", "lr.w x5,0(x6)", "ok"), ("RISCV", "lw x5,0(x6)", "faulty"),
+    ("PPC", "lwarx r1,r0,r2", "ok"), ("PPC", "lwz r1,0(r2)", "faulty"),
+    ("C", "0", "ok"), ("C", "2", "faulty"),
+])  # fmt: skip
+def test_no_failure_is_spurious_for_ever(language, first, verdict):
+    body = RETRIES[language].replace("{}", first).replace("} P0", "}\nP0")
+    test = relmodel.text(f"{language} t\n{{{body}\nexists (x=0)", "t.litmus")
+    assert relmodel.verify(test).verdict == verdict

@@ -124,7 +124,7 @@ def _store_exclusive(form: _Form, operands: list[str]) -> list[Operation]:
     writes = form.writes([source.value for source in sources], bits, "EX")
     matches = is_reserved(sized(ADDRESS, bits // 8))
     success = (If(matches, tuple(form.linked(writes)), _IMPOSSIBLE), status.set(0))
-    return [_base_only(place), *attempt(success, [status.set(1)])]
+    return [_base_only(place), *attempt(matches, success, [status.set(1)])]
 
 
 def _atomic_tags(form: _Form, target: Register) -> tuple[str, ...]:

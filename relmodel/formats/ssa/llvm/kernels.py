@@ -204,9 +204,10 @@ def _access(step: Step, values: list[Expr]) -> list[Operation]:
         Assume(op("==", old, values[1])),
         Assign(f"%1 of {result}", 1),
     )
+    differs = op("!=", old, values[1])
     failure = (
         load(_OLD.name, address, size, _tags(step, words[-1])),
-        Assume(1 if "weak" in words else op("!=", old, values[1])),
+        Assume(1 if "weak" in words else differs, for_ever=differs),
         Assign(f"%1 of {result}", 0),
     )
     return [Either((success, failure)), Assign(f"%0 of {result}", old)]
