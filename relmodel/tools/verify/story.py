@@ -76,7 +76,8 @@ class Story:
             others = (self._threads[self._skeleton.thread_of(a + b - number)] for a, b in pairs)
             return f"{verb} {', '.join(others)}".strip()
         if own and self._program.is_c:
-            return f"{own} {place}"
+            is_held = event.reads and "lock" in own and values[0] == "1"
+            return f"finds {place} locked" if is_held else f"{own} {place}"
         order = next((word for tag, word in _ORDERS.items() if tag in event.tags), "")
         how = f" ({how})" if (how := order if self._program.is_c else own) else ""
         if len(values) == 2:
@@ -150,7 +151,7 @@ class Story:
         if flag == checks.AFTER_FREE:
             return f"{self._place(b)} is used after its lifetime"
         edge, access = (a, b) if events[a].tags & {"FREE", "ALLOC"} else (b, a)
-        when = "before it is freed" if "FREE" in events[edge].tags else "after it is allocated"
+        when = "before its lifetime ends" if "FREE" in events[edge].tags else "after its allocation"
         return f"nothing orders an access to {self._place(access)} {when}"
 
     def _steps(

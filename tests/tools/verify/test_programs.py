@@ -46,6 +46,9 @@ NEW = "struct node *q = malloc(sizeof *q);"
 TAKE = "struct node *q = LD(top, acquire);"
 WEAK = "atomic_compare_exchange_weak"
 MEET = "pthread_barrier_wait(&bar);"
+TRY = "pthread_mutex_trylock(&m)"
+POLL = f"while (!x) {{ {LOCK} {UNLOCK} }}"
+SIZED = "pthread_barrier_init(&bar, 0, {})".format
 UNION = "union { int whole; short half[2]; } u;"
 CASES = {
     "published": ("", program("d = 1; ST(x, 1, release)", "if (LD(x, acquire)) assert(d)")),
@@ -72,6 +75,15 @@ CASES = {
     "shift": ("assertion", program("d = 1 << x", "x = 32")),
     "second join": ("memory", program(after="pthread_join(s, 0)")),
     "nothing freed twice": ("memory", program(before="void *q = malloc(0); free(q); free(q)")),
+    "same value, without its release": (
+        "race",
+        program(
+            after="pthread_create(&s, 0, f, 0); d = 1; x = 1; pthread_create(&t, 0, g, 0)",
+            top="void *f(void *p) { if (x) d = 2; y = 1; return 0; }"
+            "void *g(void *p) { while (!y) ST(x, 1, relaxed); return 0; }",
+        ),
+    ),
+    "same value for ever": ("", program("while (!y) ST(x, 1, relaxed)", "y = 1")),
     "spin ends": ("", program("while (!x)", "x = 1")),
     "spin misses a pulse": ("hang", program("while (!x)", "x = 1; x = 0")),
     "endless loop": ("hang", program("for (;;)")),
@@ -103,6 +115,86 @@ CASES = {
         ),
     ),
     "trylock": ("", program(*[f"while (pthread_mutex_trylock(&m)); d++; {UNLOCK}"] * 2)),
+    "trylock sees a turn that only reads": (
+        "assertion",
+        program(
+            POLL,
+            f"if ({TRY}) e++; else {UNLOCK} if ({TRY}) e++; else {UNLOCK} x = 1",
+            after="assert(e < 2)",
+        ),
+    ),
+    "trylock beside turns that only read": ("", program(POLL, f"if (!{TRY}) {UNLOCK} x = 1")),
+    "mutex destroyed while held": ("memory", program(f"{LOCK} pthread_mutex_destroy(&m)")),
+    "condition variable freed after a broadcast": (
+        "",
+        program(
+            f"{LOCK} while (!d) pthread_cond_wait(w, &m); {UNLOCK}",
+            f"{LOCK} d = 1; pthread_cond_broadcast(w); {UNLOCK} pthread_cond_destroy(w); free(w)",
+            "pthread_cond_init(w = malloc(sizeof *w), 0)",
+            top="pthread_cond_t *w;",
+        ),
+    ),
+    "destroyed condition variable": (
+        "memory",
+        program("pthread_cond_destroy(&c)", after="pthread_cond_signal(&c)"),
+    ),
+    "barrier renewed by the last to arrive": (
+        "",
+        program(
+            *[f"if (pthread_barrier_wait(&bar)) {{ pthread_barrier_destroy(&bar); {SIZED(1)}; }}"]
+            * 2,
+            SIZED(2),
+            after=MEET,
+        ),
+    ),
+    "join that is not made": (
+        "race",
+        program(
+            after="pthread_create(&s, 0, f, 0); pthread_create(&t, 0, b, 0);"
+            "if (e) pthread_join(s, 0); pthread_join(t, 0); d = 2",
+            top="void *f(void *p) { d = 1; return 0; }",
+        ),
+    ),
+    "joins by two threads": (
+        "memory",
+        program(
+            *["pthread_join(u, 0)"] * 2,
+            "pthread_create(&u, 0, f, 0)",
+            top="pthread_t u; void *f(void *p) { return 0; }",
+        ),
+    ),
+    "join after a detach": ("memory", program("pthread_detach(pthread_self())")),
+    "result that may not be wanted": (
+        "",
+        program(
+            "x = 1",
+            "y = x",
+            after="pthread_create(&s, 0, b, 0); void *r; pthread_join(s, y ? &r : 0)",
+        ),
+    ),
+    "thread-local after its thread": (
+        "memory",
+        program("w = &own", after="d = *w", top="_Thread_local int own; int *w;"),
+    ),
+    "write that may precede the allocation": (
+        "memory",
+        program(
+            f"{NEW} ST(top, q, relaxed); if (x) q->value = 2",
+            f"{TAKE} if (q) {{ q->value = 1; x = 1; }}",
+        ),
+    ),
+    "write to a constant": (
+        "memory",
+        program("*(x ? (int *)&k : &d) = 2", "x = 1", top="const int k = 1;"),
+    ),
+    "array of variable length": (
+        "",
+        program("int k = 2, v[k]; v[1] = 5; if (x) k++; *v = 1; assert(v[1] == 5)", "x = 1"),
+    ),
+    "arguments of main": (
+        "",
+        f"{PRELUDE}int main(int n, char **v) {{ assert(n == 1 && v[0] && !v[1]); }}",
+    ),
     "recursive mutex": (
         "",
         program(
@@ -358,6 +450,19 @@ def test_what_is_not_known_is_refused_where_it_is_reached(code, check):
         check(program(f"if (y)\n{code}", "y = 1"))
     assert code in error.value.span.line_text
     assert check(program(f"if (y == 2) {code}", "y = 1")).verdict == "ok"
+
+
+def test_a_story_tells_a_lock_that_fails(check):
+    (finding,) = check(program(LOCK, LOCK)).findings
+    assert [step.text for step in finding.steps if " m" in step.text][:2] == [
+        "locks m",
+        "finds m locked",
+    ]
+
+
+def test_an_alias_is_refused(check):
+    with pytest.raises(relmodel.UnsupportedError, match="alias"):
+        check(program("also = 1", top='extern int also __attribute__((alias("d")));'))
 
 
 @pytest.mark.parametrize(("name", "define", "kind"), [

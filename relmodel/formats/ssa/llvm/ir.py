@@ -275,6 +275,8 @@ class Module:
             with self.located(offset):
                 words, space = cursor.words(), cursor.address_space()
                 words += cursor.words()
+                if "alias" in words or "ifunc" in words:
+                    raise UnsupportedError(f"{name} is an alias")
                 type_ = cursor.type()
                 value = 0 if cursor.next in ("", ",") else cursor.value(type_)
             self._globals[name] = Global(

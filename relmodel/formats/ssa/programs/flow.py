@@ -31,7 +31,10 @@ class Flow:
         #: The blocks of each loop, by its head.
         self.loops = self._loops(function)
         steps = [step for block in self._blocks.values() for step in block]
-        self._sizes = {x.result: x.type.size for x in steps if x.opcode == "alloca"}
+        #: An array of variable length has none, as no one store replaces all of it.
+        self._sizes = {
+            x.result: None if x.operands else x.type.size for x in steps if x.opcode == "alloca"
+        }
         uses = (x.operands[:-1] if self.variable(x) else x.operands for x in steps)
         #: The variables that pointers may lead to.
         self._pointed = {name for operands in uses for name in _names(operands)} & {*self._sizes}

@@ -22,8 +22,7 @@ from relmodel.program.stops import Ending
 #: These have no bearing on what threads see of each other.
 _IGNORED = (
     "fflush sched_yield pthread_yield thrd_yield usleep sleep nanosleep "
-    "thrd_sleep pthread_detach thrd_detach pthread_attr_init pthread_attr_destroy "
-    "pthread_mutexattr_destroy "
+    "thrd_sleep pthread_attr_init pthread_attr_destroy pthread_mutexattr_destroy "
     "llvm.lifetime llvm.stacksave llvm.stackrestore llvm.x86.sse2.pause llvm.prefetch "
     "__VERIFIER_loop_begin __VERIFIER_loop_bound __VERIFIER_spin_start __VERIFIER_spin_end "
     "__VERIFIER_annotate_begin __VERIFIER_annotate_end"
@@ -92,6 +91,7 @@ class Library:
             "pthread_join": lambda t, result: self._join(t, result, 8),
             "thrd_join": lambda t, result: self._join(t, result, 4),
             "__VERIFIER_thread_join": lambda t: self._machine.each(t, lambda x: life.join(x, True)),
+            "pthread_detach thrd_detach": lambda t: self._machine.each(t, life.detach),
             "pthread_exit thrd_exit __VERIFIER_thread_exit": life.exit,
             "pthread_self thrd_current __VERIFIER_thread_self": lambda: self._thread + 1,
             "pthread_equal thrd_equal": equal,
@@ -106,8 +106,20 @@ class Library:
         def initialise(mutex: Expr, kind: Expr) -> None:
             each(mutex, lambda x: sync.initialise_mutex(x, constant(kind, "a kind of mutex")))
 
+        def kind_in(attributes: Expr) -> Expr:
+            return scalar(each(attributes, lambda x: memory.load(x, 4) if x else PLAIN, "kind"))
+
         def attempt(mutex: Expr, busy: int) -> Expr:
             return op("if", scalar(each(mutex, sync.try_lock)), 0, busy)
+
+        def wait(variable: Expr, mutex: Expr) -> None:
+            each(variable, lambda x: each(mutex, lambda y: sync.wait(x, y)), "variable")
+
+        def initialise_barrier(barrier: Expr, _attributes: Expr, count: Expr) -> None:
+            each(barrier, lambda x: sync.initialise_barrier(x, count))
+
+        def meet(barrier: Expr) -> Expr:
+            return op("if", scalar(each(barrier, sync.meet)), _SERIAL_THREAD, 0)
 
         def named(pthread: str, c11: str = "") -> str:
             return f"pthread_{pthread} __VERIFIER_{pthread} {c11}"
@@ -115,22 +127,22 @@ class Library:
         return {
             "pthread_mutexattr_init": lambda x: memory.store(x, 4, PLAIN),
             "pthread_mutexattr_settype": lambda x, kind: memory.store(x, 4, kind),
-            named("mutex_init"): lambda x, y: initialise(x, memory.load(y, 4) if y else PLAIN),
+            named("mutex_init"): lambda x, y: initialise(x, kind_in(y)),
             "mtx_init": lambda x, kind: initialise(x, op("&", kind, RECURSIVE)),
             "pthread_spin_init": lambda x: initialise(x, PLAIN),
             named("cond_init", "cnd_init"): lambda x: sync.initialise(x),
-            named("mutex_destroy", "mtx_destroy pthread_spin_destroy"): lambda x: sync.destroy(x),
-            named("cond_destroy", "cnd_destroy"): lambda x: sync.destroy(x, 0),
+            named("mutex_destroy", "mtx_destroy pthread_spin_destroy"): sync.destroy_mutex,
+            named("cond_destroy", "cnd_destroy"): lambda x: sync.destroy(x),
             named("barrier_destroy"): lambda x: sync.destroy(x, 0),
             named("mutex_lock", "mtx_lock pthread_spin_lock"): on_each(sync.lock),
             named("mutex_unlock", "mtx_unlock pthread_spin_unlock"): on_each(sync.unlock),
             named("mutex_trylock", "pthread_spin_trylock"): lambda x: attempt(x, _EBUSY),
             "mtx_trylock": lambda x: attempt(x, _THRD_BUSY),
-            named("cond_wait", "cnd_wait"): lambda x, y: each(y, lambda m: sync.wait(x, m)),
-            named("cond_signal", "cnd_signal"): sync.signal,
-            named("cond_broadcast", "cnd_broadcast"): sync.broadcast,
-            named("barrier_init"): lambda x, _, count: sync.initialise_barrier(x, count),
-            named("barrier_wait"): lambda x: op("if", sync.meet(x), _SERIAL_THREAD, 0),
+            named("cond_wait", "cnd_wait"): wait,
+            named("cond_signal", "cnd_signal"): on_each(sync.signal),
+            named("cond_broadcast", "cnd_broadcast"): on_each(sync.broadcast),
+            named("barrier_init"): initialise_barrier,
+            named("barrier_wait"): meet,
         }
 
     def _is_zero(self, value: Expr) -> Expr:
@@ -140,9 +152,12 @@ class Library:
         return scalar(self._machine.each(routine, lambda x: self.life.create(x, argument)))
 
     def _join(self, handle: Expr, place: Expr, size: int) -> None:
-        result = self._machine.each(handle, lambda x: self.life.join(x, place != 0))
-        if place != 0:
-            self._memory.store(place, size, unsigned(scalar(result), 8 * size))
+        def join(target: Expr) -> None:
+            result = self._machine.each(handle, lambda x: self.life.join(x, target != 0))
+            if target != 0:
+                self._memory.store(target, size, unsigned(scalar(result), 8 * size))
+
+        self._machine.each(place, join, "result")
 
     def _sized(self, size: Expr, action: Callable[[int], Operand | None]) -> Operand:
         def checked(value: Expr) -> Operand | None:

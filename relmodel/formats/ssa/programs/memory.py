@@ -91,12 +91,14 @@ class Memory:
         return address
 
     def _hand_out(self, name: str, new: Object) -> None:
-        """An access must come after the allocation. A plain write by its thread shows that too."""
+        """An access must come after the allocation.
+
+        A plain write shows that too, if its thread always makes it before publishing the object.
+        """
         for address, size in list(self._facts.cells(name)):
             uses = self._facts.uses(address, size)
             foreign = any(x.thread != self._thread and (x.writes or new.is_zeroed) for x in uses)
-            plain = Use(self._thread, True, False, False, size)
-            if foreign and plain not in (x._replace(before=plain.before) for x in uses):
+            if foreign and any(address not in x for x in self._facts.noted(("published", name))):
                 tags = ("ALLOC",) if new.is_zeroed else ("ALLOC", "UNSET")
                 self._code.add(store(address, 0, size, tags), text="allocates")
 
@@ -123,6 +125,14 @@ class Memory:
                     self._facts.note("escaping", own.site)
                 if (kept := self.flag(key := ("unpublished", place.name))) != 0:
                     self._code.state.flags[key] = all_of([kept, negation(condition)])
+                    self._facts.note(("published", place.name), self._filled(place.name))
+                if place.name.endswith(f"@{self._thread}"):
+                    self._facts.note(("lent", self._thread), place.name)
+
+    def _filled(self, name: str) -> frozenset[Address]:
+        """Return where plain writes are sure to have gone before an object was published."""
+        places = (x for x, _ in self._facts.cells(name))
+        return frozenset(x for x in places if self.flag(("filled", x)) == 1)
 
     def defined(self, value: Expr) -> Expr:
         if value not in self._code.maybe_unset:
@@ -132,6 +142,8 @@ class Memory:
     def _checked(self, pointer: Expr, size: int, writes: bool) -> Object | None:
         """Stop unless an access is inside an object. Return the object, if that is known."""
         if type(pointer) in SYMBOLIC:
+            if writes:
+                self._spare_constants(pointer)
             return None
         own = self._objects.get(pointer.name) if isinstance(pointer, Address) else None
         ending, problem = Ending.MEMORY, ""
@@ -151,6 +163,13 @@ class Memory:
         if problem:
             self._code.stop_if(1, ending, problem)
         return own
+
+    def _spare_constants(self, pointer: Expr) -> None:
+        for target in self._facts.noted(("targets", self._thread, self.site)):
+            own = self._objects.get(target.name) if isinstance(target, Address) else None
+            if own and own.storage is Storage.CONSTANT:
+                text = f"write to the constant {own.label}"
+                self._code.stop_if(equal(pointer, target), Ending.MEMORY, text)
 
     def _has_ended(self, name: str, own: Object) -> bool:
         if own.storage is Storage.PRIVATE:
@@ -339,7 +358,14 @@ class Memory:
     def _store_shared(self, address: Address, size: int, value: Expr, tags: Tags) -> None:
         state, is_mine = self._code.state, self._touch(address, size, True, tags)
         is_new = differ(self.held(state, address, size), value) if is_mine else 1
+        if is_mine and "A" in tags:
+            # Even with the same value, a relaxed store may spare its readers a synchronisation.
+            was_relaxed = self.flag(key := ("relaxed", address))
+            state.flags[key] = int("RLX" in tags)
+            is_new = any_of([is_new, all_of([state.flags[key], negation(was_relaxed)])])
         unpublished = self.flag(("unpublished", address.name))
+        if unpublished == 1 and "A" not in tags:
+            state.flags["filled", address] = 1
         for depth, turn in enumerate(self.turns if not self.calling else ()):
             # Nobody sees it if the next turn overwrites it before the object is published.
             is_redone = turn.block is state.block and address.name not in turn.read

@@ -85,6 +85,12 @@ class Objects:
         self._earlier[name] = replace(new, initial={})
         return Address(name)
 
+    def own(self, name: str, size: int, label: str = "") -> Address:
+        """Return a variable that the library keeps for itself."""
+        if name not in self._known:
+            self.add(name, Object(label or name, size, Storage.STATIC))
+        return Address(name)
+
     def get(self, name: str) -> Object | None:
         """A thread's copy of a variable has the variable's name, `@` and the thread."""
         if name not in self._known and (found := self._module.variable(name.partition("@")[0])):

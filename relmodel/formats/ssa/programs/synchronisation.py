@@ -1,7 +1,12 @@
-"""Mutexes, condition variables and barriers, as atomic accesses to their first four bytes."""
+"""Mutexes, condition variables and barriers, as accesses to their first four bytes.
+
+Who waits at a condition variable or a barrier is kept elsewhere, as either may be destroyed and
+freed while the threads that it has released are still leaving.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -10,14 +15,14 @@ from relmodel.formats.ssa.operands import scalar
 from relmodel.formats.ssa.programs.code import UNSET
 from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.machine import Machine
-from relmodel.formats.ssa.programs.memory import ALL_LOCKS, CHANGED, SPURIOUS, WOKEN
+from relmodel.formats.ssa.programs.memory import ALL_LOCKS, CHANGED, SPURIOUS, WOKEN, Tags
 from relmodel.program.expressions import Address, Expr, op
 from relmodel.program.logic import all_of, differ, equal, negation
 from relmodel.program.stops import Ending
 
 _SIZE = 4
 _FREE, _HELD, _DESTROYED = 0, 1, 2
-#: A barrier holds its count times this, plus the number of arrivals so far.
+#: A barrier holds its count, plus this times the arrivals before it was initialised.
 _COUNT = 1 << 16
 #: Where glibc's initialisers say that a mutex is recursive.
 _GLIBC_MUTEX, _KIND_OFFSET = "struct.__pthread_mutex_s", 16
@@ -32,6 +37,7 @@ class Synchronisation:
     def __init__(self, run: Pass, thread: int, machine: Machine) -> None:
         self._run, self._thread = run, thread
         self._machine, self._code, self._memory = machine, machine.code, machine.memory
+        self._tries: Counter[Expr] = Counter()
 
     @contextmanager
     def _called(self, text: str, changes: Expr = 1) -> Iterator[None]:
@@ -53,7 +59,27 @@ class Synchronisation:
     def destroy(self, place: Expr, value: int = _DESTROYED) -> None:
         with self._called("destroys"):
             self._memory.store(place, _SIZE, value)
-        self._run.program.footprint.note("destroyed", value)
+
+    def destroy_mutex(self, mutex: Expr) -> None:
+        is_held = equal(self._look(mutex, ("COPY",)), _HELD)
+        self._code.stop_if(is_held, Ending.MEMORY, "a mutex is destroyed while it is held")
+        self.destroy(mutex)
+        self._run.program.footprint.note("destroyed", _DESTROYED)
+
+    def _look(self, place: Expr, tags: Tags = ()) -> Expr:
+        with self._called("uses", 0):
+            return self._memory.defined(self._memory.load(place, _SIZE, tags))
+
+    def _beside(self, place: Expr) -> Address:
+        """Return where the waiters of a condition variable or a barrier are kept."""
+        assert isinstance(place, Address)
+        objects = self._run.objects
+        return objects.own(f"waiting at {place}", _SIZE, objects.name(place, _SIZE))
+
+    def _waiters(self, variable: Expr) -> Address:
+        is_destroyed = equal(self._look(variable), _DESTROYED)
+        self._code.stop_if(is_destroyed, Ending.MEMORY, "use of a destroyed condition variable")
+        return self._beside(variable)
 
     def initialise_mutex(self, mutex: Expr, kind: Expr) -> None:
         self._run.program.footprint.note(("kinds", mutex), kind)
@@ -99,19 +125,35 @@ class Synchronisation:
             old = self._memory.modify(mutex, _SIZE, lambda _: _HELD, _ACQUIRE)
         self._check_mutex(old)
         self._block_if(differ(old, _FREE), "waits for ever to lock a mutex")
-        self._count(mutex, 1)
+        self._taken(mutex, 1)
         return 1
+
+    def _taken(self, mutex: Expr, condition: Expr) -> None:
+        """Another thread's trylock can see a critical section, even one that changes nothing.
+
+        So as many turns may count as changes as there are such tries.
+        """
+        self._count(mutex, condition)
+        every = self._run.program.footprint.noted(("tries", mutex))
+        tries = sum(thread != self._thread for thread, _ in every)
+        if tries and self._memory.turns and not self._run.is_alone:
+            so_far = self._memory.flag(key := ("seen", mutex))
+            is_seen = all_of([condition, op("<", so_far, tries), self._code.choice([0, 1])])
+            self._code.state.flags[key] = op("+", so_far, is_seen)
+            self._memory.mark(CHANGED, is_seen)
 
     def try_lock(self, mutex: Expr) -> Expr:
         return self._unless_held(mutex, 1, lambda: self._try_to_take(mutex))
 
     def _try_to_take(self, mutex: Expr) -> Expr:
+        self._tries[mutex] += 1
+        self._run.program.footprint.note(("tries", mutex), (self._thread, self._tries[mutex]))
         with self._called("tries to lock", 0):
             old, is_taken = self._memory.compare_exchange(
                 mutex, _SIZE, (_FREE, _HELD), (_ACQUIRE, _RELAXED), weak=False
             )
         self._check_mutex(old)
-        self._count(mutex, is_taken)
+        self._taken(mutex, is_taken)
         return is_taken
 
     def unlock(self, mutex: Expr) -> None:
@@ -132,19 +174,19 @@ class Synchronisation:
         return 1
 
     def wait(self, variable: Expr, mutex: Expr) -> None:
-        """The variable has a bit for each thread that waits. A wakeup may be spurious."""
-        memory, bit = self._memory, 1 << self._thread
+        """There is a bit for each thread that waits. A wakeup may be spurious."""
+        memory, waiters, bit = self._memory, self._waiters(variable), 1 << self._thread
         if bit >> 8 * _SIZE:
             raise UnsupportedError("a condition variable in a program with so many threads")
         self._run.program.footprint.note("waiters", bit)
         for depth in range(len(memory.turns)):
             memory.mark(CHANGED, memory.flag((WOKEN, depth)), [depth])
         with self._called("starts to wait on", 0):
-            memory.modify(variable, _SIZE, lambda x: op("|", x, bit), _RELAXED)
+            memory.modify(waiters, _SIZE, lambda x: op("|", x, bit), _RELAXED)
         self._let_go(mutex)
         kept = self._code.choice([-1, ~bit])
         with self._called("looks for a wakeup on", 0):
-            old = memory.modify(variable, _SIZE, lambda x: op("&", x, kept), _RELAXED)
+            old = memory.modify(waiters, _SIZE, lambda x: op("&", x, kept), _RELAXED)
         is_unsignalled = differ(op("&", old, bit), 0)
         self._block_if(
             all_of([is_unsignalled, equal(kept, -1)]), "waits for ever on a condition variable"
@@ -154,33 +196,37 @@ class Synchronisation:
         self.lock(mutex)
 
     def signal(self, variable: Expr) -> None:
+        waiters = self._waiters(variable)
         bit = self._code.choice(list(self._run.program.footprint.noted("waiters")) or [0])
         with self._called("signals"):
             old = self._memory.modify(
-                variable, _SIZE, lambda x: op("&", x, op("^", bit, -1)), _RELAXED
+                waiters, _SIZE, lambda x: op("&", x, op("^", bit, -1)), _RELAXED
             )
         is_missed = all_of([differ(old, 0), equal(op("&", old, bit), 0)])
         self._code.rule_out(is_missed)
 
     def broadcast(self, variable: Expr) -> None:
+        waiters = self._waiters(variable)
         with self._called("broadcasts on"):
-            self._memory.modify(variable, _SIZE, lambda _: 0, _RELAXED)
+            self._memory.modify(waiters, _SIZE, lambda _: 0, _RELAXED)
 
     def initialise_barrier(self, barrier: Expr, count: Expr) -> None:
-        with self._called("looks at"):
-            old = self._memory.defined(self._memory.load(barrier, _SIZE, ("COPY",)))
+        old = self._look(barrier, ("COPY",))
         self._code.stop_if(differ(old, 0), Ending.MEMORY, "a barrier is initialised twice")
-        self.initialise(barrier, op("*", count, _COUNT))
+        arrivals = self._look(self._beside(barrier), _RELAXED)
+        self.initialise(barrier, op("+", count, op("*", arrivals, _COUNT)))
 
     def meet(self, barrier: Expr) -> Expr:
         """Return whether this thread is the last to arrive."""
-        with self._called("arrives at"):
-            old = self._memory.modify(barrier, _SIZE, lambda x: op("+", x, 1), _RELEASE)
-        count, before = op("/", old, _COUNT), op("%", old, _COUNT)
+        held = self._look(barrier)
+        count, arrivals = op("%", held, _COUNT), self._beside(barrier)
         self._code.stop_if(equal(count, 0), Ending.MEMORY, "wait at an uninitialised barrier")
+        with self._called("arrives at"):
+            old = self._memory.modify(arrivals, _SIZE, lambda x: op("+", x, 1), _RELEASE)
+        before = op("-", old, op("/", held, _COUNT))
         missing = op("-", count, op("%", before, op("max", count, 1)))
         with self._called("waits at"):
-            seen = self._memory.load(barrier, _SIZE, _ACQUIRE)
+            seen = self._memory.load(arrivals, _SIZE, _ACQUIRE)
         is_open = op("<=", op("+", old, missing), seen)
         self._block_if(negation(is_open), "waits for ever at a barrier")
         return equal(missing, 1)

@@ -10,13 +10,14 @@ from contextlib import suppress
 from typing import NoReturn
 
 from relmodel.base.errors import UnsupportedError
+from relmodel.base.source import Span
 from relmodel.formats.ssa.programs.code import Line, Stopped
 from relmodel.formats.ssa.programs.context import Pass, Spawn
 from relmodel.formats.ssa.programs.machine import Machine
 from relmodel.formats.ssa.programs.memory import CHANGED
-from relmodel.formats.ssa.programs.objects import Object, Storage
 from relmodel.program.expressions import SYMBOLIC, Address, Expr
 from relmodel.program.instructions import Assign, Either, Emit, Halt
+from relmodel.program.logic import differ
 from relmodel.program.stops import Ending
 
 #: What the register named after a join's signal holds.
@@ -42,6 +43,8 @@ class Life:
         #: The latest creation and the latest join: its signal, its block and its last line.
         self._latest: dict[str, tuple[str, Line]] = {}
         self._joins = 0
+        #: The blocks in which it ends, each with its place in the source.
+        self._exits: list[tuple[list[Line], Span]] = []
 
     def run(self) -> None:
         spawn, code = self._run.spawns[self._number], self._code
@@ -53,26 +56,41 @@ class Life:
         if spawn.signal:
             code.add(_await(spawn.signal))
         with suppress(Stopped):
-            argument = spawn.argument
-            if argument is None:
-                argument = self._memory.load(self._mailbox("argument", self._number), 8)
-            result = self._machine.call(spawn.function, [argument])
+            result = self._machine.call(spawn.function, self._arguments())
             self.exit(0 if isinstance(result, list) else result)
 
+    def _arguments(self) -> list[Expr]:
+        """main gets an empty name, no arguments and no environment."""
+        if self._number:
+            given = self._run.spawns[self._number].argument
+            if given is None:
+                given = self._memory.load(self._mailbox("argument", self._number), 8)
+            return [given]
+        objects = self._run.objects
+        argv = objects.own("main's argv", 16)
+        self._memory.store(argv, 8, objects.own("the program's name", 1))
+        return [1, argv, argv._replace(offset=8)]
+
+    def lines(self) -> list[Line]:
+        """Finish the code. Which joins its end answers is known only once all threads have run."""
+        joins = self._run.joins.items()
+        signals = [_signal(signal) for signal, (_, joined) in joins if self._number in joined]
+        for block, span in self._exits:
+            block += (Line(span, (signal,)) for signal in signals)
+            block.append(Line(span, (Halt(),)))
+        return self._code.lines()
+
     def _mailbox(self, what: str, thread: int) -> Address:
-        name = f"the {what} of thread {thread}"
-        if not self._run.objects.get(name):
-            self._run.objects.add(name, Object(name, 8, Storage.STATIC))
-        return Address(name)
+        return self._run.objects.own(f"the {what} of thread {thread}", 8)
 
     def exit(self, result: Expr) -> NoReturn:
         self._memory.may_stall()
         self._machine.unwind()
+        for name in self._facts.noted(("lent", self._number)) if self._number else ():
+            self._memory.release(name, "exits, which ends")
         if self._number in self._facts.noted("results"):
             self._memory.store(self._mailbox("result", self._number), 8, result)
-        for signal in self._facts.noted(("joined by", self._number)):
-            self._code.add(_signal(signal))
-        self._code.add(Halt())
+        self._exits.append((self._code.state.block, self._code.span))
         raise Stopped
 
     def _continued(self, kind: str) -> str | None:
@@ -103,15 +121,26 @@ class Life:
         run.spawns.append(Spawn(function, given, self._number, signal, code.is_certain, cells))
         return child + 1
 
+    def detach(self, handle: Expr) -> None:
+        """Use up a thread's handle, as a join does too."""
+        code, memory = self._code, self._memory
+        if type(handle) is not int or not 1 <= handle <= _MOST_THREADS:
+            code.stop_if(1, Ending.MEMORY, "join or detach of something that is not a thread")
+        assert isinstance(handle, int)
+        self._facts.note(key := ("joined", handle), self._number)
+        memory.mark(CHANGED)
+        is_used = memory.flag(key)
+        if len(self._facts.noted(key)) > 1:
+            place = self._mailbox("handle", handle - 1)
+            is_used = differ(memory.modify(place, 8, lambda _: 1, ("A", "RLX")), 0)
+        code.stop_if(is_used, Ending.MEMORY, "a thread is joined or detached for a second time")
+        code.state.flags[key] = 1
+
     def join(self, handle: Expr, wants_result: bool) -> Expr:
         code = self._code
-        if type(handle) is not int or not 1 <= handle <= _MOST_THREADS:
-            code.stop_if(1, Ending.MEMORY, "join of something that is not a thread")
+        self.detach(handle)
         assert isinstance(handle, int)
-        code.stop_if(self._memory.flag(key := ("joined", handle)), Ending.MEMORY, "a second join")
-        code.state.flags[key] = 1
         self._run.is_alone = False
-        self._memory.mark(CHANGED)
         if not (signal := self._continued("join")):
             self._joins += 1
             signal = f"join {self._joins} of thread {self._number}"
@@ -119,7 +148,6 @@ class Life:
             code.add(Either(((Assign(signal, JOINED), _await(signal)), waits)), text="joins")
             self._latest["join"] = signal, code.state.block[-1]
         self._run.joins.setdefault(signal, (self._number, []))[1].append(handle - 1)
-        self._facts.note(("joined by", handle - 1), signal)
         if not wants_result:
             return 0
         self._facts.note("results", handle - 1)

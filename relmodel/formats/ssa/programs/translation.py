@@ -13,7 +13,7 @@ from relmodel.formats.ssa.programs.code import Line
 from relmodel.formats.ssa.programs.context import Pass, Program, Spawn
 from relmodel.formats.ssa.programs.library import Library
 from relmodel.formats.ssa.programs.objects import Objects
-from relmodel.formats.ssa.programs.threads import JOINED, JOINING
+from relmodel.formats.ssa.programs.threads import JOINED, JOINING, Life
 from relmodel.program.architecture import event_set, relation
 from relmodel.program.expressions import Expr, op
 from relmodel.program.instructions import Instruction
@@ -62,11 +62,11 @@ def translate(program: Program) -> Translation:
         raise InputError("the program has no function main", source.at(0))
     run = Pass(program, Objects(program.module, program.debug, program.allocations))
     run.spawns.append(Spawn(main, 1))
-    lines: list[list[Line]] = []
-    while (number := len(lines)) < len(run.spawns):
-        thread = Library(run, number)
-        thread.life.run()
-        lines.append(thread.code.lines())
+    lives: list[Life] = []
+    while len(lives) < len(run.spawns):
+        lives.append(Library(run, len(lives)).life)
+        lives[-1].run()
+    lines = [life.lines() for life in lives]
     finals = Finals()
     for number in range(len(lines)):
         finals.register(number, ENDING)
