@@ -29,6 +29,7 @@ def read(path: PathLike | Source, span: Span | None = None) -> Source:
         with open(name, "rb") as stream:
             return read_stream(stream, name)
     except (OSError, ValueError) as error:
+        inputs.note_sought(name)
         reason = error.strerror if isinstance(error, OSError) else error
         raise InputError(f"cannot read {name}: {reason}", span) from None
 

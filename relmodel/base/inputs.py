@@ -1,6 +1,7 @@
 """Which files a command has read, so that none of its outputs replaces one.
 
-Files are known by device and inode, so names, suffixes and links make no difference.
+Files are known by device and inode, so names, suffixes and links make no difference. For
+--watch, it also keeps where the command looked for more.
 """
 
 from __future__ import annotations
@@ -14,16 +15,18 @@ from contextvars import ContextVar
 from relmodel.base.errors import InputError
 
 _names: ContextVar[dict[tuple[int, int], str] | None] = ContextVar("inputs", default=None)
+_sought: ContextVar[set[str] | None] = ContextVar("sought", default=None)
 
 
 @contextmanager
 def guarded() -> Iterator[None]:
     """Keep track of the inputs of one command."""
-    token = _names.set({})
+    names, sought = _names.set({}), _sought.set(set())
     try:
         yield
     finally:
-        _names.reset(token)
+        _names.reset(names)
+        _sought.reset(sought)
 
 
 def _identity(file: str | os.PathLike[str] | int) -> tuple[int, int] | None:
@@ -43,6 +46,16 @@ def note(name: str, descriptor: int | None = None) -> None:
 
 def noted() -> list[str]:
     return list((_names.get() or {}).values())
+
+
+def note_sought(*paths: str) -> None:
+    """Record files that could not be read, and folders in which inputs were looked for."""
+    if (known := _sought.get()) is not None:
+        known.update(paths)
+
+
+def sought() -> set[str]:
+    return _sought.get() or set()
 
 
 def refuse_to_replace(path: str | os.PathLike[str]) -> None:

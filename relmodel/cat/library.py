@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from glob import glob
 
-from relmodel.base import files
+from relmodel.base import files, inputs
 from relmodel.base.errors import InputError, suggestion
 from relmodel.base.source import Source, Span
 
@@ -34,6 +34,7 @@ class Library:
             paths = [os.path.join(folder, name) for folder in folders]
             path = next(filter(os.path.isfile, paths), None)
             if path is None:
+                inputs.note_sought(*paths)
                 near = [x for folder in folders for x in glob("*.cat", root_dir=folder)]
                 hint = suggestion(name, near) or "; -I FOLDER adds a folder to search"
                 raise InputError(f"cannot find {name}{hint}", span)

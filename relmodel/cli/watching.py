@@ -6,10 +6,11 @@ import argparse
 import os
 import sys
 import time
-from collections.abc import Callable, Collection, Hashable, Iterable
-from contextlib import closing, suppress
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
+from stat import S_ISDIR
 from typing import NamedTuple, NoReturn
 
 from watchfiles import watch
@@ -96,7 +97,7 @@ def repeat(
             # Other processes may have read the tests.
             listed = (x for name in tests or () for x in find_tests(name) if isinstance(x, str))
             # A run that stops at an error reads less, so no file is ever dropped.
-            files.update(map(os.path.abspath, [*listed, *inputs.noted()]))
+            files.update(map(os.path.abspath, [*listed, *inputs.noted(), *inputs.sought()]))
         sys.stdout.flush()
         _say(verdicts.end_run())
         saved = _wait(files, _folders(files, args), started)
@@ -112,19 +113,16 @@ def _folders(files: Collection[str], args: argparse.Namespace) -> set[Path]:
 
     Folders are watched, not files, as many editors save by putting a new file in the old's place.
     """
-    options = vars(args)
-    named = [*options.get("tests", ()), *options.get("models", ()), *args.model]
-    # A model's name may be followed by its options.
-    paths = [*files, *map(os.path.realpath, files), *(x.partition(" -")[0] for x in named)]
-    folders = {os.curdir, *args.include, *map(os.path.dirname, paths)}
-    folders.update(folder for name in named for folder, _, _ in os.walk(name))
-    nearest = ([path, *path.parents] for path in map(Path.absolute, map(Path, folders)))
+    paths = {os.curdir, *args.include, *files, *map(os.path.realpath, files)}
+    nearest = ([path, *path.parents] for path in map(Path.absolute, map(Path, paths)))
     return {next(filter(os.path.isdir, candidates)) for candidates in nearest}
 
 
 def _stamp(file: str) -> _Stamp:
-    with suppress(OSError):
-        status = os.stat(file)
+    with suppress(OSError, ValueError):
+        # A folder changes with all that is written in it, so `_entries` speaks for it.
+        if S_ISDIR((status := os.stat(file)).st_mode):
+            return 0, 0, 0
         return status.st_ctime_ns, status.st_ino, status.st_size
     return None
 
@@ -146,14 +144,22 @@ def _wait(files: Collection[str], folders: Collection[Path], started: int) -> st
         if (stamp := _stamp(file)) and started < stamp[0] <= time.time_ns():
             return file
     _say(["Watching for changes; Ctrl-C stops."])
-    # Events only say when to look. Some file systems send none, so it also looks now and then.
-    events = watch(
-        *folders, watch_filter=None, recursive=False, step=_SETTLING,
-        rust_timeout=_SECONDS_BETWEEN_LOOKS * 1000, yield_on_timeout=True,
-    )  # fmt: skip
-    with closing(events):
-        for _ in events:
-            saved = [file for file, stamp in stamps.items() if _stamp(file) != stamp]
-            if changed := saved or _entries(folders) - entries:
-                return min(changed)
+    for _ in _moments(folders):
+        saved = [file for file, stamp in stamps.items() if _stamp(file) != stamp]
+        if changed := saved or _entries(folders) - entries:
+            return min(changed)
     raise KeyboardInterrupt
+
+
+def _moments(folders: Collection[Path]) -> Iterator[object]:
+    """Yield when to look: after an event, and now and then, as some file systems send none."""
+    try:
+        yield from watch(
+            *folders, watch_filter=None, recursive=False, step=_SETTLING,
+            rust_timeout=_SECONDS_BETWEEN_LOOKS * 1000, yield_on_timeout=True,
+        )  # fmt: skip
+    except (OSError, RuntimeError):
+        # A folder has just gone, or the system watches no more of them.
+        while True:
+            yield None
+            time.sleep(_SECONDS_BETWEEN_LOOKS)

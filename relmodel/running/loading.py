@@ -13,6 +13,7 @@ from relmodel import formats
 from relmodel.base import files, limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.files import PathLike
+from relmodel.base.inputs import note_sought
 from relmodel.base.source import Source, Span
 from relmodel.cat.library import Library, is_bundled
 from relmodel.engine.model import Model
@@ -143,6 +144,7 @@ def _find_tests(
             for entry, place in entries:
                 yield from _find_tests(entry, place, (*within, real), indexes)
         elif os.path.isdir(name):
+            note_sought(*(folder for folder, _, _ in os.walk(name)))
             suffixes = {".litmus", *formats.SUFFIXES}
             # Hidden files are editors' and archivers' litter, such as ._MP.litmus.
             paths = (x for x in Path(name).rglob("[!.]*") if x.suffix.lower() in suffixes)
@@ -152,6 +154,7 @@ def _find_tests(
                 raise InputError(f"the folder {name} holds no tests", span)
             yield from tests
         elif span and not os.path.exists(name):
+            note_sought(name)
             raise InputError(f"cannot find {name}", span)
         else:
             yield name

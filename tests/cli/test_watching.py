@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import relmodel
+from relmodel.cli import watching
 
 WAITING = "Watching for changes"
 SC, TSO = "let ppo = po", "let ppo = po \\ (W * R)"
@@ -89,6 +90,26 @@ def test_lint_waits_for_a_model_that_is_missing(watch, here):
     save(here / "parts/new.cat", 'include "coherence.cat"')
     assert "parts/new.cat: 1 error, " in (last := said())
     assert "-> clean" in last
+
+
+def test_a_campaign_waits_for_each_input_that_it_lacks(watch, here):
+    (here / "more/empty").mkdir(parents=True)
+    (here / "parts/new/deep").mkdir(parents=True)
+    (here / "x86/SB.litmus").rename(here / "more/SB.litmus")
+    save(here / "parts/ppo.cat", 'include "new/deep/ppo"')
+    save(here / "c.yaml", "models: [sc, mine.cat]\ntests: more/**/*.litmus\nexpect: kinds.txt")
+    said = watch("compare", "c.yaml")
+    assert "cannot read kinds.txt" in said()
+    save(here / "kinds.txt", "SB Forbidden")
+    assert "cannot find new/deep/ppo" in said()
+    save(here / "parts/new/deep/ppo", SC)
+    assert "cannot find" not in said()
+    (here / "x86/MP.litmus").rename(here / "more/empty/MP.litmus")
+    assert "MP under mine: new -> Never" in said()
+
+
+def test_a_folder_that_goes_as_watching_starts_does_not_end_it(here):
+    assert next(watching._moments([here / "gone"])) is None
 
 
 def test_standard_input_cannot_be_watched(cli):

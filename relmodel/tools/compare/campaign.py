@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from relmodel.base import files
+from relmodel.base import files, inputs
 from relmodel.base.documents import Document, Fields, compose
 from relmodel.base.errors import InputError
 from relmodel.base.files import PathLike
@@ -134,6 +134,8 @@ class _Reader(Document):
         if os.path.exists(path := self._path(node)):
             return [path]
         pattern = os.path.join(glob.escape(self._folder), _portable(self.text(node)))
+        folders = os.path.join(os.path.dirname(pattern), "")
+        inputs.note_sought(path, *glob.glob(folders, recursive=True))
         if not (found := sorted(glob.glob(pattern, recursive=True))):
             raise InputError(f"no test matches {path}", self.at(node))
         return found
