@@ -114,7 +114,7 @@ _HALVES = {
 _OPERATIONS: dict[str, Callable[..., Expr]] = {
     **{name: lambda old, a, sign=sign: op(sign, old, a) for name, sign in ARITHMETIC.items()},
     "exch": lambda _, new: new,
-    # A compare-and-swap that fails writes back what it read.
+    # Naming all three keeps the write dependent on them.
     "cas": lambda old, expected, new: op("if", op("==", old, expected), new, old),
 }
 
@@ -194,6 +194,7 @@ def _update(modifiers: Modifiers, operands: list[str], nvlitmus: bool) -> list[O
         lambda old: _OPERATIONS[operation](old, *arguments),
         [read_tag, *tags],
         [write_tag, *tags],
+        arguments[0] if operation == "cas" else None,  # One that fails is no write (ISA 8.4).
     )
 
 

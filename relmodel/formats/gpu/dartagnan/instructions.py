@@ -9,7 +9,7 @@ from relmodel.base.errors import InputError, UnsupportedError, suggestion
 from relmodel.base.tokens import integer
 from relmodel.formats.litmus.operands import exactly, unknown_instruction
 from relmodel.program.expressions import Address, Expr, Reg, op
-from relmodel.program.instructions import Assign, Emit, Jump, Operation, load, store
+from relmodel.program.instructions import Assign, Emit, If, Jump, Operation, load, store
 
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^"}
 #: The comparison, and whether its operands are swapped.
@@ -104,11 +104,14 @@ def atomic_update(
     new: Callable[[Expr], Expr],
     read_tags: Iterable[str],
     write_tags: Iterable[str],
+    expected: Expr | None = None,
 ) -> list[Operation]:
+    """If a value is `expected`, the update only reads unless it finds that value."""
     old = Reg("%old")
+    written = write(name, new(old), ["RMW", *write_tags])
     return [
         read(old.name, name, ["RMW", *read_tags]),
-        write(name, new(old), ["RMW", *write_tags]),
+        written if expected is None else If(op("==", old, expected), (written,)),
         *([Assign(result, old)] if result else []),
     ]
 
