@@ -22,6 +22,8 @@ _FIRST_BUDGET, _GROWTH = 200_000, 8
 _PATIENCE, _RIVAL_PER_GATE = 32, 10_000
 #: Nanoseconds, of which `raced` allows a part: for a brief wish, and before lemmas are tried.
 _BRIEF, _HARD = 5e7, 4e8
+#: More threads have so many orders that a proof takes many conflicts, however small its formula.
+_FEW_THREADS = 4
 
 
 class Prover(ABC):
@@ -30,11 +32,11 @@ class Prover(ABC):
     #: Whether the formula is for the solver alone, which as a rule has to refute it.
     _is_vast = False
 
-    def __init__(self, encoding: Encoding, axioms: Sequence[Query]) -> None:
+    def __init__(self, encoding: Encoding, axioms: Sequence[Query], is_deep: bool = False) -> None:
         self._encoding, self._axioms = encoding, axioms
         #: The literals that the solver knows to be true.
         self._required: set[int] = set()
-        self._lister = CircuitLister(encoding.circuit, encoding.literals, self._is_vast)
+        self._lister = CircuitLister(encoding.circuit, encoding.literals, is_deep)
         self._lister.require([clause for clauses in encoding.domains for clause in clauses])
 
     def solutions(self, wish: Wish, most: int) -> Iterator[Array]:
@@ -125,8 +127,8 @@ class VastProver(Prover):
 
     _is_vast = True
 
-    def __init__(self, encoding: Encoding, axioms: Sequence[Query]) -> None:
-        super().__init__(encoding, axioms)
+    def __init__(self, encoding: Encoding, axioms: Sequence[Query], threads: int) -> None:
+        super().__init__(encoding, axioms, is_deep=threads > _FEW_THREADS)
         self._is_first, self._has_lemmas = True, False
 
     def _all(self, question: int, most: int) -> Iterator[Array]:

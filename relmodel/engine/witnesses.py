@@ -114,6 +114,6 @@ class Proposer:
     def _new_prover(self, space: Space, axioms: Sequence[Query]) -> Prover | None:
         first = first_encoding(self._statics, self._plan.choices, space, axioms, self._deadline)
         if first and _is_vast(space.skeleton):
-            return VastProver(first, axioms)
+            return VastProver(first, axioms, len(space.skeleton.paths))
         encoding, has_all = bounded(first, axioms), len(axioms) >= len(self._plan.pruning)
         return ListingProver(encoding, axioms, has_all) if encoding else None

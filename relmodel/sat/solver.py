@@ -85,12 +85,12 @@ class Lister:
         clauses: list[Clause],
         literals: Sequence[int],
         deadline: Deadline,
-        proves: bool = False,
+        is_deep: bool = False,
     ) -> None:
         from pysat.solvers import Cadical153, Glucose4
 
-        # CaDiCaL is slower to give a solution, and quicker to show that there is none.
-        self._solver, self._deadline = Cadical153() if proves else Glucose4(), deadline
+        # Glucose propagates twice as fast, but CaDiCaL needs far fewer conflicts for a deep proof.
+        self._solver, self._deadline = Cadical153() if is_deep else Glucose4(), deadline
         self._numbers, self._variables = np.zeros(1, np.int64), 0
         wanted = np.array([TRUE, *literals], np.int64)
         self._rows, self._positive = np.abs(self._own(wanted))[1:] - 1, (wanted > 0)[1:, None]
@@ -180,8 +180,8 @@ class Lister:
 class CircuitLister(Lister):
     """A lister for a growing circuit, which is sent only the gates that its clauses need."""
 
-    def __init__(self, circuit: Circuit, literals: Sequence[int], proves: bool) -> None:
-        super().__init__([], literals, circuit.deadline, proves)
+    def __init__(self, circuit: Circuit, literals: Sequence[int], is_deep: bool) -> None:
+        super().__init__([], literals, circuit.deadline, is_deep)
         self._circuit, self._sent = circuit, np.empty(0, np.int64)
         self.require([], [*literals, *map(neg, literals)])
 
