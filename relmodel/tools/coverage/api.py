@@ -56,7 +56,7 @@ def coverage(
     if not given and (failures or fill is None):
         raise failures[0].error if failures else InputError("give some tests, or --fill")
     target = None
-    if fill is not None or not model.source:
+    if fill is not None or architecture or not model.source:
         target = _architecture(architecture, given, model, macros)
         model = replace(model, source=model.source or model.library.model(target.default_model))
     workshop = None

@@ -133,7 +133,8 @@ class Filler:
         source = files.from_text(new.text, f"{name}.litmus")
         (test,) = load_tests(source, model=model, macros=self.workshop.writer.reading.macros)
         self.tests[test] = self.quests[mutant].test = new
-        noticer = Noticer(self.mutator, self.settings)
+        # A test is judged by its verdict, so other states are not enough for it to serve.
+        noticer = Noticer(self.mutator, self.settings, by_verdict=True)
         noticer.try_all([test], [other for other, x in self.quests.items() if not x.test])
         for other in noticer.noticed:
             self.quests[other].test = new

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from itertools import accumulate
-from pathlib import PurePath
+from pathlib import Path
 from typing import NamedTuple
 
 from relmodel.algebra.plan import Role
@@ -18,7 +18,8 @@ from relmodel.engine.model import all_nodes
 
 #: The standard library, ours or herd7's: it builds candidates and names fences for all models.
 _LIBRARY = re.compile(
-    r"(stdlib|n?cos(-.*)?|co-from-base|n?cross|enumerations|filters|.*fences)\.cat|.*\.inc"
+    r"(stdlib|n?cos|cos(-no|-ok)?-opt|co-from-base|n?cross|enumerations|filters"
+    r"|(aarch64|arm|mips|ppc|x86)?fences)\.cat|(cells|dartagnan|optace)\.inc"
 )
 _DEPTH = dict.fromkeys(("(", "[", "{", "begin", "match"), 1) | dict.fromkeys((*")]}", "end"), -1)
 
@@ -61,7 +62,7 @@ def mutants_of(request: Request) -> list[Mutant]:
         if not isinstance(node, syntax.Binding | syntax.Test | syntax.With):
             continue
         source = node.span.source
-        if _LIBRARY.fullmatch(PurePath(source.name).name) and source is not request.sources[-1]:
+        if _is_standard(source) and source is not request.sources[-1]:
             continue
         if source not in texts:
             texts[source] = _Text(source, request.dartagnan)
@@ -69,6 +70,12 @@ def mutants_of(request: Request) -> list[Mutant]:
         found |= {x.key: x for x in _inside(node, texts[source], request.skip)}
     files = list(texts)
     return sorted(found.values(), key=lambda x: (files.index(x.key.source), x.start.offset, -x.end))
+
+
+def _is_standard(source: Source) -> bool:
+    """A model's own file may have one of the library's names, such as fences.cat."""
+    path = Path(source.name)
+    return bool(_LIBRARY.fullmatch(path.name)) and path.with_name("stdlib.cat").is_file()
 
 
 def _inside(

@@ -25,8 +25,10 @@ _MOST_SHARED = 1 << 22
 
 
 class Noticer:
-    def __init__(self, mutator: Mutator, settings: Settings) -> None:
-        self._mutator, self._settings = mutator, settings
+    """With `by_verdict`, states count only for whether they meet the test's condition."""
+
+    def __init__(self, mutator: Mutator, settings: Settings, *, by_verdict: bool = False) -> None:
+        self._mutator, self._settings, self._by_verdict = mutator, settings, by_verdict
         #: For each mutant, some tests that notice it.
         self.noticed: dict[Mutant, list[Test]] = defaultdict(list)
         #: For each mutant, why some test may or may not notice it.
@@ -62,7 +64,9 @@ class Noticer:
         return [mutant for mutant in mutants if mutant not in self.noticed]
 
     def _search(self, tests: Sequence[Test], mutants: Sequence[Mutant], most: int) -> None:
-        findings = search_together(self._mutator, mutants, tests, self._settings, most)
+        findings = search_together(
+            self._mutator, mutants, tests, self._settings, most, self._by_verdict
+        )
         troubled = []
         for test, found in zip(tests, findings, strict=True):
             if isinstance(found.trouble, HugeError) and most == SMALL:
@@ -128,7 +132,7 @@ class Noticer:
             doubt = result.error.message
         elif result.inconclusive:
             differs, doubt = False, result.inconclusive.message
-        elif original.exhaustive and result.exhaustive:
+        elif original.exhaustive and result.exhaustive and not self._by_verdict:
             differs = (set(original.states), original.flags) != (set(result.states), result.flags)
         else:
             differs = _verdicts(original) != _verdicts(result)

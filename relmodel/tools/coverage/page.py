@@ -26,11 +26,16 @@ def coverage_html(found: Coverage) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters.update(verdict=verdict, printable=printable)
+    environment.filters.update(verdict=verdict, printable=printable, visible=_visible)
     by_file = groupby(found.findings, lambda finding: finding.mutant.start.source)
     files = [(source.name, list(_lines(source, list(own)))) for source, own in by_file]
     page = environment.get_template("page.html")
     return page.render(found=found, summary=summary(found), files=files)
+
+
+def _visible(text: str) -> str:
+    """A control character, such as one that reverses the text, must not change how a line reads."""
+    return "\t".join(map(printable, text.split("\t")))
 
 
 def _lines(source: Source, findings: Sequence[Finding]) -> Iterator[_Line]:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
+from itertools import compress
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from relmodel.engine.candidates import to_masks
 from relmodel.engine.goal import Goal, Job
 from relmodel.engine.search import search
 from relmodel.engine.settings import Settings
+from relmodel.engine.states import counts_by
 from relmodel.engine.tally import Tally
 from relmodel.program.architecture import Architecture
 from relmodel.program.litmus import Test
@@ -67,6 +69,7 @@ def search_together(
     tests: Sequence[Test],
     settings: Settings,
     most_candidates: int,
+    by_verdict: bool,
 ) -> list[Findings]:
     """A test that has a skeleton with more candidates than that, after pruning, is in trouble."""
     prune = cache(partial(_pruning, mutants=mutants))
@@ -81,7 +84,7 @@ def search_together(
             for batch in search(jobs, [replace(mutator.model, planner=planner)], settings, Goal()):
                 with batch.budget:
                     try:
-                        _Comparison(batch, mutants, findings, settings).run()
+                        _Comparison(batch, mutants, findings, settings, by_verdict).run()
                     except RelmodelError as error:
                         batch.fail(error)
     except RelmodelError as error:
@@ -111,9 +114,10 @@ class _Comparison:
         mutants: Sequence[Mutant],
         findings: Mapping[Job, Findings],
         settings: Settings,
+        by_verdict: bool,
     ) -> None:
         assert isinstance(pruned.plan, _Pruning) and pruned.plan.whole
-        self._mutants, self._memory = mutants, settings.memory
+        self._mutants, self._memory, self._by_verdict = mutants, settings.memory, by_verdict
         self._evaluation = evaluation = pruned.evaluation
         jobs = {x.space.number: job for x, job in zip(pruned.members, pruned.jobs, strict=True)}
         self._batch = Batch(evaluation, jobs, 0, pruned.plan.whole.plan)
@@ -145,7 +149,10 @@ class _Comparison:
     def _observed(self, sifted: Sifted) -> set[Hashable]:
         tally = Tally(self._memory, exhaustive=True)
         tally.add(sifted)
-        return {*tally.states, *tally.flags}
+        if not self._by_verdict:
+            return {*tally.states, *tally.flags}
+        counts = counts_by(tally.states, sifted.job.test.conditions[0].proposition)
+        return {*compress((True, False), counts), *tally.flags}
 
     def _lanes(self, wanted: Array) -> Iterator[Lanes]:
         """Leave out the candidates on which a mutant is bound to agree with the model."""

@@ -87,6 +87,24 @@ def test_includes_are_mutated_but_not_the_standard_library():
     assert {name.rpartition("/")[2] for name in names} == {"tso.cat", "coherence.cat", "whole.cat"}
 
 
+@pytest.mark.parametrize("name", ["fences.cat", "my-fences.cat", "cos-mine.cat", "order.inc"])
+def test_an_include_is_not_the_librarys_for_its_name(here, name):
+    (here / name).write_text("let order = po | rf")
+    (here / "mine.cat").write_text(f'"m"\ninclude "{name}"\nacyclic order')
+    assert ("order", "rf") in results(relmodel.coverage("mine.cat", x86("SB")))
+
+
+def test_the_verdict_of_a_new_test_tells_each_mutant_that_it_fills():
+    """Each axiom takes other states from one and the same program."""
+    text = '"m"\ninclude "cos.cat"\nirreflexive po ; co ; po^-1 ; rf\nirreflexive rf ; po ; co'
+    found = relmodel.coverage(loading.text(text), fill=3, architecture="X86", only=["mfence"])
+    new = {test.name: loading.text(test.text) for test in found.new_tests}
+    assert found.counts[Status.FILLED] == 2
+    for finding in (x for x in found.findings if x.status is Status.FILLED):
+        models = loading.text(text), edited(text, finding.mutant)
+        assert len({api.check(new[finding.test], x).observation for x in models}) == 2, finding
+
+
 def test_filling_writes_smallest_tests_and_says_what_has_none():
     model = loading.text(TSO, "mine.cat")
     found = relmodel.coverage(model, x86("SB", "CoWR"), fill=5, only=["mfence"])
@@ -151,6 +169,7 @@ def test_command_goes_on_past_a_bad_test_and_keeps_other_files(cli, here):
     assert cli("coverage", "-m", "tso", *x86("SB"), "--minimal", "@all").status == 2
     assert (here / "@all").read_text() == "mine\n"
     assert "--arch" in cli("coverage", "-m", "sc", "--fill", "suite").err
+    assert cli("coverage", "-m", "sc", *x86("SB"), "--arch", "X87").status == 2
     assert "give some tests" in cli("coverage", "-m", "sc").err
 
 
@@ -170,3 +189,5 @@ def test_the_page_has_the_models_text_as_text():
     assert "script" not in reader.tags
     assert all(line in reader.text for line in model.text.splitlines())
     assert "drop arm fencerel(MFENCE) unnoticed" in reader.text
+    reversing = relmodel.coverage(loading.text(f"{TSO}(* \u202e *)"), x86("SB"))
+    assert "(* \\u202e *)" in relmodel.coverage_html(reversing)
