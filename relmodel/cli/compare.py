@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how many differences the page explains in full (default: 20, or 1 for 200 results)",
     )  # fmt: skip
     add(
-        "--pictures", type=options.natural, default=100, metavar="N",
+        "--pictures", type=options.natural, metavar="N",
         help="how many explanations of the page to draw (default 100)",
     )  # fmt: skip
     add("--watch", action="store_true", help="run again whenever an input is saved")

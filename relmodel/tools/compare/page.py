@@ -51,16 +51,18 @@ def _base64(data: bytes) -> str:
 
 def comparison_html(
     comparison: Comparison,
-    pictures: int = PICTURES,
+    pictures: int | None = None,
     progress: Callable[[int, int], None] | None = None,
     *,
     explanations: int | None = None,
 ) -> str:
     """Every difference has its states and its axiom. Some also get the words of `explain`, by
-    default as many as take about as long as the comparison, and the first `pictures` are drawn.
+    default as many as take about as long as the comparison, or as `pictures` asks to be drawn.
     """
     if explanations is None:
-        explanations = max(_LEAST_EXPLANATIONS, len(comparison.rows) // _RESULTS_PER_EXPLANATION)
+        affordable = len(comparison.rows) // _RESULTS_PER_EXPLANATION
+        explanations = max(_LEAST_EXPLANATIONS, affordable, pictures or 0)
+    pictures = PICTURES if pictures is None else pictures
     questions = _questions(comparison)
     answers: dict[tuple[int, str], list[_Record]] = {}
     for done, question in enumerate(chosen := questions[:explanations]):

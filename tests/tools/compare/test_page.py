@@ -70,6 +70,12 @@ def test_each_axiom_has_its_turn_to_be_explained(cli, here):
     assert "Of 3 differences, 2 are also explained" in (here / "p").read_text()
 
 
+def test_asking_for_pictures_asks_for_their_explanations(cli, here, monkeypatch):
+    monkeypatch.setattr("relmodel.tools.compare.page._LEAST_EXPLANATIONS", 1)
+    cli("compare", "-m", "sc", "-m", "tso", "-m", "pso", "x86", "--html", "p", "--pictures", 2)
+    assert "Of 3 differences, 2 are also explained" in (here / "p").read_text()
+
+
 def test_the_page_is_whole_and_names_stay_text(page):
     source = page.read_text()
     assert source.count("<script") == 2
