@@ -58,8 +58,8 @@ class Either(Traced):
 
     __slots__ = ("passes",)
 
-    def __init__(self, value: int, passes: Callable[[], bool]) -> None:
-        #: Says, after the run, whether a loop that waits on this ends in the end.
+    def __init__(self, value: int, passes: Callable[[int], bool]) -> None:
+        #: Says after the run whether this will, in time, end the loop that has a given head.
         self.value, self.passes = value, passes
 
 
@@ -235,7 +235,7 @@ class Spin(NamedTuple):
 class Decision(Control):
     """A branch, an address or another operand that the run needed as a number."""
 
-    __slots__ = ("at", "datum", "key", "outcome", "spin")
+    __slots__ = ("at", "datum", "key", "outcome", "spin", "swap")
 
     def __init__(self, at: Event, key: Hashable, datum: Traced, outcome: Number | None) -> None:
         super().__init__([at.control] if at.control else [])
@@ -244,6 +244,8 @@ class Decision(Control):
         self.outcome = outcome
         #: The outcome that ends such a turn, if one does.
         self.spin: tuple[int, Spin] | None = None
+        #: If that turn ends with a compare-and-swap, the decision whether it writes.
+        self.swap: Decision | None = None
 
 
 class Ending(Enum):

@@ -25,7 +25,7 @@ from relmodel.query.relation import Array, Relation, edge_keys, notes_of
 from relmodel.query.words import Words
 from relmodel.sat.circuit import TRUE, Circuit
 
-_DATA, _CTRL = (terms.base(name, Kind.RELATION) for name in ("data", "ctrl"))
+_DATA, _CTRL, _HALVES = (terms.base(x, Kind.RELATION) for x in ("data", "ctrl", "same-update"))
 _WORDS = Words(1)
 
 
@@ -67,7 +67,9 @@ class Candidates:
         self._sort_reads()
         #: By trace, the open reads that each source of one depends on, as a mask over `options`.
         self.needs: list[dict[Event, int]] = [{} for _ in traces]
-        self.inputs |= self._dependencies()
+        #: By trace, each write of a compare-and-swap, and the literal that ties it to its read.
+        self.swaps: list[dict[Event, int]] = [{} for _ in traces]
+        self.inputs |= {**self._dependencies(), _HALVES: self._halves()}
         self._asker = Asker(table, self.circuit, self.inputs)
         encoded = (query for query in rules.axioms if query != rules.no_thin_air)
         #: By trace, literals that say that the axioms hold.
@@ -105,6 +107,15 @@ class Candidates:
         # A read for which the model leaves no source is open too, and can never have one.
         for read in np.intersect1d(self.table.members("R"), is_lost.nonzero()[0]).tolist():
             self.options[self.table.owners[read]][self.table.events[read]] = []
+
+    def _halves(self) -> Relation:
+        """The write of a compare-and-swap that fails must be free to come last."""
+        halves = self.table.listed("same-update")
+        notes = self.circuit.true(len(halves))
+        for i, (trace, read, write, _) in enumerate(self.edges(halves)):
+            if write.control is not read.control:
+                notes[i] = self.swaps[trace][write] = int(self.circuit.fresh(1)[0])
+        return Relation(halves.keys, notes) if any(self.swaps) else halves
 
     def _dependencies(self) -> dict[Term, Relation]:
         """Only an open read and a write that one may see can be on a cycle with rf.

@@ -107,9 +107,12 @@ class Formula:
         if decision.spin:
             again, spin = decision.spin
             is_idle = self.values.of(spin.is_idle).get(1, FALSE)
-            self.repeating.append(
-                Repeating(decision.at, spin, both(goes.get(again, FALSE), is_idle))
-            )
+            stays = both(goes.get(again, FALSE), is_idle)
+            self.repeating.append(Repeating(decision.at, spin, stays))
+            if decision.swap:
+                # Failing at a lock needs no run of its own, as nothing follows the missing write.
+                swaps = self._goes[decision.swap]
+                swaps[0] = both(swaps.get(0, FALSE), -stays)
             goes[again] = both(goes.get(again, FALSE), self.values.of(spin.is_idle).get(0, FALSE))
         return FALSE if decision.outcome is None else goes.get(decision.outcome, FALSE)
 
@@ -132,6 +135,8 @@ class Formula:
             for write, picked in options:
                 self._clauses += [-picked, is_reached], [-picked, self.reached(write.control)]
             self._is_whole = self.all([self._is_whole, self.any([-is_reached, *picks])])
+        for write, is_tied in self.candidates.swaps[self._index].items():
+            self._clauses.append([-self.reached(write.control), is_tied])
         if self._index in self.candidates.crowds.pinned:
             # Nothing makes the source of a pinned read come before it.
             for read in self.trace.events:

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from itertools import islice
 
+from relmodel.engine.launches.atomicity import Atomicity
 from relmodel.engine.launches.candidates import Candidates
 from relmodel.engine.launches.faults import Races, hang, race, races_by_lines, stop, stops_by_ending
 from relmodel.engine.launches.fences import FenceOrder, real_orders
@@ -37,7 +38,7 @@ Findings = dict[Hashable, Witness]
 class Search:
     def __init__(self, rules: Rules, endings: Collection[Ending]) -> None:
         """`endings` are the faults to look for, with BLOCKED for a hang."""
-        self._rules, self._endings = rules, endings
+        self._rules, self._endings, self._atomicity = rules, endings, Atomicity(rules)
         #: By ending or, for a race, by the places of its two accesses.
         self.findings: Findings = {}
         #: What keeps the search from being a proof, by its kind.
@@ -92,6 +93,9 @@ class Search:
 
     def _examine(self, traces: Sequence[Trace]) -> Iterator[Formula]:
         candidates = self._candidates(traces)
+        for pool in candidates.crowds.pools:
+            if not self._atomicity.holds(pool):
+                self._doubt(pool[0], "the model lets some of these many updates be lost")
         for index, (formula, found) in enumerate(self._witnesses(candidates)):
             if pinned := candidates.crowds.pinned.get(index):
                 place = pinned.cell and pinned.cell.region

@@ -13,6 +13,8 @@ from relmodel.events.traces import (
     Datum,
     Ending,
     Event,
+    apply,
+    equal,
     number,
 )
 from relmodel.formats.ssa.launches.code import Operation, Running, StopError, Wait
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 #: Finds the variable that an address is in for a thread, and the offset there.
 Space = Callable[["Place", int], tuple[Variable, int]]
+#: The label of the decision whether a compare-and-swap writes.
+SWAPS = "swaps"
 
 
 class Target(NamedTuple):
@@ -99,8 +103,10 @@ def update(
     old, reads = yield from read(thread, actor, how.read_tags, target)
     thread.step += 1
     new = how.function([old, *operands])
-    writes = write(thread, actor, how.write_tags, target, new)
     thread.turns.rewrites(old, new)
+    if how.compares and thread.decide(apply(equal, [old, operands[0]]), SWAPS) == 0:
+        return old
+    writes = write(thread, actor, how.write_tags, target, new)
     for halves in zip(reads, writes, strict=True):
         thread.trace.link("same-update", halves[:1], halves[1:])
         if len(reads) == 1:
@@ -114,6 +120,8 @@ class Updating(NamedTuple):
     read_tags: frozenset[str]
     write_tags: frozenset[str]
     commutes: Commuting | None = None
+    #: Whether it only reads, unless the old value is its first operand.
+    compares: bool = False
 
 
 @dataclass(eq=False)

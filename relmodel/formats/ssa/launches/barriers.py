@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 from relmodel.events.traces import (
@@ -181,15 +181,24 @@ class Barriers:
                 Ending.DIVERGENCE, text, [x.event for x in meeting.arrivals.values()][:1]
             )
         if meeting.previous:
-            text = "which use of this barrier a warp arrives for depends on how quick it is"
-            for _, event, _ in warp.arrivals.values():
-                stop = Stop(Ending.TIMING, text, event)
-                self._trace.orders.append(Order(meeting.previous.hub, event, stop))
+            self._follow(meeting.previous, warp)
         meeting.arrived += warp_size
         meeting.warps.append(warp)
         meeting.arrivals |= warp.arrivals
         self._counted_in[warp] = meeting
         return meeting
+
+    def _follow(self, earlier: _Counted, later: Meeting) -> None:
+        text = "which use of this barrier a warp arrives for depends on how quick it is"
+        for _, event, _ in later.arrivals.values():
+            self._trace.orders.append(Order(earlier.hub, event, Stop(Ending.TIMING, text, event)))
+
+    def is_free(self, key: Hashable, block: Meeting) -> bool:
+        """Return whether a barrier that a block has used without a count was free for that."""
+        earlier = self._counted.get(key)
+        if earlier and earlier.is_over():
+            self._follow(earlier, block)
+        return earlier is None or earlier.is_over()
 
     def give_up(self, waits: Mapping[Thread, Wait]) -> None:
         """Stop the threads that are left waiting."""
@@ -244,14 +253,17 @@ class Barrier(Operation):
         yield from meeting.join(thread)
         if meeting.strays:
             raise StopError(Ending.DIVERGENCE, _DIVERGED, meeting.strays)
+        key = thread.place.block, name
         if count:
-            meeting = barriers.count((thread.place.block, name), meeting, count, machine.warp_size)
+            meeting = barriers.count(key, meeting, count, machine.warp_size)
             if not self.waits:
                 thread.turns.changes += 1
                 return
             if not meeting.is_over():
                 yield Wait(meeting.is_over, text=meeting.absentees)
             yield from meeting.join(thread)
+        elif not meeting.once("is free", partial(barriers.is_free, key, meeting)):
+            raise StopError(Ending.UNSUPPORTED, "a barrier in use both with and without a count")
         _pass(thread, meeting)
         if self.combine:
             thread.registers[self.results[0]] = meeting.fold(self.combine)

@@ -185,7 +185,7 @@ class ArriveAfterCopies(Access):
         barrier, event = yield from mbarriers.use(thread, actor, self.tags, target)
         thread.trace.link("issues", [issue], [event])
         thread.trace.link("completes", [x.has_ended for group in pending for x in group], [event])
-        barrier.change(event, Change(arrivals=1))
+        barrier.change(event, Change(arrivals=1, repays=self.increments))
 
 
 @dataclass(eq=False)

@@ -41,6 +41,16 @@ class Flow:
     def is_live(self, place: int, register: int) -> bool:
         return bool(self._live[place] >> register & 1)
 
+    def is_in_loop(self, start: int, head: int) -> bool:
+        """Whether a thread can come round to a loop's head without leaving the loop."""
+        ranks, pending, seen = self._ranks, [start], {start}
+        # What is inside a loop comes before its head in the finishing order.
+        while pending and head not in seen:
+            if ranks.get(place := pending.pop(), len(ranks)) < ranks[head]:
+                pending += set(self._successors(place)) - seen
+                seen.update(pending)
+        return head in seen
+
     def bypass(self, start: int) -> tuple[int, list[int]] | None:
         """If both ways of a jump only compute, return where they meet and what they may write."""
         ranks = self._ranks

@@ -19,6 +19,7 @@ from relmodel.events.traces import (
     Either,
     Ending,
     Event,
+    Number,
     Order,
     Stop,
     Trace,
@@ -55,12 +56,16 @@ class Change(NamedTuple):
     bytes: int = 0
     #: Whether the arrivals are also taken off every later phase.
     drops: bool = False
+    #: Whether it only takes back an arrival that was added for it.
+    repays: bool = False
 
 
 class _Phase:
     def __init__(self) -> None:
         self.changes: list[Event] = []
-        #: The changes that only make the phase longer, and so have to come before its end.
+        #: Those that the phase would still wait for, if none of its delays had come yet.
+        self.arrivals: list[Event] = []
+        #: The changes that only make the phase longer, and so have to come before one of those.
         self.delays: list[Event] = []
         self.waits: list[Event] = []
         self.hub: Event | None = None
@@ -95,6 +100,8 @@ class MBarrier:
             raise StopError(Ending.MEMORY, text)
         is_delay = change.arrivals < 0 or (change.bytes > 0 and not change.arrivals)
         (phase.delays if is_delay else phase.changes).append(event)
+        if change.arrivals > 0 and not change.repays:
+            phase.arrivals.append(event)
         if not self.pending and not self.bytes:
             self._complete(phase, event)
 
@@ -105,8 +112,13 @@ class MBarrier:
         self._trace.link(MEETS, [phase.hub], phase.waits)
         self._trace.link("awaited", phase.changes, phase.waits)
         # A wait that is a whole phase late would miss the one that it is for.
-        for event in [*phase.delays, *(self.phases[-2].waits if self.phases[1:] else ())]:
+        for event in self.phases[-2].waits if self.phases[1:] else ():
             self._order(event, phase.hub, event)
+        if phase.delays:
+            arrived = hub(self._trace, changes, [phase.hub.control])
+            self._trace.link(MEETS, phase.arrivals, [arrived])
+            for event in phase.delays:
+                self._order(event, arrived, event)
         self.phases.append(_Phase())
         self.pending = self.expected
 
@@ -204,7 +216,9 @@ class TryWait(Access):
             # It may say no at any time.
             if thread.scripted("wait") != 0:
                 yield Wait(is_complete, Patience.POLL)
-            if not thread.decide(Either(int(is_complete()), is_complete), "wait"):
+            answer = Either(int(is_complete()), lambda _: not succeeds and is_complete())
+            succeeds: Number = thread.decide(answer, "wait")
+            if not succeeds:
                 thread.registers[self.results[0]] = 0
                 return
             if not is_complete():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Generator, Hashable
+from collections.abc import Generator, Hashable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from relmodel.events.traces import (
@@ -23,6 +23,7 @@ from relmodel.events.traces import (
     apply,
     number,
 )
+from relmodel.formats.ssa.launches.accesses import SWAPS
 from relmodel.formats.ssa.launches.code import (
     Compute,
     Jump,
@@ -156,17 +157,24 @@ class Thread:
             if outcome.why is not Why.TIME:
                 raise needed(outcome, "a branch")
             # Leaving a loop comes first, and else not taking the branch.
-            first = 1 - (spins[0][0] if spins else jump.when)
-            return ways[bool(self.decide(Either(first, lambda: True), "time"))]
+            return self._by_clock(ways, 1 - (spins[0][0] if spins else jump.when))
         for again, spin in spins[:1]:
             if self.turns.met(ways[again]):
                 break
             decision = self.decisions[-1]
-            decision.spin = again, spin
+            decision.spin, swap = (again, spin), (self.actor.key, self.step - 1, SWAPS)
+            decision.swap = next((x for x in self.decisions[-2:] if x.key == swap), None)
             if outcome == again and number(spin.is_idle) and self.scripted("branch") is None:
                 if not (yield from self._retry(ways[again], spin)):
                     decision.outcome = None
                     raise _SpinningError
+        return ways[outcome]
+
+    def _by_clock(self, ways: Mapping[int, int], first: int) -> int:
+        def passes(head: int) -> bool:
+            return not self.flow.is_in_loop(ways[not outcome], head)
+
+        outcome = bool(self.decide(Either(first, passes), "time"))
         return ways[outcome]
 
     def _retry(self, head: int, spin: Spin) -> Generator[Wait, None, bool]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Collection, Sequence, Sized
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from relmodel.events.traces import Cell, Control, Datum, Either, Lenient, Spin, Traced, apply, equal
@@ -23,6 +24,8 @@ class Turn(NamedTuple):
     control: Control
     changes: int
     branches: int
+    #: How many events it had when the turns began that have made no change since.
+    quiet: int
     rewritten: int
     meetings: int
     events: int
@@ -59,9 +62,10 @@ class Turns:
         thread = self._thread
         registers = [thread.registers[x] for x in thread.flow.heads[head]]
         lists: list[Sized] = [self._rewritten, self.meetings, thread.events, thread.decisions]
-        self.latest[head] = Turn(
-            registers, thread.step, thread.control, self.changes, self.branches, *map(len, lists)
-        )
+        last = self.latest.get(head)
+        quiet = last.quiet if last and last.changes == self.changes else len(thread.events)
+        counts = self.changes, self.branches, quiet, *map(len, lists)
+        self.latest[head] = Turn(registers, thread.step, thread.control, *counts)
 
     def spin(self, head: int) -> Spin | None:
         """Return the turn that ends if the thread goes to a loop's head now, if it may be idle."""
@@ -75,11 +79,13 @@ class Turns:
                 pairs += [] if old is new else [(old, new)]
             elif old != new:
                 return None
+        if self._has_new_access(turn):
+            return None
         is_idle: Datum = 1
         for pair in [*pairs, *(x[:2] for x in self._rewritten[turn.rewritten :])]:
             is_idle = apply(operator.and_, [is_idle, apply(_KNOWN, [apply(equal, pair)])])
         data = (decision.datum for decision in thread.decisions[turn.decisions :])
-        passing = [x.passes for x in data if isinstance(x, Either)]
+        passing = [partial(x.passes, head) for x in data if isinstance(x, Either)]
         return Spin(thread.events[turn.events :], is_idle, passing)
 
     def has_polled(self, head: int) -> bool:
@@ -88,6 +94,20 @@ class Turns:
             return False
         reads = (x for x in self._thread.events[turn.events :] if "R" in x.tags and not x.commutes)
         return any(x.tags.isdisjoint({"WEAK", "ARRIVAL", "WAIT"}) for x in reads)
+
+    def _has_new_access(self, turn: Turn) -> bool:
+        """An access may race with what comes after its turn, so the thread goes on from it once.
+
+        That is needless before a turn's first branch or barrier, as the next turn does the same.
+        """
+        thread = self._thread
+        events = thread.events[turn.events :]
+        steps = [x.at.step for x in thread.decisions[turn.decisions :]]
+        steps += (x.step for x in events if "CBAR" in x.tags)
+        first = min(steps, default=thread.step)
+        if not (later := {(x.site, x.cell) for x in events if x.cell and x.step > first}):
+            return False
+        return not later <= {(x.site, x.cell) for x in thread.events[turn.quiet : turn.events]}
 
     def met(self, head: int) -> Sequence[Collection[Thread]]:
         return self.meetings[self.latest[head].meetings :]

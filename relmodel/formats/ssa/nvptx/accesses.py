@@ -92,7 +92,7 @@ def store(writer: Writer) -> None:
 
 
 def _swapped(data: Sequence[Datum]) -> Datum:
-    """A compare-and-swap that fails writes back what it read."""
+    """Return what memory holds after a compare-and-swap."""
     old, expected, new = data
     return apply(SELECT, [new, old, apply(equal, [old, expected])])
 
@@ -119,7 +119,7 @@ def _updating(writer: Writer, order: str, scope: str, *others: str) -> Updating:
     common = "M", "RMW", scope.upper(), *others
     read = tags("R", "ACQ" if order in ("acquire", "acq_rel") else "RLX", *common)
     write = tags("W", "REL" if order in ("release", "acq_rel") else "RLX", *common)
-    return Updating(function, read, write, commutes if order == "relaxed" else None)
+    return Updating(function, read, write, commutes if order == "relaxed" else None, name == "cas")
 
 
 def update(writer: Writer) -> None:
