@@ -13,7 +13,7 @@ from tests.engine.forcing import VAST
 pytestmark = pytest.mark.skipif(not find_program("clang"), reason="needs clang")
 
 EXAMPLES = files.bundled("litmus") / "programs"
-HEADERS = "assert pthread stdatomic stdint stdlib string threads"
+HEADERS = "assert pthread stdatomic stdint stdio stdlib string threads"
 PRELUDE = "".join(f"#include <{name}.h>\n" for name in HEADERS.split()) + (
     "#define LD(x, o) atomic_load_explicit(&x, memory_order_##o)\n"
     "#define ST(x, v, o) atomic_store_explicit(&x, v, memory_order_##o)\n"
@@ -84,6 +84,7 @@ CASES = {
         ),
     ),
     "same value for ever": ("", program("while (!y) ST(x, 1, relaxed)", "y = 1")),
+    "printing": ("", program('puts("a"); fflush(stdout)', 'fprintf(stderr, "%d", d)')),
     "spin ends": ("", program("while (!x)", "x = 1")),
     "spin misses a pulse": ("hang", program("while (!x)", "x = 1; x = 0")),
     "endless loop": ("hang", program("for (;;)")),
@@ -458,6 +459,12 @@ def test_a_story_tells_a_lock_that_fails(check):
         "locks m",
         "finds m locked",
     ]
+
+
+def test_a_local_mutex_is_not_taken_for_a_plain_one(check):
+    code = "pthread_mutex_t m = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;"
+    with pytest.raises(relmodel.UnsupportedError, match="initialiser"):
+        check(program(f"{code} {LOCK} {LOCK}"), defines=["_GNU_SOURCE"])
 
 
 def test_an_alias_is_refused(check):

@@ -27,6 +27,7 @@ _IGNORED = (
     "__VERIFIER_loop_begin __VERIFIER_loop_bound __VERIFIER_spin_start __VERIFIER_spin_end "
     "__VERIFIER_annotate_begin __VERIFIER_annotate_end"
 )
+_PRINTING = "printf fprintf puts fputs putchar fputc perror"
 _EBUSY, _THRD_BUSY, _SERIAL_THREAD = 16, 1, 2**32 - 1
 _LARGEST_OBJECT = 1 << 30
 
@@ -58,7 +59,7 @@ class Library:
         stop_if, text = self.code.stop_if, self._run.objects.text
         return {
             _IGNORED: lambda: 0,
-            "printf puts putchar": lambda: Invalid("the count of what is printed is not known"),
+            _PRINTING: lambda: Invalid("the count of what is printed is not known"),
             "llvm.expect llvm.threadlocal.address": lambda value: value,
             "malloc __VERIFIER_malloc": lambda size: self._allocate(size, False),
             "aligned_alloc __VERIFIER_malloc_aligned": self._allocate_aligned,

@@ -12,6 +12,9 @@ from relmodel.formats.ssa.operands import scalars
 from relmodel.formats.ssa.programs.code import UNSET, Cells
 from relmodel.program.expressions import Address, Expr, Value, op, signed, unsigned
 
+#: Any pointers that are not null will do, as only the functions that print take them.
+_STREAMS = {"stdout": 1, "stderr": 2}
+
 
 class Storage(Enum):
     STATIC = auto()
@@ -106,6 +109,8 @@ class Objects:
             for pointer in cells.values():
                 if isinstance(pointer, Address):
                     self.get(pointer.name)
+        elif name not in self._known and name in _STREAMS:
+            self.add(name, Object(name, 8, Storage.CONSTANT, initial={(0, 8): _STREAMS[name]}))
         return self._known.get(name) or self._earlier.get(name)
 
     def __getitem__(self, name: str) -> Object:

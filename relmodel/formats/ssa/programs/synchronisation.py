@@ -85,13 +85,27 @@ class Synchronisation:
         self._run.program.footprint.note(("kinds", mutex), kind)
         self.initialise(mutex)
 
+    def _kind_place(self, mutex: Expr) -> Address | None:
+        """Return where a mutex has its kind, if only an initialiser can have given it one."""
+        program = self._run.program
+        if not isinstance(mutex, Address) or program.footprint.noted(("kinds", mutex)):
+            return None
+        own, offset = self._run.objects.get(mutex.name), mutex.offset + _KIND_OFFSET
+        has_one = own and offset + _SIZE <= own.size and _GLIBC_MUTEX in program.module.code
+        return mutex._replace(offset=offset) if has_one else None
+
+    def _check_kind(self, mutex: Expr) -> None:
+        """Come before a plain mutex is taken, which blocks or fails if the thread holds it."""
+        times = self._memory.flag(("locks", mutex))
+        if times != 0 and not self._is_recursive(mutex) and (place := self._kind_place(mutex)):
+            is_other = all_of([differ(times, 0), differ(self._look(place, ("COPY",)), PLAIN)])
+            text = "a mutex that gets its kind from an initialiser, and is not static"
+            self._code.stop_if(is_other, Ending.REFUSED, text)
+
     def _is_recursive(self, mutex: Expr) -> bool:
-        program, objects = self._run.program, self._run.objects
-        kinds = set(program.footprint.noted(("kinds", mutex)))
-        if not kinds and isinstance(mutex, Address) and _GLIBC_MUTEX in program.module.code:
-            place = mutex._replace(offset=mutex.offset + _KIND_OFFSET)
-            if objects.get(mutex.name) and objects.first_value(place, _SIZE) != UNSET:
-                kinds = {objects.first_value(place, _SIZE)}
+        kinds = set(self._run.program.footprint.noted(("kinds", mutex)))
+        if place := self._kind_place(mutex):
+            kinds = {self._run.objects.first_value(place, _SIZE)} - {UNSET}
         if kinds - {PLAIN} and kinds != {RECURSIVE}:
             raise UnsupportedError("a mutex that is neither always plain nor always recursive")
         return RECURSIVE in kinds
@@ -121,6 +135,7 @@ class Synchronisation:
         self._unless_held(mutex, 1, lambda: self._take(mutex))
 
     def _take(self, mutex: Expr) -> Expr:
+        self._check_kind(mutex)
         with self._called("locks", 0):
             old = self._memory.modify(mutex, _SIZE, lambda _: _HELD, _ACQUIRE)
         self._check_mutex(old)
@@ -146,6 +161,7 @@ class Synchronisation:
         return self._unless_held(mutex, 1, lambda: self._try_to_take(mutex))
 
     def _try_to_take(self, mutex: Expr) -> Expr:
+        self._check_kind(mutex)
         self._tries[mutex] += 1
         self._run.program.footprint.note(("tries", mutex), (self._thread, self._tries[mutex]))
         with self._called("tries to lock", 0):
