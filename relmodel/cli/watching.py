@@ -119,7 +119,7 @@ def _folders(files: Collection[str], args: argparse.Namespace) -> set[Path]:
 
 
 def _stamp(file: str) -> _Stamp:
-    with suppress(OSError, ValueError):
+    with suppress(OSError):
         # A folder changes with all that is written in it, so `_entries` speaks for it.
         if S_ISDIR((status := os.stat(file)).st_mode):
             return 0, 0, 0

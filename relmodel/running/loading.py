@@ -154,11 +154,11 @@ def _find_tests(
                 raise InputError(f"the folder {name} holds no tests", span)
             yield from tests
         elif span and not os.path.exists(name):
-            note_sought(name)
             raise InputError(f"cannot find {name}", span)
         else:
             yield name
     except RelmodelError as error:
+        note_sought(name)
         yield Failure("", name, "", error)
 
 

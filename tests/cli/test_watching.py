@@ -108,6 +108,15 @@ def test_a_campaign_waits_for_each_input_that_it_lacks(watch, here):
     assert "MP under mine: new -> Never" in said()
 
 
+def test_run_waits_for_an_index_and_for_its_tests(watch, here):
+    said = watch("run", "@few")
+    assert "cannot read" in said()
+    save(here / "@few", "later")
+    assert "cannot find later" in said()
+    (here / "x86/SB.litmus").rename(here / "later")
+    assert "cannot find" not in said()
+
+
 def test_a_folder_that_goes_as_watching_starts_does_not_end_it(here):
     assert next(watching._moments([here / "gone"])) is None
 
