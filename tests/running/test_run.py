@@ -93,7 +93,7 @@ def test_files_as_people_save_them(cli, sb, saved):
         (" | MOV EAX,[v0]", "", "SB.litmus:5:1: error: this row has 1 of the 2 columns"),
         ("MOV [v0]", "MVO [v0]", "SB.litmus:4:1: unsupported: unknown instruction 'mvo'"),
         ("MOV [v0],$1", "JMP away", "SB.litmus:4:1: error: this thread has no label away"),
-        ("X86", "MIPS", "SB.litmus:1:1: unsupported: unknown architecture"),
+        ("X86", "VAX", "SB.litmus:1:1: unsupported: unknown architecture"),
         ("{", "Variant=mixed\n{", "SB.litmus:2:9: unsupported: mixed-size"),
         (SB, "", "SB.litmus:1:1: error: the file is empty"),
     ],
