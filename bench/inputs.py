@@ -27,13 +27,19 @@ def _as_litmus(name, bodies):
     return "\n".join([f"C {name}", "{}", *threads, "exists (" + " /\\ ".join(shown) + ")"])
 
 
-def _as_program(bodies):
-    lines = ["#include <pthread.h>", "#include <stdatomic.h>"]
+def _as_program(bodies, shared=""):
+    lines = ["#include <pthread.h>", "#include <stdatomic.h>", shared]
     for i, _ in enumerate(bodies):
         lines += [f"atomic_int cell{i};", f"#define v{i} (&cell{i})"]
     lines += [f"void *p{i}(void *unused) {{ {body} return 0; }}" for i, body in enumerate(bodies)]
     starts = [f"pthread_t t{i}; pthread_create(&t{i}, 0, p{i}, 0);" for i in range(len(bodies))]
     return "\n".join([*lines, "int main(void) {", *starts, "}", ""])
+
+
+def _under_a_mutex(n):
+    shared = "pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; int total;"
+    section = "pthread_mutex_lock(&lock); total += {}; pthread_mutex_unlock(&lock);"
+    return _as_program([section.format(i + 1) for i in range(n)], shared)
 
 
 def _generated(architecture, size, **options):
@@ -55,6 +61,7 @@ FILES = {
     "longer.litmus": families.padded(2000),
     "branches.litmus": families.polling(16),
     "counter.litmus": families.counter(16),
+    "mutex.c": _under_a_mutex(8),
     "run.csv": families.buffered_run(2000),
     **{f"{name}.litmus": _as_litmus(name, bodies) for name, bodies in _THREADS.items()},
     **{f"{name}.c": _as_program(bodies) for name, bodies in _THREADS.items()},

@@ -56,4 +56,4 @@ def test_speed(benchmark, folder, table, workload, side):
     benchmark.group = workload.name
     status, memory = benchmark.pedantic(execute, (command, folder, workload.cores), rounds=ROUNDS)
     benchmark.extra_info.update(table=table, side=side, memory=memory)
-    assert side == "peer" or status == (workload.status if side == "command" else 0)
+    assert side == "peer" or status == 0

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 GENMC = "genmc -rc11 -disable-estimation"
+KERNEL = "litmus/kernels/last_block"
 
 
 class Workload(NamedTuple):
@@ -13,8 +14,6 @@ class Workload(NamedTuple):
     peer: str = ""
     #: The same job through the API, run after `import relmodel`.
     python: str = ""
-    #: The command's exit status, which tells a finding from a failure.
-    status: int = 0
     cores: int = 1
 
 
@@ -61,6 +60,26 @@ TABLES = {
         _litmus("The bundled Vulkan tests", "litmus/vulkan", peer=""),
         _litmus("The bundled AMD GPU tests", "litmus/amdgpu", peer=""),
     ],
+    "Programs and kernels": [
+        Workload(
+            "A spin lock, 2 threads",
+            "verify litmus/programs/spinlock.c",
+            f"{GENMC} -check-liveness -disable-ipr -disable-sr litmus/programs/spinlock.c",
+            "relmodel.verify('litmus/programs/spinlock.c')",
+        ),
+        Workload(
+            "A counter under a mutex, 8 threads",
+            "verify mutex.c",
+            f"{GENMC} -check-liveness mutex.c",
+            "relmodel.verify('mutex.c')",
+        ),
+        Workload(
+            "A reduction in CUDA, 3 blocks of 32",
+            f"verify {KERNEL}-fixed.ptx --launch {KERNEL}.yaml",
+            python=f"relmodel.verify('{KERNEL}-fixed.ptx', launch='{KERNEL}.yaml')",
+        ),
+        Workload("`mapping`, one test", "mapping litmus/amdgpu/MP+agent.ll --mcpu gfx900"),
+    ],
     "The other commands": [
         Workload("Help", "--help"),
         Workload(
@@ -77,6 +96,7 @@ TABLES = {
         ),
         Workload("`profile`, 1,183 tests", "profile riscv"),
         Workload("`lint`", "lint rvwmo --arch RISCV", python="relmodel.lint('rvwmo', 'RISCV')"),
+        Workload("`coverage`, 1,183 tests", "coverage -m rvwmo riscv"),
         Workload("`plan`", "plan rvwmo --arch RISCV"),
         Workload(
             "`generate`, 1,183 tests",

@@ -17,6 +17,10 @@ ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(
     r"^```(sh|python)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE
 )
+PAGES = [
+    "tutorial", "compare", "executions", "plan", "profile", "proofs", "verify", "kernels",
+    "coverage",
+]  # fmt: skip
 PRELUDE = 'set -e; relmodel() { "$PYTHON" -m relmodel "$@"; }\n'
 
 
@@ -27,24 +31,13 @@ def shows(expected, actual):
 
 
 @pytest.mark.skipif(not (shutil.which("bash") and shutil.which("dot")), reason="needs bash and dot")
-@pytest.mark.parametrize(
-    "page",
-    [
-        "tutorial",
-        "compare",
-        "executions",
-        "plan",
-        "profile",
-        "proofs",
-        "verify",
-        "kernels",
-        "coverage",
-    ],
-)
-def test_commands(page, here):
-    if page == "verify" and not find_program("clang"):
+@pytest.mark.parametrize("page", ["README", *(f"docs/{name}" for name in PAGES)])
+def test_commands(page, here, cli):
+    if page in ("README", "docs/verify") and not find_program("clang"):
         pytest.skip("needs clang")
-    blocks = BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text("utf-8"))
+    if page == "README":
+        cli("examples", ".")
+    blocks = BLOCK.findall((ROOT / f"{page}.md").read_text("utf-8"))
     assert blocks
     environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(ROOT)}
     for language, code, expected in blocks:
@@ -57,8 +50,16 @@ def test_commands(page, here):
         assert shows(expected, done.stdout), code + done.stdout
 
 
-@pytest.mark.parametrize("page", ["lint", "explain", "generate"])
-def test_python_examples(page, cli):
+@pytest.mark.parametrize(
+    ("page", "claim"),
+    [
+        ("lint", lambda names: names["report"].status == 0),
+        ("explain", lambda names: names["picture"].startswith("digraph")),
+        ("generate", lambda names: names["tests"] and names["found"].test),
+    ],
+)
+def test_python_examples(page, claim, cli):
     cli("examples", ".")
     ((_, code, _),) = BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text("utf-8"))
-    exec(code, {})
+    exec(code, names := {})
+    assert claim(names)

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
 from functools import cache
-from itertools import accumulate
 
-from relmodel.base import files
-from relmodel.base.errors import RelmodelError
 from relmodel.base.source import Source, Span
+from relmodel.formats.ssa.originals import Original, original
 
 _NODE = re.compile(r"^!(\d{1,9}) = (.*)", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): (?:"([^"]*)"|!?([-\w]+))')
@@ -32,7 +29,7 @@ class Debug:
     def __init__(self, module: Source) -> None:
         self._module, self._nodes = module, dict(_NODE.findall(module.text))
         self._parsed: dict[str, dict[str, str]] = {}
-        self._sources: dict[str, tuple[Source, list[int]] | None] = {}
+        self._sources: dict[str, Original | None] = {}
         #: Gives a place in the C source, or else the given one in the module.
         self.span = cache(self._span)
 
@@ -50,20 +47,10 @@ class Debug:
         file = self.field(location, "file") or self.field(self.field(location, "scope"), "file")
         line, column = self._number(location, "line"), self._number(location, "column")
         if file not in self._sources:
-            self._sources[file] = self._read(file)
-        if (found := self._sources[file]) and 0 < line < len(found[1]):
-            source, starts = found
-            return source.at(min(starts[line - 1] + max(column - 1, 0), starts[line] - 1))
-        return self._module.at(offset)
-
-    def _read(self, file: str) -> tuple[Source, list[int]] | None:
-        path = os.path.join(self.field(file, "directory"), self.field(file, "filename"))
-        if os.path.isfile(path):
-            with suppress(RelmodelError):
-                is_near = not (relative := os.path.relpath(path)).startswith("..")
-                source = files.read(relative if is_near else os.path.normpath(path))
-                return source, [0, *accumulate(len(x) + 1 for x in source.text.split("\n"))]
-        return None
+            path = os.path.join(self.field(file, "directory"), self.field(file, "filename"))
+            self._sources[file] = original(path)
+        found = self._sources[file]
+        return (found and found.at(line, column)) or self._module.at(offset)
 
     def _resolved(self, type_: str) -> str:
         for _ in range(_DEEPEST):

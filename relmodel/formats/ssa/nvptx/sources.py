@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from functools import cache
-from itertools import accumulate
 
-from relmodel.base import files
-from relmodel.base.errors import RelmodelError
 from relmodel.base.limits import LINE_LENGTH
 from relmodel.base.source import Source, Span
 from relmodel.events.traces import Site
 from relmodel.formats.ssa.nvptx.syntax import Instruction, Module
+from relmodel.formats.ssa.originals import Original, original
 
 
 class Sources:
@@ -29,20 +26,13 @@ class Sources:
 
     def _span(self, file: int, line: int, column: int, text: str) -> Span | None:
         found = self._file(self._module.files[file])
-        if found and line < len(found[1]):
-            source, starts = found
-            return source.at(min(starts[line - 1] + max(column - 1, 0), starts[line] - 1))
+        if span := found and found.at(line, column):
+            return span
         if line > LINE_LENGTH:
             return None
         # Without the file, the instruction stands in for its line.
         return Source(self._module.files[file], "\n" * (line - 1) + text).at(line - 1)
 
-    def _read(self, name: str) -> tuple[Source, list[int]] | None:
+    def _read(self, name: str) -> Original | None:
         folder = os.path.dirname(self._module.source.name)
-        for path in (os.path.join(folder, name), os.path.join(folder, os.path.basename(name))):
-            if os.path.isfile(path):
-                with suppress(RelmodelError):
-                    is_near = not (relative := os.path.relpath(path)).startswith("..")
-                    source = files.read(relative if is_near else os.path.normpath(path))
-                    return source, [0, *accumulate(len(x) + 1 for x in source.text.split("\n"))]
-        return None
+        return original(os.path.join(folder, name), os.path.join(folder, os.path.basename(name)))
