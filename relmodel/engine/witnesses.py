@@ -23,8 +23,8 @@ from relmodel.query.evaluator import Evaluator
 _LONG = 64
 #: Where it can be encoded, that is better for a hard problem: the solver learns more.
 _LAZY_ROUNDS = 64
-#: With guards and more events than this, there are too many candidates to list.
-_VAST = 48
+#: With guards and more events or threads than these, there are too many candidates to list.
+_VAST, _MANY_THREADS = 48, 8
 
 
 def is_long(skeleton: Skeleton) -> bool:
@@ -32,7 +32,8 @@ def is_long(skeleton: Skeleton) -> bool:
 
 
 def _is_vast(skeleton: Skeleton) -> bool:
-    return bool(skeleton.guards) and len(skeleton.events) > _VAST
+    is_large = len(skeleton.events) > _VAST or len(skeleton.paths) > _MANY_THREADS
+    return bool(skeleton.guards) and is_large
 
 
 def _asked(wish: Wish) -> Expr:
