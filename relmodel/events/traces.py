@@ -248,6 +248,16 @@ class Decision(Control):
         self.swap: Decision | None = None
 
 
+class Untaken(Control):
+    """The other outcome of a decision between 0 and 1, where the run has 0."""
+
+    __slots__ = ("decision",)
+
+    def __init__(self, decision: Decision) -> None:
+        super().__init__([decision])
+        self.decision = decision
+
+
 class Ending(Enum):
     """Why a thread did not get to its end."""
 

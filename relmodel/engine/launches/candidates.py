@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from relmodel.engine.launches.fences import FenceOrder, wave_edges, waves
 from relmodel.engine.launches.model import Rules
 from relmodel.engine.launches.table import TraceTable, contested
 from relmodel.engine.launches.values import Dependencies
-from relmodel.events.traces import Event, Order, Trace
+from relmodel.events.traces import Event, Order, Trace, Untaken
 from relmodel.query import graphs
 from relmodel.query import relation as ops
 from relmodel.query.asking import Asker
@@ -147,9 +147,12 @@ class Candidates:
     @cached_property
     def overwritten(self) -> dict[Event, int]:
         """For each write that may have another after it, the literal that says that it does."""
-        found = ops.project(self.co.src, self.co, self.circuit)
-        pooled = (write for pool in self.crowds.pools for write in pool[:-1])
-        return {x: holds for _, x, _, holds in self.edges(found)} | dict.fromkeys(pooled, TRUE)
+        is_untaken = np.array([isinstance(x.control, Untaken) for x in self.table.events])
+        co = self.co.where(~is_untaken[self.co.dst])
+        found = ops.project(co.src, co, self.circuit)
+        gone = [write for pool in self.crowds.pools for write in pool[:-1]]
+        gone += compress(self.table.events, is_untaken)
+        return {x: holds for _, x, _, holds in self.edges(found)} | dict.fromkeys(gone, TRUE)
 
     @cached_property
     def open_co(self) -> list[list[tuple[Event, int]]]:

@@ -89,11 +89,28 @@ def wave_edges(
     return ops.group(keys, circuit, (notes, np.arange(len(keys))))
 
 
-def real_orders(trace: Trace) -> list[FenceOrder]:
-    """Return the order of the run, and one in which the last thread is first at each barrier."""
+def _hurrying(trace: Trace, goal: Event) -> FenceOrder:
+    """Return an order in which only what an event waits for comes before it."""
+    waits_for: dict[Event, list[Event]] = {}
+    for sources, targets in trace.links.get("syncbar", ()):
+        for target in targets:
+            waits_for.setdefault(target, []).extend(sources)
+    needed, actors, places = {goal}, set[object](), dict[Event, tuple[bool, int]]()
+    for i, event in reversed(list(enumerate(trace.events))):
+        if is_needed := event in needed or event.actor in actors:
+            actors.add(event.actor)
+            needed.update(waits_for.get(event, ()))
+            if event.source and "R" in event.tags:
+                needed.add(event.source)
+        places[event] = not is_needed, i
+    return places.__getitem__
+
+
+def real_orders(trace: Trace, racing: Sequence[Event]) -> list[FenceOrder]:
+    """Return the run's order, one with the last thread first at barriers, and some for a race."""
     passed, places = Counter[object](), dict[Event, tuple[int, ...]]()
     threads = {actor: -i for i, actor in enumerate(dict.fromkeys(x.actor for x in trace.events))}
     for i, event in enumerate(trace.events):
         passed[event.actor] += "CBAR" in event.tags
         places[event] = passed[event.actor], threads[event.actor], i
-    return [lambda x: places[x][-1], places.__getitem__]
+    return [lambda x: places[x][-1], places.__getitem__, *(_hurrying(trace, x) for x in racing)]

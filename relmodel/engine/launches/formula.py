@@ -23,6 +23,7 @@ from relmodel.events.traces import (
     Spin,
     Stop,
     Unknown,
+    Untaken,
     Why,
     number,
 )
@@ -94,7 +95,10 @@ class Formula:
         return -self.any(-x for x in literals)
 
     def reached(self, control: Control | None) -> int:
-        if control not in self._reached and control:
+        if isinstance(control, Untaken):
+            self.reached(control.decision)
+            self._reached[control] = self._goes[control.decision].get(1, FALSE)
+        elif control not in self._reached and control:
             before = self.all(map(self.reached, control.after))
             self._reached[control] = (
                 self._decide(control, before) if isinstance(control, Decision) else before

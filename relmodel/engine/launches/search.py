@@ -113,7 +113,8 @@ class Search:
 
     def _with_ordered_fences(self, trace: Trace, suspected: Findings) -> Findings:
         found: Findings = {}
-        for order in real_orders(trace):
+        racing = next((x.race for x in suspected.values() if x.race), ())
+        for order in real_orders(trace, racing):
             if suspected.keys() - found.keys():
                 found = next(self._witnesses(self._candidates([trace], order)))[1] | found
         if suspected.keys() - found.keys():

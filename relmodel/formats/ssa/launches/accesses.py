@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from relmodel.events.traces import (
@@ -13,6 +13,7 @@ from relmodel.events.traces import (
     Datum,
     Ending,
     Event,
+    Untaken,
     apply,
     equal,
     number,
@@ -104,14 +105,33 @@ def update(
     thread.step += 1
     new = how.function([old, *operands])
     thread.turns.rewrites(old, new)
-    if how.compares and thread.decide(apply(equal, [old, operands[0]]), SWAPS) == 0:
-        return old
+    if how.compares:
+        swaps = thread.decide(apply(equal, [old, operands[0]]), SWAPS)
+        if swaps == 0:
+            thread.machine.unwritten += (
+                (x, _unwritten(thread, how, x, operands[1])) for x in reads
+            )
+            return old
+        new = operands[1] if swaps == 1 else new
     writes = write(thread, actor, how.write_tags, target, new)
     for halves in zip(reads, writes, strict=True):
         thread.trace.link("same-update", halves[:1], halves[1:])
         if len(reads) == 1:
             halves[0].commutes = halves[1].commutes = how.commutes
     return old
+
+
+def _unwritten(thread: Thread, how: Updating, read: Event, new: Datum) -> Event:
+    """Return the write that a compare-and-swap would have made, had it not failed.
+
+    With it, a formula knows that rivals cannot all succeed. Nothing follows it in program order, so
+    it binds nothing where it does not happen.
+    """
+    assert read.cell
+    event = thread.here(how.write_tags, replace(thread.actor))
+    event.control, event.cell, event.extent = Untaken(thread.decisions[-1]), read.cell, read.extent
+    event.written = part(new, read.cell.offset - read.extent[0], read.cell.size)
+    return event
 
 
 class Updating(NamedTuple):

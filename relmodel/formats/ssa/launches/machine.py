@@ -97,6 +97,8 @@ class Machine:
         self.groups: dict[Thread, Groups] = defaultdict(Groups)
         #: The events of turns that were taken back.
         self.undone: set[Event] = set()
+        #: The read of each compare-and-swap that failed, and the write that it did not make.
+        self.unwritten: list[tuple[Event, Event]] = []
         #: The accesses to another block's memory.
         self.visits: list[tuple[Event, Variable]] = []
         self.blocks: dict[int, list[Thread]] = {}
@@ -138,6 +140,10 @@ class Machine:
         order = threads[::-1] if self._manner.is_backwards else threads
         self.barriers.give_up(self._schedule({thread: thread.run() for thread in order}))
         self._order_visits()
+        for read, write in (x for x in self.unwritten if x[0] not in self.undone):
+            self.trace.events.append(write)
+            for name in ("same-update", "completes"):
+                self.trace.link(name, [read], [write])
         for expected in self._launch.expected:
             cells = self.region(expected.variable).cells(expected.offset, expected.size)
             self.trace.finals.append(Final(whole(cells, [*map(Last, cells)]), *expected[3:]))

@@ -94,3 +94,16 @@ def test_several_failing_swaps_may_see_one_write():
     ld.relaxed.gpu.u32 r1, [x]; add.u32 r1, r1, 1; st.relaxed.gpu.u32 [y], r1; ret;
     A: atom.cas.b32 r1, [y], 1, 1; setp.ne.u32 p1, r1, 1; @p1 bra A;"""
     assert kinds(body, grid=2, block=2, cooperative=True) == "hang"
+
+
+@pytest.mark.parametrize(("final", "expected"), [(1, "ok"), (0, "assertion")])
+def test_one_of_many_rival_swaps_succeeds(final, expected):
+    assert kinds("atom.cas.b32 r1, [y], 0, 1;", block=12, final=f"y: {final}") == expected
+
+
+def test_a_race_that_needs_one_of_many_fences_to_come_late():
+    """Thread 0 signals without waiting for its block, whose fences the run has in time."""
+    body = """@b1 bra L; st.u32 [xt], 1; membar.gl; @t0 st.relaxed.gpu.u32 [y], 1; bar.sync 0; ret;
+    L: @!t0 bra B; ld.relaxed.gpu.u32 r1, [y]; setp.eq.u32 p1, r1, 0; @p1 bra L;
+    B: bar.sync 0; membar.gl; ld.u32 r1, [xt];"""
+    assert kinds(body, grid=2, block=9, cooperative=True) == "race"
