@@ -119,6 +119,8 @@ class Architecture:
     unordered_operands: bool = False
     #: Whether every update is a read and a write, so that no event is both. Proofs rely on it.
     two_event_updates: bool = False
+    #: The sets of events that are in M, but in neither R nor W. Proofs rely on it too.
+    other_accesses: tuple[str, ...] = ()
     #: Whether accesses that overlap are cut into pieces. Otherwise they are refused.
     mixed_sizes: bool = False
     #: Whether a misaligned access is an access to each of its bytes. Otherwise it is refused.

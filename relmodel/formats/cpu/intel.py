@@ -73,7 +73,7 @@ _CONDITIONS |= {f"n{name}": op("not", test) for name, test in _CONDITIONS.items(
 _CONDITIONS |= {"eq": _ZF, "lt": _LESS, "gt": _CONDITIONS["g"]}
 _BINARY = {"add": "+", "sub": "-", "cmp": "-", "and": "&", "test": "&", "or": "|", "xor": "^"}
 _SHIFTS = ("shl", "sal", "shr", "sar")
-_FLUSHES = {"clflush": "ClFlush", "clflushopt": "ClFlushOpt"}
+FLUSHES = {"clflush": "ClFlush", "clflushopt": "ClFlushOpt"}
 _FENCES = ("mfence", "lfence", "sfence")
 _LOCKABLE = (
     "add",
@@ -92,7 +92,7 @@ _LOCKABLE = (
 _OPERAND_COUNTS = {
     **dict.fromkeys(("mov", "movnti", "xchg", "xadd", "cmpxchg", *_BINARY, *_SHIFTS), 2),
     **{f"cmov{name}": 2 for name in _CONDITIONS},
-    **dict.fromkeys(("inc", "dec", "neg", "not", *_FLUSHES), 1),
+    **dict.fromkeys(("inc", "dec", "neg", "not", *FLUSHES), 1),
     **{f"set{name}": 1 for name in _CONDITIONS},
 }
 MNEMONICS = frozenset(_OPERAND_COUNTS)
@@ -155,10 +155,10 @@ class Lowering:
             self._write(target, self._read(source, "%source"))
         elif mnemonic in ("xchg", "xadd", "cmpxchg"):
             self._exchange(mnemonic, target, source)
-        elif mnemonic in _FLUSHES:
+        elif mnemonic in FLUSHES:
             if not isinstance(target, Memory):
                 raise InputError(f"{mnemonic} takes a location")
-            self._operations.append(event(["M", _FLUSHES[mnemonic]], target.address))
+            self._operations.append(event(["M", FLUSHES[mnemonic]], target.address))
         elif mnemonic.startswith("set"):
             self._write(target, _CONDITIONS[mnemonic[3:]])
         elif mnemonic.startswith("cmov"):

@@ -10,6 +10,7 @@ from relmodel.base.tokens import integer
 from relmodel.formats import Options
 from relmodel.formats.cpu.intel import (
     DARTAGNAN_NAMES,
+    FLUSHES,
     MNEMONICS,
     NAMES,
     Lowering,
@@ -34,6 +35,7 @@ ARCHITECTURE = Architecture(
     own_names=NAMES,
     dartagnan_names=DARTAGNAN_NAMES,
     two_event_updates=True,
+    other_accesses=tuple(FLUSHES.values()),
 )
 
 _REGISTERS = ("EAX", "EBX", "ECX", "EDX", "ESI", "EDI", "EBP", "ESP")

@@ -8,6 +8,7 @@ from relmodel.base.tokens import integer
 from relmodel.formats import Options
 from relmodel.formats.cpu.intel import (
     DARTAGNAN_NAMES,
+    FLUSHES,
     MNEMONICS,
     NAMES,
     Lowering,
@@ -31,6 +32,7 @@ ARCHITECTURE = Architecture(
     name="X86_64",
     default_model="tso",
     two_event_updates=True,
+    other_accesses=tuple(FLUSHES.values()),
     mixed_sizes=True,
     dartagnan_names=DARTAGNAN_NAMES,
     own_names=NAMES | {"NT": event_set("non-temporal stores")},

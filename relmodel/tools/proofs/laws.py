@@ -44,7 +44,7 @@ def laws_of(architecture: Architecture, variants: Collection[str]) -> Laws:
     outside = terms.union(IW, SPURIOUS) if has_any else IW
     in_thread = terms.complement(outside)
     empty = [
-        _inside(M, R, W),
+        _inside(M, R, W, *(terms.base(x, Kind.SET) for x in architecture.other_accesses)),
         _inside(terms.union(R, W), M),
         _inside(terms.union(IW, FW), W),
         terms.intersection(F, M),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import combinations
 from typing import NamedTuple
@@ -35,6 +36,20 @@ def _contents(plan: Plan) -> Hashable:
 
 
 def reach_of(
+    models: Sequence[Model], architecture: Architecture, prove: Prove, deadline: Deadline
+) -> Reach:
+    reach = _reach(models, architecture, prove, deadline)
+    if all(reach.proofs) or not architecture.other_accesses:
+        return reach
+    # Models are mostly written as if M were R | W.
+    usual = _reach(models, replace(architecture, other_accesses=()), prove, deadline)
+    if usual.proofs.count(None) >= reach.proofs.count(None):
+        return reach
+    others = f"tests with an event in {', '.join(architecture.other_accesses)}"
+    return usual._replace(excluded=[others, *usual.excluded])
+
+
+def _reach(
     models: Sequence[Model], architecture: Architecture, prove: Prove, deadline: Deadline
 ) -> Reach:
     given = models[0].variants | models[1].variants

@@ -135,3 +135,11 @@ def test_the_laws_hold_of_updates_that_are_in_no_thread():
     assert not list(broken_laws(test))
     test.variants = frozenset()
     assert list(broken_laws(test))
+
+
+def test_a_flush_is_an_access_that_neither_reads_nor_writes():
+    (test,) = relmodel.load_tests(relmodel.text("X86_64 t {} P0; clflush (x); exists (x=0)"))
+    assert list(broken_laws(test)) == []
+    (left_out,) = relmodel.distinguish_relations("sc", "M", "R | W", "X86", 0).excluded
+    assert "ClFlush" in left_out
+    assert not relmodel.distinguish_relations("sc", "M", "R | W", "RISCV", 0).excluded
