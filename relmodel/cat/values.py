@@ -40,11 +40,15 @@ Members = dict[Value, Condition]
 
 @dataclass(frozen=True)
 class Tag:
+    """A member of an `enum`."""
+
     name: str
 
 
 @dataclass(frozen=True)
 class Event:
+    """An event by its number in a skeleton."""
+
     number: int
 
 
@@ -93,6 +97,8 @@ SOME_ORDER = terms.make(terms.Op.INPUT, Kind.RELATION, data="<some order>")
 
 @dataclass(eq=False)
 class Closure:
+    """A function or a procedure, with the names that it can see."""
+
     definition: syntax.Function | syntax.Procedure
     environment: Environment
 

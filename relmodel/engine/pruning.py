@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from relmodel.algebra.bounds import is_local
-from relmodel.algebra.plan import Plan
+from relmodel.algebra.plan import Plan, Query
+from relmodel.algebra.terms import Op, walk
 from relmodel.base.limits import Budget
 from relmodel.engine.candidates import Candidates, Factor, slices
 from relmodel.engine.encoding import Encoding
@@ -157,13 +158,23 @@ class Pruner:
         circuit = self._encoding.circuit
         circuit.budget = LOCAL_GATES
         with suppress(TooLargeError):
-            for query in (x for x in self._plan.pruning if not x.negated):
+            for query in _worth_encoding(self._plan.pruning):
                 edges = self._encoding.violations(local(query))
                 for event, literal in zip(
                     edges.src, notes_of(edges, circuit).tolist(), strict=True
                 ):
                     roots.setdefault(events[event - start].location, []).append(-literal)
         return roots
+
+
+def _worth_encoding(axioms: list[Query]) -> Iterator[Query]:
+    """Once cycles through an order such as co are ruled out, a costlier cycle seldom adds any."""
+    has_coherence = False
+    for query in (x for x in axioms if not x.negated):
+        operators = {x.op for x in walk([query.term]) if not x.static} if query.acyclic else set()
+        if not (has_coherence and Op.CLOSURE in operators):
+            yield query
+        has_coherence |= Op.CHOICE in operators
 
 
 def _refuse_huge(count: float, largest: float) -> None:

@@ -9,7 +9,6 @@ from relmodel.base.errors import UnsupportedError
 from relmodel.events.contents import Contents, most_writes
 from relmodel.events.executor import Executor, Possible, Request, TooManyPathsError, Unrolling
 from relmodel.events.flowchart import Flowchart
-from relmodel.events.merging import Merger, TurnCounter, UncountedError
 from relmodel.events.paths import Event, Path
 from relmodel.program.expressions import Expr, Value
 from relmodel.program.litmus import Test
@@ -37,6 +36,8 @@ def explore(test: Test, threads: Sequence[Request]) -> list[list[Path]]:
 
 
 def flowcharts(test: Test, threads: Sequence[Request]) -> list[Flowchart]:
+    from relmodel.events.merging import Merger
+
     def merged(i: int, possible: Possible) -> list[Path]:
         return Merger(threads[i], possible, test.observed_registers(i)).paths()
 
@@ -45,6 +46,8 @@ def flowcharts(test: Test, threads: Sequence[Request]) -> list[Flowchart]:
 
 def counted_turns(test: Test, request: Request, loop: str) -> int:
     """Return how often a loop seems to go round whatever it reads, or else 0. It is a guess."""
+    from relmodel.events.merging import TurnCounter, UncountedError
+
     counter = TurnCounter(request, Contents(test.memory).possible, loop)
     try:
         counter.paths()

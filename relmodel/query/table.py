@@ -185,7 +185,7 @@ class EventTable:
             query = join(left[some].lazy(), right.lazy(), same)
             query = query.filter(*tests) if tests else query
             query = query.select(pl.col("event") * (1 << 32) + dst("event"))
-            keys.append(collect(query, len(some) * partners // 4).to_series().to_numpy())
+            keys.append(collect(query, len(some) + len(targets)).to_series().to_numpy())
             budget().afford(sum(map(len, keys)) * BYTES_PER_EDGE, "a relation")
         return Relation(np.concatenate(keys))
 
