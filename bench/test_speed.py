@@ -11,7 +11,8 @@ import pytest
 from bench import inputs
 from bench.workloads import TABLES
 
-ROUNDS = 3
+#: The peers take far longer, and so vary less.
+ROUNDS = {"command": 2, "python": 2, "peer": 1}
 CASES = [
     pytest.param(table, workload, side, id=f"{table}: {workload.name}: {side}")
     for table, workloads in TABLES.items()
@@ -54,6 +55,7 @@ def test_speed(benchmark, folder, table, workload, side):
     else:
         command = peer_command(workload.peer, folder)
     benchmark.group = workload.name
-    status, memory = benchmark.pedantic(execute, (command, folder, workload.cores), rounds=ROUNDS)
+    arguments = command, folder, workload.cores
+    status, memory = benchmark.pedantic(execute, arguments, rounds=ROUNDS[side])
     benchmark.extra_info.update(table=table, side=side, memory=memory)
     assert side == "peer" or status == 0

@@ -37,7 +37,7 @@ TABLES = {
         _litmus("C, 1,025 tests", "c"),
         _litmus("PTX, 2,140 tests", "ptx", peer=""),
         _litmus("RISC-V, 2,000 random tests", "random"),
-        _litmus("RISC-V, 20,000 random tests", "more-random", peer=""),
+        Workload("RISC-V, 20,000 random tests", "run more-random"),
         Workload("The same on two cores", "run -j2 more-random", cores=2),
     ],
     "Large tests": [
