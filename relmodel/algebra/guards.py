@@ -7,12 +7,13 @@ term goes through further events, as `po ; [F] ; po` does. So only those are res
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Check, Plan, Predicate, Role
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import EVENTS, EXISTS, Kind, Op, Term
+from relmodel.base.memos import memo
 
 #: Their edges come through further events.
 _THROUGH = (Op.SEQUENCE, Op.CLOSURE, Op.DOMAIN, Op.RANGE, Op.COMPONENT)
@@ -45,7 +46,7 @@ def obstacles(plan: Plan) -> list[Term]:
     ]
 
 
-@lru_cache(maxsize=64)
+@memo(64)
 def guarded(plan: Plan) -> Plan:
     """Return the plan with each of its queries asked about the events that exist."""
     choices = {x: _choice(x) for x in plan.choices}
@@ -105,7 +106,7 @@ def _existing(term: Term) -> Term:
     return _restricted(term, *(EVENTS if _ends_exist(term, end) else EXISTS for end in (0, 1)))
 
 
-@lru_cache(maxsize=1 << 14)
+@memo(1 << 14)
 def _ends_exist(term: Term, end: int) -> bool:
     """Whether a relation's sources (0) or targets (1) exist, with no need to restrict it."""
     match term.op:

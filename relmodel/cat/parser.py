@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 from relmodel.algebra.plan import Predicate, Role
 from relmodel.base.errors import InputError
 from relmodel.base.limits import deep_recursion
+from relmodel.base.memos import memo
 from relmodel.base.source import Source, Span
 from relmodel.cat import syntax
 from relmodel.cat.expression_parser import PREDICATES, ExpressionParser, is_name
@@ -14,7 +13,7 @@ from relmodel.cat.expression_parser import PREDICATES, ExpressionParser, is_name
 _ROLES = {role.value: role for role in (Role.FLAG, Role.UNDEFINED, Role.ASSERTION)}
 
 
-@lru_cache(maxsize=256)
+@memo(256)
 def parse(source: Source, dartagnan: bool = False) -> syntax.File:
     with deep_recursion():
         return _Parser(source, dartagnan).file()

@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from relmodel.base import inputs
+from relmodel.base import inputs, memos
 from relmodel.base.errors import RelmodelError
 from relmodel.base.limits import COLLECT_AFTER
 from relmodel.cli.commands import COMMANDS, VERSION, load, overview
@@ -52,6 +52,7 @@ def script() -> int:
     atexit.register(leave)
     gc.set_threshold(COLLECT_AFTER)
     gc.callbacks.append(keep_imports)
+    memos.open_lasting_run()
     statuses.append(main())
     return statuses[0]
 
@@ -63,7 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with inputs.guarded():
+        with inputs.guarded(), memos.one_run():
             return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except RelmodelError as error:
         print(error, file=sys.stderr)

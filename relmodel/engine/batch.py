@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from relmodel.algebra.plan import Check, Plan, Query, Role
 from relmodel.algebra.terms import Term
 from relmodel.base.errors import RelmodelError
 from relmodel.base.limits import Budget, budget
+from relmodel.base.memos import memo
 from relmodel.cat.choices import possibility
 from relmodel.engine.candidates import Candidates, from_words, to_words, words_for
 from relmodel.engine.goal import Job
@@ -21,7 +22,7 @@ from relmodel.query.relation import Array, Relation
 from relmodel.query.table import EventTable
 
 
-@lru_cache(maxsize=1024)
+@memo(1024)
 def stated(check: Check) -> Check | None:
     """Return a check as users know it. A `with` stands for having something to choose from."""
     return possibility(check) if check.implied else check

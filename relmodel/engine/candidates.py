@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
 from itertools import islice, product
 from math import ceil, prod
 from typing import NamedTuple
 
 import numpy as np
 
+from relmodel.base.memos import memo
 from relmodel.engine.space import Space
 from relmodel.events.values import Logic, Valuation
 from relmodel.query.relation import Array
@@ -105,7 +106,7 @@ def _expand(table: Array, stride: int, total: int) -> list[int]:
     return [mask & everything for mask in masks]
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def _expand_part(part: Domain, stride: int, total: int) -> list[int]:
     return _expand(part.table, stride, total)
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 
 from relmodel.algebra.plan import Query
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import EVENTS, Op, Term
+from relmodel.base.memos import memo
 from relmodel.query.evaluator import CandidateEvaluator
 from relmodel.query.relation import Relation, join_size
 from relmodel.sat.chains import Closure, Paths, composed
@@ -18,7 +19,7 @@ _FEW_ROWS = 2000
 _FEW_EVENTS = 3
 
 
-@lru_cache(maxsize=1024)
+@memo(1024)
 def forbids_closures(query: Query) -> bool:
     """Whether a query stays true if its closures lose edges."""
 

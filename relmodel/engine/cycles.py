@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from itertools import compress
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.limits import budget
+from relmodel.base.memos import memo
 from relmodel.engine.equations import Equation, Problem, Solutions, origin, slots, with_names
 from relmodel.engine.states import State
 from relmodel.events.skeletons import Skeleton, shown_as
@@ -132,7 +132,7 @@ def _with_copies_named(problem: Problem, filter_: Expr) -> Problem:
     )
 
 
-@lru_cache(maxsize=1 << 12)
+@memo(1 << 12)
 def _states(problem: Problem, exhaustive: bool) -> Sequence[State]:
     if 0 in problem.constraints:
         return ()

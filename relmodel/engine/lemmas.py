@@ -7,13 +7,13 @@ look at two writes that are next to each other in the order.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
 
 from relmodel.algebra.terms import Shape
+from relmodel.base.memos import memo
 from relmodel.engine.space import Space
 from relmodel.engine.spreads import MOST_VALUES, LiteralValuation
 from relmodel.events.skeletons import Skeleton
@@ -146,12 +146,12 @@ def _change(skeleton: Skeleton, write: int) -> _Change | None:
     return _Change(read, substitute(event.value or 0, {slot: _OLD}))
 
 
-@lru_cache(maxsize=1 << 12)
+@memo(1 << 12)
 def _applied(function: Expr, value: Value) -> Value:
     return substitute(function, {_OLD: value})  # type: ignore[return-value]  # no slot is left
 
 
-@lru_cache(maxsize=1 << 10)
+@memo(1 << 10)
 def _reached(functions: tuple[Expr, ...], first: Value) -> list[Value]:
     """Return the values that some of the functions lead to in turn, or else too many of those."""
     reached = {first: None}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
 from relmodel.algebra import terms
 from relmodel.algebra.bounds import local_bound, without_closures
@@ -11,6 +10,7 @@ from relmodel.algebra.plan import Query
 from relmodel.algebra.simplify import generators, simplify
 from relmodel.algebra.terms import Shape, Term
 from relmodel.base.limits import Deadline
+from relmodel.base.memos import memo
 from relmodel.engine.encoding import Encoding
 from relmodel.engine.space import Space
 from relmodel.query.evaluator import Evaluator
@@ -22,14 +22,14 @@ LOCAL_GATES = 1_000_000
 _SHORT_ORDER = 16
 
 
-@lru_cache(maxsize=1024)
+@memo(1024)
 def local(query: Query) -> Query:
     """Return a weaker form of an axiom that is not negated."""
     bound = local_bound(query.term)
     return query._replace(term=generators(bound) if query.acyclic else bound)
 
 
-@lru_cache(maxsize=1024)
+@memo(1024)
 def _shallow(query: Query) -> Query:
     """Return a form that is weaker still: it has no closure, and sees only cycles of two edges."""
     term = without_closures(local(query).term)

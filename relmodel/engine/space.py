@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy
-from functools import lru_cache
 from itertools import chain, compress, pairwise
 
 import numpy as np
@@ -13,6 +12,7 @@ from relmodel.algebra import terms
 from relmodel.algebra.terms import Op, Shape, Term
 from relmodel.base import limits
 from relmodel.base.errors import UnsupportedError
+from relmodel.base.memos import memo
 from relmodel.events.skeletons import Skeleton
 from relmodel.query.evaluator import Evaluator
 from relmodel.query.relation import Relation, distinct, edge_keys, renumber, run_starts
@@ -152,7 +152,7 @@ def _add_parts(
         by_number[number].add(input_, [part], keys[start:end])
 
 
-@lru_cache(maxsize=2048)
+@memo(2048)
 def _short_part(shape: Shape, keys: tuple[int, ...], forced: bytes) -> Domain:
     ends = [divmod(key, 1 << 32) for key in keys]
     place = {event: i for i, event in enumerate(sorted(set(chain(*ends))))}

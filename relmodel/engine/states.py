@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
 
+from relmodel.base.memos import memo
 from relmodel.program.expressions import Apply, Expr, Slot, Value, compute
 
 State = tuple[Value, ...]
@@ -43,7 +43,7 @@ def counts_by(states: Mapping[State, int], proposition: Expr) -> tuple[int, int]
     return positive, sum(states.values()) - positive
 
 
-@lru_cache(maxsize=1 << 13)
+@memo(1 << 13)
 def satisfies(state: State, proposition: Expr) -> bool:
     return _value(state, proposition) != 0
 

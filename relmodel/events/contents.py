@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import product
 from math import prod
 from typing import NamedTuple
 
 from relmodel.base.errors import UnsupportedError
 from relmodel.base.limits import budget
+from relmodel.base.memos import memo
 from relmodel.events.paths import Event, Path
 from relmodel.program.expressions import (
     Address,
@@ -145,14 +145,14 @@ def most_writes(threads: Sequence[Sequence[Path]]) -> int:
     return sum(max((len(path.writes) for path in paths), default=0) for paths in threads)
 
 
-@lru_cache(maxsize=1 << 14)
+@memo(1 << 14)
 def _slots(expr: Expr) -> tuple[Slot, ...]:
     if type(expr) is Apply:
         return tuple(dict.fromkeys(slot for arg in expr.args for slot in _slots(arg)))
     return (expr,) if type(expr) is Slot else ()
 
 
-@lru_cache(maxsize=1 << 12)
+@memo(1 << 12)
 def _renumbered(expr: Expr) -> Expr:
     return substitute(expr, {slot: Slot(i) for i, slot in enumerate(_slots(expr))})
 
@@ -168,7 +168,7 @@ def _few(operands: Sequence[Values]) -> _Operands | None:
     return listed
 
 
-@lru_cache(maxsize=256)
+@memo(256)
 def _in_every_case(expr: Expr, operands: _Operands) -> Values:
     """Slot(i) takes the values of the i-th operand. Paths and rounds ask the same many times."""
     budget().check()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from relmodel.base.errors import UnsupportedError
+from relmodel.base.memos import Memo
 from relmodel.events.contents import Contents, most_writes
 from relmodel.events.executor import Executor, Possible, Request, TooManyPathsError, Unrolling
 from relmodel.events.flowchart import Flowchart
@@ -15,7 +16,7 @@ from relmodel.program.litmus import Test
 
 _Resolution = tuple[list[list[Path]], Contents]
 
-_MOST_REMEMBERED, _RUNS_OF_A_THREAD, _FEW_EVENTS = 4096, 4, 512
+_RUNS_OF_A_THREAD, _FEW_EVENTS = 4, 512
 
 
 def requests(test: Test, unrollings: Sequence[Unrolling], detailed: bool) -> list[Request]:
@@ -99,7 +100,7 @@ class _Run(NamedTuple):
 
 
 #: Batches repeat their threads.
-_runs: dict[Request, list[_Run]] = {}
+_runs = Memo[list[_Run]](4096)
 
 
 def _run(request: Request, possible: Possible) -> _Run:
@@ -114,8 +115,6 @@ def _run(request: Request, possible: Possible) -> _Run:
         return answers[-1][2]
 
     run = _Run(answers, Executor(request, noted).paths())
-    if len(_runs) >= _MOST_REMEMBERED:
-        _runs.clear()
     if not request.watcher and sum(len(path.events) for path in run.paths) <= _FEW_EVENTS:
-        _runs[request] = [run, *earlier][:_RUNS_OF_A_THREAD]
+        _runs.keep(request, [run, *earlier][:_RUNS_OF_A_THREAD])
     return run

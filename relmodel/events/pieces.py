@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from itertools import accumulate, pairwise, product
 from typing import NamedTuple
 
+from relmodel.base.memos import memo
 from relmodel.events.paths import FIRST_PIECE
 from relmodel.program.expressions import Expr, Reg, op, unsigned
 from relmodel.program.instructions import (
@@ -47,13 +48,13 @@ def joined(pieces: Sequence[tuple[Expr, int]]) -> Expr:
     return reduce(lambda low, high: op("|", low, high), parts)
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def access_sizes(code: tuple[Instruction, ...]) -> frozenset[int]:
     operations = flattened(x for instruction in code for x in instruction.operations)
     return frozenset(x.size for x in operations if type(x) is Emit and x.size)
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def cut_instruction(instruction: Instruction, cuts: tuple[Pieces, ...]) -> Instruction:
     if not (by_size := {x.bounds[-1]: x for x in cuts if len(x.bounds) > 2}):
         return instruction

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterator, Sequence
-from functools import lru_cache
 from itertools import combinations, count, product
 from operator import attrgetter
 
 from relmodel.base import limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.memos import memo
 from relmodel.base.source import Span
 from relmodel.events.paths import NO_STEP, UNSETTLED, Event, Path, Split, guard_slot
 from relmodel.events.sizes import check_sizes
@@ -56,7 +56,7 @@ def stray_access(test: Test, thread: int, path: Path) -> InputError | None:
     return None
 
 
-@lru_cache(maxsize=1 << 12, typed=True)
+@memo(1 << 12, typed=True)
 def shown_as(observed: Observed, value: Expr) -> Expr:
     if not observed.bits:
         return value
@@ -261,7 +261,7 @@ class Skeleton:
         return None
 
 
-@lru_cache(maxsize=1 << 14)
+@memo(1 << 14)
 def _slots(expr: Expr) -> list[Slot]:
     return [part for part in subexpressions(expr) if type(part) is Slot]
 
@@ -281,6 +281,8 @@ def _meeting(
     return [x for x in writes if not _breaks(constraint, slot, values[x])]
 
 
-@lru_cache(maxsize=1 << 14)
-def _breaks(constraint: Expr, slot: Slot, value: Expr) -> bool:
-    return type(value) not in SYMBOLIC and substitute(constraint, {slot: value}) == 0
+@memo(1 << 14)
+def _breaks(constraint: Expr, slot: Slot, value: Expr | None) -> bool:
+    if value is None or type(value) in SYMBOLIC:
+        return False
+    return substitute(constraint, {slot: value}) == 0

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable
-from functools import lru_cache
 from typing import NamedTuple, Self
 
+from relmodel.base.memos import memo
 from relmodel.events.paths import NO_STEP, Cut, Event, Fault, Path
 from relmodel.program.expressions import Apply, Expr, Invalid, Reg, subexpressions, substitute
 from relmodel.program.instructions import Annotate, Operation
@@ -53,12 +53,12 @@ class Visit(NamedTuple):
     registers: tuple[Expr, ...]
 
 
-@lru_cache(maxsize=1 << 14)
+@memo(1 << 14)
 def _registers(expr: Expr) -> tuple[Reg, ...]:
     return tuple(part for part in subexpressions(expr) if type(part) is Reg)
 
 
-@lru_cache(maxsize=1 << 14, typed=True)
+@memo(1 << 14, typed=True)
 def _evaluated(expr: Expr, *values: Expr) -> Expr:
     """`values` are those of the expression's registers. Paths and tests repeat them."""
     return substitute(expr, dict(zip(_registers(expr), values, strict=True)))

@@ -7,11 +7,12 @@ are a bit mask when candidates are evaluated, and a literal when they are left t
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from itertools import accumulate, chain, islice, starmap
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError
+from relmodel.base.memos import memo
 from relmodel.base.source import Span
 from relmodel.events.skeletons import Skeleton, shown_as
 from relmodel.program.expressions import (
@@ -28,7 +29,7 @@ from relmodel.program.expressions import (
 Spread = dict[Value, int]
 
 
-@lru_cache(maxsize=1 << 12, typed=True)
+@memo(1 << 12, typed=True)
 def _computed(name: str, value: Value, constant: int) -> Value:
     return compute(name, (value, constant))
 

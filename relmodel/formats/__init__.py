@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from importlib import import_module
 from pathlib import PurePath
 from typing import NamedTuple, Protocol
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
 from relmodel.base.limits import deep_recursion
+from relmodel.base.memos import memo
 from relmodel.base.source import Source, Span
 from relmodel.cat.library import Library
 from relmodel.formats import tables
@@ -86,7 +86,7 @@ def _module(name: str) -> Format:
     return import_module(f"{__name__}.{name}")
 
 
-@lru_cache(maxsize=64)
+@memo(64)
 def _named(name: str) -> Format | None:
     modules = [module for word, module in ARCHITECTURES.items() if word.lower() == name.lower()]
     return _module(modules[0]) if modules else None

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from relmodel.base.limits import INTEGER_BITS
+from relmodel.base.memos import memo
 
 
 class Address(NamedTuple):
@@ -197,7 +198,7 @@ def _identity(name: str, a: Expr, b: Expr) -> Expr | None:
     return a if (name, b) in (("*", 1), ("&", -1)) else None
 
 
-@lru_cache(maxsize=1 << 16, typed=True)
+@memo(1 << 16, typed=True)
 def _shared(name: str, *args: Expr) -> Apply:
     return Apply(name, args)
 
@@ -230,7 +231,7 @@ def fold(name: str, *args: Expr) -> Expr:
     return _shared(name, *args)
 
 
-@lru_cache(maxsize=1 << 12)
+@memo(1 << 12)
 def _function(function: Callable[..., Value], bound: tuple[Hashable, ...]) -> Function:
     found = Function(f"{function.__module__}.{function.__name__}{bound}")
     found.apply = partial(function, *bound)

@@ -10,6 +10,7 @@ import polars as pl
 
 from relmodel.base.errors import InputError
 from relmodel.base.files import PathLike
+from relmodel.base.memos import one_run, streamed_run
 from relmodel.base.source import Source
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure, Outcome, Result
@@ -26,6 +27,7 @@ def as_model(model: ModelLike) -> Model:
     return model if isinstance(model, Model) else load_model(model)
 
 
+@streamed_run
 def check_all(
     tests: Iterable[TestLike],
     models: Sequence[Model],
@@ -89,6 +91,7 @@ class Results(Sequence[Result]):
         return pl.DataFrame(rows, schema=schema)  # type: ignore[arg-type]
 
 
+@one_run()
 def check_many(
     tests: TestLike | Iterable[TestLike],
     model: ModelLike = None,

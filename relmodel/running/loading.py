@@ -14,6 +14,7 @@ from relmodel.base import files, limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.files import PathLike
 from relmodel.base.inputs import note_sought
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source, Span
 from relmodel.cat.library import Library, is_bundled
 from relmodel.engine.model import Model
@@ -52,6 +53,7 @@ def text(contents: str, name: str = "<string>") -> Source:
     return files.from_text(contents, name)
 
 
+@one_run()
 def load_model(
     model: PathLike | Source | None = None,
     *,
@@ -84,6 +86,7 @@ def load_model(
     )
 
 
+@one_run()
 def load_tests(
     *inputs: TestLike, model: Model | None = None, macros: PathLike | Source | None = None
 ) -> list[Test]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import combinations, compress, permutations
 from math import factorial
 from typing import NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 
 from relmodel.algebra.terms import Shape
 from relmodel.base.limits import NO_DEADLINE, Deadline
+from relmodel.base.memos import memo
 from relmodel.query.relation import Array, Relation, edge_keys, notes_of
 from relmodel.sat.circuit import FALSE, TRUE, Circuit, Clause
 from relmodel.sat.enumeration import Formula, Search
@@ -206,12 +207,12 @@ class LongOrder(Domain):
         return min(factorial(self.nodes), 1 << int(free.sum()) // 2)
 
 
-@lru_cache(maxsize=4096)
+@memo(4096)
 def domain(shape: Shape, edges: tuple[Edge, ...], forced: frozenset[Edge] = frozenset()) -> Domain:
     """Batches repeat a few shapes, so each is solved once."""
     return Domain(shape, edges, forced)
 
 
-@lru_cache(maxsize=256)
+@memo(256)
 def one_of(count: int) -> Domain:
     return domain(Shape.OPTION, tuple((i, i) for i in range(count)))

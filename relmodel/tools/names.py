@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from relmodel import formats
 from relmodel.base import files
+from relmodel.base.memos import one_run
 from relmodel.cat import syntax
 from relmodel.cat.parser import parse
 
@@ -19,6 +20,7 @@ class Name(NamedTuple):
     meaning: str
 
 
+@one_run()
 def predefined_names(architecture: str) -> list[Name]:
     """List an architecture's sets and relations, and then what stdlib.cat adds."""
     own = formats.architecture(architecture).names

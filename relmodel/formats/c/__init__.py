@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache, partial
+from functools import partial
 
 from relmodel.base.errors import InputError
+from relmodel.base.memos import memo
 from relmodel.base.source import Source
 from relmodel.formats import Options
 from relmodel.formats.c.atomics import ORDER_NAMES, Atomics
@@ -61,7 +62,7 @@ _TAG = re.compile(r"'([\w.-]+)")
 _INCLUDE = re.compile(r'\binclude\s*"')
 
 
-@lru_cache(maxsize=16)
+@memo(16)
 def _dialect(options: Options) -> Dialect:
     bell, explicit_fences = options.bell, "lkmmv2" not in options.variants
     if dartagnan := DIALECT in options.variants:

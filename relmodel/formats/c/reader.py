@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.memos import memo
 from relmodel.base.source import Source
 from relmodel.base.tokens import blank_comments
 from relmodel.formats.c.expressions import Dialect, Expressions, local_address
@@ -151,7 +151,7 @@ def _parameters(text: str, source: Source, offset: int) -> Iterator[Parameter]:
         offset += len(part) + 1
 
 
-@lru_cache(maxsize=1024)
+@memo(1024)
 def _parameter(text: str) -> Parameter:
     source = Source("", text)
     if len(text.strip()) > _LONGEST_PARAMETER:
@@ -160,7 +160,7 @@ def _parameter(text: str) -> Parameter:
     return Parameter(name, declared, tuple(_NAME.findall(text.partition("[")[0])[:-1]))
 
 
-@lru_cache(maxsize=4096)
+@memo(4096)
 def _lower(
     text: str,
     dialect: Dialect,

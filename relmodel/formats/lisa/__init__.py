@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache, partial
+from functools import partial
 
 from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.base.memos import memo
 from relmodel.base.source import Source
 from relmodel.base.tokens import integer
 from relmodel.cat.library import Library
@@ -122,7 +123,7 @@ def _update(operands: list[str], tags: list[str]) -> list[Operation]:
     ]
 
 
-@lru_cache(maxsize=16)
+@memo(16)
 def _dialect(source: Source | None, library: Library | None) -> tuple[Bell | None, Lower]:
     bell = read_bell(source, library or Library(), ARCHITECTURE.names) if source else None
     return bell, partial(_lower, bell)

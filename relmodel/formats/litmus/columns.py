@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
+from relmodel.base.memos import memo
 from relmodel.base.tokens import single_spaced
 from relmodel.formats.litmus.final import read_final
 from relmodel.formats.litmus.frame import Frame
@@ -104,7 +105,7 @@ def _bad_row(frame: Frame, row: str, start: int, threads: int) -> InputError:
     return InputError(message, frame.source.at(start))
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def _instructions(text: str, lower: Lower) -> tuple[Instruction, ...]:
     labels, text = [], single_spaced(text)
     while match := _LABEL.fullmatch(text):
@@ -115,12 +116,12 @@ def _instructions(text: str, lower: Lower) -> tuple[Instruction, ...]:
     return (*labels, _instruction(text, lower))
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def _instruction(text: str, lower: Lower) -> Instruction:
     return Instruction(text, tuple(lower(text)))
 
 
-@lru_cache(maxsize=4096)
+@memo(4096)
 def _misused_label(code: tuple[Instruction, ...]) -> tuple[int, str] | None:
     operations = [(i, x) for i, instruction in enumerate(code) for x in instruction.operations]
     labels = set()
@@ -136,7 +137,7 @@ def _misused_label(code: tuple[Instruction, ...]) -> tuple[int, str] | None:
     return None
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def _variables_in(operations: tuple[Operation, ...]) -> frozenset[str]:
     exprs = [x.value for x in flattened(operations) if isinstance(x, Emit | Assign)]
     exprs += [x.address for x in flattened(operations) if isinstance(x, Emit)]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
+from relmodel.base.memos import Memo
 from relmodel.base.tokens import END, Tokens, integer
 from relmodel.formats.litmus.frame import Frame
 from relmodel.formats.litmus.initial import Initial, Syntax
@@ -51,8 +52,7 @@ def _join(binding: int, parts: list[_Formula]) -> _Formula:
 
 
 #: Batches repeat their conditions. Each is kept with the variables that it names.
-_parsed: dict[Hashable, tuple[Final, dict[str, int]]] = {}
-_MOST_REMEMBERED = 4096
+_parsed = Memo[tuple[Final, dict[str, int]]](4096)
 
 
 def read_final(
@@ -65,12 +65,10 @@ def read_final(
     """`variables` lists the test's variables; it is called only for a name that looks wrong."""
     declarations = (*initial.types.items(), *initial.lengths.items())
     key = (frame.text[frame.final], syntax, threads, declarations)
-    if key not in _parsed:
-        if len(_parsed) >= _MOST_REMEMBERED:
-            _parsed.clear()
+    if not (parsed := _parsed.get(key)):
         parser = _Parser(frame, syntax, initial, threads)
-        _parsed[key] = parser.final(), parser.mentioned
-    final, mentioned = _parsed[key]
+        parsed = _parsed.keep(key, (parser.final(), parser.mentioned))
+    final, mentioned = parsed
     for name, token in mentioned.items():
         if Address(name) not in initial.memory and name not in (known := variables()):
             span = Tokens(frame.source, _TOKEN, frame.text, frame.final.start).span(token)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from typing import NamedTuple
 
 from relmodel.base import limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.memos import memo
 from relmodel.base.tokens import integer
 from relmodel.formats.litmus.frame import Frame
 from relmodel.formats.litmus.types import INT, UNBOUNDED, Type, read_type
@@ -154,7 +154,7 @@ class Initial:
         }
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def _read_entry(text: str, syntax: Syntax) -> _Entry:
     if not syntax.location and _PAGE_TABLES.search(text):
         raise UnsupportedError("virtual memory and memory tags, without the variant vmsa or memtag")

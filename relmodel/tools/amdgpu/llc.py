@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import cache
 
 from relmodel.base import files
 from relmodel.base.errors import InputError, RelmodelError
+from relmodel.base.memos import memo
 from relmodel.base.programs import find_program, run_program
 from relmodel.base.source import Source
 from relmodel.formats.gpu.gcn.targets import Target, agreed, target
@@ -28,7 +28,7 @@ def _program(given: str | None) -> str:
     )
 
 
-@cache
+@memo(16)
 def llc_name(llc: str | None) -> str:
     """Return a compiler's name and version, for a report to say whose code it is about."""
     version = re.search(r"LLVM version (\S+)", run_program([_program(llc), "--version"])[1])

@@ -10,6 +10,7 @@ from relmodel.base import files
 from relmodel.base.errors import InputError
 from relmodel.base.files import PathLike
 from relmodel.base.limits import Budget
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.engine.outcome import Outcome
 from relmodel.engine.settings import Settings
@@ -63,6 +64,7 @@ class MappingReport:
         return explain(self.compiled, model, self.settings, (), violation.state)
 
 
+@one_run()
 def check_mapping(
     test: PathLike | Source,
     mcpu: str | None = None,

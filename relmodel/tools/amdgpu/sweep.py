@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.engine.settings import Settings
 from relmodel.formats.gpu.gcn.assembly import read_listing
@@ -142,6 +143,7 @@ def case_source(case: Case, names: dict[str, str]) -> Source:
     return Source(f"{case.name}.ll", text)
 
 
+@one_run()
 def sweep_mappings(
     mcpu: str,
     *,

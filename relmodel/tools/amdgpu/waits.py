@@ -10,6 +10,7 @@ from relmodel.base import files
 from relmodel.base.errors import InputError, LimitError, UnsupportedError
 from relmodel.base.files import PathLike
 from relmodel.base.limits import MEMORY, Budget, budget
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.formats.gpu.gcn.assembly import Listing, read_listing
 from relmodel.formats.gpu.gcn.counters import NOTHING, Counter, Outstanding, merge, wait_text
@@ -59,6 +60,7 @@ class WaitReport:
         return int(bool(self.hazards))
 
 
+@one_run()
 def check_waits(
     listing: PathLike | Source,
     *,

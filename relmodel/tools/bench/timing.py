@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from relmodel.base.errors import InputError, LimitError
 from relmodel.base.files import PathLike
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.engine.settings import Settings
 from relmodel.running.api import check_all
@@ -124,6 +125,7 @@ class Benchmark:
         return frame_of(Timing, self.timings)
 
 
+@one_run()
 def benchmark(
     tests: Tests,
     models: Models,

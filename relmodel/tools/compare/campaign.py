@@ -14,6 +14,7 @@ from relmodel.base import files, inputs
 from relmodel.base.documents import Document, Fields, compose
 from relmodel.base.errors import InputError
 from relmodel.base.files import PathLike
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.engine.model import Model
 from relmodel.engine.settings import Settings
@@ -58,6 +59,7 @@ class Campaign:
         )
 
 
+@one_run()
 def read_campaign(file: PathLike | Source) -> Campaign:
     """Read a campaign, and its models and expectations. Its paths start from its own folder."""
     source = file if isinstance(file, Source) else files.read(file)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from relmodel.base.errors import InputError, suggestion
 from relmodel.base.files import PathLike
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure
@@ -151,6 +152,7 @@ class Comparison:
         return frame_of(Rank, self.ranking)
 
 
+@one_run()
 def compare(
     tests: Tests,
     models: Models,

@@ -17,6 +17,7 @@ from jinja2 import Environment, StrictUndefined
 
 from relmodel import __version__
 from relmodel.base.errors import RelmodelError, UnsupportedError, printable
+from relmodel.base.memos import one_run
 from relmodel.tools.compare import report
 from relmodel.tools.compare.comparison import Comparison, Line
 from relmodel.tools.explain.findings import explain
@@ -49,6 +50,7 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
+@one_run()
 def comparison_html(
     comparison: Comparison,
     pictures: int | None = None,

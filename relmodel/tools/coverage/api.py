@@ -10,6 +10,7 @@ from relmodel import formats
 from relmodel.base.errors import InputError, RelmodelError
 from relmodel.base.files import PathLike
 from relmodel.base.limits import deep_recursion
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure
@@ -31,6 +32,7 @@ from relmodel.tools.synthesis.writers import WRITABLE
 _Context = tuple[Architecture, frozenset[str]]
 
 
+@one_run()
 def coverage(
     model: ModelLike,
     tests: Tests = (),

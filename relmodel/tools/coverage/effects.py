@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from operator import and_, or_
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from relmodel.algebra.bounds import upper_bound
 from relmodel.algebra.plan import Check, Role
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Op, Term
+from relmodel.base.memos import memo
 from relmodel.query.base import BASE_RELATIONS
 from relmodel.query.relation import Array
 from relmodel.tools.coverage.marking import NOTHING, Marked, mark_of
@@ -122,7 +123,7 @@ class Effects:
         return part._replace(shrinks=own) if is_union else part._replace(grows=own)
 
 
-@lru_cache(maxsize=1 << 14)
+@memo(1 << 14)
 def _room(term: Term, i: int) -> Term | None:
     """Return the events by which an operand that is a set, or `[S]`, could change a term."""
     operand, others = term.args[i], term.args[:i] + term.args[i + 1 :]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from itertools import compress
 
 import numpy as np
@@ -15,6 +15,7 @@ from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Op, Term
 from relmodel.base.errors import InputError, RelmodelError
 from relmodel.base.limits import deep_recursion
+from relmodel.base.memos import memo
 from relmodel.cat.values import unfinished
 from relmodel.engine.batch import Batch, Evaluation, Sifted
 from relmodel.engine.candidates import to_masks
@@ -220,7 +221,7 @@ class _Comparison:
             return None
 
 
-_is_unfinished = lru_cache(maxsize=1 << 14)(unfinished)
+_is_unfinished = memo(1 << 14)(unfinished)
 
 
 def _extremes(evaluation: Evaluation) -> Extremes:

@@ -13,6 +13,7 @@ import polars as pl
 from relmodel.base.errors import InputError, LimitError, suggestion
 from relmodel.base.files import PathLike
 from relmodel.base.limits import Budget, deep_recursion
+from relmodel.base.memos import one_run, streamed_run
 from relmodel.base.source import Source
 from relmodel.engine.outcome import Failure
 from relmodel.engine.settings import Settings
@@ -137,6 +138,7 @@ class Executions:
         return notebook.page(as_text(text.split("\n")), (self.dot(*x) for x in first))
 
 
+@one_run()
 def executions(
     tests: Tests,
     model: ModelLike = None,
@@ -173,6 +175,7 @@ def executions(
     return result
 
 
+@streamed_run
 def stream_executions(
     tests: Tests,
     model: ModelLike = None,

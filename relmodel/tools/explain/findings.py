@@ -10,6 +10,7 @@ from dataclasses import replace
 from relmodel.base.errors import InputError, LimitError, RelmodelError, suggestion
 from relmodel.base.files import PathLike
 from relmodel.base.limits import deep_recursion
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.base.tokens import integer
 from relmodel.engine.settings import Settings
@@ -30,6 +31,7 @@ _FAULT = re.compile(r"~?Fault\((?:[^()]|\([^()]*\))*\)")
 _CONSTANTS = ("(", ":", "{", "NOP", "instr:")
 
 
+@one_run()
 def explain(
     test: TestLike,
     model: ModelLike = None,

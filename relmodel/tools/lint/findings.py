@@ -13,6 +13,7 @@ from relmodel.algebra.terms import Op
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.files import PathLike
 from relmodel.base.limits import Deadline, deep_recursion
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source, Span
 from relmodel.cat import syntax
 from relmodel.cat.evaluator import ReplacementError, UnboundNameError
@@ -58,6 +59,7 @@ class LintReport:
         return InputError.status if self.errors else 0
 
 
+@one_run()
 def lint(
     model: Model | Source | PathLike,
     architecture: str | None = None,

@@ -11,6 +11,7 @@ from relmodel.algebra.terms import Name
 from relmodel.base.errors import InputError
 from relmodel.base.files import PathLike
 from relmodel.base.limits import Budget, deep_recursion
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.engine.model import Model
 from relmodel.engine.settings import Settings
@@ -30,6 +31,7 @@ _SHOWN = ("skeleton/1", "rf/2", "fw/1", "solution/1", "final/2", "flag/1", "erro
 _HIDDEN = ("read_value/2", "write_value/2", "event_value/2")
 
 
+@one_run()
 def plan(
     model: ModelLike = None,
     architecture: str | None = None,

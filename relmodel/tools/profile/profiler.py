@@ -14,6 +14,7 @@ from relmodel.algebra.terms import Term
 from relmodel.base.errors import RelmodelError
 from relmodel.base.files import PathLike
 from relmodel.base.limits import deep_recursion
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.engine.batch import Batch, stated
 from relmodel.engine.goal import Goal, Job
@@ -96,6 +97,7 @@ class Profile:
         return frame_of(Phase, self.phases)
 
 
+@one_run()
 def profile(
     tests: Tests,
     model: ModelLike = None,

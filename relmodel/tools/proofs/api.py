@@ -14,6 +14,7 @@ from relmodel.algebra.terms import Op, Term
 from relmodel.base.errors import InputError, TimeLimitError, UnsupportedError
 from relmodel.base.files import PathLike
 from relmodel.base.limits import Deadline, deep_recursion
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.cat.unfold import unfold
 from relmodel.engine.model import Model, misspelt_option
@@ -89,6 +90,7 @@ class Equivalence:
         return "incomparable" if forth.refuted and back.refuted else "unknown"
 
 
+@one_run()
 def distinguish_both(
     first: api.ModelLike,
     second: api.ModelLike,
@@ -120,6 +122,7 @@ def distinguish_both(
     return inquiry.searches(found, [(theirs, ours), (ours, theirs)])
 
 
+@one_run()
 def distinguish_relations(
     model: api.ModelLike,
     first: str,

@@ -7,12 +7,12 @@ Inverses stand on leaves, and a complement is the only difference of relations. 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import lru_cache
 from itertools import product
 from math import prod
 
 from relmodel.algebra import terms
 from relmodel.algebra.terms import EVENTS, ID, NOTHING, Kind, Op, Term
+from relmodel.base.memos import memo
 from relmodel.query.base import BASE_RELATIONS
 
 ALL = terms.universe(Kind.RELATION)
@@ -20,7 +20,7 @@ _SYMMETRIC = {terms.base(x, Kind.RELATION) for x, base in BASE_RELATIONS.items()
 #: An intersection of unions is multiplied out only up to this many arms.
 _MOST_ARMS = 48
 
-memoised = lru_cache(maxsize=1 << 16)
+memoised = memo(1 << 16)
 
 
 def operands(op: Op, term: Term) -> tuple[Term, ...]:

@@ -18,6 +18,7 @@ from relmodel.base import files
 from relmodel.base.errors import InconclusiveError, LimitError
 from relmodel.base.files import PathLike
 from relmodel.base.limits import MEMORY, Budget, budget
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source, Span
 from relmodel.engine.settings import Settings
 from relmodel.formats.ssa.shaders import read_kernel
@@ -66,6 +67,7 @@ class RaceReport:
         return int(bool(self.races))
 
 
+@one_run()
 def find_races(
     kernel: PathLike | Source, dispatch: Dispatch, *, timeout: float | None = None
 ) -> RaceReport:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from math import prod
 
+from relmodel.base.memos import memo
 from relmodel.base.source import Span
 from relmodel.formats.ssa.shaders.steps import Storage
 from relmodel.running.wording import as_text, counted
@@ -17,7 +17,7 @@ _STRICT = (
 )
 
 
-@lru_cache(maxsize=1024)
+@memo(1024)
 def _line(span: Span) -> int:
     return span.line
 

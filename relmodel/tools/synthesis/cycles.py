@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from relmodel.base.errors import InputError
 from relmodel.base.files import PathLike
+from relmodel.base.memos import streamed_run
 from relmodel.base.source import Source
 from relmodel.engine.model import Model
 from relmodel.running.loading import listed, options_for
@@ -62,6 +63,7 @@ class _Thread(NamedTuple):
         return sum(bool(step.form.view) for step in self.steps)
 
 
+@streamed_run
 def generate(
     architecture: str,
     size: int,

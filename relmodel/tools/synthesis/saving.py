@@ -9,6 +9,7 @@ from typing import Protocol
 
 from relmodel.base.errors import InputError
 from relmodel.base.inputs import refuse_to_replace
+from relmodel.base.memos import one_run
 
 
 class Named(Protocol):
@@ -19,6 +20,7 @@ class Named(Protocol):
     def text(self) -> str: ...
 
 
+@one_run()
 def save_tests(
     tests: Iterable[Named], folder: str | os.PathLike[str], *, force: bool = False
 ) -> list[Path]:

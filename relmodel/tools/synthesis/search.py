@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from relmodel.base.errors import TimeLimitError
 from relmodel.base.files import PathLike
 from relmodel.base.limits import Deadline, deep_recursion
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.engine.outcome import Outcome
 from relmodel.running import api
@@ -44,6 +45,7 @@ class Distinction:
     untried: list[str] = field(default_factory=list)
 
 
+@one_run()
 def distinguish(
     forbidding: api.ModelLike,
     allowing: api.ModelLike,

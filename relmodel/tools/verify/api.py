@@ -16,6 +16,7 @@ from relmodel.base.errors import (
     suggestion,
 )
 from relmodel.base.files import PathLike
+from relmodel.base.memos import one_run
 from relmodel.base.source import Source, words
 from relmodel.engine.model import Model
 from relmodel.engine.settings import Settings
@@ -54,6 +55,7 @@ def _named(names: Iterable[str], known: Iterable[str], what: str) -> list[str]:
     return chosen
 
 
+@one_run()
 def verify(
     program: PathLike | Source,
     model: Model | PathLike | Source | None = None,

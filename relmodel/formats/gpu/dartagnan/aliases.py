@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, suggestion
+from relmodel.base.memos import memo
 from relmodel.base.source import Span
 from relmodel.program.architecture import relation
 from relmodel.program.expressions import Address
@@ -63,7 +63,7 @@ def resolve(instruction: Instruction, known: Mapping[str, Place]) -> Instruction
     return _moved(instruction, moves) if moves else instruction
 
 
-@lru_cache(maxsize=4096)
+@memo(4096)
 def _moved(instruction: Instruction, moves: tuple[tuple[str, Place], ...]) -> Instruction:
     targets: dict[object, Place] = {Address(name): place for name, place in moves}
     operations = tuple(

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
 from relmodel.base.limits import budget
+from relmodel.base.memos import memo
 from relmodel.base.source import Source, Span
 from relmodel.base.tokens import blank_comments, integer, single_spaced
 from relmodel.formats.gpu.gcn.targets import Target, agreed, stated_target, target, version_name
@@ -101,7 +101,7 @@ class Listing(NamedTuple):
         return self.labels[label]
 
 
-@lru_cache(maxsize=1 << 14)
+@memo(1 << 14)
 def statement(text: str) -> Statement:
     text = single_spaced(text)
     words = _WORD.findall(re.sub(r" ?([:+]) ?", r"\1", text)) or [text]
@@ -116,7 +116,7 @@ def statement(text: str) -> Statement:
     return Statement(text, re.sub("_e(32|64)$", "", name), tuple(operands), tuple(modifiers))
 
 
-@lru_cache(maxsize=1 << 14)
+@memo(1 << 14)
 def registers(operand: str) -> tuple[str, ...]:
     """Return the 32-bit registers that an operand names, lowest first."""
     names: list[str] = []

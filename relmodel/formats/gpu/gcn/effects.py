@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from enum import Enum, auto
-from functools import lru_cache
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.memos import memo
 from relmodel.base.tokens import integer
 from relmodel.formats.gpu.gcn import counters
 from relmodel.formats.gpu.gcn.assembly import Listing, Statement, registers
@@ -94,7 +94,7 @@ def _vector(names: Iterable[str]) -> frozenset[str]:
     return frozenset(name for name in names if name[1].isdigit() and name[0] == "v")
 
 
-@lru_cache(maxsize=1 << 14)
+@memo(1 << 14)
 def effects(statement: Statement, target: Target, assumed: Assumptions) -> Effects:
     name, operands, generation = statement.mnemonic, statement.operands, target.generation
     if _ONLY_GFX908.fullmatch(name) and "gfx908" not in target.processors:

@@ -7,11 +7,11 @@ register holds the current one's number, and an instruction chooses by it.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
 from relmodel.base.errors import RelmodelError, UnsupportedError
+from relmodel.base.memos import memo
 from relmodel.formats.gpu.gcn.accesses import Access, Layout, lower_access
 from relmodel.formats.gpu.gcn.arithmetic import lower_arithmetic
 from relmodel.formats.gpu.gcn.assembly import Listing, Statement
@@ -50,7 +50,7 @@ _CONDITIONS = {
     "exec": Reg("exec_lo"),
 }
 _GLOBAL, _LDS = Assumptions(Flat.GLOBAL), Assumptions(Flat.LDS)
-_arithmetic = lru_cache(maxsize=4096)(lower_arithmetic)
+_arithmetic = memo(4096)(lower_arithmetic)
 
 
 class Wave(NamedTuple):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from functools import lru_cache
 
 from relmodel.base.errors import UnsupportedError
+from relmodel.base.memos import memo
 from relmodel.base.tokens import Tokens, integer
 from relmodel.formats.gpu import vulkan
 from relmodel.program.architecture import Architecture, Question
@@ -56,7 +56,7 @@ def expecting(test: Test, line: str, tokens: Tokens) -> Test:
     )
 
 
-@lru_cache(maxsize=256)
+@memo(256)
 def _asking(question: Question) -> Architecture:
     """Tests are checked in one batch only if they have the very same architecture."""
     return replace(vulkan.ARCHITECTURE, question=question)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
+from relmodel.base.memos import memo
 from relmodel.base.tokens import Tokens, integer
 from relmodel.formats.gpu import bulk_copies, ptx
 from relmodel.formats.gpu.dartagnan import check_levels, thread_scopes
@@ -31,7 +31,7 @@ def read_test(instance: Instance, name: str) -> Test:
     return bulk_copies.note_copies(_Parser(instance).test(name))
 
 
-@lru_cache(maxsize=4096)
+@memo(4096)
 def _instruction(words: tuple[str, ...]) -> tuple[Instruction, str | None, frozenset[str]]:
     """Return an instruction, the register that it loads, and the registers that it uses."""
     text = _SPACING.sub(lambda match: match[0].strip(), " ".join(words))

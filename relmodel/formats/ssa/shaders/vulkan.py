@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
+from relmodel.base.memos import memo
 from relmodel.base.source import Span
 from relmodel.formats.gpu import vulkan
 from relmodel.formats.gpu.dartagnan import thread_scopes
@@ -48,7 +48,7 @@ def as_test(actors: Sequence[Actor], span: Span) -> Test:
     return Test("kernel", vulkan.ARCHITECTURE, span, threads, {}, (), 0, ())
 
 
-@lru_cache(maxsize=1024)
+@memo(1024)
 def _instruction(text: str) -> Instruction:
     return Instruction(text, tuple(vulkan.lower(text)))
 

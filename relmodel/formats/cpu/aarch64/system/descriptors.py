@@ -7,10 +7,10 @@ that the rest of relmodel knows as x.
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
+from relmodel.base.memos import memo
 from relmodel.base.tokens import integer
 from relmodel.formats.cpu.aarch64.names import DEVICE_ATTRIBUTES, NORMAL_ATTRIBUTES
 from relmodel.formats.cpu.aarch64.system.modes import Updates
@@ -71,7 +71,7 @@ def page_text(name: str) -> str:
     return name if name.startswith("PTE(") else f"PA({name})"
 
 
-@lru_cache(maxsize=1 << 12)
+@memo(1 << 12)
 def descriptor(fields: Fields) -> Descriptor:
     """Its text has the page, and what differs from the defaults."""
     usual = Fields("")
@@ -104,7 +104,7 @@ def usual_descriptor(entry: Address) -> Descriptor:
     return descriptor(Fields(name, el0=1 - is_entry(Address(name))))
 
 
-@lru_cache(maxsize=1 << 12)
+@memo(1 << 12)
 def marks_of(updates: Updates, value: Value) -> Marks:
     """Return what the write of a descriptor shows to the model."""
     if not isinstance(value, Descriptor):

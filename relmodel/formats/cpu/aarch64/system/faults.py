@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
+from relmodel.base.memos import memo
 from relmodel.formats.cpu.aarch64.operands import immediate, register
 from relmodel.formats.cpu.aarch64.system.descriptors import read_entry
 from relmodel.formats.cpu.aarch64.system.modes import Handling
@@ -139,7 +139,7 @@ def _listing(site: Site, kind: Expr, address: Expr) -> list[Assign]:
     ]
 
 
-@lru_cache(maxsize=1 << 12)
+@memo(1 << 12)
 def _raising(site: Site, kind: Expr, tags: frozenset[str], address: Expr) -> tuple[Operation, ...]:
     event = Emit(tags | {"FAULT", "EXC-ENTRY"}, marks=kind)
     link = Assign(ELR.name, site.next_address if kind == _CALL else site.address)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 
 from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.base.memos import memo
 from relmodel.formats.cpu.aarch64 import neon, plain
 from relmodel.formats.cpu.aarch64.branches import BRANCHES
 from relmodel.formats.cpu.aarch64.operands import ADDRESS, address, register
@@ -29,13 +29,13 @@ Extents = tuple[tuple[str, int], ...]
 _AT = re.compile(r"S1E[01]([RW])", re.IGNORECASE)
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def _at_user_level(text: str) -> Sequence[Operation]:
     mnemonic, operands = split_instruction(text.replace("{", " {", 1))
     return neon.lower(mnemonic, operands) if neon.is_neon(operands) else plain.scalar(text)
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def anywhere(text: str, translates: bool) -> Instruction | None:
     """Return an instruction that does the same wherever it stands: it cannot fault or jump."""
     mnemonic, operands = split_instruction(text)
@@ -47,7 +47,7 @@ def anywhere(text: str, translates: bool) -> Instruction | None:
     return None if is_access else Instruction(text, operations)
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def lower(text: str, accesses: Accesses, extents: Extents) -> Instruction:
     """Return an access, or an instruction of the system level other than ERET."""
     return Instruction(text, tuple(_operations(text, accesses, extents)))

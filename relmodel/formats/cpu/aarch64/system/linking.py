@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from relmodel.base.errors import RelmodelError, UnsupportedError
+from relmodel.base.memos import memo
 from relmodel.base.source import Source
 from relmodel.formats.cpu.aarch64.branches import BRANCHES
 from relmodel.formats.cpu.aarch64.operands import register
@@ -48,18 +48,18 @@ _EXCEPTION_RETURN = (
 )
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def _shared(text: str, operations: tuple[Operation, ...]) -> Instruction:
     """Threads with the same instructions are executed once."""
     return Instruction(text, operations)
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def _targets(instruction: Instruction) -> list[str]:
     return [x.label for x in flattened(instruction.operations) if type(x) is Jump]
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def _is_indirect(instruction: Instruction) -> bool:
     return any(x is _INDIRECT for x in flattened(instruction.operations))
 

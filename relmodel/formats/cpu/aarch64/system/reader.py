@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
+from relmodel.base.memos import memo
 from relmodel.formats import Options
 from relmodel.formats.cpu.aarch64 import neon
 from relmodel.formats.cpu.aarch64.names import ARCHITECTURE, CACHE_OPERATIONS, SYSTEM
@@ -99,7 +99,7 @@ def _spurious_updates(test: Test, mode: Mode) -> list[Instruction]:
     return [x for x in updates if x.operations]
 
 
-@lru_cache(maxsize=8192)
+@memo(8192)
 def _has_system_events(instruction: Instruction) -> bool:
     events = (x for x in flattened(instruction.operations) if type(x) is Emit)
     return any(x.tags & _SYSTEM_TAGS for x in events)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable, Iterator
-from functools import lru_cache
 
 from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.base.memos import memo
 from relmodel.formats.cpu.aarch64 import neon
 from relmodel.formats.cpu.aarch64.operands import find_register
 from relmodel.formats.cpu.aarch64.system import descriptors, faults, fetch, tags, translation
@@ -37,7 +37,7 @@ def _location(spaced: str) -> Address | None:
     return Address(name) if name else None
 
 
-@lru_cache(maxsize=4096)
+@memo(4096)
 def _value(spaced: str) -> Value | None:
     if (code := read_code_value(spaced)) is not None:
         return code

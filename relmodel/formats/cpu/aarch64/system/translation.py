@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 
 from relmodel.base.errors import InputError
+from relmodel.base.memos import memo
 from relmodel.formats.cpu.aarch64.operands import register
 from relmodel.formats.cpu.aarch64.system import faults
 from relmodel.formats.cpu.aarch64.system.checks import Check, controlled, from_address
@@ -49,7 +49,7 @@ _TLBI = re.compile(
 )
 
 
-@lru_cache(maxsize=1 << 12)
+@memo(1 << 12)
 def _outcome(updates: Updates, writes: bool, dirties: bool, entry: Value, is_el0: Value) -> Value:
     """Return a kind of fault, a descriptor with no more than the access depends on, or else 0."""
     if not isinstance(entry, Descriptor):
@@ -118,7 +118,7 @@ class Walk(Check):
         return [*start, If(self.fails, fault, update)]
 
 
-@lru_cache(maxsize=256)
+@memo(256)
 def _walk(
     walk: Walk, mode: Mode, writes: bool, dirties: bool
 ) -> tuple[tuple[Operation, ...], tuple[Operation, ...]]:
@@ -162,7 +162,7 @@ def _spurious_update(mode: Mode, entry: Expr, value: Expr) -> list[Operation]:
     return [If(new, (Either(((), update)),))]
 
 
-@lru_cache(maxsize=256)
+@memo(256)
 def initial_update(mode: Mode, entry: Address, value: Value) -> Instruction:
     return Instruction("", tuple(_spurious_update(mode, entry, value)))
 
