@@ -28,6 +28,7 @@ from relmodel.tools.lint.axioms import constrains_coherence
 from relmodel.tools.lint.trial import Definition, TimedUnfolder, Trial, Usage
 from relmodel.tools.lint.vacuity import vacuity
 
+#: Each costs one more unfolding of the model.
 _MOST_VARIANTS = 32
 _EVERY_VARIANT = "with all its variants"
 
@@ -180,6 +181,8 @@ class _Review:
         if len(variants) > 1:
             everything = replace(request, variants=given.union(variants))
             self._trials[_EVERY_VARIANT] = self._trial(everything)
+        #: Those sets were taken to be empty, so a test may have other checks than the trials had.
+        self._takes_sets_apart = any(trial.plan.facts for trial in self._trials.values())
 
     def _trial(self, request: Request) -> Trial:
         trial = Trial(request, self._deadline)
@@ -193,17 +196,18 @@ class _Review:
         warnings = [*self._recursions(), *self._repeated()]
         if not self._given.incomplete and not self._is_part():
             # With no check at all, every definition is unused, and one warning says it.
-            warnings += self._unused() if self._written_checks() else ()
-            warnings += self._coherence()
+            if self._written_checks() or self._takes_sets_apart:
+                warnings += self._unused()
+            if not self._takes_sets_apart:
+                warnings += self._coherence()
         yield from (x for x in warnings if self._is_users(x.span))
 
     def _is_part(self) -> bool:
         """Whether this is one of the bundled files that are only there to be included."""
-        own = (x for x in self._written_checks() if x.span.source == self._main)
-        calls = parse(self._main, self._request.dartagnan).body
-        return is_bundled(self._main) and not any(
-            [*own, *(isinstance(x, syntax.Call) for x in calls)]
-        )
+        has_checks = any(x.span.source == self._main for x in self._written_checks())
+        statements = parse(self._main, self._request.dartagnan).body
+        has_calls = any(isinstance(x, syntax.Call) for x in statements)
+        return is_bundled(self._main) and not has_checks and not has_calls
 
     def _is_users(self, span: Span) -> bool:
         """Whether a place is one that the author of the model can do something about."""
@@ -264,6 +268,8 @@ class _Review:
         return [x for trial in self._trials.values() for x in trial.plan.checks if not x.implied]
 
     def vacuous(self, unfilled: Mapping[str, str]) -> Iterator[Diagnostic]:
+        if self._takes_sets_apart:
+            return
         instances: dict[Span, list[Check]] = {}
         for check in self._written_checks():
             instances.setdefault(check.span, []).append(check)

@@ -240,3 +240,16 @@ def test_lint_needs_no_numpy():
 def test_a_processors_model_is_judged_for_it_though_recorded_runs_take_it_too():
     text = SOUND + "acyclic fencerel(Fence.rw.rw) | rf\nempty amo & (fre ; coe)"
     assert [code for _, code, _ in found(text, None)] == ["vacuous"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "let some(s) = match s with || {} -> 0 || x ++ rest -> po | rf | co | fr end\n"
+        "acyclic some(W)",
+        "let com = rf | co | fr\nforall e in W do acyclic po | com end",
+        "procedure p(r) = acyclic po | r end\ncall p(0)\nforall e in W do call p(rf | co | fr) end",
+    ],
+)
+def test_nothing_is_concluded_from_a_set_that_was_taken_to_be_empty(body):
+    assert found(f'"m"\ninclude "cos.cat"\n{body}') == []
