@@ -80,7 +80,7 @@ def _both_ways(models: list[Model], given: dict[str, Any], args: argparse.Namesp
     with progress(args.events) as update:
         found = ask(args.arch, args.events, progress=update, **given)
     _print(equivalence_record(found), equivalence_summary(found), found.tests, args)
-    if found.first_in_second.refusal or found.second_in_first.refusal:
+    if found.refusals:
         return UnsupportedError.status
     return TimeLimitError.status if found.timed_out else 0
 

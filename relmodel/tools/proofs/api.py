@@ -26,7 +26,7 @@ from relmodel.tools.proofs.laws import Laws
 from relmodel.tools.proofs.plans import Executions, Implication, Provers
 from relmodel.tools.proofs.variants import Prove, reach_of
 from relmodel.tools.synthesis.search import Distinction, DistinguishingTest, distinguish
-from relmodel.tools.synthesis.workshop import EVENTS
+from relmodel.tools.synthesis.workshop import EVENTS, sound_plan, writers_for
 
 Verdict = Literal[
     "equivalent", "same outcomes", "first inside", "second inside", "in part", "incomparable",
@@ -72,6 +72,13 @@ class Equivalence:
     #: The search for a test that raises one of those under just one model.
     flag_search: Distinction | None = None
     timed_out: bool = False
+    #: Why the search for flags was refused, if it was.
+    flag_refusal: str | None = None
+
+    @property
+    def refusals(self) -> list[str]:
+        reasons = self.first_in_second.refusal, self.second_in_first.refusal, self.flag_refusal
+        return list(dict.fromkeys(filter(None, reasons)))
 
     @property
     def tests(self) -> list[DistinguishingTest]:
@@ -106,19 +113,21 @@ def distinguish_both(
 
     The options are those of `distinguish`. With 0 `events` there is no search.
     """
-    inquiry = _Inquiry(architecture, events, only, macros, timeout, progress)
+    ours, theirs = models = together([api.as_model(first), api.as_model(second)])
+    inquiry = _Inquiry(models, architecture, events, only, macros, timeout, progress)
     target = inquiry.architecture
-    ours, theirs = together([api.as_model(first), api.as_model(second)])
 
     found = Equivalence(target.name, ours.name(target), theirs.name(target))
     if scope.see_alike(ours, theirs, target):
-        found = inquiry.proofs(found, [ours, theirs], _allows)
+        found = inquiry.proofs(found, models, _allows)
     else:
-        for error in filter(None, (x.plan(target, frozenset(), {}).error for x in (ours, theirs))):
-            raise error
+        for model in models:
+            sound_plan(model, target)
     if found.unproved_flags and events:
         flags = inquiry.search(ours, theirs, flags=True)
-        return replace(found, flag_search=flags.search, timed_out=flags.timed_out)
+        return replace(
+            found, flag_search=flags.search, flag_refusal=flags.refusal, timed_out=flags.timed_out
+        )
     return inquiry.searches(found, [(theirs, ours), (ours, theirs)])
 
 
@@ -136,9 +145,9 @@ def distinguish_relations(
     progress: Callable[[int], None] = lambda _: None,
 ) -> Equivalence:
     """Ask the same of two expressions at the end of a model, in all its candidate executions."""
-    inquiry = _Inquiry(architecture, events, only, macros, timeout, progress)
-    target = inquiry.architecture
     (given,) = together([api.as_model(model)])
+    inquiry = _Inquiry([given], architecture, events, only, macros, timeout, progress)
+    target = inquiry.architecture
     forth, back = _having(given, first, second), _having(given, second, first)
 
     found = Equivalence(target.name, first, second, given.name(target))
@@ -192,6 +201,7 @@ class _Inquiry:
 
     def __init__(
         self,
+        models: list[Model],
         architecture: str,
         events: int,
         only: Collection[str] | None,
@@ -202,6 +212,9 @@ class _Inquiry:
         if events and events not in EVENTS:
             raise InputError(f"the search takes up to {EVENTS[-1]} events, not {events}")
         self.architecture = formats.architecture(architecture)
+        if only is not None:
+            # A misspelt label is an error even if a proof makes the search needless.
+            writers_for(models, architecture, only, macros)
         self._events, self._timeout, self._deadline = events, timeout, Deadline(timeout)
         self._distinguish = partial(distinguish, only=only, macros=macros, progress=progress)
 
@@ -237,6 +250,7 @@ class _Inquiry:
     def search(
         self, forbidding: Model, allowing: Model, *, flags: bool = False, share: float = 1
     ) -> Inclusion:
+        # A search that has no time left still says what it would have covered.
         left = self._timeout and max(self._timeout - self._deadline.spent, 1e-3) * share
         try:
             with self._deadline:

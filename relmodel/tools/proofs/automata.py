@@ -18,6 +18,7 @@ from relmodel.tools.proofs.normal import both, either, memoised, star, test, the
 
 #: A label, and the state that follows.
 Transition = tuple[Term, Term]
+#: The transitions of an intersection multiply. Past this many, it is read as a single edge.
 _MOST_PAIRED = 64
 
 

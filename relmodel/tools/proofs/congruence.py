@@ -17,6 +17,7 @@ from relmodel.tools.proofs.normal import normal, opaque, unfolded
 _LEAVES = (Op.CHOICE, Op.SELECT)
 #: After so many parts of a term that it failed on, the prover is not given larger ones.
 _MOST_FAILURES = 3
+#: How many layers of shared definitions are opened one by one, before all the rest are at once.
 _MOST_GENERALISED = 3
 
 

@@ -37,14 +37,18 @@ def variants_in(name: Predefined) -> set[str]:
     return set(re.findall(r'"([^"]*)"', name.definition))
 
 
-def laws_of(architecture: Architecture, variants: Collection[str]) -> Laws:
+def laws_of(
+    architecture: Architecture, variants: Collection[str], *, other_accesses: bool = True
+) -> Laws:
+    """Without `other_accesses`, they are the laws of the tests in which M is R | W."""
+    others = architecture.other_accesses if other_accesses else ()
     # The updates that hardware makes of its own accord are in no thread either.
     spurious = architecture.own_names.get("SPURIOUS")
     has_any = spurious and variants_in(spurious) <= set(map(str.lower, variants))
     outside = terms.union(IW, SPURIOUS) if has_any else IW
     in_thread = terms.complement(outside)
     empty = [
-        _inside(M, R, W, *(terms.base(x, Kind.SET) for x in architecture.other_accesses)),
+        _inside(M, R, W, *(terms.base(x, Kind.SET) for x in others)),
         _inside(terms.union(R, W), M),
         _inside(terms.union(IW, FW), W),
         terms.intersection(F, M),

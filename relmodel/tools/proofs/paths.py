@@ -19,6 +19,7 @@ State = TypeVar("State", bound=Hashable)
 #: From a relation and some labels to cases that cover its edges, with the labels that each has.
 Split = Callable[[Term, tuple[Term, ...]], list[list[bool]]]
 _PATHS = (Op.EMPTY, Op.IDENTITY, Op.UNION, Op.SEQUENCE, Op.CLOSURE)
+#: The cases of an intersection's operands multiply. An operand that would pass this is ignored.
 _MOST_MERGED = 64
 
 

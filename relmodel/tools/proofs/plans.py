@@ -21,6 +21,7 @@ from relmodel.tools.proofs.statements import Statement, contradict, statement
 _Picks = Mapping[Term | Choice, Term | int]
 #: Gives the prover for some laws. It remembers what it has proved.
 Provers = Callable[[laws.Laws], Prover]
+#: Each way to make a model's choices needs a proof of its own, so only this many are tried.
 _MOST_PICKS = 64
 
 

@@ -29,6 +29,7 @@ def equivalence_record(found: Equivalence) -> dict[str, object]:
         "excluded": found.excluded,
         "unproved_flags": found.unproved_flags,
         "flag_search": found.flag_search and distinction_record(found.flag_search),
+        "flag_refusal": found.flag_refusal,
         "timed_out": found.timed_out,
     }
 
@@ -41,8 +42,7 @@ def equivalence_summary(found: Equivalence) -> str:
     ways = found.first_in_second, found.second_in_first
     for search in filter(None, [*(way.search for way in ways), found.flag_search]):
         lines.append(_of_relations(search) if found.model else distinction_summary(search))
-    refusals = dict.fromkeys(way.refusal for way in ways if way.refusal)
-    return "\n".join(lines + [printable(f"No search for a test: {x}") for x in refusals])
+    return "\n".join(lines + [printable(f"No search for a test: {x}") for x in found.refusals])
 
 
 def _of_relations(search: Distinction) -> str:

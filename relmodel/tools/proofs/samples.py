@@ -18,6 +18,8 @@ from relmodel.algebra.terms import Kind, Op, Shape, Term
 from relmodel.tools.proofs import laws
 from relmodel.tools.proofs.normal import normal
 
+#: The events of a sample, the initial writes among them, and the samples. With these, and the odds
+#: below, a sample is like a litmus test: about three threads, on two locations.
 _EVENTS, _INITIAL, _COUNT = 10, 2, 1024
 #: Indexed by source, target and execution. Matrices have 64 executions to a word.
 _Edges = NDArray[np.bool_]

@@ -18,6 +18,7 @@ from relmodel.tools.proofs.logic import targets
 from relmodel.tools.proofs.normal import converse, either, operands, plus, star, test, then
 from relmodel.tools.proofs.paths import Reader
 
+#: A loop is read from each state of an automaton at once, which costs the square of their number.
 _MOST_ORIGINS = 40
 
 

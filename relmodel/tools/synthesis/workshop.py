@@ -18,6 +18,7 @@ from relmodel.base.limits import Deadline, deep_recursion
 from relmodel.base.source import Source
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Outcome
+from relmodel.program.architecture import Architecture
 from relmodel.running import api
 from relmodel.running.loading import listed, shared_options
 from relmodel.tools.synthesis.finder import Finder, Side, UnfinishedError, Wanted
@@ -26,6 +27,7 @@ from relmodel.tools.synthesis.untried import Gaps
 from relmodel.tools.synthesis.vocabulary import Vocabulary
 from relmodel.tools.synthesis.writers import writer_for
 from relmodel.tools.synthesis.writers.sketch import Sketch
+from relmodel.tools.synthesis.writers.writer import Writer
 
 EVENTS = range(1, 17)
 
@@ -52,6 +54,26 @@ class Specimen:
     tainted: bool
 
 
+def sound_plan(model: Model, architecture: Architecture) -> Plan:
+    """Return a model's plan for ordinary tests, or raise the error that it has."""
+    plan = model.plan(architecture, frozenset(), {})
+    if plan.error:
+        raise plan.error
+    return plan
+
+
+def writers_for(
+    models: Sequence[Model],
+    architecture: str,
+    only: Collection[str] | None,
+    macros: PathLike | Source | None,
+) -> list[Writer]:
+    """Return a writer for each way in which the models read tests."""
+    labels = None if only is None else listed(only)
+    readings = dict.fromkeys(shared_options(models, macros))
+    return [writer_for(architecture, reading).only(labels) for reading in readings]
+
+
 class Workshop:
     """Makes up tests of one architecture, for some models or for others that read tests alike."""
 
@@ -66,9 +88,7 @@ class Workshop:
         if events not in EVENTS:
             message = f"the search takes from {EVENTS[0]} to {EVENTS[-1]} events, not {events}"
             raise InputError(message)
-        labels = None if only is None else listed(only)
-        readings = dict.fromkeys(shared_options(models, macros))
-        self.writer, *others = (writer_for(architecture, x).only(labels) for x in readings)
+        self.writer, *others = writers_for(models, architecture, only, macros)
         self.architecture = formats.architecture(self.writer.architecture)
         for model in models:
             self.plan(model)
@@ -83,10 +103,7 @@ class Workshop:
         self._finder = lru_cache(maxsize=2)(self._new_finder)
 
     def plan(self, model: Model) -> Plan:
-        plan = model.plan(self.architecture, frozenset(), {})
-        if plan.error:
-            raise plan.error
-        return plan
+        return sound_plan(model, self.architecture)
 
     @cached_property
     def gaps(self) -> Gaps:

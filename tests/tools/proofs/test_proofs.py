@@ -132,3 +132,16 @@ def test_the_command_compares_relations(cli):
     assert "--relations:1:1: error: unbound name 'rff'" in cli(*asked, "rff", "rf").err
     assert "expected a relation, found a set" in cli(*asked, "rf", "R").err
     assert cli("distinguish", "tso", "--arch", "X86", "--both").status == 2
+
+
+@pytest.mark.parametrize("asked", [("sc", "--both"), ("--relations", "po", "po")])
+def test_a_misspelt_label_is_an_error_though_a_proof_needs_no_search(cli, asked):
+    done = cli("distinguish", "sc", *asked, "--arch", "X86", "--only", "mfense")
+    assert done.status == 2 and "did you mean 'mfence'" in done.err
+
+
+def test_a_refused_search_for_flags_is_reported(cli, here):
+    (here / "a.cat").write_text("flag ~empty different-values(po) as seen")
+    (here / "b.cat").write_text("flag ~empty po as seen")
+    done = cli("distinguish", "a.cat", "b.cat", "--arch", "X86", "--both")
+    assert done.status == 2 and "No search for a test: " in done.out
