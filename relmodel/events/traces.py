@@ -298,6 +298,8 @@ class Order:
     first: Event
     second: Event
     otherwise: Stop
+    #: Whether atomics cannot do that in their place.
+    needs_barriers: bool = False
 
 
 class Final(NamedTuple):

@@ -45,7 +45,8 @@ def stops_by_ending(formula: Formula, broken: set[Order]) -> dict[Ending, list[t
     # Atomics may order what barriers do not.
     has_atomics = any("WEAK" not in x.tags for x in formula.options)
     for order in (x for x in trace.orders if x in broken):
-        ending = Ending.TIMING if has_atomics else order.otherwise.ending
+        is_doubtful = has_atomics and not order.needs_barriers
+        ending = Ending.TIMING if is_doubtful else order.otherwise.ending
         is_reached = _both(formula, order.first, order.second)
         stops.append((order.otherwise._replace(ending=ending), is_reached))
     for entry in [*stops, *formula.wrong_ends()]:

@@ -156,5 +156,12 @@ class Search:
                     yield ending, witness
                 elif witness.stop:
                     self.doubts[ending] = witness.stop
+        # A GPU may go on past these, and a run does not.
+        unsought = {Ending.MEMORY, Ending.DIVERGENCE}.difference(self._endings)
+        cuts = [
+            (x, formula.reached(x.at.control)) for x in formula.trace.stops if x.ending in unsought
+        ]
+        if (witness := stop(formula, cuts)) and witness.stop:
+            self._doubt(witness.stop.at, f"{witness.stop.text}, so what follows is not explored")
         if Ending.BLOCKED in sought and (witness := hang(formula)):
             yield Ending.BLOCKED, witness

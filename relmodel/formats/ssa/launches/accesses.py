@@ -37,6 +37,11 @@ class Target(NamedTuple):
     offset: int
     size: int
 
+    @property
+    def block(self) -> int | None:
+        """Whose shared memory it is in, if any."""
+        return self.region.variable.block
+
     def element(self, index: int) -> Target:
         return Target(self.region, self.offset + index * self.size, self.size)
 
@@ -53,8 +58,8 @@ def touch(thread: Thread, actor: Actor, tags: frozenset[str], target: Target, ce
     event.cell, event.extent, event.source = cell, target[1:], cell.writer
     if cell.user is not actor:
         cell.user, cell.is_shared = actor, cell.is_shared or cell.user is not None
-    if target.region.variable.block not in (None, thread.place.block):
-        thread.machine.visits.append((event, target.region.variable))
+    if target.block not in (None, thread.place.block):
+        thread.machine.lifetimes.visit(event, target.region.variable)
     return event
 
 

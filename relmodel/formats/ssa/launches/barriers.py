@@ -28,6 +28,8 @@ from relmodel.formats.ssa.launches.code import Operation, Running, StopError, Wa
 if TYPE_CHECKING:
     from relmodel.formats.ssa.launches.threads import Thread
 
+#: How many a block has.
+BARRIERS = 16
 _PASSING = frozenset({"F", "CBAR"})
 _ARRIVING = _PASSING | {"ARRIVE"}
 
@@ -57,6 +59,8 @@ class Meeting:
         #: Operations that a fence has released, without what came before them.
         self.released: list[Event] = []
         self._results: dict[Hashable, Datum] = {}
+        #: At a cluster's barrier, the first arrival and the first wait of each warp.
+        self._leaders: dict[Hashable, tuple[ClusterArrive | ClusterWait, Event]] = {}
 
     def is_over(self) -> bool:
         return not self.missing
@@ -108,6 +112,14 @@ class Meeting:
     def fold(self, function: Function) -> Datum:
         data = (x.datum for x in self.arrivals.values())
         return self.once(function, lambda: reduce(lambda a, b: apply(function, [a, b]), data))
+
+    def align(self, thread: Thread, operation: ClusterArrive | ClusterWait, event: Event) -> None:
+        """Stop a thread that is at another instruction than its warp, if either is `.aligned`."""
+        key = _warp(thread)[0], isinstance(operation, ClusterWait)
+        other, there = self._leaders.setdefault(key, (operation, event))
+        if other is not operation and (other.is_aligned or operation.is_aligned):
+            thread.control = Control([thread.control, *filter(None, [there.control])])
+            raise StopError(Ending.DIVERGENCE, _DIVERGED, [there])
 
     def join(self, thread: Thread) -> Running:
         if self.missing:
@@ -243,6 +255,10 @@ class Barrier(Operation):
     def run(self, thread: Thread) -> Running:
         machine, barriers = thread.machine, thread.machine.barriers
         name, count = (thread.operand(x, "a barrier") for x in self.operands[:2])
+        if name >= BARRIERS:
+            raise StopError(
+                Ending.DIVERGENCE, f"there is no barrier {name}; a block has {BARRIERS}"
+            )
         if count % machine.warp_size:
             text = f"a barrier's count is {count}, and must be a multiple of {machine.warp_size}"
             raise StopError(Ending.DIVERGENCE, text)
@@ -273,6 +289,7 @@ class Barrier(Operation):
 class ClusterArrive(Operation):
     #: For an arrival that does not release.
     relaxed_tags: frozenset[str] | None
+    is_aligned: bool
 
     def run(self, thread: Thread) -> None:
         barriers = thread.machine.barriers
@@ -282,6 +299,7 @@ class ClusterArrive(Operation):
         event = thread.emit(self.relaxed_tags or _ARRIVING)
         members = thread.machine.clusters[thread.place.cluster]
         meeting = barriers.arrive(thread, "cluster", members, Arrival(self, event))
+        meeting.align(thread, self, event)
         barriers.pending[thread] = meeting
         meeting.released += thread.machine.groups[thread].take_fenced()
 
@@ -289,6 +307,7 @@ class ClusterArrive(Operation):
 @dataclass(eq=False)
 class ClusterWait(Operation):
     tags: frozenset[str]
+    is_aligned: bool
 
     def run(self, thread: Thread) -> Running:
         barriers = thread.machine.barriers
@@ -297,6 +316,7 @@ class ClusterWait(Operation):
                 bool, text=lambda: "waits at its cluster's barrier, and has not arrived there"
             )
         meeting = barriers.pending.pop(thread)
+        meeting.align(thread, self, thread.here())
         yield from meeting.join(thread)
         event = _pass(thread, meeting, _PASSING | self.tags)
         thread.trace.link("awaited", meeting.relaxed, [event])

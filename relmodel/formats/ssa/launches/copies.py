@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from relmodel.events.traces import Actor, Datum, Ending, Event
+from relmodel.events.traces import Actor, Datum, Ending, Event, Stop
 from relmodel.formats.ssa.launches import mbarriers
 from relmodel.formats.ssa.launches.accesses import (
     Access,
@@ -62,6 +62,8 @@ class Route(NamedTuple):
     #: The proxy fence that its completion brings, if it needs one.
     fence_tags: frozenset[str]
     signal_tags: frozenset[str]
+    #: Whether it goes on after its block has ended, when another block may have that memory.
+    outlasts_block: bool = False
 
 
 @dataclass(eq=False)
@@ -94,6 +96,9 @@ class Copy(Operation):
         signalled = []
         if isinstance(self.completion, Pointer):
             signalled = self._targets(thread, self.completion, mbarriers.SIZE, mbarriers.SIZE)
+            if [x.block for x in signalled] != [x.block for x in destinations]:
+                text = "a copy's mbarrier is not in the block that it writes to"
+                raise StopError(Ending.MEMORY, text)
         sources = self._sources(thread, taken)
         issue, actor = thread.emit(), thread.spawn(f"a copy of {thread.actor.name}")
         thread.turns.changes += 1
@@ -113,6 +118,11 @@ class Copy(Operation):
             groups = thread.machine.groups[thread].uncommitted
             groups.setdefault(self.completion, []).append(_Copy(has_read, has_ended))
         thread.trace.link("issues", [issue], [x for x in thread.events[first:] if x.cell])
+        if self.route.outlasts_block:
+            # Only a wait in another block could be passed on through atomics.
+            is_local = all(x.block == thread.place.block for x in signalled)
+            _hold_block(thread, issue, sources[:1], has_read, "read", is_local)
+            _hold_block(thread, issue, destinations, has_ended, "written", True)
 
     def _targets(self, thread: Thread, pointer: Pointer, size: int, alignment: int) -> list[Target]:
         addresses = [pointer.address(thread)]
@@ -137,6 +147,16 @@ class Copy(Operation):
                 yield from update(thread, actor, self.updating, first.element(i), [datum])
             else:
                 write(thread, actor, self.route.write_tags, first.element(i), datum)
+
+
+def _hold_block(
+    thread: Thread, issue: Event, targets: list[Target], done: Event, verb: str, is_local: bool
+) -> None:
+    """Require that a copy is done with its own block's memory before that block ends."""
+    block = thread.place.block
+    for name in (x.region.variable.name for x in targets if x.block == block):
+        stop = Stop(Ending.MEMORY, f"the block may end before this copy has {verb} {name}", issue)
+        thread.machine.lifetimes.outlive(block, done, stop, needs_barriers=is_local)
 
 
 @dataclass(eq=False)
@@ -175,7 +195,7 @@ class ArriveAfterCopies(Access):
     increments: bool
 
     def run(self, thread: Thread) -> Running:
-        target, groups = self.target(thread), thread.machine.groups[thread]
+        target, groups = mbarriers.own(thread, self.target(thread)), thread.machine.groups[thread]
         pending = [*groups.committed.get(self.kind, ()), groups.uncommitted.get(self.kind, [])]
         thread.turns.changes += 1
         if self.increments:

@@ -3,32 +3,29 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from relmodel.base.errors import InconclusiveError
 from relmodel.base.limits import budget
 from relmodel.events.traces import (
-    MEETS,
     Actor,
     Cell,
     Control,
     Datum,
-    Ending,
     Event,
     Final,
     Last,
-    Order,
     Script,
     Site,
-    Stop,
     Trace,
 )
 from relmodel.formats.ssa.launches.barriers import Barriers
 from relmodel.formats.ssa.launches.code import Patience, Running, Wait
 from relmodel.formats.ssa.launches.copies import Groups
 from relmodel.formats.ssa.launches.flow import Flow
+from relmodel.formats.ssa.launches.lifetimes import Lifetimes
 from relmodel.formats.ssa.launches.mbarriers import MBarrier
 from relmodel.formats.ssa.launches.memory import Region, Variable, whole
 from relmodel.formats.ssa.launches.steering import Steering
@@ -99,10 +96,9 @@ class Machine:
         self.undone: set[Event] = set()
         #: The read of each compare-and-swap that failed, and the write that it did not make.
         self.unwritten: list[tuple[Event, Event]] = []
-        #: The accesses to another block's memory.
-        self.visits: list[tuple[Event, Variable]] = []
         self.blocks: dict[int, list[Thread]] = {}
         self.clusters: dict[int, list[Thread]] = {}
+        self.lifetimes = Lifetimes(self.trace, self.blocks)
         self._turns = 0
         starts: dict[int, Control] = defaultdict(lambda: Control(()))
         for place, actor in launch.threads.items():
@@ -139,7 +135,7 @@ class Machine:
         threads = [thread for block in self.blocks.values() for thread in block]
         order = threads[::-1] if self._manner.is_backwards else threads
         self.barriers.give_up(self._schedule({thread: thread.run() for thread in order}))
-        self._order_visits()
+        self.lifetimes.add_orders(self.undone)
         for read, write in (x for x in self.unwritten if x[0] not in self.undone):
             self.trace.events.append(write)
             for name in ("same-update", "completes"):
@@ -174,32 +170,6 @@ class Machine:
                     break
                 resume(thread)
         return waits
-
-    def _order_visits(self) -> None:
-        """A block's memory is there from when some thread of it starts until its last one ends."""
-        lives: dict[Hashable, tuple[Event, Event]] = {}
-        for visit, variable in self.visits:
-            if variable.block is None or visit in self.undone:
-                continue
-            if variable.block not in lives:
-                lives[variable.block] = self._life(self.blocks[variable.block])
-            start, end = lives[variable.block]
-            text = f"an access to {variable.name}, when that block may"
-            early = Stop(Ending.MEMORY, f"{text} not have started", visit)
-            self.trace.orders.append(Order(start, visit, early))
-            if all(thread.has_exited for thread in self.blocks[variable.block]):
-                late = Stop(Ending.MEMORY, f"{text} have ended", visit)
-                self.trace.orders.append(Order(visit, end, late))
-
-    def _life(self, block: Iterable[Thread]) -> tuple[Event, Event]:
-        firsts = [Event(x.actor, -1, frozenset(), None, None) for x in block]
-        lasts = [thread.emit_next() for thread in block]
-        start = Event(None, 0, frozenset(), None, None)
-        end = Event(None, 0, frozenset(), Control([x.control for x in block]), None)
-        self.trace.events += [start, *firsts, end]
-        self.trace.link(MEETS, [start], firsts)
-        self.trace.link(MEETS, lasts, [end])
-        return start, end
 
     def _forget_undone(self) -> None:
         """An idle write has the value of the write before it, which takes its place."""

@@ -67,6 +67,8 @@ class _Phase:
         self.arrivals: list[Event] = []
         #: The changes that only make the phase longer, and so have to come before one of those.
         self.delays: list[Event] = []
+        #: The arrivals that must not be the last.
+        self.early: list[Event] = []
         self.waits: list[Event] = []
         self.hub: Event | None = None
 
@@ -114,10 +116,10 @@ class MBarrier:
         # A wait that is a whole phase late would miss the one that it is for.
         for event in self.phases[-2].waits if self.phases[1:] else ():
             self._order(event, phase.hub, event)
-        if phase.delays:
-            arrived = hub(self._trace, changes, [phase.hub.control])
-            self._trace.link(MEETS, phase.arrivals, [arrived])
-            for event in phase.delays:
+        if firsts := [*phase.delays, *phase.early]:
+            arrived, early = hub(self._trace, changes, [phase.hub.control]), set(phase.early)
+            self._trace.link(MEETS, [x for x in phase.arrivals if x not in early], [arrived])
+            for event in firsts:
                 self._order(event, arrived, event)
         self.phases.append(_Phase())
         self.pending = self.expected
@@ -134,6 +136,14 @@ def use(
     return barrier, events[0]
 
 
+def own(thread: Thread, target: Target) -> Target:
+    """Another block's mbarrier takes only arrivals and bytes."""
+    if target.block != thread.place.block:
+        text = f"an mbarrier in {target.region.variable.name} is outside this block's shared memory"
+        raise StopError(Ending.MEMORY, text)
+    return target
+
+
 def _found(thread: Thread, target: Target) -> Generator[Wait, None, MBarrier]:
     cell, barriers = target.region.cells(target.offset, SIZE)[0], thread.machine.mbarriers
     if cell not in barriers:
@@ -148,13 +158,19 @@ def _found(thread: Thread, target: Target) -> Generator[Wait, None, MBarrier]:
 class Init(Access):
     """With no count after the address, it invalidates the barrier."""
 
-    def run(self, thread: Thread) -> None:
-        target, machine = self.target(thread), thread.machine
+    def run(self, thread: Thread) -> Running:
+        target, machine = own(thread, self.target(thread)), thread.machine
         counts = [thread.operand(x, "a count") for x in self.operands[1:]]
         if counts and not 0 < counts[0] <= _MOST:
             raise StopError(Ending.MEMORY, f"an mbarrier cannot expect {counts[0]} arrivals")
-        cell = target.region.cells(target.offset, SIZE)[0]
-        machine.mbarriers.pop(cell, None)
+        cells = target.region.cells(target.offset, SIZE)
+        if not counts:
+            yield from _found(thread, target)
+        elif cells[0] in machine.mbarriers:
+            text = f"the mbarrier in {cells[0].region} is initialised again, with no mbarrier.inval"
+            raise StopError(Ending.MEMORY, text)
+        for cell in cells:
+            machine.mbarriers.pop(cell, None)
         # It is an operation of its own, as a fence can release it and nothing that came before.
         issue = thread.emit()
         actor = thread.spawn(thread.actor.name)
@@ -163,7 +179,7 @@ class Init(Access):
         thread.trace.link("completes", events, [thread.emit_next()])
         thread.turns.changes += 1
         if counts:
-            machine.mbarriers[cell] = MBarrier(thread.trace, counts[0])
+            machine.mbarriers |= dict.fromkeys(cells, MBarrier(thread.trace, counts[0]))
             machine.groups[thread].initialised += events
 
 
@@ -173,15 +189,22 @@ class Arrive(Access):
 
     bytes_sign: int = 1
     drops: bool = False
+    may_complete: bool = True
 
     def run(self, thread: Thread) -> Running:
         target = self.target(thread)
         arrivals, size = (thread.operand(x, "a count") for x in self.operands[1:])
         barrier, event = yield from use(thread, thread.actor, self.tags, target)
         thread.turns.changes += 1
+        phase = len(barrier.phases) - 1
         for register in self.results:
-            thread.registers[register] = len(barrier.phases) - 1
+            thread.registers[register] = phase
         barrier.change(event, Change(arrivals, self.bytes_sign * size, self.drops))
+        if self.may_complete:
+            return
+        if len(barrier.phases) - 1 > phase:
+            raise StopError(Ending.MEMORY, "an arrival with .noComplete completes its phase")
+        barrier.phases[phase].early.append(event)
 
 
 class _Ahead(NamedTuple):
@@ -197,7 +220,8 @@ class TryWait(Access):
     by_parity: bool
 
     def run(self, thread: Thread) -> Running:
-        target, named = self.target(thread), thread.operand(self.operands[1], "a phase")
+        target = own(thread, self.target(thread))
+        named = thread.operand(self.operands[1], "a phase")
         barrier = yield from _found(thread, target)
 
         def is_complete() -> bool:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
+from relmodel.base.memos import memo
 from relmodel.events.traces import Cell, Datum, Ending, Function, Unknown, Why, apply
 from relmodel.formats.ssa.launches.code import StopError
 
@@ -27,12 +27,12 @@ class Variable(NamedTuple):
     block: int | None = None
 
 
-@cache
+@memo(_WIDEST**2)
 def _extracting(offset: int, size: int) -> Function:
     return lambda value: value >> 8 * offset & (1 << 8 * size) - 1
 
 
-@cache
+@memo(_WIDEST)
 def _joining(offset: int) -> Function:
     return lambda low, high: low | high << 8 * offset
 

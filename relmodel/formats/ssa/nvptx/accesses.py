@@ -12,7 +12,7 @@ from relmodel.formats.ssa.launches.accesses import Load, Store, Update, Updating
 from relmodel.formats.ssa.launches.code import Doubt, Fence, Jump
 from relmodel.formats.ssa.launches.copies import Copy, Pointer, Route
 from relmodel.formats.ssa.nvptx import floats, integers
-from relmodel.formats.ssa.nvptx.addresses import in_blocks
+from relmodel.formats.ssa.nvptx.addresses import CLUSTER_SHARED, in_blocks
 from relmodel.formats.ssa.nvptx.integers import Type
 from relmodel.formats.ssa.nvptx.syntax import Name, Operand, flattened
 from relmodel.formats.ssa.nvptx.writer import Writer, same
@@ -34,12 +34,16 @@ def tags(*names: str) -> frozenset[str]:
 _SIGNAL = tags("M", "R", "ARRIVAL", "REL", "GEN", "CLUSTER")
 _GENERIC = Route(tags("M", "R", "WEAK", "GEN"), tags("M", "W", "WEAK", "GEN"), tags(), _SIGNAL)
 _BULK = Route(
-    tags("M", "R", "WEAK", "ASYNC"), tags("M", "W", "WEAK", "ASYNC"), tags("F", "ASYNC"), _SIGNAL
+    tags("M", "R", "WEAK", "ASYNC"),
+    tags("M", "W", "WEAK", "ASYNC"),
+    tags("F", "ASYNC"),
+    _SIGNAL,
+    outlasts_block=True,
 )
 
 
 def address(writer: Writer, operand: Operand) -> Pointer:
-    return writer.pointer(operand, next(iter(writer.spaces()), None))
+    return writer.pointer(operand, next(iter(writer.windows()), None))
 
 
 def _strength(writer: Writer, ordered: str) -> tuple[str, ...]:
@@ -185,7 +189,7 @@ def _store_async(writer: Writer) -> None:
 
 
 def _ends(writer: Writer) -> tuple[Pointer, Pointer]:
-    if len(spaces := writer.spaces()) != 2:
+    if len(spaces := writer.windows()) != 2:
         raise writer.expected("the state spaces of the destination and of the source")
     to, source = map(writer.pointer, writer.operands[:2], spaces)
     return to, source
@@ -213,7 +217,7 @@ def _bulk_copy(writer: Writer) -> None:
     count = 3 + signals + is_multicast
     operands = writer.take(count, count + 1)
     size, completion = writer.source(operands[2]), "bulk"
-    barrier = writer.pointer(operands[3], "shared") if signals else None
+    barrier = writer.pointer(operands[3], CLUSTER_SHARED) if signals else None
     ends = *_ends(writer), size, size, 16, _WORD
     copy = Copy(writer.site, (), (), _BULK, *ends, barrier or completion)
     if is_multicast:

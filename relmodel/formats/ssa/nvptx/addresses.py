@@ -23,6 +23,8 @@ from relmodel.formats.ssa.nvptx.grid import Grid
 
 SHARED_WINDOW = 1 << 32
 RANK_SHIFT = 24
+#: The state space with the shared memory of all of a cluster's blocks. "shared" has only one's own.
+CLUSTER_SHARED = "shared::cluster"
 _WORD, _POINTER = (1 << 32) - 1, (1 << 64) - 1
 _LENGTH_AND_NAME = re.compile(r"([0-9]{1,4})(?=[A-Za-z_])")
 
@@ -79,11 +81,8 @@ class Addresses:
 
     def add(self, space: str, variable: Variable) -> int:
         """Return its address. It is aligned to 1024 bytes, the most that any instruction needs."""
-        starts, variables, (start, end, gap) = (
-            self._starts[space],
-            self._variables[space],
-            _RANGES[space],
-        )
+        starts, variables = self._starts[space], self._variables[space]
+        start, end, gap = _RANGES[space]
         address = (starts[-1] + variables[-1].size + 2 * gap) // gap * gap if starts else start
         if address + variable.size > end:
             raise UnsupportedError(f"more {space} memory than fits, with {variable.name}")
@@ -113,14 +112,19 @@ class Addresses:
 
     def _find(self, space: str | None, place: Place, address: int) -> tuple[Variable, int]:
         address &= _POINTER
+        is_own = space == "shared"
         # Parameters of calls are kept in local memory, and nvcc gives copies generic addresses.
         if space is None or space == "param":
             if not (space := space_of(address)):
                 raise StopError(Ending.MEMORY, f"the address {address:#x} is in no variable")
-        if space == "shared":
+        if space in ("shared", CLUSTER_SHARED):
             rank, offset = divmod(address & _WORD, 1 << RANK_SHIFT)
-            variable, offset = self.variable(space, offset)
-            return self._of_block(variable, self._block(place, rank)), offset
+            variable, offset = self.variable("shared", offset)
+            variable = self._of_block(variable, self._block(place, rank))
+            if is_own and variable.block != place.block:
+                text = f"an access to {variable.name} from another block needs .{CLUSTER_SHARED}"
+                raise StopError(Ending.MEMORY, text)
+            return variable, offset
         variable, offset = self.variable(space, address)
         return self._of_thread(variable, place) if space == "local" else variable, offset
 

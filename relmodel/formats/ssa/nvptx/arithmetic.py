@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache
 
+from relmodel.base.memos import memo
 from relmodel.events.traces import SELECT, Function, Lenient, Number, Unknown
 from relmodel.formats.ssa.nvptx import floats, integers
-from relmodel.formats.ssa.nvptx.addresses import RANK_SHIFT, SHARED_WINDOW, in_block, space_of
+from relmodel.formats.ssa.nvptx.addresses import (
+    CLUSTER_SHARED,
+    RANK_SHIFT,
+    SHARED_WINDOW,
+    in_block,
+    space_of,
+)
 from relmodel.formats.ssa.nvptx.integers import Formula, Type
 from relmodel.formats.ssa.nvptx.syntax import Name, flattened
 from relmodel.formats.ssa.nvptx.writer import Writer, negated, same
@@ -64,7 +70,7 @@ def _applied(writer: Writer, formula: Formula | None) -> bool:
     return bool(formula)
 
 
-@cache
+@memo(1024)
 def _formula(name: str, words: tuple[str, ...], type_name: str, of: Type) -> Formula | None:
     if type_name == "pred" and name in LOGIC:
         return Formula((1, 1), LOGIC[name])
@@ -123,7 +129,7 @@ def _move(writer: Writer) -> bool:
     return True
 
 
-@cache
+@memo(1024)
 def _comparison(test: str, type_name: str, of: Type, flushes: bool) -> Function | None:
     if _is_integer(type_name):
         return integers.comparison(test, of)
@@ -208,7 +214,7 @@ def _convert_address(writer: Writer) -> bool:
 
 
 def _is_in_space(writer: Writer) -> bool:
-    spaces, is_own = writer.spaces(), "shared::cluster" not in writer.words
+    spaces, is_own = writer.spaces(), CLUSTER_SHARED not in writer.words
 
     def function(address: int, rank: int) -> int:
         is_remote = space_of(address) == "shared" and _rank(address, rank) != rank

@@ -9,6 +9,7 @@ from functools import partial, reduce
 from relmodel.events.traces import Datum, Function, Unknown, Why, apply, equal
 from relmodel.formats.ssa.launches import mbarriers
 from relmodel.formats.ssa.launches.barriers import (
+    BARRIERS,
     Barrier,
     ClusterArrive,
     ClusterWait,
@@ -23,7 +24,6 @@ from relmodel.formats.ssa.nvptx.arithmetic import LOGIC
 from relmodel.formats.ssa.nvptx.syntax import Name
 from relmodel.formats.ssa.nvptx.writer import Writer, same
 
-_BARRIERS = 16
 _ABSENT = Unknown(Why.UNMODELLED, "a value from a lane that takes no part in the shuffle")
 _COMBINING: dict[str, Function] = {"popc": operator.add, "and": LOGIC["and"], "or": LOGIC["or"]}
 
@@ -33,9 +33,10 @@ def barrier(writer: Writer) -> None:
     if "cluster" in words:
         writer.allow({"cluster", "arrive", "wait", "release", "relaxed", "acquire", "aligned"})
         if "wait" in words:
-            return writer.add(ClusterWait(site, (), (), tags("WAIT", "ACQ", "GEN", "CLUSTER")))
+            acquiring = tags("WAIT", "ACQ", "GEN", "CLUSTER")
+            return writer.add(ClusterWait(site, (), (), acquiring, "aligned" in words))
         relaxed = tags("ARRIVAL", "RLX", "GEN", "CLUSTER") if "relaxed" in words else None
-        return writer.add(ClusterArrive(site, (), (), relaxed))
+        return writer.add(ClusterArrive(site, (), (), relaxed, "aligned" in words))
     if "warp" in words:
         return writer.add(WarpBarrier(site, (), [writer.source(writer.take(1)[0])]))
     writer.allow({"cta", "sync", "arrive", "red", "aligned", *_COMBINING})
@@ -45,8 +46,8 @@ def barrier(writer: Writer) -> None:
         results = writer.destinations(result)
     else:
         (name, *count), value = writer.take(2) if "arrive" in words else writer.take(1, 2), 0
-    if isinstance(name, int) and not 0 <= name < _BARRIERS:
-        raise writer.expected(f"a barrier from 0 to {_BARRIERS - 1}")
+    if isinstance(name, int) and not 0 <= name < BARRIERS:
+        raise writer.expected(f"a barrier from 0 to {BARRIERS - 1}")
     operands = [writer.source(name), writer.source((count or [0])[0]), writer.source(value, 1)]
     is_aligned, waits = writer.name == "bar" or "aligned" in words, "arrive" not in words
     return writer.add(Barrier(site, results, operands, is_aligned, waits, combine))
@@ -80,7 +81,8 @@ def mbarrier(writer: Writer) -> None:
         has_bytes = "expect_tx" in words or action == "complete_tx"
         counts = [writer.source(int(has_result)), first] if has_bytes else [first, writer.source(0)]
         sign, drops = -1 if action == "complete_tx" else 1, action == "arrive_drop"
-        writer.add(mbarriers.Arrive(site, results, [at, *counts], *place, own, sign, drops))
+        how = sign, drops, "noComplete" not in words
+        writer.add(mbarriers.Arrive(site, results, [at, *counts], *place, own, *how))
     else:
         raise writer.refusal()
 

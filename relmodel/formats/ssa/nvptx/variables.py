@@ -21,6 +21,11 @@ from relmodel.formats.ssa.nvptx.syntax import (
 from relmodel.formats.ssa.nvptx.writer import Symbol
 
 
+def _has_rows(initial: Operand | None) -> bool:
+    parts = initial.parts if isinstance(initial, Group) else ()
+    return any(isinstance(x, Group) and x.mark == "{" for x in parts)
+
+
 class Variables:
     def __init__(self, module: Module, grid: Grid, dynamic_bytes: int) -> None:
         self._module, self._grid, self._dynamic_bytes = module, grid, dynamic_bytes
@@ -48,6 +53,9 @@ class Variables:
         if key not in self._symbols:
             elements = [] if declaration.initial is None else flattened(declaration.initial)
             each = (width(declaration.type) or 0) // 8
+            if _has_rows(declaration.initial) and len(elements) * each != declaration.size:
+                text = f"rows of initial values that do not fill {name}"
+                raise UnsupportedError(text, declaration.span)
             size = max(declaration.size, len(elements) * each) if key else self._dynamic_bytes
             is_constant = space == "const"
             variable = Variable(name, size, None, is_constant, is_constant)

@@ -10,7 +10,7 @@ from relmodel.events.traces import Datum, Function, Number, Site, Unknown, Why
 from relmodel.formats.ssa.launches.code import Compute, Operation
 from relmodel.formats.ssa.launches.copies import Pointer
 from relmodel.formats.ssa.nvptx import floats
-from relmodel.formats.ssa.nvptx.addresses import SHARED_WINDOW, Addresses
+from relmodel.formats.ssa.nvptx.addresses import CLUSTER_SHARED, SHARED_WINDOW, Addresses
 from relmodel.formats.ssa.nvptx.integers import Type
 from relmodel.formats.ssa.nvptx.syntax import (
     Indirect,
@@ -93,6 +93,11 @@ class Writer:
 
     def spaces(self) -> list[str]:
         return [stem for word in self.words if (stem := word.split("::")[0]) in _SPACES]
+
+    def windows(self) -> list[str]:
+        """Return the state spaces, with a cluster's shared memory told from a block's own."""
+        named = (x if x == CLUSTER_SHARED else x.split("::")[0] for x in self.words)
+        return [x for x in named if x in (*_SPACES, CLUSTER_SHARED)]
 
     def type(self, index: int = -1) -> Type:
         if len(self.types) < max(index + 1, -index):

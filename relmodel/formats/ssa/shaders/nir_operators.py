@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
+from relmodel.base.memos import memo
 from relmodel.formats.ssa.nvptx.integers import Type, comparison, formula
 
 #: Its result is a number, unless it is undefined.
@@ -57,7 +58,7 @@ _WIDTH_IN_NAME = re.compile(
 )
 
 
-@cache
+@memo(1024)
 def operator(name: str, width: int, count: int) -> Operator | None:
     """Return an operator on `count` numbers, the first of `width` bits. Its result is not cut."""
     name = "".join(match.groups("")) if (match := _WIDTH_IN_NAME.fullmatch(name)) else name

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
-from functools import cache
 from typing import NamedTuple
 
 from relmodel.base.limits import budget
+from relmodel.base.memos import memo
 from relmodel.base.source import Source, Span
 from relmodel.formats.ssa.blocks import Blocks, Step
 from relmodel.formats.ssa.operands import Type, Typed
@@ -79,7 +79,7 @@ def extents(components: set[int], size: int) -> list[range]:
     return [range(start * size, end * size) for start, end in zip(starts, ends, strict=True)]
 
 
-@cache
+@memo(64)
 def _integer(bits: int) -> Type:
     return Type(bits // 8, bits=bits)
 

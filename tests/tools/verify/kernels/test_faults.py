@@ -91,6 +91,13 @@ COPY = "@t0 cp.async.ca.shared.global [s], [x], 4;"
 PEER = "xor.b32 r2, b, 1; mapa.shared::cluster.u32 r2, s, r2; st.shared::cluster.u32 [r2], 1;"
 CLUSTER = "barrier.cluster.arrive; barrier.cluster.wait;"
 RELAXED = "barrier.cluster.arrive.relaxed; barrier.cluster.wait; ld.shared.u32 r1, [s];"
+STORE = "cp.async.bulk.global.shared::cta.bulk_group [x], [s], 16; cp.async.bulk.commit_group;"
+TICKETS = "atom.add.u32 r1, [y], 1; st.u32 [xt+512], r1;"
+PEERS = f"""mbarrier.init.shared.b64 [m], 1; mbarrier.arrive.expect_tx.shared.b64 _, [m], 16; {CLUSTER}
+xor.b32 r2, b, 1; mapa.shared::cluster.u32 r3, m, r2; mapa.shared::cluster.u32 r2, s, r2;"""
+SEND = (
+    "cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [r2], [s+16], 16, [{}];"
+)
 PAIR = {"grid": 2, "cluster": "2"}
 TWO, WARPS = {"block": 2}, {"block": 64}
 HALF = "setp.lt.u32 p2, t, 32;"
@@ -149,6 +156,32 @@ CASES = {
     "fenced cluster": (f"{CLUSTER} {PEER} fence.release.cluster; {RELAXED}", PAIR, "ok"),
     "peer has ended": (f"{CLUSTER} {PEER}", PAIR, "memory"),
     "peer has not started": (f"{PEER} {CLUSTER}", PAIR, "memory"),
+    "pending store": (STORE, {}, "memory"),
+    "pending store and atomics": (f"{TICKETS} @t1 ret; {STORE}", TWO, "memory"),
+    "store has read": (f"{STORE} cp.async.bulk.wait_group.read 0;", {}, "ok"),
+    "newest store is pending": (f"{STORE} cp.async.bulk.wait_group.read 1;", {}, "memory"),
+    "another thread's store": (f"@t1 bra A; {STORE} A: bar.sync 0; @t1 cp.async.bulk.wait_group 0;", TWO, "memory"),
+    "pending load": (f"{INIT.format(1)} {LOAD.format(16)}", TWO, "memory"),
+    "issuer leaves its load": (f"{INIT.format(1)} {LOAD.format(16)} @t0 ret; {WAIT.format(0)}", TWO, "ok"),
+    "pending plain copy": (COPY, {}, "ok"),
+    "copy to a peer": (f"{PEERS} {SEND.format('r3')} {WAIT.format(0)} {CLUSTER}", PAIR, "ok"),
+    "sender has ended": (f"{PEERS} {SEND.format('r3')} {WAIT.format(0)}", PAIR, "memory"),
+    "signal to the sender": (f"{PEERS} {SEND.format('m')} {WAIT.format(0)} {CLUSTER}", PAIR, "memory"),
+    "peer as own memory": (f"{CLUSTER} {PEER.replace('st.shared::cluster', 'st.shared')} {CLUSTER}", PAIR, "memory"),
+    "wait at a peer": (f"{PEERS} cvt.u64.u32 d1, r3; cvta.shared::cluster.u64 d1, d1; mbarrier.test_wait.parity.b64 p1, [d1], 1; {CLUSTER}", PAIR, "memory"),
+    "global mbarrier": ("mbarrier.init.b64 [x], 1;", {}, "memory"),
+    "second init": (INIT.format(1) * 2, {}, "memory"),
+    "init after inval": (f"{INIT.format(1)} mbarrier.inval.shared.b64 [m]; {INIT.format(1)}", {}, "ok"),
+    "inval of nothing": ("mbarrier.inval.shared.b64 [m];", {}, "memory"),
+    "half an mbarrier": (f"{INIT.format(1)} ld.shared.u32 r1, [m+4];", {}, "memory"),
+    "noComplete completes": (f"{INIT.format(1)} {ARRIVE.format('.noComplete')}", {}, "memory"),
+    "noComplete may be last": (f"{INIT.format(2)} @t1 {ARRIVE.format('.noComplete')} @t0 {ARRIVE.format('')}", TWO, "memory"),
+    "noComplete is first": (f"{INIT.format(2)} @t1 {ARRIVE.format('.noComplete')} bar.sync 0; @t0 {ARRIVE.format('')}", TWO, "ok"),
+    "no such barrier": ("add.u32 r1, t, 16; bar.sync r1;", {}, "divergence"),
+    "split cluster arrival": ("@t0 barrier.cluster.arrive.aligned; @t1 barrier.cluster.arrive.aligned; barrier.cluster.wait;", TWO, "divergence"),
+    "split cluster wait": ("barrier.cluster.arrive; @t0 barrier.cluster.wait.aligned; @t1 barrier.cluster.wait;", TWO, "divergence"),
+    "warps arrive apart": (f"{HALF} @p2 barrier.cluster.arrive.aligned; @!p2 barrier.cluster.arrive.aligned; barrier.cluster.wait;", WARPS, "ok"),
+    "race past another fault": ("ld.u32 r1, [y+4]; st.u32 [x], t;", {"block": 2, "find": "race"}, "inconclusive"),
     "remote store": (f"""mbarrier.init.shared.b64 [m], 1; fence.mbarrier_init.release.cluster;
         barrier.cluster.arrive.relaxed; barrier.cluster.wait; mbarrier.arrive.expect_tx.shared.b64 _, [m], 4;
         xor.b32 r2, b, 1; mapa.shared::cluster.u32 r3, m, r2; mapa.shared::cluster.u32 r2, s, r2;

@@ -78,7 +78,7 @@ def test_a_phase_may_end_before_it_hears_of_a_copy(copier, copy, barrier, expect
     body = f"""@t0 mbarrier.init.shared.b64 [m], 1; bar.sync 0; @!{copier} bra A; {copy}
     A: {barrier} @{copier} ret; mbarrier.arrive.shared.b64 _, [m];
     L: mbarrier.try_wait.parity.shared.b64 p1, [m], 0; @!p1 bra L; ld.shared.u32 r1, [s];"""
-    assert kinds(body, block=2) == expected
+    assert kinds(body, block=2, find="race") == expected
 
 
 def test_a_barrier_is_one_whether_or_not_it_is_given_a_count():
