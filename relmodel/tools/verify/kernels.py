@@ -25,7 +25,7 @@ from relmodel.tools.verify.kernel_story import KINDS, finding
 #: Where one run cannot speak for all, a fault may still show in another that is run like this.
 _OTHER_MANNERS: dict[Ending, list[dict[str, Any]]] = {
     Ending.UNSET: [{"fill": 0}, {"fill": 0xA5}],
-    Ending.TIMING: [{"is_backwards": True}],
+    Ending.TIMING: [{"is_backwards": True, "lanes_converge": True}],
 }
 
 

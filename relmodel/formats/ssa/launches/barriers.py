@@ -23,7 +23,7 @@ from relmodel.events.traces import (
     Trace,
     apply,
 )
-from relmodel.formats.ssa.launches.code import Operation, Running, StopError, Wait
+from relmodel.formats.ssa.launches.code import Operation, Patience, Running, StopError, Wait
 
 if TYPE_CHECKING:
     from relmodel.formats.ssa.launches.threads import Thread
@@ -164,6 +164,8 @@ class Barriers:
         self._counted_in: dict[Meeting, _Counted] = {}
         #: The cluster's barrier that each thread has arrived at and not yet waited for.
         self.pending: dict[Thread, Meeting] = {}
+        #: The lanes of each warp that are gathering at an instruction.
+        self.gathering: dict[tuple[Thread, Operation], Meeting] = {}
 
     def arrive(
         self, thread: Thread, key: Hashable, members: Iterable[Thread], arrival: Arrival
@@ -342,6 +344,28 @@ def _meet_lanes(
 class WarpBarrier(Operation):
     def run(self, thread: Thread) -> Running:
         _pass(thread, (yield from _meet_lanes(thread, self, None, thread.emit(_ARRIVING))))
+
+
+@dataclass(eq=False)
+class ActiveLanes(Operation):
+    """The mask of the lanes that happen to run together. A run has each alone, or all that come."""
+
+    def run(self, thread: Thread) -> Running:
+        machine, warp, here = thread.machine, _warp(thread), thread.here()
+        if not thread.flow.is_live(thread.position + 1, self.results[0]):
+            return
+        if len(warp) > 1:
+            text = "activemask may give any lanes that happen to run together"
+            thread.trace.doubts.append(Stop(Ending.TIMING, text, here))
+        key, gathering = (warp[0], self), machine.barriers.gathering
+        meeting = gathering.setdefault(key, Meeting(thread.trace, ()))
+        meeting.arrivals[thread] = Arrival(self, here)
+        if machine.manner.lanes_converge:
+            yield Wait(lambda: gathering.get(key) is not meeting, Patience.SCRIPT)
+        if gathering.get(key) is meeting:
+            del gathering[key]
+        yield from meeting.join(thread)
+        thread.registers[self.results[0]] = sum(1 << lane for lane in meeting.data)
 
 
 class Lanes(NamedTuple):

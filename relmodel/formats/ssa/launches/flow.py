@@ -102,28 +102,35 @@ class Flow:
 
     def _poll(self, place: int) -> tuple[object, int] | None:
         """If a load, a test of it and a jump start here, return what they do and what follows."""
-        places = [place]
-        while len(places) < 4 and places[-1] < len(self.code):
+        if place == len(self.code) or not isinstance(load := self.code[place], Load):
+            return None
+        places = [self._landing[place + 1]]
+        while len(places) < 3 and places[-1] < len(self.code):
             places.append(self._landing[places[-1] + 1])
         match [self.code[x] for x in places[:-1]]:
-            case [Load() as load, Compute() as test, Jump() as jump] if (
-                jump.operands == test.results
+            case [Compute(results=[truth]) as test, Jump(operands=[asked]) as jump] if (
+                truth == asked
             ):
-                own, target = _mask([*load.results, *test.results]), self._landing[jump.target]
-                if not own & (self._live[target] | self._live[places[-1]]):
-                    others = [None if x in load.results else x for x in test.operands]
-                    access = load.operands, load.space, load.offset, load.size, load.tags
-                    return (access, test.function, others, jump.when, target), places[-1]
-        return None
+                target, following = self._landing[jump.target], places[-1]
+            case _:
+                return None
+        if _mask([*load.results, truth]) & (self._live[target] | self._live[following]):
+            return None
+        # Copies differ in the registers that they load, so those go by their element's number.
+        elements = {register: f"element {i}" for i, register in enumerate(load.results)}
+        operands = [elements.get(x, x) for x in test.operands]
+        access = load.operands, load.space, load.offset, load.size, len(load.results), load.tags
+        return (access, test.function, operands, jump.when, target), following
 
     def _drop_repeated_polls(self, heads: set[int]) -> None:
-        """A compiler unrolls a spin. Each copy that fails leads to one that does just the same."""
+        """Of the equal polls of an unrolled spin, keep the last. Each would need its own run."""
+        kept: dict[int, int] = {}
         for place in self._order:
-            if not self._needed[place] or not (first := self._poll(place)):
-                continue
-            following = self._landing[first[1]]
-            if place not in heads and (second := self._poll(following)) and first[0] == second[0]:
-                self._landing = [following if x == place else x for x in self._landing]
+            if place not in heads and (first := self._poll(place)):
+                second = self._poll(following := first[1])
+                if second and first[0] == second[0]:
+                    kept[place] = kept.get(following, following)
+        self._landing = [kept.get(x, x) for x in self._landing]
 
     def _final(self, place: int) -> Operation:
         operation = self.code[place]

@@ -72,6 +72,8 @@ class Manner(NamedTuple):
     fill: int | None = None
     #: Whether the last thread goes first.
     is_backwards: bool = False
+    #: Whether the lanes of a warp run together where they can.
+    lanes_converge: bool = False
 
 
 def run(launch: Launch, manner: Manner, script: Script) -> Trace:
@@ -84,8 +86,8 @@ def run(launch: Launch, manner: Manner, script: Script) -> Trace:
 
 class Machine:
     def __init__(self, launch: Launch, manner: Manner, script: Script) -> None:
-        self._launch, self._manner = launch, manner
-        self.flow, self.unroll, self.warp_size = launch.flow, manner.unroll, launch.warp_size
+        self._launch, self.manner = launch, manner
+        self.flow, self.warp_size = launch.flow, launch.warp_size
         self.trace, self.steering = Trace(), Steering(script)
         self.trace.events.append(Event(None, 0, frozenset(), None, None))  # So none is empty.
         self.regions: dict[str, Region] = {}
@@ -110,7 +112,7 @@ class Machine:
     def region(self, variable: Variable) -> Region:
         if variable.name not in self.regions:
             cuts = self._launch.cuts.setdefault(variable.name, set())
-            self.regions[variable.name] = Region(variable, cuts, self._manner.fill)
+            self.regions[variable.name] = Region(variable, cuts, self.manner.fill)
         return self.regions[variable.name]
 
     def count_turn(self, thread: Thread) -> None:
@@ -133,7 +135,7 @@ class Machine:
 
     def run(self) -> None:
         threads = [thread for block in self.blocks.values() for thread in block]
-        order = threads[::-1] if self._manner.is_backwards else threads
+        order = threads[::-1] if self.manner.is_backwards else threads
         self.barriers.give_up(self._schedule({thread: thread.run() for thread in order}))
         self.lifetimes.add_orders(self.undone)
         for read, write in (x for x in self.unwritten if x[0] not in self.undone):

@@ -194,14 +194,14 @@ class Thread:
         return is_worth_it
 
     def _at_head(self, head: int) -> Running:
-        turns, machine = self.turns, self.machine
-        machine.count_turn(self)
+        turns, unroll = self.turns, self.machine.manner.unroll
+        self.machine.count_turn(self)
         if (spin := turns.spin(head)) and self.decide(spin.is_idle, "idle"):
             yield from self._rest(head, spin)
         if turns.has_polled(head):
             self._polls[head] += 1
-            if self._polls[head] > machine.unroll:
-                text = f"this loop still changes something after {machine.unroll + 1} turns"
+            if self._polls[head] > unroll:
+                text = f"this loop still changes something after {unroll + 1} turns"
                 raise StopError(Ending.OPEN, f"{text}; -unroll N allows more")
             yield Wait(lambda: True)  # Let the threads that it may be waiting for run.
         turns.begin(head)

@@ -10,6 +10,7 @@ from relmodel.events.traces import Datum, Function, Unknown, Why, apply, equal
 from relmodel.formats.ssa.launches import mbarriers
 from relmodel.formats.ssa.launches.barriers import (
     BARRIERS,
+    ActiveLanes,
     Barrier,
     ClusterArrive,
     ClusterWait,
@@ -17,11 +18,9 @@ from relmodel.formats.ssa.launches.barriers import (
     Lanes,
     WarpBarrier,
 )
-from relmodel.formats.ssa.launches.code import Doubt
 from relmodel.formats.ssa.nvptx import integers
 from relmodel.formats.ssa.nvptx.accesses import SCOPES, address, tags
 from relmodel.formats.ssa.nvptx.arithmetic import LOGIC
-from relmodel.formats.ssa.nvptx.syntax import Name
 from relmodel.formats.ssa.nvptx.writer import Writer, same
 
 _ABSENT = Unknown(Why.UNMODELLED, "a value from a lane that takes no part in the shuffle")
@@ -154,10 +153,8 @@ _MODES = {
 
 
 def active_mask(writer: Writer) -> None:
-    text = "activemask may give any lanes that happen to run together, and is taken to give one"
-    writer.add(Doubt(writer.site, (), (), text))
-    own = writer.source(Name("%lanemask_eq"))
-    writer.compute(same, [own], writer.destination(writer.take(1)[0]).number)
+    result = writer.destination(writer.take(1)[0])
+    writer.add(ActiveLanes(writer.site, [result.number], ()))
 
 
 INSTRUCTIONS: dict[str, Callable[[Writer], None]] = {

@@ -81,6 +81,33 @@ def test_a_phase_may_end_before_it_hears_of_a_copy(copier, copy, barrier, expect
     assert kinds(body, block=2, find="race") == expected
 
 
+@pytest.mark.parametrize(
+    ("use", "block", "expected"),
+    [
+        ("", 2, "ok"),
+        ("setp.ne.u32 p1, r1, 1; @p1 trap;", 1, "ok"),
+        ("setp.ne.u32 p1, r1, 3; @p1 trap;", 2, "assertion"),
+        ("setp.eq.u32 p1, r1, 7; @p1 trap;", 3, "assertion"),
+        ("setp.eq.u32 p1, r1, 5; @p1 trap;", 3, "inconclusive"),
+    ],
+)
+def test_active_lanes_are_tried_apart_and_together(use, block, expected):
+    assert kinds(f"activemask.b32 r1; {use}", block=block) == expected
+
+
+def test_unrolled_polls_are_one_poll():
+    """There would be 9 ** 4 paths, which is more than are run."""
+    poll = "ld.relaxed.gpu.u32 r{0}, [y]; setp.ne.u32 p{0}, r{0}, 0; @p{0} bra OUT;"
+    polls = "".join(poll.format(i) for i in range(1, 9))
+    body = f"@t0 st.relaxed.gpu.u32 [y], 1; @t0 ret; {polls} ret; OUT: st.u32 [xt], 1;"
+    assert kinds(body, block=5) == "ok"
+
+
+def test_polls_of_different_elements_are_both_kept():
+    poll = "ld.volatile.v2.u32 {{r1, r2}}, [x]; setp.ne.u32 p1, {}, 0; @p1 bra FAIL;"
+    assert kinds("st.u32 [x], 1;" + poll.format("r1") + poll.format("r2")) == "assertion"
+
+
 def test_a_barrier_is_one_whether_or_not_it_is_given_a_count():
     some = "setp.lt.u32 p1, t, 32; @p1 bar.sync {}, 32; bar.sync 0;"
     assert kinds(some.format(1), block=64) == "ok"
