@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from relmodel.tools.compare.expectations import Expectations
 
 _CAMPAIGN_SUFFIXES = (".yaml", ".yml")
-_SET_BY_CAMPAIGN = ("model", "include", "variant", "skipcheck", "define", "conf", "bell", "macros")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -111,9 +111,11 @@ def _from_yaml(args: argparse.Namespace) -> Campaign:
     """Limits on the command line come before the campaign's."""
     from relmodel.tools.compare.campaign import read_campaign
 
-    if len(args.tests) > 1 or any(vars(args)[option] for option in _SET_BY_CAMPAIGN):
+    if len(args.tests) > 1 or options.has_model_options(args):
         raise InputError("a campaign names its own tests and models, with their options")
     campaign = read_campaign(args.tests[0])
+    for warning in campaign.warnings:
+        print(warning, file=sys.stderr)
     return replace(campaign, settings=replace(campaign.settings, **options.given_settings(args)))
 
 

@@ -66,7 +66,8 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that apply to models, for a command that names its models otherwise."""
     lists = {"action": "append", "default": []}
-    _flag(parser, "include", "I", "set-libdir", **lists, metavar="FOLDER", help="also search here")
+    _flag(parser, "include", "I", **lists, metavar="FOLDER", help="also search here")
+    _flag(parser, "set-libdir", metavar="FOLDER", help="search here after those of -I")
     _flag(parser, "variant", **lists, metavar="A,B", help="set variants")
     _flag(
         parser, "dialect", choices=("herd7", "dartagnan"),
@@ -174,6 +175,7 @@ def _scope(args: argparse.Namespace, model: str | None = None) -> Scope:
 
     return Scope(
         include=each("include"),
+        libdir=one(vars(args).get("set_libdir")),
         conf=each("conf"),
         model=one(model),
         bell=one(vars(args).get("bell")),
@@ -185,6 +187,11 @@ def _scope(args: argparse.Namespace, model: str | None = None) -> Scope:
         skip=each("skipcheck"),
         defines=each("define"),
     )
+
+
+def has_model_options(args: argparse.Namespace) -> bool:
+    """Whether any option of `add_model` is given."""
+    return bool(args.model) or any(_scope(args))
 
 
 class _OwnOptions(Parser):
@@ -329,3 +336,13 @@ def tests(names: Iterable[str]) -> list[TestLike]:
             [files.read_stream(sys.stdin.buffer, "<stdin>")] if name == "-" else find_tests(name)
         )
     return found
+
+
+def piped_tests() -> list[TestLike]:
+    """Return the test on standard input, or those whose files it lists, as herd7 expects."""
+    from relmodel.base import files
+
+    piped = files.read_stream(sys.stdin.buffer, "<stdin>")
+    lines = (line.strip() for line in piped.text.split("\n"))
+    names = [line for line in lines if line and not line.startswith("#")]
+    return tests(names) if names and os.path.isfile(names[0]) else [piped]

@@ -69,7 +69,7 @@ def _once(args: argparse.Namespace, verdicts: Verdicts | None = None) -> int:
     folder = pictures.folder(args)
     output = None if folder else args.output
     model, macros = options.one_model(args), options.macros(args)
-    tests = options.tests(args.tests or ["-"])
+    tests = options.tests(args.tests) if args.tests else options.piped_tests()
     settings, reporting = options.settings(args), options.reporting(args)
     reading = options_for(model, macros)
     drawing = pictures.drawing(args, folder)
@@ -126,9 +126,14 @@ def _even_out_of_turn(rows: Iterable[list[Result]]) -> Iterator[list[Result]]:
 def _without_rows(tests: Iterable[TestLike], count: int, reading: Options) -> Iterator[TestLike]:
     from relmodel.running.loading import read_tests
 
+    if not count:
+        yield from tests
+        return
     for test in tests:
-        rows = list(read_tests([test], reading)) if count else [test]
-        yield from rows[count:] if len(rows) > 1 or getattr(rows[0], "notes", None) else rows
+        rows = list(read_tests([test], reading))
+        # The test of a template with one row is known by its notes, which hold the cells.
+        is_template = len(rows) > 1 or getattr(rows[0], "notes", None)
+        yield from rows[count:] if is_template else rows
 
 
 def _report(

@@ -26,8 +26,11 @@ from relmodel.running.variants import KnownVariants
 _LINE = re.compile(r"^[ \t]*([^\s#%][^\s=]*)[ \t]*=?[ \t]*(.*)", re.MULTILINE)
 _KEYS = (
     "model", "cat", "bell", "macros", "conf", "local-conf", "include", "variant", "skipchecks",
-    "unroll", "timeout", "speedcheck", "show", "doshow", "unshow", "nshow", "hexa", "exit",
-    "badflag",
+    "unroll", "timeout", "speedcheck",
+)  # fmt: skip
+#: The keys that only `run` acts on.
+_RUN_KEYS = (
+    "show", "showflag", "doshow", "unshow", "nshow", "hexa", "exit", "badflag", *selection.KEYS
 )  # fmt: skip
 #: Options that stand for a variant: for each value, the variant if there is one.
 MODES = {
@@ -48,6 +51,8 @@ class Scope(NamedTuple):
     """The options of a whole run, or of one of its models."""
 
     include: Sequence[Given] = ()
+    #: herd7's -set-libdir, which is searched after all of `include`.
+    libdir: Given | None = None
     conf: Sequence[Given] = ()
     model: Given | None = None
     bell: Given | None = None
@@ -88,6 +93,7 @@ class Configuration:
     """The options so far. Files are looked for last, when all folders to search are known."""
 
     include: tuple[str, ...] = ()
+    libdir: tuple[str, ...] = ()
     variants: tuple[Given, ...] = ()
     skip: tuple[str, ...] = ()
     defines: tuple[str, ...] = ()
@@ -100,7 +106,7 @@ class Configuration:
     #: What .cfg files say of the log and of pictures, and which names are drawn or not.
     display: dict[str, Given] = field(default_factory=dict)
     drawn: dict[str, bool] = field(default_factory=dict)
-    #: None for a command that does not select tests by name.
+    #: None for any command but `run`.
     selection: Selection | None = None
     warnings: tuple[str, ...] = ()
     _files_read: int = field(default=0, repr=False)
@@ -110,12 +116,11 @@ class Configuration:
         inner = copy(self)
         inner.configured, inner.limits = {**self.configured}, {**self.limits}
         inner.display, inner.drawn = {**self.display}, {**self.drawn}
-        for folder, span in scope.include:
-            if not os.path.isdir(folder):
-                raise InputError(f"there is no folder {folder} to search", span)
-            inner.include += (folder,)
+        inner.include += tuple(map(_folder, scope.include))
+        if scope.libdir:
+            inner.libdir = (_folder(scope.libdir),)
         for name, span in scope.conf:
-            inner._read(Library(inner.include).find(name, span))
+            inner._read(Library(inner._folders).find(name, span))
         for given in scope.variants:
             inner._add_variants(given)
         for key, given in scope.modes.items():
@@ -129,10 +134,14 @@ class Configuration:
         inner.named = self.named | {key: given for key, given in named.items() if given}
         return inner
 
+    @property
+    def _folders(self) -> tuple[str, ...]:
+        return self.include + self.libdir
+
     def model(self, label: str | None = None) -> Model:
         return load_model(
             self._file("model"),
-            include=self.include,
+            include=self._folders,
             bell=self._file("bell"),
             variants=[variant.text for variant in self.variants],
             skip=self.skip,
@@ -147,7 +156,7 @@ class Configuration:
     def _file(self, key: str) -> Source | None:
         if not (given := self._chosen(key)):
             return None
-        library = Library(self.include)
+        library = Library(self._folders)
         return library.model(*given) if key == "model" else library.find(*given)
 
     def macros(self, models: Sequence[Configuration]) -> Source | None:
@@ -172,14 +181,14 @@ class Configuration:
 
     def drawing(self, show: str | None, most: int | None, drawn: Mapping[str, bool]) -> Drawing:
         """Return what to draw. The arguments come before any .cfg file's keys."""
+        if not show and "showflag" in self.display:
+            raise UnsupportedError("herd7's option 'showflag'", self.display["showflag"].span)
         which, span = Given(show) if show else self.display.get("show", Given("none"))
         if which.lower() not in herd.SHOW:
             raise InputError(f"expected one of {', '.join(herd.SHOW)} for show", span)
-        count, span = self.display.get("nshow", Given("none"))
-        if most is None and count != "none":
-            if not re.fullmatch("[0-9]{1,9}", count):
-                raise InputError("expected a number for nshow", span)
-            most = int(count)
+        count = self.display.get("nshow", Given("none"))
+        if most is None and count.text != "none":
+            most = _count("nshow", count)
         return Drawing(which.lower(), most, {**self.drawn, **drawn})
 
     def reporting(self, given: Mapping[str, str]) -> Reporting:
@@ -198,9 +207,12 @@ class Configuration:
             self.variants += (Given(variant, given.span),)
 
     def _set_mode(self, key: str, given: Given) -> None:
-        variant = MODES[key][_one_of(MODES[key], key, given)]
+        value = _one_of(MODES[key], key, given)
+        if (key, value) == ("optace", "false"):
+            # herd7 then lets an update read its own write, which we never do.
+            self.warnings += (herd.without_effect("optace false", given.span),)
         self.variants = tuple(x for x in self.variants if x.text not in MODES[key].values())
-        if variant:
+        if variant := MODES[key][value]:
             self.variants += (Given(variant, given.span),)
 
     def _read(self, source: Source) -> None:
@@ -212,8 +224,8 @@ class Configuration:
                 self._set(key, value, source)
             elif key in MODES:
                 self._set_mode(key, value)
-            elif key in selection.KEYS and self.selection:
-                self.selection = self.selection.with_option(key, *value)
+            elif key in _RUN_KEYS and self.selection:
+                self._set_for_run(key, value, self.selection)
             elif key in herd.OPTIONS:
                 self.warnings += tuple(herd.check_option(key, value.text, at))
             else:
@@ -229,25 +241,43 @@ class Configuration:
                 message = f"more than {INCLUDE_DEPTH} configuration files; does one read itself?"
                 raise UnsupportedError(message, span)
             beside = os.path.join(os.path.dirname(source.name), value)
-            self._read(Library(self.include).find(value if key == "conf" else beside, span))
+            self._read(Library(self._folders).find(value if key == "conf" else beside, span))
         elif key == "include":
             self.include += (value,)
         elif key == "variant":
             self._add_variants(given)
         elif key == "skipchecks":
             self.skip += tuple(words([value]))
-        elif key in ("show", "nshow", "hexa", "exit", "badflag"):
-            self.display[key] = given
-        elif key in ("doshow", "unshow"):
-            self.drawn |= dict.fromkeys(words([value]), key == "doshow")
         elif key == "speedcheck":
             self.limits["verdict_only"] = _one_of(("false", "true", "fast"), key, given) != "false"
         elif value == "none":
             self.limits[key] = None
-        elif re.fullmatch(r"[0-9]{1,9}" + r"(\.[0-9]*)?" * (key == "timeout"), value):
-            self.limits[key] = int(value) if key == "unroll" else float(value)
+        elif key == "timeout" and re.fullmatch(r"[0-9]{0,9}\.[0-9]+|[0-9]{1,9}\.?", value):
+            self.limits[key] = float(value)
         else:
-            raise InputError(f"expected a number for {key}", span)
+            self.limits[key] = _count(key, given)
+
+    def _set_for_run(self, key: str, given: Given, selected: Selection) -> None:
+        if key in selection.KEYS:
+            self.selection = selected.with_option(key, *given)
+        elif key in ("doshow", "unshow"):
+            self.drawn |= dict.fromkeys(words([given.text]), key == "doshow")
+        else:
+            if key == "show":  # In herd7, the later of the two counts.
+                self.display.pop("showflag", None)
+            self.display[key] = given
+
+
+def _folder(given: Given) -> str:
+    if not os.path.isdir(given.text):
+        raise InputError(f"there is no folder {given.text} to search", given.span)
+    return given.text
+
+
+def _count(key: str, given: Given) -> int:
+    if not re.fullmatch("[0-9]{1,9}", given.text):
+        raise InputError(f"expected a number for {key}", given.span)
+    return int(given.text)
 
 
 def _one_of(values: Collection[str], key: str, given: Given) -> str:

@@ -11,18 +11,22 @@ from relmodel.base.source import Span
 #: These take no value. Every other option takes one.
 SWITCHES = frozenset({"v", "q", "switch", "web", "libdir", "gv", "evince", "preview"})
 
-#: These tune herd7, make it talk, or style its pictures. `run` acts on exit, badflag and nshow.
+#: These tune herd7, or style its pictures. `run` acts on nshow.
 _IGNORED = frozenset(
-    """q debug switch exit archcheck badflag
-    web suffix nshow showkind shortlegend texmacros tikz dotmode dotcom dotheader showevents
+    """q switch archcheck
+    web nshow showkind shortlegend texmacros tikz dotmode dotcom dotheader showevents
     graph mono fontname fontsize edgefontsizedelta penwidth arrowsize splines overlap sep margin pad
     scale xscale yscale dsiy siwidth boxscale ptscale squished showpo relabel withbox labelbox
     showfinalrf showinitrf finalrfpos initrfpos oneinit labelinit initpos threadposy showinitwrites
     showthread showlegend brackets showobserved movelabel fixedsize extrachars noid symetric classes
     showraw edgeattr shift edgemerge showfr""".split()  # noqa: SIM905
 )
-#: These would change herd7's log but no verdict, so any other value than this gets a warning.
-_UNHEEDED = {"v": None, "verbose": "0", "candidates": "false", "showone": "false"}
+#: These change what herd7 writes, but no observation. Any other value than this gets a warning.
+#: `run` acts on exit and badflag.
+_UNHEEDED = {
+    "v": None, "verbose": "0", "debug": None, "candidates": "false", "showone": "false",
+    "suffix": "", "exit": "false", "badflag": "none",
+}  # fmt: skip
 #: These ask for other output. Many .cfg files have them, so only a command line is held to the
 #: value that we always give them; None means that there is no such value. `run` acts on show,
 #: doshow, unshow and hexa.
@@ -48,9 +52,9 @@ OPTIONS = frozenset({*_IGNORED, *_UNHEEDED, *_DISPLAY, *_FIXED})
 
 def check_option(name: str, value: str, span: Span | None = None) -> list[str]:
     """Refuse one of `OPTIONS`, or return the warnings for it. A .cfg file's key has a `span`."""
-    spelt = name if span else f"-{name}"
     if name in _UNHEEDED and _UNHEEDED[name] != value.lower():
-        return [describe("warning", f"herd7's option '{spelt}' has no effect on the log", span)]
+        return [without_effect(name, span)]
+    spelt = _spelt(name, span)
     held = _FIXED if span else _FIXED | _DISPLAY
     if name not in held or held[name] == value.lower():
         return []
@@ -59,3 +63,11 @@ def check_option(name: str, value: str, span: Span | None = None) -> list[str]:
     raise UnsupportedError(
         f"herd7's option '{spelt} {value}'; relmodel always has {held[name]}", span
     )
+
+
+def without_effect(option: str, span: Span | None) -> str:
+    return describe("warning", f"herd7's option '{_spelt(option, span)}' has no effect here", span)
+
+
+def _spelt(option: str, span: Span | None) -> str:
+    return option if span else f"-{option}"

@@ -39,7 +39,8 @@ class Selection:
             # As in herd7, the first file that has a name counts.
             return replace(self, kinds={**_kinds(files.read(value, span)), **self.kinds})
         if key in ("oknames", "nonames"):
-            names = words([value])
+            if not (names := words([value])):
+                return self  # As in herd7, an empty list leaves out no test.
         else:
             names = [row[1] for row in _ROW.finditer(files.read(value, span).text)]
         if key in ("excl", "nonames"):

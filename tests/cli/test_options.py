@@ -55,8 +55,8 @@ def test_a_variant_reaches_the_reader_by_every_road(cli, here, variant):
 
 @pytest.mark.parametrize(
     "option",
-    ["-optace true", "-debug solver", "-exit true", "-web", "-extrachars -0.5",
-     "-through none", "-show none", "-hexa false", "--optace=false", "-timeout none", "-j2", "-j 1",
+    ["-optace true", "-exit true", "-web", "-extrachars -0.5",
+     "-through none", "-show none", "-hexa false", "--optace=iico", "-timeout none", "-j2", "-j 1",
      "--jobs=1", "-j=1", "-Ix86", "-mtso", "-variant fatal,ETS2,T07", "--"],
 )  # fmt: skip
 def test_accepted_options_swallow_no_test_and_write_no_file(cli, option):
@@ -150,10 +150,48 @@ def test_exit_stops_at_the_first_failure(herd):
     assert (done.status, done.out.count("Observation")) == (2, 1)
 
 
-def test_an_option_that_would_add_to_the_log_gets_a_warning(herd):
-    done = herd("candidates", "true")
+@pytest.mark.parametrize("option", ["candidates true", "debug top", "optace false", "suffix x"])
+def test_an_option_that_would_change_the_output_gets_a_warning(herd, option):
+    done = herd(*option.split())
     assert (done.status, done.out.count("Observation")) == (0, 2)
     assert "warning: herd7's option" in done.err
+
+
+@pytest.mark.parametrize("command", [f"-badflag race {SB}", f"-conf own.cfg {SB}", "c.yaml"])
+def test_other_commands_warn_of_what_only_run_heeds(cli, command):
+    Path("own.cfg").write_text("badflag race\n")
+    Path("c.yaml").write_text(f"conf: own.cfg\nmodels: [sc, tso]\ntests: {SB}\n")
+    assert cli("compare", *command.split()).err.count("badflag' has no effect") == 1
+
+
+def test_showflag_is_refused_where_it_would_pick_the_pictures(cli):
+    Path("own.cfg").write_text("show prop\nshowflag race\n")
+    assert cli("-conf", "own.cfg", SB).status == 0
+    assert "own.cfg:2:10: unsupported" in cli("-conf", "own.cfg", "-o", "out/", SB).err
+    assert cli("-conf", "own.cfg", "-show", "prop", "-o", "out/", SB).status == 0
+
+
+def test_an_empty_list_of_names_leaves_out_no_test(cli):
+    assert cli("-oknames", "", SB, MP).out.count("Observation") == 2
+
+
+def test_the_library_is_searched_after_the_other_folders(cli):
+    for folder, axiom in (("lib", "empty rf"), ("own", "")):
+        Path(folder).mkdir()
+        Path(folder, "m.cat").write_text(f'"m"\ninclude "cos.cat"\n{axiom}')
+    assert "Never" in cli("-set-libdir", "lib", "-m", "m.cat", SB).out
+    assert "Sometimes" in cli("-set-libdir", "lib", "-I", "own", "-m", "m.cat", SB).out
+
+
+def test_standard_input_may_list_the_tests(cli):
+    done = cli("run", stdin=f"# two\n{SB}\n\nmissing.litmus\n{MP}\n")
+    assert (done.status, re.findall(r"Observation (\S+)", done.out)) == (2, ["SB", "MP"])
+
+
+@pytest.mark.parametrize("option", ["-through all", "-optace true", "-dialect dartagnan", "-m sc"])
+def test_a_campaign_takes_no_option_for_models(cli, option):
+    Path("c.yaml").write_text(f"models: sc\ntests: {SB}\n")
+    assert "a campaign names its own" in cli("compare", "c.yaml", *option.split()).err
 
 
 def test_libdir_prints_the_folder_of_the_models(cli):

@@ -45,6 +45,8 @@ class Campaign:
     out: str | None = None
     csv: str | None = None
     html: str | None = None
+    #: About the keys of its .cfg files that have no effect.
+    warnings: Sequence[str] = ()
 
     def run(self, progress: Callable[[int, int], None] | None = None) -> Comparison:
         """Compare the models. `csv` and `html` are for the caller to write."""
@@ -62,7 +64,7 @@ class Campaign:
 @one_run()
 def read_campaign(file: PathLike | Source) -> Campaign:
     """Read a campaign, and its models and expectations. Its paths start from its own folder."""
-    source = file if isinstance(file, Source) else files.read(file)
+    source = files.read(file)
     if (root := compose(source)) is None:
         raise InputError("the campaign is empty; it needs 'models' and 'tests'", source.at(0))
     return _Reader(source).campaign(root)
@@ -106,23 +108,24 @@ class _Reader(Document):
             macros = shared.macros(configurations)
             settings = shared.settings(configurations, **self._limits(top.get("limits")))
         outputs = {key: self._path(top[key]) for key in _OUTPUTS if key in top}
-        return Campaign(models, tests, settings, macros, expect, **outputs)
+        warnings = dict.fromkeys(x for own in configurations for x in own.warnings)
+        return Campaign(models, tests, settings, macros, expect, **outputs, warnings=[*warnings])
 
     def _scope(self, fields: Fields) -> Scope:
         def each(key: str, read: Callable[[yaml.Node], str]) -> list[Given]:
             return [Given(read(node), self.at(node)) for node in self.items(fields.get(key))]
 
-        def file(key: str) -> Given | None:
-            return Given(self._file(fields[key]), self.at(fields[key])) if key in fields else None
+        def one(key: str, read: Callable[[yaml.Node], str]) -> Given | None:
+            return Given(read(fields[key]), self.at(fields[key])) if key in fields else None
 
         return Scope(
             include=each("include", self._path),
             conf=each("conf", self._file),
-            model=file("model"),
-            bell=file("bell"),
-            macros=file("macros"),
+            model=one("model", self._file),
+            bell=one("bell", self._file),
+            macros=one("macros", self._file),
             variants=each("variants", self.text),
-            dialect=next(iter(each("dialect", self.text)), None),
+            dialect=one("dialect", self.text),
             skip=each("skip", self.text),
             defines=[x for node in self.items(fields.get("define")) for x in self._defines(node)],
         )

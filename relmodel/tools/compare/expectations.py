@@ -196,7 +196,7 @@ def kind_of(word: str, span: Span) -> str:
 
 def read_expectations(file: PathLike | Source) -> Expectations:
     """Read a kinds file or a log."""
-    source = file if isinstance(file, Source) else files.read(file)
+    source = files.read(file)
     is_log = _LOG.search(source.text)
     tests: dict[str, list[Expectation]] = {}
     for name, expectation in _from_log(source) if is_log else _from_kinds(source):
