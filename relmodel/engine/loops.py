@@ -23,10 +23,14 @@ from relmodel.events.turns import IdleWatcher
 from relmodel.program.litmus import Test
 
 
+def given_bound(test: Test, settings: Settings) -> int | None:
+    return settings.unroll if test.unroll is None else test.unroll
+
+
 def first_bounds(test: Test, settings: Settings) -> Loops:
-    if settings.unroll is None:
+    if (turns := given_bound(test, settings)) is None:
         return Loops((Unrolling(test.architecture.unroll),) * len(test.threads))
-    return Loops((Unrolling(settings.unroll, strict=True),) * len(test.threads))
+    return Loops((Unrolling(turns, strict=True),) * len(test.threads))
 
 
 class Deepening:
@@ -37,7 +41,7 @@ class Deepening:
     ) -> None:
         self._most_turns = most_turns
         # What a thread would do after the bound may be just what the filter asks for.
-        self._test = replace(job.test, filter=1)
+        self._test = replace(job.test, filter=1, unroll=None)
         self._budget, self._model = job.budget, model
         self._settings = replace(settings, share=(0, 1))
         self._detailed = model.is_detailed(job.test.architecture)

@@ -9,7 +9,7 @@ from relmodel.base.errors import RelmodelError
 from relmodel.engine.batch import Batch
 from relmodel.engine.goal import Goal, Job, Loops
 from relmodel.engine.layout import laid_out
-from relmodel.engine.loops import Deepening, first_bounds
+from relmodel.engine.loops import Deepening, first_bounds, given_bound
 from relmodel.engine.model import Model
 from relmodel.engine.settings import Settings
 from relmodel.engine.tables import Stage, Tables
@@ -95,7 +95,7 @@ class _Search:
         yield from self._threads(job, job.loops[model], [self._models[model]]).skeletons()
 
     def _settle_loops(self, job: Job, first: Loops, threads: Threads) -> None:
-        cut = self._settings.unroll is None and any(threads.cuts())
+        cut = given_bound(job.test, self._settings) is None and any(threads.cuts())
         for i, model in self._models.items():
             if i not in job.loops:
                 job.loops[i] = first

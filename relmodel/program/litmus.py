@@ -120,6 +120,8 @@ class Test:
     stated_result: str | None = None
     #: Where the header sets each of `variants`.
     variant_spans: Mapping[str, Span] = field(default_factory=dict)
+    #: The header's `Unroll=N`, which comes before -unroll.
+    unroll: int | None = None
 
     def narrowed(self, proposition: Expr) -> Test:
         """Return the test with a filter that also asks for a proposition."""

@@ -323,3 +323,11 @@ def test_an_index_with_no_test(cli, here, text):
     done = cli("@outer")
     assert "@outer:2:1: error: the index @none lists no tests" in done.err
     assert "Observation" in done.out
+
+
+def test_a_bound_in_the_header_comes_before_the_option(cli):
+    loop = "P0(atomic_int *x) { while (atomic_fetch_add(x, 1) < 7); }"
+    Path("t.litmus").write_text(f"C t\nUnroll=1\n{{}}\n{loop}\nexists (x=8)")
+    for option in ([], ["-unroll", "9"]):
+        assert "\nLoop No\n" in cli(*option, "t.litmus").out
+    assert ":8: error: expected a number for Unroll" in cli(with_header("Unroll=two")).err

@@ -11,7 +11,7 @@ from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, su
 from relmodel.base.memos import memo
 from relmodel.base.tokens import single_spaced
 from relmodel.formats.litmus.final import read_final
-from relmodel.formats.litmus.frame import Frame
+from relmodel.formats.litmus.frame import Frame, stated_bound
 from relmodel.formats.litmus.initial import Initial, Syntax
 from relmodel.program.architecture import Architecture
 from relmodel.program.expressions import Address, subexpressions
@@ -175,6 +175,7 @@ def assemble(
         variants=frozenset(frame.variants),
         variant_spans=frame.variants,
         sizes=initial.sizes,
+        unroll=stated_bound(frame),
     )
 
 

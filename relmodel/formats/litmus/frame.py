@@ -92,3 +92,17 @@ def _final_start(text: str, start: int) -> int:
     first = min((place for place in places if place >= 0), default=len(text))
     match = _FINAL.search(text, max(start, text.rfind("\n", 0, first)))
     return match.start() if match else len(text)
+
+
+def info_position(frame: Frame, key: str) -> Span:
+    """Return where the value of a `Key=value` line starts."""
+    found = re.search(rf"(?im)^[ \t]*{key}[ \t]*=[ \t]*", frame.text)
+    return frame.source.at(found.end() if found else 0)
+
+
+def stated_bound(frame: Frame) -> int | None:
+    if (turns := frame.info.get("unroll")) is None:
+        return None
+    if not re.fullmatch("[0-9]{1,9}", turns):
+        raise InputError("expected a number for Unroll", info_position(frame, "unroll"))
+    return int(turns)

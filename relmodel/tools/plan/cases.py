@@ -12,7 +12,7 @@ from relmodel.base.errors import InconclusiveError, LimitError
 from relmodel.base.limits import budget
 from relmodel.engine.cycles import Choice, final_states
 from relmodel.engine.goal import Job
-from relmodel.engine.loops import Deepening, first_bounds
+from relmodel.engine.loops import Deepening, first_bounds, given_bound
 from relmodel.engine.model import Model
 from relmodel.engine.planning import planned
 from relmodel.engine.settings import Settings
@@ -40,7 +40,8 @@ def _paths(test: Test, model: Model, settings: Settings) -> list[list[Path]]:
     """Follow each loop as far as `run` does."""
     detailed = model.is_detailed(test.architecture)
     threads = explore(test, requests(test, first_bounds(test, settings).unrollings, detailed))
-    if settings.unroll is not None or not any(path.cut for paths in threads for path in paths):
+    is_cut = any(path.cut for paths in threads for path in paths)
+    if given_bound(test, settings) is not None or not is_cut:
         return threads
     loops = Deepening(Job(test, budget()), model, settings).loops()
     if loops.still_open:

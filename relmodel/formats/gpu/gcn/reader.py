@@ -15,7 +15,7 @@ from relmodel.formats.gpu.gcn.effects import Assumptions, effects_at
 from relmodel.formats.gpu.gcn.targets import Target, target
 from relmodel.formats.gpu.gcn.waves import Wave, lower_wave
 from relmodel.formats.litmus.columns import Column, assemble, read_columns
-from relmodel.formats.litmus.frame import Frame, read_frame
+from relmodel.formats.litmus.frame import Frame, info_position, read_frame
 from relmodel.formats.litmus.initial import Initial, Syntax
 from relmodel.formats.litmus.types import Type
 from relmodel.program.architecture import (
@@ -103,13 +103,8 @@ def _unit(source: Source, number: int, column: Column) -> Hashable:
     raise InputError(f"expected a heading such as P{number}@cu0", source.at(column.offset))
 
 
-def _info_position(frame: Frame, key: str) -> Span:
-    found = re.search(rf"(?im)^[ \t]*{key}[ \t]*=[ \t]*", frame.text)
-    return frame.source.at(found.end() if found else 0)
-
-
 def _check_lds(frame: Frame, lds: frozenset[str], test: Test, threads: Sequence[Thread]) -> None:
-    span = _info_position(frame, "lds")
+    span = info_position(frame, "lds")
     users: dict[str, set[Hashable]] = {}
     for thread in threads:
         held = [value.name for _, value in thread.registers if isinstance(value, Address)]
@@ -134,7 +129,7 @@ def parse(source: Source, _: Options) -> list[Test]:
     try:
         processor = target(frame.info.get("target", "gfx900"))
     except RelmodelError as error:
-        raise error.at(_info_position(frame, "target")) from None
+        raise error.at(info_position(frame, "target")) from None
     lds = frozenset(re.findall(r"[^\s,;]+", frame.info.get("lds", "")))
     initial = Initial(frame, _SYNTAX)
     columns = read_columns(frame, _no_operations)
