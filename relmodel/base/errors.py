@@ -39,6 +39,10 @@ class UnsupportedError(RelmodelError):
     label = "unsupported"
 
 
+class OversizeError(UnsupportedError):
+    """The input needs more events or values than a fixed limit allows."""
+
+
 class LimitError(RelmodelError):
     """A time or memory limit cut the work short."""
 

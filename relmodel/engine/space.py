@@ -11,7 +11,7 @@ import numpy as np
 from relmodel.algebra import terms
 from relmodel.algebra.terms import Op, Shape, Term
 from relmodel.base import limits
-from relmodel.base.errors import UnsupportedError
+from relmodel.base.errors import OversizeError
 from relmodel.base.memos import memo
 from relmodel.events.skeletons import Skeleton
 from relmodel.query.evaluator import Evaluator
@@ -113,9 +113,7 @@ def refuse_long_orders(space: Space, shapes: Collection[Shape]) -> None:
         if part.shape in shapes and part.nodes > limits.ORDERED_EVENTS + 1:
             span = space.skeleton.position(space.keys[variables[-1]] >> 32)
             hint = "; try --verdict-only" * (part.shape is Shape.ORDER)
-            raise UnsupportedError(
-                f"an order of more than {limits.ORDERED_EVENTS} events{hint}", span
-            )
+            raise OversizeError(f"an order of more than {limits.ORDERED_EVENTS} events{hint}", span)
 
 
 def _add_parts(

@@ -8,7 +8,7 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
-from relmodel.base.errors import UnsupportedError
+from relmodel.base.errors import OversizeError
 from relmodel.base.limits import budget
 from relmodel.base.memos import memo
 from relmodel.events.paths import Event, Path
@@ -120,7 +120,7 @@ class Contents:
         self.asked = True
         values = self._list(expr, events, {})
         if values is None:
-            raise UnsupportedError(f"an address with more than {_MOST_VALUES} possible values")
+            raise OversizeError(f"an address with more than {_MOST_VALUES} possible values")
         return values
 
     def _list(self, expr: Expr, events: Sequence[Event], known: dict[Expr, Values]) -> Values:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from relmodel.base import limits
-from relmodel.base.errors import LimitError, UnsupportedError
+from relmodel.base.errors import LimitError, OversizeError
 from relmodel.events.paths import NO_STEP, Cut, Event, Fault, Path
 from relmodel.events.state import NO_EVENTS, ZERO, Flow, Scope, State
 from relmodel.program.expressions import (
@@ -168,7 +168,7 @@ class Executor:
                 self._end(state)
                 return False
             if len(state.events) > limits.EVENTS:
-                raise UnsupportedError(f"a thread has more than {limits.EVENTS} events")
+                raise OversizeError(f"a thread has more than {limits.EVENTS} events")
             state.instruction = state.next_instruction
             if not self._visit(state.instruction, state):
                 return False

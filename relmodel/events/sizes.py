@@ -11,6 +11,8 @@ from relmodel.program.litmus import Test
 
 
 def check_sizes(test: Test, paths: Sequence[Path]) -> None:
+    if test.architecture.checks_sizes:
+        return
     for thread, path in enumerate(paths if test.cells else ()):
         for address, size, instruction, is_atomic in path.wholes:
             if is_atomic == bool(address.offset % size):

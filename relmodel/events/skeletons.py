@@ -8,7 +8,7 @@ from itertools import combinations, count, product
 from operator import attrgetter
 
 from relmodel.base import limits
-from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.errors import InputError, OversizeError, RelmodelError, UnsupportedError
 from relmodel.base.memos import memo
 from relmodel.base.source import Span
 from relmodel.events.paths import NO_STEP, UNSETTLED, Event, Path, Split, guard_slot
@@ -103,7 +103,7 @@ class Skeleton:
                     del writes[address][0]
                     self.constrained = True
         if len(self.events) > limits.EVENTS:
-            raise UnsupportedError(f"more than {limits.EVENTS} events", test.span)
+            raise OversizeError(f"more than {limits.EVENTS} events", test.span)
         #: For each read, the writes that it may read from.
         self.sources: dict[int, list[int]] = {}
         for path, start in zip(paths, self.starts, strict=True):

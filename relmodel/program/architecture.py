@@ -130,6 +130,8 @@ class Architecture:
     #: Whether accesses are confined to their variable: a wider one is cut to the declared size,
     #: and there is no initial value to read outside it.
     confined_accesses: bool = False
+    #: Whether its reader sees to it that no two locations overlap, however they are aligned.
+    checks_sizes: bool = False
     #: Whether a value that nothing determines may be any that the condition asks for.
     free_values_match: bool = False
     #: Whether its tests have no final state, so that one witness is all that there is to find.

@@ -11,7 +11,7 @@ from relmodel.base.errors import InputError, RelmodelError, suggestion
 from relmodel.base.limits import budget
 from relmodel.base.source import Source
 from relmodel.formats.ssa.operands import VOID, Type, Typed, scalar
-from relmodel.program.expressions import Expr, Reg, op, substitute
+from relmodel.program.expressions import Apply, Expr, Reg, fold, op
 from relmodel.program.instructions import Assign, Jump, Label, Refuse
 
 T = TypeVar("T")
@@ -95,14 +95,19 @@ def without_copies(blocks: Blocks, is_copy: Callable[[Step], bool]) -> Blocks:
         ):
             originals[Reg(step.result)] = originals.get(source, source)
         defined.add(Reg(step.result))
-    copies = {x.name for x in originals if type(x) is Reg}
-
-    if not copies:
+    if not (copies := {x.name for x in originals if type(x) is Reg}):
         return blocks
+
+    def replaced(value: Expr) -> Expr:
+        """What has no copy in it is not folded, as a reader may have operators of its own."""
+        if type(value) is not Apply:
+            return originals.get(value, value)
+        args = tuple(map(replaced, value.args))
+        return value if args == value.args else fold(value.name, *args)
 
     def direct(step: Step) -> Step:
         operands = (
-            x if isinstance(x.value, list) else Typed(x.type, substitute(x.value, originals))
+            x if isinstance(x.value, list) else Typed(x.type, replaced(x.value))
             for x in step.operands
         )
         return step._replace(operands=tuple(operands))

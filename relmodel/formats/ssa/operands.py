@@ -54,6 +54,23 @@ VOID, POINTER = Type(0), Type(8, 8, 64, space=0)
 Operand = Expr | list[Expr]
 
 
+class Partial(str):
+    """A number of which only the bits in `known` have been set. Equal ones have equal text."""
+
+    number: int
+    known: int
+
+    @classmethod
+    def of(cls, number: int, known: int) -> Partial:
+        found = cls(f"{number:#x} (only the bits {known:#x} are set)" if known else "no value")
+        found.number, found.known = number, known
+        return found
+
+
+#: What a variable of any size holds before it is given a value.
+UNSET = Partial.of(0, 0)
+
+
 class Typed(NamedTuple):
     type: Type
     value: Operand

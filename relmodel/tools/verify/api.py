@@ -12,6 +12,7 @@ from relmodel.base.errors import (
     InconclusiveError,
     InputError,
     LimitError,
+    OversizeError,
     UnsupportedError,
     suggestion,
 )
@@ -105,6 +106,9 @@ def verify(
                     check_litmus(test, model, searcher, settings, owed)
     except LimitError as error:
         limit = error
+    except OversizeError as error:
+        # What follows a semicolon is advice for other commands.
+        limit = LimitError(error.message.partition(";")[0], error.span)
     except MemoryError:
         limit = LimitError("out of memory")
     findings = tuple(searcher.findings[kind] for kind in kinds if kind in searcher.findings)

@@ -9,7 +9,7 @@ from relmodel.base.errors import UnsupportedError
 from relmodel.events.executor import Unrolling
 from relmodel.events.exploration import flowcharts, requests
 from relmodel.events.flowchart import Flowchart
-from relmodel.formats.ssa.programs.code import UNSET
+from relmodel.formats.ssa.operands import UNSET
 from relmodel.formats.ssa.programs.context import Program
 from relmodel.formats.ssa.programs.footprint import Footprint, Use
 from relmodel.formats.ssa.programs.machine import EndlessError
@@ -37,7 +37,7 @@ def unrolled_program(program: Program) -> tuple[Unrolled, Sequence[Flowchart]]:
             _learn(facts, translation, thread, chart)
         facts.is_known = True
         if not facts.has_grown:
-            _keep_accessed(translation, charts)
+            _keep_accessed(translation, charts, facts)
             return translation.unrolled, charts
 
 
@@ -47,8 +47,7 @@ def _charts(translation: Translation, facts: Footprint) -> list[Flowchart]:
     for name, own in objects.items():
         memory |= {Address(name, x): y for (x, _), y in own.initial.items() if y != UNSET}  # type: ignore[misc]
         for address, size in facts.cells(name):
-            value = objects.first_value(address, size)
-            memory[address] = 0 if value == UNSET else value  # type: ignore[assignment]
+            memory[address] = objects.first_written(address, size, facts)  # type: ignore[assignment]
     test.memory = memory
     return flowcharts(test, requests(test, [Unrolling(0)] * len(test.threads), detailed=False))
 
@@ -59,27 +58,26 @@ def _learn(facts: Footprint, translation: Translation, thread: int, chart: Flowc
         if (site := translation.lines[thread][event.instruction].site) is None:
             continue
         if isinstance(event.location, Address):
-            use = Use(thread, event.value is not None, "A" in event.tags, True, event.size)
+            use = Use.of(thread, event.value is not None, event.tags, True, event.size)
             facts.touch(event.location, event.size, use, "COPY" not in event.tags)
         target = dict(event.keys).get("asked", event.location)
         facts.note(("targets", thread, site), target)
 
 
-def _keep_accessed(translation: Translation, charts: Sequence[Flowchart]) -> None:
+def _keep_accessed(translation: Translation, charts: Sequence[Flowchart], facts: Footprint) -> None:
     """Give the test the locations that it accesses, and refuse those that overlap."""
     unrolled, objects = translation.unrolled, translation.objects
     cells: dict[tuple[str, int], tuple[Address, int]] = {}
-    values: dict[Address, Value] = {}
     for chart, spans in zip(charts, unrolled.spans, strict=True):
         for (address, size), instruction in chart.accesses.items():
-            values[address] = objects.first_value(address, size)  # type: ignore[assignment]
             for byte in range(address.offset, address.offset + size):
                 if cells.setdefault((address.name, byte), (address, size)) != (address, size):
                     name = objects.name(address, size)
                     message = f"an atomic access to {name} overlaps one of another size"
                     raise UnsupportedError(message, spans[instruction])
+    places = dict.fromkeys(cells.values())
     unrolled.test = replace(
         unrolled.test,
-        memory={address: 0 if x == UNSET else x for address, x in values.items()},
-        unset=frozenset(address for address, x in values.items() if x == UNSET),
+        memory={x: objects.first_written(x, size, facts) for x, size in places},  # type: ignore[misc]
+        unset=frozenset(x for x, size in places if objects.first_value(x, size) == UNSET),
     )

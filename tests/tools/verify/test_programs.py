@@ -50,6 +50,9 @@ TRY = "pthread_mutex_trylock(&m)"
 POLL = f"while (!x) {{ {LOCK} {UNLOCK} }}"
 SIZED = "pthread_barrier_init(&bar, 0, {})".format
 UNION = "union { int whole; short half[2]; } u;"
+HALF = "struct node l; l.value = 1;"
+BITS = "struct { unsigned a : 3; int b : 5; } *w;"
+ONCE, ONCE_DOES = "pthread_once(&o, f);", "pthread_once_t o; void f(void) {{ {}; }}".format
 CASES = {
     "published": ("", program("d = 1; ST(x, 1, release)", "if (LD(x, acquire)) assert(d)")),
     "unpublished": ("race", program("d = 1; ST(x, 1, relaxed)", "if (LD(x, acquire)) e = d")),
@@ -343,6 +346,62 @@ CASES = {
             top="void *f(void *p) { assert(!d); return 0; }",
         ),
     ),
+    "no value, copied to shared memory": (
+        "memory",
+        program(f"{HALF} g = l", after="d = g.next == 0", top="struct node g;"),
+    ),
+    "no value, copied from shared memory": (
+        "memory",
+        program("struct node l = *top; d = !l.next", before=f"{NEW} q->value = 1; top = q"),
+    ),
+    "no value, copied and replaced": (
+        "",
+        program(
+            f"{HALF} g = l; g.next = 0", after="assert(g.value && !g.next)", top="struct node g;"
+        ),
+    ),
+    "half of a union": (
+        "memory",
+        program(f"{UNION} u.half[0] = 1; assert(u.whole == 1)"),
+    ),
+    "padding that is passed on": (
+        "",
+        program(
+            "struct s *q = malloc(sizeof *q); q->c = 1; q->i = 2; w = q",
+            "if (w) { struct s l = *w; assert(same(*w).c + same(l).i == 3); }",
+            top="struct s { char c; int i; long rest; } *_Atomic w;"
+            "struct s same(struct s v) { return v; }",
+        ),
+    ),
+    "bit-fields that are set": (
+        "",
+        program("w->b = -2; w->a = 5", "", "w = malloc(4)", "assert(w->a + w->b == 3)", BITS),
+    ),
+    "bit-field that is not set": (
+        "memory",
+        program("w->b = -2", "", "w = malloc(4)", "assert(!w->a)", BITS),
+    ),
+    "missing result": ("memory", program("assert(!f())", top="int f(void) { if (x) return 1; }")),
+    "memcpy that overlaps": ("memory", program("char v[8] = {}; memcpy(v + 4 - x, v, 4)", "x = 1")),
+    "memmove that overlaps": ("", program("char v[8] = {7}; memmove(v + 1, v, 4); assert(v[1])")),
+    "long memset": ("", program("int v[999]; memset(v, -1, sizeof v); assert(v[998] == -1)")),
+    "constant index": ("memory", program("s.v[2] = 1", top="struct { int v[2], w; } s;")),
+    "store that is wider than its variable": ("memory", program("int k; *(long *)&k = 0")),
+    "division that overflows": ("assertion", program("d = (-2147483647 - 1) / (x - 2)", "x = 1")),
+    "pointer that never leads to an unknown function": (
+        "assertion",
+        program(
+            "int i = x; if (i != 1) { v[i](); assert(0); }",
+            "x = 1; x = 2",
+            top="int f(void) { return 0; } int (*v[])(void) = {f, rand, f};",
+        ),
+    ),
+    "local mutex taken twice": (
+        "hang",
+        program(f"pthread_mutex_t m = {{}}; if (!x) {{ {LOCK} {LOCK} }}", "x = 1"),
+    ),
+    "once": ("", program(*[f"{ONCE} assert(d == 1)"] * 2, top=ONCE_DOES("d++"))),
+    "once within itself": ("hang", program(ONCE, ONCE, top=ONCE_DOES(ONCE))),
     "C11 threads": (
         "",
         program(
@@ -467,9 +526,33 @@ def test_a_local_mutex_is_not_taken_for_a_plain_one(check):
         check(program(f"{code} {LOCK} {LOCK}"), defines=["_GNU_SOURCE"])
 
 
-def test_an_alias_is_refused(check):
-    with pytest.raises(relmodel.UnsupportedError, match="alias"):
-        check(program("also = 1", top='extern int also __attribute__((alias("d")));'))
+@pytest.mark.parametrize(("word", "top", "code"), [
+    ("alias", 'extern int also __attribute__((alias("d")));', "also = 1"),
+    ("weak symbol", "void hook(void) __attribute__((weak));", "assert(hook)"),
+    ("weak symbol", "extern int w __attribute__((weak)); int *q = &w;", "assert(q)"),
+    ("part of a pointer", "int *q = &d;", "assert((char)(uintptr_t)q)"),
+    (
+        "padding",
+        "struct s { int i; char c; }; _Atomic struct s w;",
+        "struct s l; l.i = l.c = 0; atomic_compare_exchange_strong(&w, &l, l)",
+    ),
+])  # fmt: skip
+def test_what_only_the_machine_knows_is_refused(word, top, code, check):
+    with pytest.raises(relmodel.UnsupportedError, match=word):
+        check(program(code, top=top))
+
+
+def test_undef_has_no_value(tmp_path):
+    (path := tmp_path / "test.ll").write_text(
+        "define i32 @main() {\n%r = add i32 undef, 1\nret i32 %r\n}\n"
+    )
+    assert [finding.kind for finding in relmodel.verify(path).findings] == ["memory"]
+
+
+def test_too_many_events_are_inconclusive(check, monkeypatch):
+    monkeypatch.setattr("relmodel.base.limits.EVENTS", 20)
+    found = check(program("x = 1;" * 12, "y = 1;" * 12))
+    assert (found.verdict, found.reason) == ("inconclusive", "more than 20 events")
 
 
 @pytest.mark.parametrize(("name", "define", "kind"), [

@@ -15,6 +15,7 @@ from relmodel.formats.ssa.blocks import TERMINATORS, Blocks, Step, check_labels,
 from relmodel.formats.ssa.llvm.instructions import gives_value, read_instruction
 from relmodel.formats.ssa.llvm.syntax import NAME, Cursor, name_of, unquoted
 from relmodel.formats.ssa.operands import POINTER, Type, Typed
+from relmodel.program.expressions import Expr, Invalid
 
 _COMMENTS = re.compile(r'"[^"\n]*"|;')
 #: The next line that is not skipped: a function, a type, a variable, or none of those.
@@ -32,6 +33,10 @@ _ALIGNMENT = re.compile(r",\s*align\s+([0-9]{1,9})")
 _DECLARE = re.compile(rf"dbg.declare\((?:metadata )?[^,]* %({NAME}), (?:metadata )?!(\d+)")
 _ANNOTATION = re.compile(r"^#dbg_|@llvm\.(dbg|experimental\.noalias)\.")
 _SPIN_HINT = re.compile(r'asm [a-z ]*"(|pause|yield|nop|rep;? ?nop)",')
+_WEAK = re.compile(
+    rf"^[ \t]*+(?:(@{NAME})\s*=\s*extern_weak|declare\b[^@\n]*?\bextern_weak\b[^@\n]*+(@{NAME}))",
+    re.MULTILINE,
+)
 _NUMBERED = re.compile(r"[0-9]{1,9}")
 
 
@@ -76,6 +81,12 @@ def _closing(code: str, start: int, pair: str) -> int:
         if not depth:
             return match.start()
     raise InputError(f"a '{pair[0]}' of this function is never closed")
+
+
+def _weak_symbols(code: str) -> Iterator[tuple[str, Expr]]:
+    for names in _WEAK.findall(code):
+        token = "".join(names)
+        yield token, Invalid(f"the weak symbol {name_of(token)} is not defined in this file")
 
 
 class _Names:
@@ -170,7 +181,7 @@ class Function:
         return line[0]
 
     def _step(self, text: str, offset: int, names: _Names) -> Step:
-        cursor, result = self._module.cursor(self._module.limited(text)), ""
+        cursor, result = self._module.cursor(self._module.limited(text), is_instruction=True), ""
         if cursor.next.startswith("%"):
             result = names.define(name_of(cursor.take()))
             cursor.expect("=")
@@ -213,7 +224,10 @@ class Module:
             raise UnsupportedError(
                 "a target that is not 64-bit and little-endian", source.at(match.start())
             )
-        self.casts_pointers = "ptrtoint" in self.code and "= inttoptr" in self.code
+        self.has_numbers_from_pointers = "ptrtoint" in self.code
+        self.casts_pointers = self.has_numbers_from_pointers and "= inttoptr" in self.code
+        #: Whether such a symbol is null is decided by what the program is linked with.
+        self._weak = {} if is_gpu else dict(_weak_symbols(self.code))
         self.functions: dict[str, Function] = {}
         self._type_texts: dict[str, str] = {}
         self._types: dict[str, Type] = {}
@@ -253,8 +267,8 @@ class Module:
         """A test's lines are short, whereas clang may write a switch of any length."""
         return single_spaced(text) if self.is_gpu else text
 
-    def cursor(self, text: str) -> Cursor:
-        return Cursor(text, self._type, self.is_gpu)
+    def cursor(self, text: str, is_instruction: bool = False) -> Cursor:
+        return Cursor(text, self._type, self._weak, self.is_gpu, is_instruction and not self.is_gpu)
 
     def _type(self, name: str) -> Type:
         if name not in self._types:

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.tokens import integer
-from relmodel.formats.ssa.llvm.operators import ARITHMETIC
-from relmodel.formats.ssa.operands import POINTER, VOID, Operand, Type, Typed, scalar, scalars
-from relmodel.program.expressions import Address, Expr, Reg, op, signed, unsigned
+from relmodel.formats.ssa.llvm.operators import ARITHMETIC, low_bits
+from relmodel.formats.ssa.operands import (
+    POINTER,
+    UNSET,
+    VOID,
+    Operand,
+    Type,
+    Typed,
+    scalar,
+    scalars,
+)
+from relmodel.program.expressions import Address, Apply, Expr, Reg, op, signed, unsigned
 
 T = TypeVar("T")
 
@@ -26,7 +35,7 @@ _CASTS = ("bitcast", "inttoptr", "ptrtoint", "addrspacecast")
 _ZEROS = ("null", "false", "zeroinitializer", "undef", "poison")
 _FOLDED = ("add", "sub", "mul", "and", "or", "xor")
 _VALUE_WORDS = (*_CASTS, *_FOLDED, *_ZEROS, "true", "getelementptr", "asm")
-#: In an address: an index that is not a constant, and the length of its array.
+#: In an address: an index that may be outside its array, and the length of that.
 INDEX = "index"
 
 
@@ -35,7 +44,7 @@ def _structure(members: list[Type], packed: bool) -> Type:
     for member in members:
         end += 0 if packed else -end % member.alignment
         fields.append((end, member))
-        end += member.size
+        end += member.size + -member.size % member.alignment
     alignment = 1 if packed else max((x.alignment for x in members), default=1)
     return Type(end + -end % alignment, alignment, fields=tuple(fields))
 
@@ -49,10 +58,22 @@ def name_of(token: str) -> str:
 
 
 class Cursor:
-    """Reads one line. `named` gives the type that a name stands for."""
+    """Reads one line. `named` gives the type that a name stands for.
 
-    def __init__(self, text: str, named: Callable[[str], Type], is_gpu: bool) -> None:
-        self._tokens, self._named, self._is_gpu = _TOKEN.findall(text)[::-1], named, is_gpu
+    `weak` has what stands for each undefined weak symbol. `is_run` says that the line is an
+    instruction of a whole program. Elsewhere `undef` is a variable's padding, which holds 0.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        named: Callable[[str], Type],
+        weak: Mapping[str, Expr],
+        is_gpu: bool,
+        is_run: bool,
+    ) -> None:
+        self._tokens = _TOKEN.findall(text)[::-1]
+        self._named, self._weak, self._is_gpu, self._is_run = named, weak, is_gpu, is_run
 
     @property
     def next(self) -> str:
@@ -172,6 +193,10 @@ class Cursor:
 
     def value(self, type_: Type) -> Operand:
         token = self.take()
+        if token in self._weak:
+            return self._weak[token]
+        if token in ("undef", "poison") and self._is_run:
+            return UNSET
         if token[0] in "%@":
             return Reg(name_of(token)) if token[0] == "%" else Address(name_of(token))
         if token in _ZEROS or token == "true":
@@ -182,7 +207,8 @@ class Cursor:
             return list(_ESCAPE.sub(_unescaped, token[2:-1].encode()))
         if token in ("[", "{") or (token == "<" and self.accept("{")):
             members = self.listed(self.typed, "]" if token == "[" else "}")
-            self.accept(">" if token == "<" else "never")
+            if token == "<":
+                self.expect(">")
             return [x for member in members for x in scalars(member)]
         if token in (*_CASTS, *_FOLDED, "getelementptr"):
             return self._constant_expression(token)
@@ -205,7 +231,8 @@ class Cursor:
         else:
             value = self.typed().value
             self.expect("to")
-            self.type()
+            bits = self.type().bits
+            value = low_bits(bits, value) if isinstance(value, Address) else value
         self.expect(")")
         return value
 
@@ -218,17 +245,22 @@ class Cursor:
             index_type, index = self.typed()
             position = signed(scalar(index), index_type.bits or 64)
             offset: Expr
-            if isinstance(position, int):
+            if type_.element:
+                position, type_ = self._checked(position, type_), type_.element
+                offset = op("*", position, type_.size)
+            elif isinstance(position, int):
                 offset, type_ = type_.member(position)
-            elif type_.element:
-                # An array of no or one element may be the open end of a structure.
-                if (length := type_.size // max(1, type_.element.size)) > 1:
-                    position = op(INDEX, position, length)
-                offset, type_ = op("*", position, type_.element.size), type_.element
             else:
                 raise InputError("a structure's member must be given by a number")
             address = op("+", address, offset) if offset != 0 else address
         return address
+
+    def _checked(self, index: Expr, array: Type) -> Expr:
+        assert array.element
+        length = array.size // max(1, array.element.size)
+        is_safe = isinstance(index, int) and (0 <= index < length or not self._is_run)
+        # An array of no or one element may be the open end of a structure.
+        return index if is_safe or length <= 1 else Apply(INDEX, (index, length))
 
 
 def _unescaped(match: re.Match[bytes]) -> bytes:

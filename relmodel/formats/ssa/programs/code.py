@@ -11,8 +11,10 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
+from relmodel.base.errors import UnsupportedError
 from relmodel.base.source import Span
 from relmodel.formats.ssa.operands import Operand
+from relmodel.formats.ssa.programs.unset import Unset
 from relmodel.program.expressions import Apply, Expr, Reg
 from relmodel.program.instructions import (
     Assign,
@@ -28,8 +30,6 @@ from relmodel.program.instructions import (
 from relmodel.program.logic import given, negation
 from relmodel.program.stops import Ending, Stop, Stops
 
-#: What a local variable holds before it is given a value.
-UNSET = "no value"
 #: An object's values, by offset and size.
 Cells = dict[tuple[int, int], Expr]
 _TESTS = ("==", "<", "<=", "not", "and", "or")
@@ -73,7 +73,7 @@ class Code:
         self.state = State(self._blocks[0])
         self._numbers = count()
         self._conditions: set[Expr] = set()
-        self.maybe_unset: set[Expr] = {UNSET}
+        self.unset = Unset()
         #: Whether every execution gets as far as this.
         self.is_certain = True
         #: The names of the accesses so far.
@@ -159,6 +159,20 @@ class Code:
             raise Stopped
         self.state = going
 
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        """What cannot be checked stops the way that comes to it, and no other."""
+        try:
+            yield
+        except UnsupportedError as error:
+            self.stop_if(1, Ending.REFUSED, error.message)
+
+    def used(self, value: Expr) -> Expr:
+        """Return a value to compute with, once it is sure to have all its bits."""
+        if value in self.unset:
+            self.stop_if(self.unset.is_lacking(value), Ending.MEMORY, "use of what has no value")
+        return self.unset.or_zero(value)
+
     def rule_out(self, condition: Expr) -> None:
         """Drop the executions in which a condition holds. Others must stand for them."""
         if (condition := given(condition, self.state.known)) != 0:
@@ -172,8 +186,7 @@ class Code:
         if len(set(values)) == 1:
             return values[0]
         register = self.register(all(map(self.is_condition, values)))
-        if not self.maybe_unset.isdisjoint(values):
-            self.maybe_unset.add(register)
+        self.unset.one_of(register, values)
         for state, value in zip(states, values, strict=True):
             state.block.append(Line(self.span, (Assign(register.name, value),)))
         return register

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
+from math import inf
 
 from relmodel.base.errors import UnsupportedError
 from relmodel.formats.ssa.blocks import Step, successors
@@ -13,12 +15,23 @@ from relmodel.program.expressions import Address, Reg, subexpressions
 
 _PURE = {*ARITHMETIC, *CASTS, "icmp", "select", "getelementptr", "extractvalue", "insertvalue"}
 _PURE -= {"udiv", "sdiv", "urem", "srem"}
+_PIECE = re.compile(r"[(,] ?(?:i[0-9]+|ptr|double|float) %([-\w$.]+)(?=[,)])")
+_SETTING_BIT_FIELD = (
+    ["and", "or", "store"],
+    ["and", "and", "or", "store"],
+    ["and", "shl", "and", "or"],
+)
 
 
 def _names(operands: Iterable[Typed]) -> Iterator[str]:
     for _, value in operands:
         if not isinstance(value, list):
             yield from (x.name for x in subexpressions(value) if type(x) is Reg)
+
+
+def accessed_size(step: Step) -> int:
+    """Return the bytes of a load or a store."""
+    return (step.operands[0].type if step.opcode == "store" else step.type).size
 
 
 class Flow:
@@ -94,22 +107,27 @@ class Flow:
 
     def _copies(self, function: Function, steps: list[Step]) -> Iterator[int]:
         """clang loads bytes that need have no value in three cases, each told by what follows."""
-        types = {x.result: x.type for x in steps if x.opcode == "alloca"}
+        structures = {x.result for x in steps if x.opcode == "alloca" and not x.type.bits}
+        calls = (x for x in steps if x.opcode == "call")
+        # A structure is passed in pieces, which are the only arguments that are not `noundef`.
+        pieces = {name for x in calls for name in _PIECE.findall(function.text(x))}
         for i, step in enumerate(steps):
             if step.opcode == "load":
                 following, variable = [x.opcode for x in steps[i + 1 : i + 5]], self.variable(step)
                 is_missing_result = following[:1] == ["ret"] and variable not in function.variables
-                sets_bit_field = following[:1] == ["and"] and following[1:3] == ["or", "store"]
-                sets_bit_field |= following == ["and", "shl", "and", "or"]
-                sets_bit_field |= following == ["and", "and", "or", "store"]
-                passes_structure = bool(variable) and not types[variable].bits
+                sets_bit_field = any(following[: len(x)] == x for x in _SETTING_BIT_FIELD)
+                is_piece = step.result in pieces and not variable and "atomic" not in step.words
+                passes_structure = variable in structures or is_piece
                 if (variable and is_missing_result) or sets_bit_field or passes_structure:
                     yield step.offset
 
     def variable(self, step: Step) -> str:
         """Return the alloca that a load or a store names outright, if any."""
         pointer = step.operands[-1].value if step.opcode in ("load", "store") else None
-        return pointer.name if type(pointer) is Reg and pointer.name in self._sizes else ""
+        if type(pointer) is not Reg or pointer.name not in self._sizes:
+            return ""
+        # One that goes past the end is a fault, even if nothing needs its value.
+        return pointer.name if accessed_size(step) <= (self._sizes[pointer.name] or inf) else ""
 
     def phis(self, block: str) -> list[Step]:
         return [

@@ -5,7 +5,7 @@ A pass stands only if it finds nothing that it was not told, so these facts only
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from itertools import pairwise
 from math import inf
 from typing import NamedTuple
@@ -25,6 +25,15 @@ class Use(NamedTuple):
     size: int
     #: For a store by main to a constant address, the next thread that main creates.
     before: float = inf
+    #: Whether it may write unset bits, or may read what has no value without that being a fault.
+    moves_unset: bool = False
+
+    @classmethod
+    def of(
+        cls, thread: int, writes: bool, tags: Collection[str], is_indirect: bool, size: int
+    ) -> Use:
+        moves_unset = ("LACKING" if writes else "COPY") in tags
+        return cls(thread, writes, "A" in tags, is_indirect, size, moves_unset=moves_unset)
 
 
 class Footprint:

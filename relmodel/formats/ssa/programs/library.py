@@ -6,6 +6,7 @@ from collections.abc import Callable
 from inspect import signature
 from itertools import pairwise
 
+from relmodel.base import limits
 from relmodel.base.errors import UnsupportedError
 from relmodel.formats.ssa.operands import Operand, scalar
 from relmodel.formats.ssa.programs.context import Pass
@@ -30,6 +31,8 @@ _IGNORED = (
 _PRINTING = "printf fprintf puts fputs putchar fputc perror"
 _EBUSY, _THRD_BUSY, _SERIAL_THREAD = 16, 1, 2**32 - 1
 _LARGEST_OBJECT = 1 << 30
+#: The bytes that fit in one number.
+_LONGEST_FILL = limits.INTEGER_BITS // 8
 
 
 class Library:
@@ -50,10 +53,11 @@ class Library:
         names = (name.rsplit(".", cut)[0] for cut in range(name.count(".") + 1))
         if not (function := next(filter(None, map(self._functions.get, names)), None)):
             raise UnsupportedError(f"a call of {name}, which the program does not define")
+        used = [self.code.used(x) for x in arguments]
         wanted = len(signature(function).parameters)
         if len(arguments) < wanted:
             raise UnsupportedError(f"a call of {name} with too few arguments")
-        return function(*arguments[:wanted]) or 0
+        return function(*used[:wanted]) or 0
 
     def _general(self) -> dict[str, Callable[..., Operand | None]]:
         stop_if, text = self.code.stop_if, self._run.objects.text
@@ -65,7 +69,12 @@ class Library:
             "aligned_alloc __VERIFIER_malloc_aligned": self._allocate_aligned,
             "calloc": lambda count, size: self._allocate(op("*", count, size), True),
             "free __VERIFIER_free": lambda x: self._machine.each(x, self._free),
-            "llvm.memcpy llvm.memmove memcpy memmove": self._copy,
+            "llvm.memcpy memcpy": lambda to, origin, size: self._copy(
+                to, origin, size, may_overlap=False
+            ),
+            "llvm.memmove memmove": lambda to, origin, size: self._copy(
+                to, origin, size, may_overlap=True
+            ),
             "llvm.memset memset": self._fill,
             "__assert_fail __VERIFIER_assert_fail": lambda claim: stop_if(
                 1, Ending.ASSERTION, f"assert({text(claim)}) fails"
@@ -108,7 +117,8 @@ class Library:
             each(mutex, lambda x: sync.initialise_mutex(x, constant(kind, "a kind of mutex")))
 
         def kind_in(attributes: Expr) -> Expr:
-            return scalar(each(attributes, lambda x: memory.load(x, 4) if x else PLAIN, "kind"))
+            kind = each(attributes, lambda x: memory.load(x, 4) if x else PLAIN, "kind")
+            return self.code.used(scalar(kind))
 
         def attempt(mutex: Expr, busy: int) -> Expr:
             return op("if", scalar(each(mutex, sync.try_lock)), 0, busy)
@@ -142,6 +152,7 @@ class Library:
             named("cond_wait", "cnd_wait"): wait,
             named("cond_signal", "cnd_signal"): on_each(sync.signal),
             named("cond_broadcast", "cnd_broadcast"): on_each(sync.broadcast),
+            "pthread_once call_once": lambda flag, f: each(flag, lambda x: sync.once(x, f)),
             named("barrier_init"): initialise_barrier,
             named("barrier_wait"): meet,
         }
@@ -156,7 +167,7 @@ class Library:
         def join(target: Expr) -> None:
             result = self._machine.each(handle, lambda x: self.life.join(x, target != 0))
             if target != 0:
-                self._memory.store(target, size, unsigned(scalar(result), 8 * size))
+                self._memory.store(target, size, self.code.unset.part(scalar(result), 0, size))
 
         self._machine.each(place, join, "result")
 
@@ -194,14 +205,22 @@ class Library:
         self._memory.mark(CHANGED)
         self._memory.release(pointer.name, "frees")
 
-    def _copy(self, target: Expr, source: Expr, size: Expr) -> Expr:
-        self._sized(size, lambda n: self._machine.copy(target, source, n) if n else None)
+    def _copy(self, target: Expr, source: Expr, size: Expr, may_overlap: bool) -> Expr:
+        def copy(count: int) -> None:
+            if count:
+                self._machine.copy(target, source, count, may_overlap)
+
+        self._sized(size, copy)
         return target
 
     def _fill(self, target: Expr, byte: Expr, size: Expr) -> Expr:
         def fill(place: Expr, count: int) -> None:
-            for start, end in pairwise(self._memory.pieces([place], count)):
-                value = op("*", unsigned(byte, 8), int.from_bytes(b"\1" * (end - start)))
+            cuts = {*self._memory.pieces([place], count)}
+            if byte != 0:
+                cuts.update(range(0, count, _LONGEST_FILL))
+            for start, end in pairwise(sorted(cuts)):
+                ones = int.from_bytes(b"\1" * (end - start)) if byte != 0 else 0
+                value = op("*", unsigned(byte, 8), ones)
                 self._memory.store(plus(place, start), end - start, value, ("COPY",))
 
         self._sized(size, lambda n: self._machine.each(target, lambda x: fill(x, n)))

@@ -16,10 +16,10 @@ from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.source import Span
 from relmodel.formats.ssa.blocks import Step
 from relmodel.formats.ssa.llvm.ir import Function
-from relmodel.formats.ssa.operands import Operand, scalar
-from relmodel.formats.ssa.programs.code import UNSET, Code, State, Stopped
+from relmodel.formats.ssa.operands import UNSET, Operand, scalar
+from relmodel.formats.ssa.programs.code import Code, State, Stopped
 from relmodel.formats.ssa.programs.context import Pass
-from relmodel.formats.ssa.programs.flow import Flow
+from relmodel.formats.ssa.programs.flow import Flow, accessed_size
 from relmodel.formats.ssa.programs.memory import (
     ALL_LOCKS,
     CHANGED,
@@ -32,7 +32,7 @@ from relmodel.formats.ssa.programs.memory import (
 )
 from relmodel.formats.ssa.programs.objects import Object, Storage
 from relmodel.formats.ssa.programs.steps import ALIGNMENT, Steps, tagged
-from relmodel.program.expressions import SYMBOLIC, Address, Expr
+from relmodel.program.expressions import SYMBOLIC, Address, Expr, Invalid
 from relmodel.program.instructions import Emit
 from relmodel.program.logic import all_of, any_of, equal, given, negation
 from relmodel.program.stops import Ending
@@ -42,6 +42,10 @@ _RESULT, _HAS_IDLED = "the result", ("has idled", 0)
 _FREE_DEPTH = 3
 #: The turns of a counted loop that may also end by what it reads.
 _OPEN_TURNS = 64
+#: Which operand says where a step goes, or what it accesses.
+_DECIDING = {"store": 1} | dict.fromkeys(
+    ("br", "switch", "call", "alloca", "load", "atomicrmw", "cmpxchg"), 0
+)
 
 
 class EndlessError(Exception):
@@ -80,13 +84,13 @@ class Machine:
             code.stop_if(1, Ending.CUT, "this recursion", loop=function.name)
         outer, span = code.state.values, code.span
         self._frames.append(frame := _Frame(function, flow))
-        code.state.values = {name: 0 for name, _ in function.parameters}
+        code.state.values = {name: UNSET for name, _ in function.parameters}
         try:
             for (name, copied), value in zip(function.parameters, arguments, strict=False):
                 code.state.values[name] = value
                 if copied:
                     copy = self._allocate(name, copied.size)
-                    self.copy(copy, scalar(value), copied.size)
+                    self.copy(copy, code.used(scalar(value)), copied.size, may_overlap=False)
             frame.waiting[flow.order[0]].append(code.state)
             self._region(flow.order)
             self._merge(frame.waiting[_RESULT], [_RESULT])
@@ -124,7 +128,7 @@ class Machine:
             code.state, code.span, self.memory.site = rest, span, site[0]
             match, other = code.fork(equal(value, constant))
             if match:
-                with suppress(Stopped):
+                with suppress(Stopped), code.refusing():
                     code.state = match
                     result = action(constant) or 0
                     code.state.values[_RESULT] = result
@@ -138,9 +142,9 @@ class Machine:
         self._merge(ways, [*rest.values, _RESULT])
         return code.state.values.pop(_RESULT)
 
-    def copy(self, target: Expr, source: Expr, size: int) -> None:
+    def copy(self, target: Expr, source: Expr, size: int, may_overlap: bool) -> None:
         def move(to: Expr, origin: Expr) -> None:
-            self._steps.copy(to, origin, size)
+            self._steps.copy(to, origin, size, may_overlap)
 
         self.each(target, lambda to: self.each(source, lambda origin: move(to, origin), "source"))
 
@@ -327,22 +331,20 @@ class Machine:
             if step.debug or not frame.function.debug:
                 code.span = self._span(step)
             try:
-                self._step(block, step)
-            except UnsupportedError as error:
-                code.stop_if(1, Ending.REFUSED, error.message)
+                with code.refusing():
+                    self._step(block, step)
             except RelmodelError as error:
                 raise error.at(self._program.module.source.at(step.offset)) from None
 
     def _step(self, block: str, step: Step) -> None:
         frame, code = self._frames[-1], self.code
-        spare = int(step.result not in frame.flow.accessed)
-        operands = [self._steps.value(x.value, frame.variables, spare) for x in step.operands]
+        operands = self._operands(step)
         result: Operand = 0
         match step.opcode:
             case "br" | "switch":
                 self._branch(block, step, list(map(scalar, operands)))
             case "ret":
-                code.state.values[_RESULT] = operands[0] if operands else 0
+                code.state.values[_RESULT] = operands[0] if operands else UNSET
                 frame.waiting[_RESULT].append(code.state)
             case "alloca":
                 length = constant(operands[0], "an array's length") if operands else 1
@@ -350,11 +352,11 @@ class Machine:
                 return
             case "call":
                 result = self.each(
-                    scalar(operands[0]), lambda x: self._invoke(x, operands[1:]), "callee"
+                    scalar(operands[0]), lambda x: self.invoke(x, operands[1:]), "callee"
                 )
             case "and" | "or" | "xor" if self._may_tag(step, operands):
                 mask = constant(operands[1], "a mask")
-                result = self.each(scalar(operands[0]), lambda x: tagged(step.opcode, x, mask))
+                result = self.each(scalar(operands[0]), lambda x: self._tag(step, x, mask))
             case "load" | "store" if self._may_be_cut(step):
                 *others, pointer = operands
                 result = self.each(scalar(pointer), lambda x: self._perform(step, [*others, x]))
@@ -363,15 +365,23 @@ class Machine:
         if step.result:
             code.state.values[step.result] = result
 
+    def _operands(self, step: Step) -> list[Operand]:
+        frame, operands = self._frames[-1], []
+        for place, (_, operand) in enumerate(step.operands):
+            decides = place == _DECIDING.get(step.opcode)
+            is_element = step.opcode == "getelementptr" and step.result in frame.flow.accessed
+            value = self._steps.value(operand, frame.variables, int(not (decides or is_element)))
+            operands.append(self.code.used(scalar(value)) if decides else value)
+        return operands
+
     def _perform(self, step: Step, operands: Sequence[Operand]) -> Operand:
         return self._steps.run(step, operands, step.offset in self._frames[-1].flow.copies)
 
     def _may_be_cut(self, step: Step) -> bool:
         """Whether a computed address may lead to bytes that others access in smaller pieces."""
         facts = self._program.footprint
-        size = (step.operands[0].type if step.opcode == "store" else step.type).size
         targets = facts.noted(("targets", self._thread, step.offset))
-        return any(facts.typed_cuts(target, size) for target in targets)
+        return any(facts.typed_cuts(target, accessed_size(step)) for target in targets)
 
     def _may_tag(self, step: Step, operands: Sequence[Operand]) -> bool:
         """Whether a step may look at, set or clear the low bits of a pointer."""
@@ -380,7 +390,14 @@ class Machine:
         may_point = type(value) in SYMBOLIC and self._program.module.casts_pointers
         return step.type.bits == 64 and is_low and (may_point or isinstance(value, Address))
 
-    def _invoke(self, callee: Expr, arguments: Sequence[Operand]) -> Operand:
+    def _tag(self, step: Step, value: Expr, mask: int) -> Operand:
+        if isinstance(value, Address):
+            return tagged(step.opcode, value, mask)
+        return self._perform(step, [value, mask])
+
+    def invoke(self, callee: Expr, arguments: Sequence[Operand]) -> Operand:
+        if isinstance(callee, Invalid):
+            raise UnsupportedError(callee)
         if not isinstance(callee, Address) or self._run.objects.get(callee.name):
             self.code.stop_if(1, Ending.MEMORY, "call through a null or invalid pointer")
         assert isinstance(callee, Address)

@@ -10,11 +10,12 @@ from itertools import pairwise
 from relmodel.base import limits
 from relmodel.base.errors import LimitError
 from relmodel.formats.c.atomics import halves
-from relmodel.formats.ssa.programs.code import UNSET, Cells, Code, Line, State
+from relmodel.formats.ssa.operands import UNSET
+from relmodel.formats.ssa.programs.code import Cells, Code, Line, State
 from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.footprint import Use
-from relmodel.formats.ssa.programs.objects import Object, Storage, part, read, written
-from relmodel.program.expressions import SYMBOLIC, Address, Expr, op, subexpressions
+from relmodel.formats.ssa.programs.objects import Object, Storage, read, written
+from relmodel.program.expressions import SYMBOLIC, Address, Expr, Reg, op, subexpressions
 from relmodel.program.instructions import (
     Assign,
     Assume,
@@ -54,7 +55,7 @@ class Turn:
 class Memory:
     def __init__(self, run: Pass, thread: int, code: Code) -> None:
         self._run, self._objects, self._facts = run, run.objects, run.program.footprint
-        self._thread, self._code = thread, code
+        self._thread, self._code, self._unset = thread, code, code.unset
         self.turns: list[Turn] = []
         #: The instruction that is running, by its place in the module.
         self.site = 0
@@ -100,7 +101,8 @@ class Memory:
             foreign = any(x.thread != self._thread and (x.writes or new.is_zeroed) for x in uses)
             if foreign and any(address not in x for x in self._facts.noted(("published", name))):
                 tags = ("ALLOC",) if new.is_zeroed else ("ALLOC", "UNSET")
-                self._code.add(store(address, 0, size, tags), text="allocates")
+                value = self._objects.first_written(address, size, self._facts)
+                self._code.add(store(address, value, size, tags), text="allocates")
 
     def release(self, name: str, text: str) -> None:
         """The end of an object is a write to each part of it, after which none may come."""
@@ -134,10 +136,11 @@ class Memory:
         places = (x for x, _ in self._facts.cells(name))
         return frozenset(x for x in places if self.flag(("filled", x)) == 1)
 
-    def defined(self, value: Expr) -> Expr:
-        if value not in self._code.maybe_unset:
-            return value
-        return op("if", op("==", value, UNSET), 0, value)
+    def _targets(self, pointer: Expr) -> list[Address]:
+        """Return where the running instruction may go. The last pass has found that."""
+        if isinstance(pointer, Address):
+            return [pointer]
+        return list(self._facts.noted(("targets", self._thread, self.site)))
 
     def _checked(self, pointer: Expr, size: int, writes: bool) -> Object | None:
         """Stop unless an access is inside an object. Return the object, if that is known."""
@@ -165,8 +168,8 @@ class Memory:
         return own
 
     def _spare_constants(self, pointer: Expr) -> None:
-        for target in self._facts.noted(("targets", self._thread, self.site)):
-            own = self._objects.get(target.name) if isinstance(target, Address) else None
+        for target in self._targets(pointer):
+            own = self._objects.get(target.name)
             if own and own.storage is Storage.CONSTANT:
                 text = f"write to the constant {own.label}"
                 self._code.stop_if(equal(pointer, target), Ending.MEMORY, text)
@@ -214,22 +217,24 @@ class Memory:
         return not any(x.thread != self._thread or x.is_indirect or x.is_atomic for x in uses)
 
     def held(self, state: State, address: Address, size: int) -> Expr:
-        value = read(state.cells.get(address.name, {}), address.offset, size, self.defined)
-        return self._objects.first_value(address, size) if value is None else value
+        def first(offset: int, length: int) -> Expr:
+            return self._objects.first_value(Address(address.name, offset), length)
+
+        return read(state.cells.get(address.name, {}), address.offset, size, first, self._unset)
 
     def _keep(self, address: Address, size: int, value: Expr) -> None:
         own, cells = self._objects[address.name], self._code.state.cells
         if self._run.is_alone and own.storage is not Storage.PRIVATE:
-            own.initial = written(own.initial, address.offset, size, value, self.defined)
+            own.initial = written(own.initial, address.offset, size, value, self._unset)
         else:
             before = cells.get(address.name, {})
-            cells[address.name] = written(before, address.offset, size, value, self.defined)
+            cells[address.name] = written(before, address.offset, size, value, self._unset)
 
     def _touch(self, pointer: Expr, size: int, writes: bool, tags: Tags) -> bool:
         """Note an access that other threads might see, and return whether it `_is_mine`."""
         if not isinstance(pointer, Address):
             return False
-        use = Use(self._thread, writes, "A" in tags, False, size)
+        use = Use.of(self._thread, writes, tags, False, size)
         if writes and not self._thread:
             use = use._replace(before=len(self._run.spawns))
         self._facts.touch(pointer, size, use, "COPY" not in tags)
@@ -255,10 +260,8 @@ class Memory:
             named[0] = (*self._halves(first._replace(**details)), *named[0][1:])  # type: ignore[arg-type]
         operations = (Either(tuple(named)),) if named[1:] else named[0]
         if isinstance(first.address, Address):
-            targets: Iterable[Address] = [first.address]
             code.add(*operations, text=self.calling)
         else:
-            targets = self._facts.noted(("targets", self._thread, self.site))
             bad = code.halt(Ending.MEMORY, "access through a null, stray or dangling pointer")
             check = Confine(first.address, first.size, self._objects.extents, bad)
             code.add(check, *operations, text=self.calling, site=self.site)
@@ -266,7 +269,7 @@ class Memory:
             for depth in range(len(self.turns)):
                 self.mark(CHANGED, self.flag((WOKEN, depth)), [depth])
         if not is_exempt:
-            self._expose(first, targets)
+            self._expose(first, self._targets(first.address))
 
     def _halves(self, whole: Emit) -> tuple[Emit, Emit, Link]:
         before, after = halves(whole)
@@ -307,27 +310,45 @@ class Memory:
         return [(Address(pointer.name, pointer.offset + a), a, b - a) for a, b in ends]
 
     def load(self, pointer: Expr, size: int, tags: Tags = ()) -> Expr:
-        """A load with the tag COPY may read what has no value."""
+        """Some of the bits may be unset. With the tag COPY, all of them may be."""
         own = self._checked(pointer, size, writes=False)
         if pieces := self._smaller(pointer, size, tags):
-            cells = {(start, n): self.load(place, n, tags) for place, start, n in pieces}
-            return UNSET if (whole := read(cells, 0, size, self.defined)) is None else whole
-        result = self._code.register()
-        if not isinstance(pointer, Address):
+            value = self._unset.joined((self.load(x, n, (*tags, "COPY")), n) for x, _, n in pieces)
+        else:
+            value = self._load_whole(pointer, size, tags, own)
+        return value if "COPY" in tags else self._with_a_value(value, pointer, size)
+
+    def _load_whole(self, pointer: Expr, size: int, tags: Tags, own: Object | None) -> Expr:
+        self._note_read(pointer)
+        if isinstance(pointer, Address) and self._is_direct(own):
+            return self.held(self._code.state, pointer, size)
+        is_mine, result = self._touch(pointer, size, False, tags), self._result(pointer, size)
+        if not (isinstance(pointer, Address) and is_mine):
             self._emit([load(result.name, pointer, size, tags)])
             return result
-        self._note_read(pointer)
-        if not self._is_direct(own):
-            is_mine = self._touch(pointer, size, False, tags)
-            if not (is_mine and self._is_unseen(pointer, size, tags)):
-                self._emit([load(result.name, pointer, size, tags)])
-            if not is_mine:
-                return result
-        value = self.held(self._code.state, pointer, size)
-        if value in self._code.maybe_unset and "COPY" not in tags:
-            text = f"{self._objects.name(pointer, size)} is read before it has a value"
-            self._code.stop_if(equal(value, UNSET), Ending.MEMORY, text)
-        return value
+        if not self._is_unseen(pointer, size, tags):
+            self._emit([load(result.name, pointer, size, tags)])
+        return self.held(self._code.state, pointer, size)
+
+    def _result(self, pointer: Expr, size: int) -> Reg:
+        """Return a register for what an event reads."""
+        register, objects = self._code.register(), self._objects
+        targets = (x for x in self._targets(pointer) if objects.get(x.name))
+        if any(objects.may_lack(x, size, self._facts) for x in targets):
+            self._unset.add(register)
+        return register
+
+    def _with_a_value(self, value: Expr, pointer: Expr, size: int) -> Expr:
+        """Stop if what has been read has no bit that is set."""
+        if value not in self._unset:
+            return value
+        name = self._objects.name(pointer, size) if isinstance(pointer, Address) else "memory"
+        text = f"{name} is read before it has a value"
+        self._code.stop_if(equal(value, UNSET), Ending.MEMORY, text)
+        return value if self._unset.may_be_mixed(value) else self._unset.or_zero(value)
+
+    def _writing(self, value: Expr, tags: Tags) -> Tags:
+        return (*tags, "LACKING") if value in self._unset else tags
 
     def _note_read(self, pointer: Expr) -> None:
         for turn in self.turns if isinstance(pointer, Address) else ():
@@ -338,14 +359,14 @@ class Memory:
         if pieces := self._smaller(pointer, size, tags):
             self.lose(value)
             for place, start, length in pieces:
-                self.store(place, length, part(self.defined(value), start, length), tags)
+                self.store(place, length, self._unset.part(value, start, length), tags)
             return
         if isinstance(pointer, Address) and isinstance(value, Address):
             self._objects.point(pointer, value)
         if not (own and own.storage is Storage.PRIVATE):
             self.lose(value)
         if not isinstance(pointer, Address):
-            self._emit([store(pointer, self.defined(value), size, tags)])
+            self._emit([store(pointer, value, size, self._writing(value, tags))])
             self._changes(1)
         elif own and own.storage is Storage.PRIVATE:
             self._keep(pointer, size, value)
@@ -353,7 +374,7 @@ class Memory:
             self._changes(differ(self.held(self._code.state, pointer, size), value))
             self._keep(pointer, size, value)
         else:
-            self._store_shared(pointer, size, self.defined(value), tags)
+            self._store_shared(pointer, size, value, self._writing(value, tags))
 
     def _store_shared(self, address: Address, size: int, value: Expr, tags: Tags) -> None:
         state, is_mine = self._code.state, self._touch(address, size, True, tags)
@@ -375,40 +396,56 @@ class Memory:
         if is_mine or not self._thread:
             self._keep(address, size, value)
 
+    def exchange(self, pointer: Expr, size: int, new: Expr, tags: Tags) -> Expr:
+        """Return the old value, of which some bits may be unset."""
+        return self._update(pointer, size, lambda _: new, tags)
+
     def modify(self, pointer: Expr, size: int, change: Callable[[Expr], Expr], tags: Tags) -> Expr:
         """Return the old value."""
+        old = self._update(pointer, size, lambda x: change(self._unset.or_zero(x)), tags)
+        return self._code.used(old)
+
+    def _update(self, pointer: Expr, size: int, change: Callable[[Expr], Expr], tags: Tags) -> Expr:
         if self._is_direct(self._checked(pointer, size, writes=True)):
             self.store(pointer, size, change(before := self.load(pointer, size)))
             return before
-        new = change(old := self._code.register())
+        new = change(old := self._result(pointer, size))
         self._note_read(pointer)
-        self._emit([update(old.name, pointer, new, size, (*tags, "RMW"))])
+        self._emit([update(old.name, pointer, new, size, self._writing(new, (*tags, "RMW")))])
         self._updated(pointer, size, old, new, 1)
-        return old
+        return self._with_a_value(old, pointer, size)
 
     def _updated(self, pointer: Expr, size: int, old: Expr, new: Expr, condition: Expr) -> None:
         self.lose(new, condition)
         self._changes(all_of([condition, differ(old, new)]))
         if isinstance(pointer, Address):
             # What an update leaves is not kept, so it counts as indirect.
-            self._facts.touch(pointer, size, Use(self._thread, True, True, True, size))
+            use = Use.of(self._thread, True, self._writing(new, ("A",)), True, size)
+            self._facts.touch(pointer, size, use)
+
+    def _comparable(self, value: Expr) -> Expr:
+        """Padding is compared like any other bytes, and nothing says what it holds."""
+        text = "a compare-and-swap of bytes that have no value, such as a structure's padding"
+        self._code.stop_if(self._unset.is_lacking(value), Ending.REFUSED, text)
+        return self._unset.or_zero(value)
 
     def compare_exchange(
         self, pointer: Expr, size: int, values: Sequence[Expr], tags: Sequence[Tags], weak: bool
     ) -> list[Expr]:
         """Take the expected and the new value, and the tags for success and for failure."""
         (expected, new), own = values, self._checked(pointer, size, writes=True)
+        expected = self._comparable(expected)
         if weak:
             self._run.is_alone = False
         if self._is_direct(own):
-            before = self.load(pointer, size)
+            before = self._comparable(self.load(pointer, size))
             matches = all_of([equal(before, expected), self._code.choice([1, 0][: 1 + weak])])
             self.mark(SPURIOUS, all_of([equal(before, expected), negation(matches)]))
-            self.lose(after := op("if", matches, new, before))
+            self.lose(after := self._unset.one_of(op("if", matches, new, before), [new]))
             self.store(pointer, size, after)
             return [before, matches]
-        old, succeeded = self._code.register(), self._code.register(is_condition=True)
-        success = update(old.name, pointer, new, size, (*tags[0], "RMW"))
+        old, succeeded = self._result(pointer, size), self._code.register(is_condition=True)
+        success = update(old.name, pointer, new, size, self._writing(new, (*tags[0], "RMW")))
         failure = load(old.name, pointer, size, (*tags[1], *["RMW"] * self._run.program.splits))
         self._note_read(pointer)
         self._emit(
@@ -418,7 +455,7 @@ class Memory:
         self._updated(pointer, size, expected, new, succeeded)
         if weak:
             self.mark(SPURIOUS, all_of([negation(succeeded), equal(old, expected)]))
-        return [old, succeeded]
+        return [self._comparable(self._with_a_value(old, pointer, size)), succeeded]
 
     def fence(self, order: str) -> None:
         if not self._run.is_alone:

@@ -8,9 +8,11 @@ from enum import Enum, auto
 
 from relmodel.formats.ssa.llvm.debug import Debug
 from relmodel.formats.ssa.llvm.ir import Module
-from relmodel.formats.ssa.operands import scalars
-from relmodel.formats.ssa.programs.code import UNSET, Cells
-from relmodel.program.expressions import Address, Expr, Value, op, signed, unsigned
+from relmodel.formats.ssa.operands import UNSET, Partial, scalars
+from relmodel.formats.ssa.programs.code import Cells
+from relmodel.formats.ssa.programs.footprint import Footprint
+from relmodel.formats.ssa.programs.unset import Unset
+from relmodel.program.expressions import Address, Expr, Value, signed
 
 #: Any pointers that are not null will do, as only the functions that print take them.
 _STREAMS = {"stdout": 1, "stderr": 2}
@@ -40,37 +42,39 @@ class Object:
     site: int = -1
 
 
-def part(value: Expr, start: int, size: int) -> Expr:
-    return unsigned(op(">>", value, 8 * start) if start else value, 8 * size)
-
-
-def read(cells: Cells, offset: int, size: int, defined: Callable[[Expr], Expr]) -> Expr | None:
-    """Return the value of some bytes, or None if the cells have none of them."""
+def read(
+    cells: Cells, offset: int, size: int, gap: Callable[[int, int], Expr], unset: Unset
+) -> Expr:
+    """Return the value of some bytes. `gap` gives those that no cell has, by offset and size."""
     if (exact := cells.get((offset, size))) is not None:
         return exact
-    result: Expr | None = None
-    for (start, length), value in cells.items():
-        low, high = max(start, offset), min(start + length, offset + size)
-        if low < high and value != UNSET:
-            piece = part(defined(value), low - start, high - low)
-            piece = op("<<", piece, 8 * (low - offset)) if low > offset else piece
-            result = piece if result is None else op("|", result, piece)
-    return result
+    parts, end = [], offset + size
+    for start, length in sorted(_overlapping(cells, offset, end)):
+        low, high = max(start, offset), min(start + length, end)
+        if offset < low:
+            parts.append((gap(offset, low - offset), low - offset))
+        parts.append((unset.part(cells[start, length], low - start, high - low), high - low))
+        offset = high
+    if offset < end:
+        parts.append((gap(offset, end - offset), end - offset))
+    return unset.joined(parts)
 
 
-def written(
-    cells: Cells, offset: int, size: int, new: Expr, defined: Callable[[Expr], Expr]
-) -> Cells:
+def written(cells: Cells, offset: int, size: int, new: Expr, unset: Unset) -> Cells:
     """Return a copy of some cells after a write."""
     cells, end = dict(cells), offset + size
     if (offset, size) not in cells:
-        for start, length in [x for x in cells if x[0] < end and offset < x[0] + x[1]]:
+        for start, length in _overlapping(cells, offset, end):
             old = cells.pop((start, length))
             for low, high in ((start, offset), (end, start + length)):
-                if low < high and old != UNSET:
-                    cells[low, high - low] = part(defined(old), low - start, high - low)
+                if low < high:
+                    cells[low, high - low] = unset.part(old, low - start, high - low)
     cells[offset, size] = new
     return cells
+
+
+def _overlapping(cells: Cells, offset: int, end: int) -> list[tuple[int, int]]:
+    return [(start, size) for start, size in cells if start < end and offset < start + size]
 
 
 class Objects:
@@ -121,8 +125,25 @@ class Objects:
 
     def first_value(self, address: Address, size: int) -> Expr:
         own = self[address.name]
-        value = read(own.initial, address.offset, size, lambda x: x)
-        return (0 if own.is_zeroed else UNSET) if value is None else value
+        blank = 0 if own.is_zeroed else UNSET
+        return read(own.initial, address.offset, size, lambda *_: blank, Unset())
+
+    def may_lack(self, address: Address, size: int, facts: Footprint) -> bool:
+        """Whether a read of some shared bytes may give a value with unset bits.
+
+        If not, a write that leaves no value writes 0, and its tag tells that reading it is a fault.
+        """
+        first = self.first_value(address, size)
+        if isinstance(first, Partial) and first != UNSET:
+            return True
+        return any(
+            x.moves_unset and (x.writes or first == UNSET) for x in facts.uses(address, size)
+        )
+
+    def first_written(self, address: Address, size: int, facts: Footprint) -> Expr:
+        """Return the value of the event by which some shared bytes start."""
+        first = self.first_value(address, size)
+        return 0 if first == UNSET and not self.may_lack(address, size, facts) else first
 
     def text(self, pointer: Expr) -> str:
         """Return the string that a pointer leads to, if it is a constant."""

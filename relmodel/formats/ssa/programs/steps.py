@@ -7,24 +7,26 @@ from itertools import pairwise
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.formats.ssa.blocks import Step
-from relmodel.formats.ssa.llvm.operators import ARITHMETIC, CASTS, UPDATES, compared
+from relmodel.formats.ssa.llvm.operators import ARITHMETIC, CASTS, UPDATES, compared, low_bits
 from relmodel.formats.ssa.llvm.syntax import INDEX
 from relmodel.formats.ssa.operands import Operand, Type, Typed, scalar, scalars
 from relmodel.formats.ssa.programs.code import Code
 from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.memory import Memory, Tags
+from relmodel.formats.ssa.programs.unset import BITWISE
 from relmodel.program.expressions import (
-    SYMBOLIC,
     Address,
     Apply,
     Expr,
+    Invalid,
     Reg,
+    call,
     fold,
     op,
     signed,
     unsigned,
 )
-from relmodel.program.logic import any_of, differ, equal, negation
+from relmodel.program.logic import all_of, any_of, differ, equal, negation
 from relmodel.program.stops import Ending
 
 _ORDERS = {
@@ -50,10 +52,8 @@ def plus(pointer: Expr, offset: Expr) -> Expr:
     return fold("+", pointer, offset)
 
 
-def tagged(opcode: str, value: Expr, mask: int) -> Expr:
+def tagged(opcode: str, value: Address, mask: int) -> Expr:
     """Apply a bitwise operator whose mask is about the low bits alone."""
-    if not isinstance(value, Address):
-        return ARITHMETIC[opcode](value, mask, 64)
     offset = ARITHMETIC[opcode](value.offset, signed(mask, 64), 64)
     keeps_object = (opcode == "and") == (mask >= ALIGNMENT)
     if not keeps_object and opcode != "and":
@@ -73,7 +73,7 @@ class Steps:
                 raise InputError(f"%{operand.name} is not defined")
             return found
         if type(operand) is Apply:
-            parts = [scalar(self.value(x, variables, spare)) for x in operand.args]
+            parts = [self._code.used(scalar(self.value(x, variables, spare))) for x in operand.args]
             if operand.name == INDEX:
                 return self._index(parts[0], op("+", parts[1], spare - 1))
             return self._followed(op(operand.name, *parts))
@@ -104,7 +104,6 @@ class Steps:
                 tags = (*_access_tags(step), *["COPY"] * (is_copy or not step.type.bits))
                 places = ((plus(scalar(pointer), x), size) for x, size in step.type.leaves())
                 values = [memory.load(*place, tags) for place in places]
-                values = list(map(memory.defined, values)) if "COPY" in tags else values
                 return values[0] if step.type.bits else values
             case "store", [value, pointer]:
                 parts = zip(types[0].leaves(), scalars(Typed(types[0], value)), strict=False)
@@ -123,23 +122,46 @@ class Steps:
                 return 0
             case "extractvalue" | "insertvalue", _:
                 return _member(step, operands)
-            case "getelementptr" | "freeze", [value]:
+            case "getelementptr", [value]:
                 return value
+            case "freeze", [value]:
+                return value if isinstance(value, list) else self._code.used(value)
             case "nothing", _:
                 return 0
             case "unreachable", _:
                 raise UnsupportedError("an execution reaches 'unreachable'")
             case "refused", _:
                 raise UnsupportedError(step.words[0])
-        return self._followed(self._computed(step, list(map(scalar, operands))))
+        values = list(map(scalar, operands))
+        if (moved := self._moved(step, values)) is None:
+            moved = self._computed(step, list(map(self._code.used, values)))
+        return self._followed(moved)
+
+    def _moved(self, step: Step, operands: Sequence[Expr]) -> Expr | None:
+        """Return the result of a step that only passes on bits, if some of them may be unset."""
+        code, opcode, bits = self._code, step.opcode, step.type.bits
+        if not any(x in code.unset for x in operands):
+            return None
+        match operands:
+            case [condition, a, b] if opcode == "select":
+                return code.unset.one_of(fold("if", code.used(condition), a, b), [a, b])
+            case [value] if opcode in CASTS and opcode != "sext":
+                return code.unset.resized(value, step.operands[0].type.bits, bits)
+            case [a, b] if opcode in BITWISE and (opcode in ("and", "or") or b in range(bits)):
+                return code.unset.bitwise(opcode, a, b, bits)
+        return None
 
     def _modify(self, step: Step, pointer: Expr, value: Expr) -> Expr:
         if not (name := next((word for word in step.words if word in UPDATES), None)):
             raise UnsupportedError("this kind of atomic update")
         size, _, bits, *_ = step.operands[1].type
 
+        if name == "xchg":
+            return self._memory.exchange(pointer, size, value, _orders(step, 1)[0])
+        operand = self._code.used(value)
+
         def change(old: Expr) -> Expr:
-            return value if name == "xchg" else unsigned(UPDATES[name](old, value, bits), bits)
+            return unsigned(UPDATES[name](old, operand, bits), bits)
 
         return self._memory.modify(pointer, size, change, _orders(step, 1)[0])
 
@@ -152,34 +174,48 @@ class Steps:
                 width = step.operands[0].type.bits
                 if opcode == "sext" and (width == 1 or not is_condition(value)):
                     return unsigned(signed(value, width), bits)
-                return value if bits >= width or is_condition(value) else unsigned(value, bits)
+                if bits >= width or is_condition(value):
+                    return value
+                if width == 64 and self._run.program.module.has_numbers_from_pointers:
+                    return call(low_bits, value, bound=(bits,))
+                return unsigned(value, bits)
             case [a, b] if opcode == "icmp" and step.words:
                 return self._compared(step.words[-1], a, b, bits)
             case [a, 1] if opcode == "xor" and is_condition(a):
                 return negation(a)
             case [a, b] if opcode in ARITHMETIC:
-                if opcode[1:] in ("div", "rem"):
-                    self._code.stop_if(equal(b, 0), Ending.ASSERTION, "division by zero")
-                if opcode in ("shl", "lshr", "ashr"):
-                    text = f"shift by {bits} bits or more"
-                    self._code.stop_if(op("<=", bits, b), Ending.ASSERTION, text)
+                self._check_operands(opcode, a, b, bits)
                 return unsigned(ARITHMETIC[opcode](a, b, bits), bits)
         raise InputError(f"this {opcode} has the wrong operands")
 
+    def _check_operands(self, opcode: str, a: Expr, b: Expr, bits: int) -> None:
+        stop_if = self._code.stop_if
+        if opcode in ("udiv", "urem", "sdiv", "srem"):
+            stop_if(equal(b, 0), Ending.ASSERTION, "division by zero")
+        if opcode in ("sdiv", "srem"):
+            overflows = all_of([equal(a, 2 ** (bits - 1)), equal(b, 2**bits - 1)])
+            stop_if(overflows, Ending.ASSERTION, "division of the least integer by -1")
+        if opcode in ("shl", "lshr", "ashr"):
+            stop_if(op("<=", bits, b), Ending.ASSERTION, f"shift by {bits} bits or more")
+
     def _compared(self, test: str, a: Expr, b: Expr, bits: int) -> Expr:
+        if isinstance(a, Invalid):
+            return a  # It need not be equal to another that has the same reason.
         if test in ("eq", "ne"):
             if b in (0, 1) and self._code.is_condition(a):
                 return a if (test == "eq") == b else negation(a)
             return equal(a, b) if test == "eq" else differ(a, b)
-        if test[:1] not in "us" or test[1:] not in ("lt", "le", "gt", "ge"):
-            raise InputError(f"unknown comparison '{test[:40]}'")
         if isinstance(a, Address) and isinstance(b, Address) and a.name != b.name:
             # Any one order of the objects serves code that takes locks by their addresses.
             return compared(test, int(a.name > b.name), int(b.name > a.name), bits)
         return compared(test, a, b, bits)
 
-    def copy(self, target: Expr, source: Expr, size: int) -> None:
+    def copy(self, target: Expr, source: Expr, size: int, may_overlap: bool) -> None:
         memory = self._memory
+        # An object may be assigned to itself, for which clang calls memcpy too.
+        distance = op("-", target, source) if isinstance(target, Address) else 0
+        if not may_overlap and type(distance) is int and 0 < abs(distance) < size:
+            self._code.stop_if(1, Ending.MEMORY, "memcpy between bytes that overlap")
         pieces = [(a, b - a) for a, b in pairwise(memory.pieces([target, source], size))]
         values = [memory.load(plus(source, start), n, ("COPY",)) for start, n in pieces]
         for (start, length), value in zip(pieces, values, strict=True):
@@ -191,7 +227,7 @@ def _member(step: Step, operands: Sequence[Operand]) -> Operand:
     type_: Type = whole
     start = 0
     for index in operands[1 + is_insertion :]:
-        if type(index) in SYMBOLIC or not isinstance(index, int):
+        if not isinstance(index, int):
             raise InputError("a member must be given by a number")
         offset, type_ = type_.member(index)
         start += offset

@@ -1,4 +1,4 @@
-"""Mutexes, condition variables and barriers, as accesses to their first four bytes.
+"""Mutexes, condition variables, barriers and once-flags, as accesses to their first four bytes.
 
 Who waits at a condition variable or a barrier is kept elsewhere, as either may be destroyed and
 freed while the threads that it has released are still leaving.
@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from relmodel.base.errors import UnsupportedError
-from relmodel.formats.ssa.operands import scalar
-from relmodel.formats.ssa.programs.code import UNSET
+from relmodel.formats.ssa.operands import UNSET, scalar
 from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.machine import Machine
 from relmodel.formats.ssa.programs.memory import ALL_LOCKS, CHANGED, SPURIOUS, WOKEN, Tags
@@ -22,6 +21,7 @@ from relmodel.program.stops import Ending
 
 _SIZE = 4
 _FREE, _HELD, _DESTROYED = 0, 1, 2
+_NOT_RUN, _RUNNING, _HAS_RUN = 0, 1, 2
 #: A barrier holds its count, plus this times the arrivals before it was initialised.
 _COUNT = 1 << 16
 #: Where glibc's initialisers say that a mutex is recursive.
@@ -38,19 +38,20 @@ class Synchronisation:
         self._run, self._thread = run, thread
         self._machine, self._code, self._memory = machine, machine.code, machine.memory
         self._tries: Counter[Expr] = Counter()
+        #: The access of the latest step, unless no other thread could see it.
+        self._latest: list[str] = []
 
     @contextmanager
     def _called(self, text: str, changes: Expr = 1) -> Iterator[None]:
         self._memory.mark(CHANGED, changes)
-        self._memory.calling = text
+        self._memory.calling, before = text, len(self._code.accesses)
         try:
             yield
         finally:
-            self._memory.calling = ""
+            self._memory.calling, self._latest = "", self._code.accesses[before:][-1:]
 
     def _block_if(self, condition: Expr, text: str) -> None:
-        last = [] if self._run.is_alone else self._code.accesses[-1:]
-        self._code.stop_if(condition, Ending.BLOCKED, text, last)
+        self._code.stop_if(condition, Ending.BLOCKED, text, self._latest)
 
     def initialise(self, place: Expr, value: Expr = _FREE) -> None:
         with self._called("initialises"):
@@ -68,7 +69,9 @@ class Synchronisation:
 
     def _look(self, place: Expr, tags: Tags = ()) -> Expr:
         with self._called("uses", 0):
-            return self._memory.defined(self._memory.load(place, _SIZE, tags))
+            value = self._memory.load(place, _SIZE, tags)
+        # Memory that has no value yet holds no mutex and no barrier.
+        return self._code.unset.or_zero(value) if "COPY" in tags else self._code.used(value)
 
     def _beside(self, place: Expr) -> Address:
         """Return where the waiters of a condition variable or a barrier are kept."""
@@ -225,6 +228,21 @@ class Synchronisation:
         waiters = self._waiters(variable)
         with self._called("broadcasts on"):
             self._memory.modify(waiters, _SIZE, lambda _: 0, _RELAXED)
+
+    def once(self, flag: Expr, routine: Expr) -> None:
+        def run_if(is_first: Expr) -> None:
+            if is_first:
+                self._memory.mark(CHANGED)
+                self._machine.each(routine, lambda x: self._machine.invoke(x, []), "routine")
+                with self._called("ends the routine of"):
+                    self._memory.store(flag, _SIZE, _HAS_RUN, _RELEASE)
+
+        with self._called("comes to", 0):
+            old, is_first = self._memory.compare_exchange(
+                flag, _SIZE, (_NOT_RUN, _RUNNING), (_RELAXED, _ACQUIRE), weak=False
+            )
+        self._block_if(equal(old, _RUNNING), "waits for ever for a routine that runs once")
+        self._machine.each(is_first, run_if, "first")
 
     def initialise_barrier(self, barrier: Expr, count: Expr) -> None:
         old = self._look(barrier, ("COPY",))

@@ -151,4 +151,4 @@ class Life:
         if not wants_result:
             return 0
         self._facts.note("results", handle - 1)
-        return self._memory.load(self._mailbox("result", handle - 1), 8)
+        return self._memory.load(self._mailbox("result", handle - 1), 8, ("COPY",))

@@ -24,6 +24,7 @@ from relmodel.program.stops import ENDING, REPEATING_NAMES, STOP, Ending, Finals
 ARCHITECTURE = replace(
     c.ARCHITECTURE,
     unordered_operands=False,
+    checks_sizes=True,
     dartagnan_names={
         **C11_NAMES,
         "STRONG": event_set("the writes of updates, which do not fail spuriously", "W & RMW"),
@@ -42,6 +43,7 @@ ARCHITECTURE = replace(
         "ALLOC": event_set("the writes by which an allocation starts"),
         "FREE": event_set("the writes by which an allocation ends"),
         "UNSET": event_set("writes that leave no value"),
+        "LACKING": event_set("writes whose values may have unset bits"),
         "COPY": event_set("accesses that only move bytes"),
         "BLOCKED": event_set("those in STUCK that wait in a library function"),
         "UNLOCK": event_set("releases of a mutex"),
