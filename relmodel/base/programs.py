@@ -11,6 +11,7 @@ from pathlib import Path
 from relmodel.base.errors import InputError, LimitError
 from relmodel.base.limits import budget
 
+#: Without a time limit, a program that takes this long is taken to hang.
 _SECONDS = 600
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from relmodel.engine.settings import Settings
     from relmodel.tools.amdgpu.mapping import MappingReport
 
+#: Each explanation is a search, and a page of text. One fault often gives many states.
 _MOST_EXPLAINED = 4
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+#: A shorter run would only flicker, and pay for importing rich.
 _SECONDS_BEFORE_SHOWING = 1.5
 
 

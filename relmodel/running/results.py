@@ -73,6 +73,7 @@ def record(result: Result) -> dict[str, object]:
     }
 
 
+#: A name of up to this length always lines up with the others.
 _USUAL_NAME = 40
 HEADINGS = ("Test", "Model", "Observation", "Holds", "States", "Positive", "Negative", "Remarks")
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_type_hints
 import polars as pl
 
 from relmodel.base.errors import InputError, LimitError, UnsupportedError
-from relmodel.engine.outcome import Failure, Outcome, Result
+from relmodel.engine.outcome import Failure, Result
 from relmodel.running.wording import valid
 
 OK = "ok"
@@ -55,6 +55,18 @@ class Row(NamedTuple):
         """What two models must have in common to agree. Counts of executions are not part of it."""
         return self.status, self.observation, frozenset(self.states), self.flags
 
+    def without_states(self) -> Row:
+        """Return the row that --verdict-only would have given."""
+        if not (self.ok and self.exhaustive):
+            return self
+        observations = self.observation.split() if self.states else []
+        return self._replace(
+            states=_witnessed((x != "Never", x != "Always") for x in observations),
+            positive=min(self.positive, 1),
+            negative=min(self.negative, 1),
+            exhaustive=False,
+        )
+
     def moved(self, file: str, model: str) -> Row:
         """Return the row for a copy of its test, under a copy of its model."""
         return self._replace(file=valid(file), model=valid(model))
@@ -67,16 +79,17 @@ def row_of(result: Result, position: int, model: str) -> Row:
     if error := result.inconclusive:
         return Row(*names, LimitError.label, valid(str(error)), cut_loops=True)
     verdicts = result.verdicts
-    counts = (verdicts[0].positive, verdicts[0].negative) if verdicts else (0, 0)
+    counts = [(verdict.positive, verdict.negative) for verdict in verdicts]
+    positive, negative = counts[0] if counts else (0, 0)
     validations = ("Undef" if result.undefined else "Ok" if x.holds else "No" for x in verdicts)
     return Row(
         *names,
         OK,
         observation=" ".join([verdict.observation for verdict in verdicts]),
         validation=" ".join(validations),
-        positive=counts[0] if result.exhaustive else min(counts[0], 1),
-        negative=counts[1] if result.exhaustive else min(counts[1], 1),
-        states=tuple(result.state_lines() if result.exhaustive else _witnessed(result)),
+        positive=positive if result.exhaustive else min(positive, 1),
+        negative=negative if result.exhaustive else min(negative, 1),
+        states=tuple(result.state_lines()) if result.exhaustive else _witnessed(counts),
         flags=tuple(sorted(result.flags)),
         cut_loops=result.cut_loops,
         exhaustive=result.exhaustive,
@@ -84,13 +97,19 @@ def row_of(result: Result, position: int, model: str) -> Row:
     )
 
 
-def _witnessed(outcome: Outcome) -> list[str]:
-    return [
+def _witnessed(counts: Iterable[tuple[int, int]]) -> tuple[str, ...]:
+    """`counts` has, for each condition, the executions in which it is true and false."""
+    return tuple(
         f"condition {number} is {truth}"
-        for number, verdict in enumerate(outcome.verdicts, 1)
-        for truth, count in (("true", verdict.positive), ("false", verdict.negative))
+        for number, (positive, negative) in enumerate(counts, 1)
+        for truth, count in (("true", positive), ("false", negative))
         if count
-    ]
+    )
+
+
+def comparable(rows: list[Row]) -> list[Row]:
+    """Return one test's rows, all without states if some model had too many to list them."""
+    return rows if all(row.exhaustive for row in rows) else [row.without_states() for row in rows]
 
 
 def frame_of(kind: type[NamedTuple], records: Iterable[tuple[Any, ...]]) -> pl.DataFrame:

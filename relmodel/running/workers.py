@@ -13,6 +13,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 T = TypeVar("T")
 
+#: One death may be another program's fault, as when the system runs out of memory.
 _ATTEMPTS = 2
 #: ProcessPoolExecutor refuses more there.
 _MOST_ON_WINDOWS = 61

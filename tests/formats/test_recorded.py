@@ -172,3 +172,8 @@ def test_the_cycle_has_the_read_that_is_wrong(tmp_path, capsys):
     out = explained(rows, "tso", tmp_path, capsys)
     assert re.findall(r"Axiom (\w+)", out) == ["coherence"]
     assert re.findall(r"line (\d+)", out) == ["502", "503", "504"]
+
+
+def test_an_update_has_one_old_value():
+    with pytest.raises(relmodel.InputError, match="the column value says that 0 was read"):
+        allowed(table("0,U,x,0->1,5", "old"), "sc")

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
-from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
+from relmodel.base.errors import InputError, LimitError, RelmodelError, UnsupportedError, suggestion
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure, Outcome, Result
 from relmodel.engine.settings import Settings
@@ -107,10 +107,10 @@ class Comparer:
     def _compare(
         self, subject: Subject, compiled: Compiled, row: Sequence[Result]
     ) -> Comparison | RelmodelError:
-        if isinstance(outcome := row[0], Failure):
-            return outcome.error
-        if outcome.inconclusive:
-            return outcome.inconclusive
+        try:
+            outcome = _outcome(row[0])
+        except RelmodelError as error:
+            return error
         if not outcome.states:
             message = "no execution of the compiled code ends within the loop bound and the filter"
             return UnsupportedError(message, subject.test.span)
@@ -139,6 +139,8 @@ def _outcome(result: Result) -> Outcome:
         raise result.error
     if result.inconclusive:
         raise result.inconclusive
+    if not result.exhaustive:
+        raise LimitError(f"{result.test} has too many executions for its states to be compared")
     return result
 
 

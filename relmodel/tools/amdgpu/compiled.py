@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import ceil
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
@@ -67,12 +68,16 @@ def _constants(module: Module, kernel: Kernel) -> dict[Address, Value]:
     for name, space in kernel.arguments.items():
         high = APERTURE if name in module.lds else 0
         words: list[Value] = [Address(name)] if space == LDS else [Address(name), high]
-        offset += -offset % (4 * len(words))
+        offset = _aligned(offset, 4 * len(words))
         for value in words:
             constants[_ARGUMENTS._replace(offset=offset)] = value
             offset += 4
-    constants[_ARGUMENTS._replace(offset=offset + -offset % 8 + _APERTURE_OFFSET)] = APERTURE
+    constants[_ARGUMENTS._replace(offset=_aligned(offset, 8) + _APERTURE_OFFSET)] = APERTURE
     return constants | {table_entry(x): Address(x) for x in _variables(module, kernel, GLOBAL)}
+
+
+def _aligned(offset: int, alignment: int) -> int:
+    return ceil(offset / alignment) * alignment
 
 
 def _variables(module: Module, kernel: Kernel, space: int) -> list[str]:

@@ -41,11 +41,11 @@ def text(report: WaitReport) -> str:
     lines = [line for hazard in report.hazards for line in _hazard(hazard)]
     conditional = sum(hazard.unless is not None for hazard in report.hazards)
     verdict = counted(len(report.hazards), "hazard") if report.hazards else "no hazards"
+    if conditional:
+        verdict += f" ({conditional} conditional)"
     lines.append(
         f"{report.file} ({report.target}): {counted(report.instructions, 'instruction')}, "
         f"{counted(report.waits, 'wait')}, {verdict}"
-        + f" ({conditional} conditional)"
-        * bool(conditional)
     )
     return as_text(lines)
 

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import html
-from collections.abc import Iterator
 from math import ceil, floor, log10
 
-from relmodel.base.errors import printable
 from relmodel.running.results import table
 from relmodel.running.wording import as_text, counted
 from relmodel.tools.bench.timing import Benchmark, Timing
 
 _HEADINGS = ("Model", "Median s", "Min", "Max", "Deviation", "CPU s", "Ratio", "Peak memory")
 _NAMES_LISTED = 5
-
-# Lengths are in pixels.
-_CHARACTER, _LONGEST_LABEL = 7.5, 44
-_TOP, _ROW, _BOTTOM, _PLOT, _RIGHT = 64, 40, 52, 460, 190
+#: On the plot's axis, where more labels would run into each other.
+_MOST_STEPS = 6
 
 
 def _memory(timing: Timing) -> str:
@@ -67,49 +62,24 @@ def record(benchmark: Benchmark) -> dict[str, object]:
     }
 
 
-def _label(x: float, y: float, words: str, attributes: str = "") -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" {attributes}>{html.escape(printable(words))}</text>'
-
-
 def _ticks(greatest: float) -> list[float]:
     """Return a few round numbers from 0 to at least `greatest`."""
-    unit = 10.0 ** floor(log10(greatest / 6))
-    step = next(unit * x for x in (1, 2, 5, 10) if unit * x * 6 >= greatest * 0.999)
+    least_step = greatest / _MOST_STEPS
+    unit = 10.0 ** floor(log10(least_step))
+    step = next((unit * x for x in (1, 2, 5) if unit * x >= least_step), unit * 10)
     return [step * i for i in range(ceil(greatest / step) + 1)]
 
 
 def benchmark_svg(benchmark: Benchmark) -> str:
     """Draw a bar for each model's median, and a dot for each run."""
-    timings = benchmark.timings
-    left = 28 + _CHARACTER * min(_LONGEST_LABEL, max(len(x.model) for x in timings))
-    width, height = left + _PLOT + _RIGHT, _TOP + _ROW * len(timings) + _BOTTOM
-    return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:g}" height="{height}" '
-        f'viewBox="0 0 {width:g} {height}" font-family="sans-serif" font-size="13" fill="#1f2328">',
-        '<rect width="100%" height="100%" fill="white"/>',
-        _label(16, 26, "Time to check all tests", 'font-size="16" font-weight="bold"'),
-        _label(16, 45, agreement(benchmark), 'fill="#59636e"'),
-        *_chart(benchmark, left),
-        "</svg>\n",
-    ])  # fmt: skip
+    from relmodel.base.templates import environment
 
-
-def _chart(benchmark: Benchmark, left: float) -> Iterator[str]:
     timings = benchmark.timings
-    ticks, bottom = _ticks(max(x.maximum for x in timings)), _TOP + _ROW * len(timings)
-    scale, middle = _PLOT / ticks[-1], 'text-anchor="middle"'
-    for tick in ticks:
-        x = left + tick * scale
-        yield f'<path d="M{x:.1f} {_TOP}V{bottom}" stroke="#d8dee4"/>'
-        yield _label(x, bottom + 17, f"{tick:g}", middle)
-    yield _label(left + _PLOT / 2, bottom + 38, "seconds (bar: median; dots: runs)", middle)
-    for i, timing in enumerate(timings):
-        y, name = _TOP + _ROW * (i + 0.5), timing.model
-        name = name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 3] + "..."
-        yield _label(left - 10, y + 4, name, 'text-anchor="end"')
-        length = timing.median * scale
-        yield f'<rect x="{left}" y="{y - 11}" width="{length:.1f}" height="22" fill="#a9c8f0"/>'
-        for sample in benchmark.samples_of(timing.model):
-            x = left + sample.seconds * scale
-            yield f'<circle cx="{x:.1f}" cy="{y}" r="3.5" fill="#0a3069" opacity="0.6"/>'
-        yield _label(left + _PLOT + 16, y + 4, f"ratio {timing.ratio:.2f}, {_memory(timing)}")
+    template = environment(__package__).get_template("plot.svg")
+    return template.render(
+        benchmark=benchmark,
+        timings=timings,
+        ticks=_ticks(max(x.maximum for x in timings)),
+        agreement=agreement(benchmark),
+        memory=_memory,
+    )

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from statistics import median, stdev
 from typing import TYPE_CHECKING, NamedTuple
@@ -22,7 +23,7 @@ from relmodel.base.source import Source
 from relmodel.engine.settings import Settings
 from relmodel.running.api import check_all
 from relmodel.running.loading import Tests, options_for, read_once
-from relmodel.running.rows import Row, frame_of, row_of
+from relmodel.running.rows import Row, comparable, frame_of, row_of
 from relmodel.tools.compare.matrix import Models, named_models
 from relmodel.tools.profile.accounts import warm_up
 
@@ -97,7 +98,7 @@ class Benchmark:
         for rows in self.rows.values():
             for row in rows:
                 lines.setdefault((row.file, row.position), []).append(row)
-        return list(lines.values())
+        return list(map(comparable, lines.values()))
 
     @property
     def disagreements(self) -> list[str]:
@@ -176,10 +177,11 @@ def _measure() -> None:
     results = [result for (result,) in check_all(items, [model], settings, macros)]
     seconds = time.perf_counter() - began, time.process_time() - cpu_began
     sample = Sample(name, 0, *seconds, _peak_bytes())
-    rows: list[Row] = []
-    for before, result in zip([None, *results], results, strict=False):
-        position = rows[-1].position + 1 if before and before.file == result.file else 0
-        rows.append(row_of(result, position, name))
+    rows = [
+        row_of(result, position, name)
+        for _, of_one_file in groupby(results, lambda result: result.file)
+        for position, result in enumerate(of_one_file)
+    ]
     pickle.dump((sample, rows), sys.stdout.buffer)
 
 

@@ -35,6 +35,8 @@ class Case:
     lax: Task
     #: Those for which no axiom has been found.
     states: list[str]
+    #: As in their rows.
+    exhaustive: bool
     blamed: dict[Axiom, list[str]] = field(default_factory=dict)
 
     def blame(self, axiom: Axiom, reached: Sequence[str]) -> None:
@@ -122,8 +124,9 @@ def find_axioms(cases: Sequence[Case], runner: Runner) -> None:
                 case.blame(suspects.remaining, case.states)
         pending = []
         for (case, suspects, axiom), row in zip(trying, runner.rows(tasks), strict=True):
-            case.blame(axiom, row.states)
-            # After a trial with no verdict, the next could only blame the wrong axiom.
-            if case.states and row.ok:
+            reached = row if case.exhaustive else row.without_states()
+            case.blame(axiom, reached.states)
+            # After a trial with no verdict or no states, the next could only blame the wrong axiom.
+            if case.states and row.ok and reached.exhaustive == case.exhaustive:
                 pending.append((case, suspects))
         round_ += 1

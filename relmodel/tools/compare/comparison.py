@@ -18,7 +18,7 @@ from relmodel.engine.outcome import Failure
 from relmodel.engine.settings import Settings
 from relmodel.program.litmus import Test
 from relmodel.running.loading import Tests
-from relmodel.running.rows import Row, frame_of, row_of
+from relmodel.running.rows import Row, comparable, frame_of, row_of
 from relmodel.tools.compare.blame import Case, find_axioms
 from relmodel.tools.compare.expectations import Expectations, Mismatch, Unseen, read_expectations
 from relmodel.tools.compare.matrix import Models, Runner, Task, named_models, tasks_for
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 ExpectationsLike = Expectations | PathLike | Source
 
+#: A trial may take this long, or this many times the slowest result. Few that end need more.
 _LEAST_TRIAL_SECONDS, _TRIAL_SLOWDOWN = 30.0, 20
 _RELATIONS = {
     (False, False): "equal",
@@ -171,23 +172,19 @@ def compare(
     """
     named, settings = named_models(models), settings or Settings()
     expectations = _expectations(expect, named)
-    stores = (None, None) if out is None else (Store(out), Store(Path(out) / "trials"))
+    store, trial_store = (None, None) if out is None else (Store(out), Store(Path(out) / "trials"))
     matrix = tasks_for(tests, named, settings, macros)
     namesakes = _by_name(matrix)
     _check_coverage(expectations, namesakes)
-    runner = Runner(settings, stores[0], progress)
+    runner = Runner(settings, store, progress)
     rows = iter(runner.rows([task for tasks in matrix for task in tasks]))
     lines = [
-        Line(
-            {x.name: _unless_misfit(next(rows), x, expectations, namesakes) for x in tasks},
-            {task.name: task.test for task in tasks if isinstance(task.test, Test)},
-            [],
-        )
+        _line(tasks, [_unless_misfit(next(rows), x, expectations, namesakes) for x in tasks])
         for tasks in matrix
     ]
-    if stores[0]:
-        stores[0].retire_gone(row for line in lines for row in line.rows.values())
-    _add_differences(lines, matrix, Runner(_for_trials(settings, lines), stores[1]))
+    if store:
+        store.retire_gone(row for line in lines for row in line.rows.values())
+    _add_differences(lines, matrix, Runner(_for_trials(settings, lines), trial_store))
     judged = [
         (expected, row, line.tests[name])
         for line in lines
@@ -201,6 +198,11 @@ def compare(
     return Comparison(
         named, settings, lines, mismatches, len(judged), runner.reused, unseen, unchecked
     )
+
+
+def _line(tasks: Sequence[Task], rows: list[Row]) -> Line:
+    by_name = {task.name: row for task, row in zip(tasks, comparable(rows), strict=True)}
+    return Line(by_name, {x.name: x.test for x in tasks if isinstance(x.test, Test)}, [])
 
 
 def _for_trials(settings: Settings, lines: Sequence[Line]) -> Settings:
@@ -258,7 +260,8 @@ def _add_differences(lines: Sequence[Line], matrix: list[list[Task]], runner: Ru
         for strict, lax in permutations(decided, 2):
             reached = set(line.rows[strict.name].states)
             if states := [x for x in line.rows[lax.name].states if x not in reached]:
-                cases.append((line, Case(line.tests[strict.name], strict, lax, states)))
+                test, exhaustive = line.tests[strict.name], line.rows[lax.name].exhaustive
+                cases.append((line, Case(test, strict, lax, states, exhaustive)))
     find_axioms([case for _, case in cases], runner)
     for line, case in cases:
         row, other = line.rows[case.strict.name], line.rows[case.lax.name]

@@ -10,14 +10,13 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from importlib.resources import files
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from typing import NamedTuple
 
-from jinja2 import Environment, StrictUndefined
-
 from relmodel import __version__
-from relmodel.base.errors import RelmodelError, UnsupportedError, printable
+from relmodel.base.errors import RelmodelError, UnsupportedError
 from relmodel.base.memos import one_run
+from relmodel.base.templates import environment, visible
 from relmodel.tools.compare import report
 from relmodel.tools.compare.comparison import Comparison, Line
 from relmodel.tools.explain.findings import explain
@@ -40,10 +39,6 @@ class _Question(NamedTuple):
     model: str
     #: None stands for the test's condition.
     state: str | None
-
-
-def _text(value: object) -> str:
-    return "\n".join(map(printable, str(value).expandtabs().split("\n")))
 
 
 def _base64(data: bytes) -> str:
@@ -72,13 +67,12 @@ def comparison_html(
         answers.setdefault((question.number, question.model), []).append(answer)
         if progress:
             progress(done + 1, len(chosen))
-    template, style, script = (
-        files(__package__).joinpath(f"page.{x}").read_text("utf-8") for x in ("html", "css", "js")
+    style, script = (
+        files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js")
     )
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters["text"] = _text
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.from_string(template).render(
+    pages = environment(__package__)
+    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return pages.get_template("page.html").render(
         comparison=comparison,
         summary=report.summary(comparison),
         ranking=report.ranking_lines(comparison),
@@ -117,11 +111,11 @@ def _tests(
             sections += [*_forbidden(line, model), *answers.get((number, model), ())]
         test = next(iter(line.tests.values()), None)
         yield {
-            "name": _text(line.name),
-            "file": _text(line.file),
+            "name": visible(line.name),
+            "file": visible(line.file),
             "kinds": [*(kind for kind in kinds if kinds[kind]), *(kind for kind, _ in own)],
             "cells": [_cell(line, model) for model in line.rows],
-            "source": _text(test.span.source.text) if test and (line.differs or own) else "",
+            "source": visible(test.span.source.text) if test and (line.differs or own) else "",
             "sections": sections,
         }
 
@@ -130,13 +124,13 @@ def _cell(line: Line, model: str) -> list[str]:
     """Return a cell's colour, its text, and the axioms."""
     row = line.rows[model]
     colour = row.observation.partition(" ")[0].lower() or "failed"
-    return [colour, *map(_text, (report.result_text(row), *line.axioms(model)))]
+    return [colour, *map(visible, (report.result_text(row), *line.axioms(model)))]
 
 
 def _section(heading: str, lines: Sequence[str]) -> _Record:
     more = len(lines) - _STATES_LISTED
     listed = [*lines[:_STATES_LISTED], *[f"and {more} more"] * (more > 0)]
-    return {"heading": _text(heading), "text": _text("\n".join(listed))}
+    return {"heading": visible(heading), "text": visible("\n".join(listed))}
 
 
 def _forbidden(line: Line, model: str) -> Iterator[_Record]:
@@ -159,7 +153,7 @@ def _explained(comparison: Comparison, question: _Question, *, is_drawn: bool) -
         found = explain(test, comparison.models[model], comparison.settings, state=state)
     except RelmodelError as error:
         return _section(f"No explanation under {model}", [str(error)])
-    record: _Record = {"why": _text(explanation_text(found))}
+    record: _Record = {"why": visible(explanation_text(found))}
     if is_drawn:
         # Without Graphviz the words will do.
         with suppress(UnsupportedError):
@@ -174,7 +168,8 @@ def _questions(comparison: Comparison) -> list[_Question]:
         for model in line.rows if line.differs else ():
             for axiom, state in _states(line, model).items():
                 by_axiom.setdefault((model, axiom), []).append(_Question(number, model, state))
-    return list(dict.fromkeys(filter(None, chain(*zip_longest(*by_axiom.values())))))
+    turns = zip_longest(*by_axiom.values())
+    return list(dict.fromkeys(question for turn in turns for question in turn if question))
 
 
 def _states(line: Line, model: str) -> dict[str | None, str | None]:

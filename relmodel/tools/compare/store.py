@@ -42,7 +42,10 @@ class Store:
         parts += [(serial, False, path) for serial, path in _parts(self.folder / _GONE)]
         for serial, is_results, path in sorted(parts):
             self._serial = serial
-            (self._remember if is_results else self._forget)(_read_part(path))
+            if is_results:
+                self._remember(_read_part(path))
+            else:
+                self._forget(_read_part(path))
 
     def _remember(self, rows: Iterable[Row]) -> None:
         for row in rows:

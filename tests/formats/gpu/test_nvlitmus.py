@@ -129,6 +129,7 @@ def test_without_commands_the_states_are_listed(run):
         ("r1, [x]", "r1, [z]", "12:3: error: 'z' is not declared"),
         ("r1, [x]", "r0, [x]", "12:3: error: r0 is loaded twice"),
         ("[x], 1", "[x], r1", "6:3: error: this thread has not loaded r1"),
+        ("st.weak [x], 1", "atom.cas r5, [x], 0, r1", "6:3: error: this thread has not loaded r1"),
         ("|| r1", "|| r7", "16:20: error: no instruction loads r7"),
         ("release.gpu", "release", "7:3: error: this st needs one of .cta, .cluster, .gpu"),
         ("release.gpu", "relese.gpu", "cannot have .relese; did you mean 'release'?"),

@@ -5,9 +5,10 @@ from itertools import product
 
 import pytest
 
-from relmodel import InputError, Settings, UnsupportedError, text
+from relmodel import InputError, LimitError, Settings, UnsupportedError, check_all, text
 from relmodel.base import files
 from relmodel.cli import main
+from relmodel.tools.amdgpu import comparison
 from relmodel.tools.amdgpu.mapping import check_mapping
 from relmodel.tools.amdgpu.sweep import SCOPES, cases, sweep_mappings
 from tests.tools.amdgpu.notation import LLC, module, needs_llc
@@ -245,3 +246,12 @@ def test_copies_of_a_free_value_permit_only_equal_values():
 def test_all_states_are_compared_even_if_only_a_verdict_is_asked_for():
     report = given(f"{FLAG} glc; {WAIT}", settings=Settings(verdict_only=True))
     assert report.source.exhaustive and report.target.exhaustive and len(report.violations) == 1
+
+
+def test_code_whose_states_are_not_listed_is_not_called_sound(monkeypatch):
+    def past_the_limit(tests, models, _):
+        return check_all(tests, models, Settings(verdict_only=True))
+
+    monkeypatch.setattr(comparison, "check_all", past_the_limit)
+    with pytest.raises(LimitError, match="too many executions"):
+        given(f"{FLAG}; {WAIT}")

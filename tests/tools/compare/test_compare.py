@@ -172,3 +172,16 @@ def test_one_long_name_widens_only_its_own_row(cli, here):
     lines = cli("compare", "-m", "sc", "-m", "pso", "x86").out.splitlines()
     assert lines[0].startswith("Test  sc")
     assert lines[3].startswith("long" * 50 + "  Never")
+
+
+def test_a_result_without_states_is_compared_by_its_verdict():
+    test = text(
+        "PTX thin-air\n{ x=0; y=0; }\nP0@cta 0, gpu 0 | P1@cta 0, gpu 0;\n"
+        "ld.weak r0, x | ld.weak r0, y;\nble r0, 4, L | st.weak x, r0;\nst.weak y, r0 | ;\nL: | ;\n"
+        "exists (P0:r0 == 5)"
+    )
+    assert compare(test, ["sc"], out="out").rows[0].exhaustive
+    mixed = compare(test, ["sc", "coherence"], out="out")
+    plain = compare(test, ["sc", "coherence"], Settings(verdict_only=True))
+    assert (mixed.reused, mixed.ranking[0].relation) == (1, "stronger")
+    assert mixed.differences == plain.differences

@@ -73,11 +73,8 @@ def _initial_state(frame: Frame) -> tuple[Initial, dict[str, Place]]:
     initial = Initial(frame._replace(text=text), _SYNTAX)
     declared: dict[str, Alias | None] = {address.name: None for address in initial.memory}
     for match in matches:
-        name, proxy, span = (
-            match[1],
-            (match[2] or "generic").lower(),
-            frame.source.at(match.start()),
-        )
+        name, proxy = match[1], (match[2] or "generic").lower()
+        span = frame.source.at(match.start())
         if proxy not in _PROXIES:
             raise InputError(f"expected one of {', '.join(_PROXIES)} after '@'", span)
         if name in declared:

@@ -103,12 +103,20 @@ def issue(
 
 def wait(before: Outstanding, counts: Mapping[Counter, int]) -> Outstanding:
     """Return what may still be outstanding after a wait."""
-    covered = {x for x in before if counts.get(x.request.counter, x.younger + 1) <= x.younger}
+    waited_for = (x for x in before if x.request.counter in counts)
+    covered = {x for x in waited_for if counts[x.request.counter] <= x.younger}
     # An access that is complete has read its sources.
-    complete = {x[:2] for x in covered if x.request.counter is not Counter.EXP}
+    complete = completed(covered)
     return frozenset(
-        x for x in before - covered if x.request.counter is not Counter.EXP or x[:2] not in complete
+        x
+        for x in before - covered
+        if x.request.counter is not Counter.EXP or (x.statement, x.instance) not in complete
     )
+
+
+def completed(covered: Iterable[Pending]) -> set[tuple[int, int]]:
+    """Return the statement and instance of each access. expcnt only counts the use of sources."""
+    return {(x.statement, x.instance) for x in covered if x.request.counter is not Counter.EXP}
 
 
 def merge(pending: Iterable[Pending]) -> Outstanding:

@@ -15,7 +15,7 @@ from relmodel.base.memos import memo
 from relmodel.formats.gpu.gcn.accesses import Access, Layout, lower_access
 from relmodel.formats.gpu.gcn.arithmetic import lower_arithmetic
 from relmodel.formats.gpu.gcn.assembly import Listing, Statement
-from relmodel.formats.gpu.gcn.counters import NOTHING, Counter, Outstanding, wait, wait_text
+from relmodel.formats.gpu.gcn.counters import NOTHING, Outstanding, completed, wait, wait_text
 from relmodel.formats.gpu.gcn.effects import (
     INVALIDATIONS,
     Assumptions,
@@ -42,7 +42,10 @@ from relmodel.program.instructions import (
 
 _STATE, _BEFORE = Reg("%outstanding"), Reg("%before")
 _END = "%end"
+#: Pairs of a statement and a set of outstanding requests. Branches multiply the sets, and a
+#: compiled litmus test has hundreds.
 _MOST_CASES = 20_000
+#: Outstanding executions of one statement. A loop that never waits would make new sets for ever.
 _MOST_INSTANCES = 8
 _CONDITIONS = {
     "scc": Reg("scc"),
@@ -148,7 +151,9 @@ class _Lowering:
                     fault = f"'{holder}' still holds {min(touched)}"
                     yield Refuse(f"a wait is missing: {fault}; {wait_text(counts)} would do")
                     return
-                yield from self._wait(ready, ready := wait(ready, counts))
+                waited = wait(ready, counts)
+                yield from self._wait(ready, waited)
+                ready = waited
         after = advance(ready, done, index, instance, listing.target.generation)
         self._work += [(following, after) for following in successors(listing, index, done)]
         if after != state:
@@ -171,8 +176,7 @@ class _Lowering:
 
     def _wait(self, before: Outstanding, after: Outstanding) -> Iterator[Operation]:
         yield fence("Wait")._replace(name="wait")
-        covered = {x[:2] for x in before - after if x.request.counter is not Counter.EXP}
-        for index, instance in sorted(covered):
+        for index, instance in sorted(completed(before - after)):
             name, events = f"%{index}.{instance}", enumerate(self._accesses[index].events)
             links = [Link("covers", f"{name}.{i}", "wait") for i, x in events if type(x) is Emit]
             yield If(Reg(name), tuple(links))

@@ -31,6 +31,7 @@ _RELATIONS = {
 #: spirv.als has this among its facts, so it holds of inconsistent executions too.
 _FACTS = frozenset({"scoped-order"})
 _OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+#: A count of N becomes N nested calls in cat, which must stay within the limit on nesting.
 _LARGEST_COUNT = 64
 
 # Khronos has no initial writes, and an update is one event: its read stands for it.

@@ -79,9 +79,11 @@ class Program:
     def _new_group(self, level: int) -> None:
         if self._threads:
             self._in_thread = False
-            last = self._threads[next(reversed(self._threads))].groups
+            last = next(reversed(self._threads.values())).groups
+            # A group that has no thread yet is new already.
             if tuple(self._groups[: level + 1]) == last[: level + 1]:
-                self._groups[level:] = [last[level] + 1, *[0] * len(last[level + 1 :])]
+                inner_levels = len(_GROUPS) - level - 1
+                self._groups[level:] = [last[level] + 1] + [0] * inner_levels
 
     def _add(self, line: _Line) -> None:
         if not self._in_thread:

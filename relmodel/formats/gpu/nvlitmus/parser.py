@@ -13,7 +13,7 @@ from relmodel.formats.gpu.dartagnan.aliases import Alias, Place, names_accessed,
 from relmodel.formats.gpu.dartagnan.instructions import register_name
 from relmodel.formats.gpu.nvlitmus.template import Instance
 from relmodel.program.expressions import Expr, Reg, Slot, op, subexpressions
-from relmodel.program.instructions import Assign, Assume, Emit, Instruction
+from relmodel.program.instructions import Assign, Assume, Emit, Instruction, flattened
 from relmodel.program.litmus import Condition, Observed, Quantifier, Test, Thread
 
 _TOKEN = re.compile(r"-?\w+|[=!]=|&&|\|\||\S", re.ASCII)
@@ -48,7 +48,8 @@ def _instruction(words: tuple[str, ...]) -> tuple[Instruction, str | None, froze
         if (number := integer(wanted.strip())) is None:
             raise InputError("expected a number after '==', and then ';'")
         operations.append(Assume(op("==", Reg(result), number)))
-    parts = (part for x in events if x.value is not None for part in subexpressions(x.value))
+    writes = (x for x in flattened(operations) if type(x) is Emit)
+    parts = (part for x in writes if x.value is not None for part in subexpressions(x.value))
     used = frozenset(x.name for x in parts if type(x) is Reg and x.name[0] != "%")
     return Instruction(text, tuple(operations)), result, used
 

@@ -6,20 +6,18 @@ come about.
 
 from __future__ import annotations
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from pathlib import PurePath
 
 from relmodel.base import limits
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
-from relmodel.base.source import Source, Span
-from relmodel.base.tokens import integer
-from relmodel.formats import Options, tables
+from relmodel.base.source import Source
+from relmodel.formats import Options
 from relmodel.formats.cpu import aarch64, arm, ppc, riscv, x86
+from relmodel.formats.recorded.rows import Row, read_rows
 from relmodel.program.architecture import (
     COMMON_NAMES,
     ONE_EVENT_UPDATES,
@@ -32,15 +30,19 @@ from relmodel.program.instructions import Assume, Instruction, Operation, fence,
 from relmodel.program.litmus import Condition, Quantifier, Site, Test, Thread
 
 _CPUS = [x.ARCHITECTURE for x in (x86, riscv, aarch64, arm, ppc)]
-#: The sets that the processors' own tests fill, which here are filled by tags.
-_TAGS = {
-    name: [
-        cpu.name for cpu in _CPUS if name in cpu.own_names and not cpu.own_names[name].definition
-    ]
-    for cpu in _CPUS
-    for name, entry in cpu.own_names.items()
-    if entry.is_set and not entry.definition
-}
+
+
+def _processors_by_tag() -> dict[str, list[str]]:
+    """Return the sets that the processors' own tests fill, which here are filled by tags."""
+    processors: dict[str, list[str]] = {}
+    for cpu in _CPUS:
+        for name, entry in cpu.own_names.items():
+            if entry.is_set and not entry.definition:
+                processors.setdefault(name, []).append(cpu.name)
+    return processors
+
+
+_TAGS = _processors_by_tag()
 _ACCESS_TAGS = frozenset({"X", "EX", "Acq", "Rel", "AcqRel", "A", "Q", "L", "NoRet", "NT"})
 #: A full fence is one under every processor's model.
 _FULL = frozenset({"MFENCE", "Fence.rw.rw", "DMB.SY", "DMB", "BARRIER.ALL", "SYNC"})
@@ -85,141 +87,23 @@ _KINDS = {
     **dict.fromkeys(("i", "init", "initial"), "I"),
 }
 _SPELLINGS = {name.lower(): name for name in _TAGS}
-#: What programs write where they have no value.
-_BLANKS = frozenset({"", "-", "na", "n/a", "nan", "null", "none"})
 _CONDITION = Condition(Quantifier.EXISTS, 1, "exists (the reads see the recorded values)")
 _SEEN = "%seen"
-#: A row that starts with #N/A, as a spreadsheet writes it, is not one.
-_COMMENT = re.compile(r"\s*#+(\s.*|[^,;\t]*)")
-
-
-@dataclass(eq=False)
-class _Row:
-    """A line of the table. Its cells are stripped, and blank if the table lacks the column."""
-
-    start: Span
-    delimiter: str
-    columns: dict[str, int]
-    cells: list[str]
-
-    def __getitem__(self, column: str) -> str:
-        place = self.columns.get(column, len(self.cells))
-        return self.cells[place] if place < len(self.cells) else ""
-
-    def has(self, column: str) -> bool:
-        return self[column].lower() not in _BLANKS
-
-    def error(self, column: str, message: str) -> InputError:
-        cell = rf'(?: *"[^"]*")*[^{self.delimiter}]*{self.delimiter}? *'
-        before = re.match(rf"(?:{cell}){{{self.columns.get(column, 0)}}}", self.start.line_text)
-        return InputError(
-            message, self.start.source.at(self.start.offset + len(before[0] if before else ""))
-        )
-
-    def required(self, column: str) -> str:
-        if not self[column]:
-            raise self.error(column, f"this row has no {column}")
-        return self[column]
-
-    def number(self, column: str, text: str | None = None) -> int:
-        text = self.required(column) if text is None else text.strip()
-        if (value := _integer(text)) is None:
-            hint = "; write hexadecimal with 0x" * bool(re.fullmatch("[0-9a-fA-F]+", text))
-            raise self.error(column, f"expected a whole number for {column}, found '{text}'{hint}")
-        return value
-
-    def key(self, column: str) -> int | str:
-        """Return a name, or a number however it is spelt."""
-        number = _integer(text := self.required(column))
-        return text if number is None else number
-
-
-def _integer(text: str) -> int | None:
-    # A column with gaps comes out of pandas as floats, which are exact to 15 digits.
-    whole = re.fullmatch(r"(-?[0-9]{1,15})\.0", text)
-    return integer(whole[1] if whole else text)
-
-
-def _rows(source: Source) -> Iterator[_Row]:
-    lines = source.text.split("\n")
-    offsets = list(accumulate((len(line) + 1 for line in lines), initial=0))
-    above = range(len(tables.top(source.text)))
-    headers = sorted(
-        (x for x in above if tables.is_header(lines[x])), key=lambda x: lines[x].startswith("#")
-    )
-    first = headers[0] if headers else next((x for x in above if lines[x].strip()), 0)
-    delimiter = max(",;\t", key=lines[first].count)
-    body = [
-        lines[first].lstrip("# "),
-        *("" if _COMMENT.fullmatch(x) else x for x in lines[first + 1 :]),
-    ]
-    reader = csv.reader(
-        (line + "\n" for line in body), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
-    start, header = source.at(offsets[first]), None
-    try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if header is None:
-                header = _Row(start, delimiter, _columns(cells, start), cells)
-            elif any(cells) and cells != header.cells:
-                if any(cells[len(header.cells) :]):
-                    raise InputError(
-                        f"this row has more cells than the {len(header.cells)} of the header", start
-                    )
-                if cells[0].startswith("#"):
-                    raise InputError("if this row is a comment, put a space after the #", start)
-                yield _Row(start, delimiter, header.columns, cells)
-            start = source.at(offsets[first + reader.line_num])
-    except csv.Error as error:
-        raise InputError(f"this row is not valid CSV: {error}", start) from None
-
-
-def _columns(headings: Sequence[str], span: Span) -> dict[str, int]:
-    found, lowered = {}, [heading.lower() for heading in headings]
-    for column, others in tables.COLUMNS.items():
-        places = [i for i, x in enumerate(lowered) if x == column]
-        places = places or [i for i, x in enumerate(lowered) if x in others]
-        if len(places) > 1:
-            both = " and ".join(f"'{headings[i]}'" for i in places[:2])
-            raise InputError(f"the columns {both} could both be the {column}", span)
-        if places:
-            found[column] = places[0]
-        elif column in tables.REQUIRED:
-            raise InputError(
-                f"there is no column '{column}'; a recorded execution has a header with "
-                f"{', '.join(tables.REQUIRED)}",
-                span,
-            )
-    for heading in headings:
-        # Left out, these would weaken the check without a word.
-        for column in ("tags", "source"):
-            if (
-                column not in found
-                and len(heading) >= len(column)
-                and _is_typo(heading.lower(), column)
-            ):
-                raise InputError(f"unknown column '{heading}'; did you mean '{column}'?", span)
-    return found
-
-
-def _is_typo(word: str, meant: str) -> bool:
-    return sorted(word) == sorted(meant) or any(
-        word[:i] + word[i + 1 :] == meant for i in range(len(word))
-    )
 
 
 class _Event:
-    def __init__(self, row: _Row) -> None:
+    def __init__(self, row: Row) -> None:
         self.row, word = row, row.required("kind")
         self.kind, self.tags = _KINDS.get(word.lower(), "F"), _tags(row)
         if word.lower() not in _KINDS:
-            if _SPELLINGS.get(word.lower(), "X") in _ACCESS_TAGS:
+            # A fence's tag may stand for its kind.
+            tag = _SPELLINGS.get(word.lower())
+            if tag is None or tag in _ACCESS_TAGS:
                 hint = suggestion(word, (x for x in _KINDS if len(x) > 2))
                 raise row.error(
                     "kind", f"unknown kind '{word}'{hint or '; expected R, W, U, F or init'}"
                 )
-            self.tags.add(_SPELLINGS[word.lower()])
+            self.tags.add(tag)
         for tag in sorted(self.tags):
             if (tag in _ACCESS_TAGS) == (self.kind == "F"):
                 raise row.error(
@@ -227,7 +111,7 @@ class _Event:
                 )
         self.place = None if self.kind == "F" else row.key("location")
         self.read = row.number("value") if self.kind == "R" else None
-        self.written = row.number("value") if self.kind in "WI" else None
+        self.written = row.number("value") if self.kind in ("W", "I") else None
         if self.kind == "U":
             old, arrow, new = row["value"].rpartition("->")
             if not arrow and not row.has("old"):
@@ -237,6 +121,8 @@ class _Event:
                 )
             self.read = row.number("value", old) if arrow else row.number("old")
             self.written = row.number("value", new)
+            if row.has("old") and row.number("old") != self.read:
+                raise row.error("old", f"the column value says that {old.strip()} was read")
 
     def operations(self, address: Address) -> tuple[Operation, ...]:
         if self.kind == "F":
@@ -251,7 +137,7 @@ class _Event:
         return access, Assume(op("==", Reg(_SEEN), self.read))
 
 
-def _tags(row: _Row) -> set[str]:
+def _tags(row: Row) -> set[str]:
     words = re.findall(r"[^\s,;|+\[\]'\"]+", row["tags"]) if row.has("tags") else []
     for word in words:
         if word.lower() not in _SPELLINGS:
@@ -264,7 +150,7 @@ def _tags(row: _Row) -> set[str]:
 class _Run:
     def __init__(self, source: Source) -> None:
         self._source = source
-        everything = [_Event(row) for row in _rows(source)]
+        everything = [_Event(row) for row in read_rows(source)]
         self._events = [event for event in everything if event.kind != "I"]
         self._accesses = [event for event in everything if event.kind != "F"]
         if not self._events:
@@ -285,9 +171,9 @@ class _Run:
         threads: dict[int | str, list[_Event]] = {}
         for event in self._events:
             threads.setdefault(event.row.key("thread"), []).append(event)
-        self._threads = {
-            x: threads[x] for x in sorted(threads, key=lambda x: (len(str(x)), str(x)))
-        }
+        # Shorter names go first, so that cpu2 comes before cpu10.
+        names = sorted(threads, key=lambda name: (len(str(name)), str(name)))
+        self._threads = {name: threads[name] for name in names}
         self._sites = {
             event: (thread, i)
             for thread, events in enumerate(self._threads.values())
@@ -329,27 +215,28 @@ class _Run:
             for x in reversed(self._accesses)
             if x.row.has("size")
         }
-        for (a, size), (b, _) in pairwise(sorted(sized, key=lambda x: (type(x[0]) is str, x))):
+        numbers_first = sorted(sized, key=lambda access: (type(access[0]) is str, access))
+        for first, second in pairwise(numbers_first):
+            (a, size), (b, _) = first, second
             if a == b or (type(a) is int and type(b) is int and a + size > b):
-                line = sized[a, size].row.start.line
-                raise UnsupportedError(
-                    f"mixed-size accesses: this one overlaps that of line {line}",
-                    sized[b, _].row.start,
-                )
+                line = sized[first].row.start.line
+                message = f"mixed-size accesses: this one overlaps that of line {line}"
+                raise UnsupportedError(message, sized[second].row.start)
 
     def _check_values(self) -> None:
         written = Counter((event.place, event.written) for event in self._events)
         for event in self._events:
-            if event.read not in (None, self._initial_value(event.place)):
-                if written[event.place, event.read] <= (event.written == event.read):
-                    row, column = (
-                        event.row,
-                        "old" if event.row.has("old") and event.kind == "U" else "value",
-                    )
-                    value = row[column].partition("->")[0].strip()
-                    message = f"nothing wrote {value} to {row['location']}"
-                    hint = "; a row of kind 'init' gives an initial value other than 0"
-                    raise row.error(column, message + hint * (event.place not in self._initial))
+            if event.read in (None, self._initial_value(event.place)):
+                continue
+            own_writes = int(event.written == event.read)  # An update cannot read from itself.
+            if written[event.place, event.read] == own_writes:
+                row = event.row
+                column = "old" if event.kind == "U" and row.has("old") else "value"
+                value = row[column].partition("->")[0].strip()
+                message = f"nothing wrote {value} to {row['location']}"
+                if event.place not in self._initial:
+                    message += "; a row of kind 'init' gives an initial value other than 0"
+                raise row.error(column, message)
 
     def _sources(self) -> Iterator[tuple[Site, Site | None]]:
         reads = [x for x in self._events if x.read is not None and x.row.has("source")]
