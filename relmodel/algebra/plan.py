@@ -80,7 +80,7 @@ class Check:
         return Query(diagonal(term), False, self.negated)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Plan:
     """A model, unfolded for the skeletons on which `facts` hold."""
 

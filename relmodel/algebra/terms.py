@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from enum import Enum, auto
+from functools import partial
 from itertools import count
+from operator import attrgetter
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
+from weakref import ref
 
 from relmodel.base.source import Span
 
@@ -72,43 +74,47 @@ class Name(NamedTuple):
 _DYNAMIC = (Op.INPUT, Op.CHOICE, Op.SELECT)
 _COMMUTATIVE = (Op.UNION, Op.INTERSECTION)
 _WEIGHT = {Op.SEQUENCE: 4, Op.CLOSURE: 12, Op.RECURSION: 40}
+# Python 3.11 is slow to look up the member of an enum, and every new term asks for these.
+_ERROR, _VARIABLE, _RECURSION = Op.ERROR, Op.VARIABLE, Op.RECURSION
+_CLOSED: frozenset[int] = frozenset()
 _serials = count()
+_serial = attrgetter("serial")
 
 
 class Term:
     """A set of events or a relation. Build one with `make` or the functions below."""
 
     __slots__ = (
-        "__weakref__", "args", "data", "dynamic", "free", "height", "kind", "op", "serial",
-        "simplified",
+        "__weakref__", "args", "data", "dynamic", "free", "has_error", "height", "kind", "op",
+        "serial", "simplified", "static",
     )  # fmt: skip
 
     def __init__(self, op: Op, kind: Kind, args: tuple[Term, ...], data: Any) -> None:
         self.op, self.kind, self.args, self.data = op, kind, args, data
         self.serial = next(_serials)
         self.simplified: Term | None = None
-        #: Whether the value differs between the candidates of one skeleton.
-        self.dynamic: bool = op in _DYNAMIC
-        #: The depths of the enclosing recursions whose variables occur here.
-        self.free: frozenset[int] = frozenset((data[0],) if op is Op.VARIABLE else ())
-        #: A rough cost, by which cheap operands go first.
-        self.height: int = 0
+        dynamic, has_error, height = op in _DYNAMIC, op is _ERROR, 0
+        free = frozenset([data[0]]) if op is _VARIABLE else _CLOSED
         for arg in args:
-            self.dynamic |= arg.dynamic
-            self.height = max(self.height, arg.height)
+            dynamic |= arg.dynamic
+            has_error |= arg.has_error
+            if arg.height > height:
+                height = arg.height
             if arg.free:
-                self.free |= arg.free
-        self.height += _WEIGHT.get(op, 1)
-        if op is Op.RECURSION:
-            self.free -= {data}
-
-    @property
-    def static(self) -> bool:
-        """Whether the events alone settle the value."""
-        return not (self.dynamic or self.free)
+                free |= arg.free
+        #: Whether the value differs between the candidates of one skeleton.
+        self.dynamic: bool = dynamic
+        #: The depths of the enclosing recursions whose variables occur here.
+        self.free: frozenset[int] = free - {data} if op is _RECURSION else free
+        #: Whether the events alone settle the value.
+        self.static: bool = not (dynamic or self.free)
+        self.has_error: bool = has_error
+        #: A rough cost, by which cheap operands go first.
+        self.height: int = height + _WEIGHT.get(op, 1)
 
     def with_args(self, args: Iterable[Term]) -> Term:
-        return make(self.op, self.kind, tuple(args), self.data)
+        args = tuple(args)
+        return self if args == self.args else make(self.op, self.kind, args, self.data)
 
     def __repr__(self) -> str:
         if self.op is Op.NAMED:
@@ -119,18 +125,19 @@ class Term:
         return f"{self.op.name.lower()}({', '.join(parts)})"
 
 
-_interned: WeakValueDictionary[Hashable, Term] = WeakValueDictionary()
+#: A WeakValueDictionary would double the time to make a term.
+_interned: dict[Hashable, ref[Term]] = {}
 
 
 def make(op: Op, kind: Kind, args: tuple[Term, ...] = (), data: Hashable = None) -> Term:
     # Serials, not operands: a key must not keep a term alive through `simplified`.
-    serials = [arg.serial for arg in args]
-    if op in _COMMUTATIVE:
-        serials.sort()
-    key = (op, kind, data, *serials)
-    term = _interned.get(key)
+    serials = map(_serial, args)
+    key = (op, kind, data, *(sorted(serials) if op in _COMMUTATIVE else serials))
+    known = _interned.get(key)
+    term = known() if known else None
     if term is None:
-        term = _interned[key] = Term(op, kind, args, data)
+        term = Term(op, kind, args, data)
+        _interned[key] = ref(term, partial(_interned.pop, key))
     return term
 
 

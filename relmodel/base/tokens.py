@@ -12,7 +12,10 @@ END = ""
 
 
 class Tokens:
-    """A cursor over the matches of `pattern`, which should match any stray character too."""
+    """A cursor over the matches of `pattern`, which should match any stray character too.
+
+    If the pattern has a group, that is the token, so the pattern can skip spaces in one step.
+    """
 
     def __init__(
         self, source: Source, pattern: re.Pattern[str], text: str, start: int = 0, end: int = -1
@@ -20,30 +23,31 @@ class Tokens:
         """`text` is the source's text with its comments blanked."""
         self.source = source
         self._scan = (pattern, text, start, len(text) if end < 0 else end)
-        self._words: list[str] = [*pattern.findall(*self._scan[1:]), END, END, END]
+        self.words: list[str] = [*pattern.findall(*self._scan[1:]), END, END, END]
         self._offsets: list[int] = []
         self._depth = 0
         self.index = 0
-        self.next = self._words[0]
+        self.next = self.words[0]
 
     def peek(self, ahead: int) -> str:
-        return self._words[self.index + ahead]
+        return self.words[self.index + ahead]
 
     def take(self) -> str:
         word = self.next
         if word:
             self.index += 1
-            self.next = self._words[self.index]
+            self.next = self.words[self.index]
         return word
 
     def seek(self, index: int) -> None:
         self.index = index
-        self.next = self._words[index]
+        self.next = self.words[index]
 
     def accept(self, word: str) -> bool:
         if self.next != word:
             return False
-        self.take()
+        self.index += 1
+        self.next = self.words[self.index]
         return True
 
     def expect(self, word: str) -> None:
@@ -54,7 +58,7 @@ class Tokens:
         """Return the position of a token, by default the next one."""
         if not self._offsets:
             pattern, text, start, end = self._scan
-            self._offsets = [match.start() for match in pattern.finditer(text, start, end)]
+            self._offsets = [x.start(x.lastindex or 0) for x in pattern.finditer(text, start, end)]
             self._offsets.append(start + len(text[start:end].rstrip()))
         return Span(self.source, self._offsets[self.index if index is None else index])
 
@@ -72,7 +76,6 @@ class Tokens:
         self._depth -= 1
 
 
-_NOT_NEWLINE = re.compile(r"[^\n]")
 _PARENTHESISED = re.compile(r"\(\*|\*\)")
 
 
@@ -98,7 +101,8 @@ def blank_comments(source: Source, openers: re.Pattern[str], *, nesting: bool = 
             end = len(text) if end < 0 else end
         if end < 0:
             raise InputError("this comment is never closed", source.at(start))
-        pieces += (text[done:start], _NOT_NEWLINE.sub(" ", text[start:end]))
+        blanks = [" " * len(line) for line in text[start:end].split("\n")]
+        pieces += (text[done:start], "\n".join(blanks))
         done = end
     return "".join(pieces) + text[done:]
 

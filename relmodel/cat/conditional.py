@@ -89,7 +89,7 @@ def either(condition: Condition, then: Value, otherwise: Value) -> Value:
             return _either_set(condition, written(then), written(otherwise))
         case Orders((first,), None, ()), Orders((second,), None, ()):
             parts = (choose(condition, *x) for x in zip(first, second, strict=True))
-            return Orders((Linearisations(*parts),))
+            return Orders.of(Linearisations(*parts))
     return Either(condition, then, otherwise)
 
 

@@ -19,13 +19,11 @@ from relmodel.cat.operators import apply_operator, typed
 from relmodel.cat.values import (
     EMPTY,
     UNIVERSE,
-    Classes,
+    UNLISTED,
     Closure,
     Either,
     Environment,
     Lazy,
-    Orders,
-    OrdersByClass,
     Orientations,
     Tag,
     Value,
@@ -80,11 +78,12 @@ class Evaluator:
 
     def evaluate(self, expr: syntax.Expr, env: Environment) -> Value:
         try:
+            # Nearly all expressions are these two, and `match` is slow to try a class.
+            if type(expr) is syntax.Var:
+                return self.lookup(expr, env)
+            if type(expr) is syntax.Operation:
+                return self._operation(expr, env)
             match expr:
-                case syntax.Var():
-                    return self.lookup(expr, env)
-                case syntax.Operation():
-                    return self._operation(expr, env)
                 case syntax.Literal(_, text, is_tag):
                     return Tag(text) if is_tag else text.lower() in self._variants
                 case syntax.Function():
@@ -95,6 +94,7 @@ class Evaluator:
                     return self._match_tag(self.cases(subject, cases, env), cases, env)
                 case syntax.MatchSet():
                     return self._match_set(expr, env)
+            raise AssertionError(expr)
         except RelmodelError as error:
             raise error.at(expr.span) from None
 
@@ -137,7 +137,7 @@ class Evaluator:
         return self.operate(expr.operator, values, [arg.span for arg in args])
 
     def operate(self, operator: str, values: Sequence[Value], spans: Sequence[Span]) -> Value:
-        if operator in (",", "{}"):
+        if operator in (",", "{}") or set(map(type, values)) == {Term}:
             return apply_operator(operator, values, spans)
         if operator in ("|", "&", "\\"):
             values = list(map(self._written_out, values))
@@ -146,7 +146,7 @@ class Evaluator:
         return each_way(lambda plain: apply_operator(operator, plain, spans), tuple(values))
 
     def _written_out(self, value: Value) -> Value:
-        if isinstance(value, Classes | Orders | OrdersByClass | Orientations):
+        if isinstance(value, UNLISTED):
             return as_set(self.lister.members(value).items())
         return value
 
@@ -208,13 +208,10 @@ class Evaluator:
             return self._fork(function.condition, *calls)
         if not isinstance(function, Closure) or isinstance(function.definition, syntax.Procedure):
             raise InputError(f"expected a function, found {describe(function)}")
-        if not self._probing and (
-            known := idioms.recognise(partial(self._probe, function), argument)
-        ):
-            return known
-        if not self._probing and (found := self._orientations(function, argument)):
-            return found
-        return self._run(function, argument)
+        if self._probing or isinstance(argument, Term):
+            return self._run(function, argument)
+        known = idioms.recognise(partial(self._probe, function), argument)
+        return known or self._orientations(function, argument) or self._run(function, argument)
 
     def _orientations(self, function: Closure, argument: Value) -> Orientations | None:
         if not (found := idioms.orientable(partial(self._probe, function), argument)):
@@ -262,6 +259,8 @@ class Evaluator:
     def _match_set(self, expr: syntax.MatchSet, env: Environment) -> Value:
         subject = self.evaluate(expr.subject, env)
         is_empty, parts = self.lister.split(subject, middle=bool(expr.names[0]))
+        if is_empty is ALWAYS:
+            return self.evaluate(expr.if_empty, env)
         return self._fork(
             is_empty,
             partial(self.evaluate, expr.if_empty, env),

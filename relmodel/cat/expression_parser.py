@@ -25,10 +25,11 @@ from relmodel.cat.syntax import (
 
 T = TypeVar("T")
 
-_NAME = r"_?[A-Za-z][\w.-]*'?"
-_TOKEN = re.compile(rf"""'?{_NAME}|"[^"]*"|\|\||&&|\+\+|->|<=|-1|\^[+*]|\S""", re.ASCII)
+_TOKEN = re.compile(
+    r"""\s*('?_?[A-Za-z][\w.-]*'?|"[^"]*"|\|\||&&|\+\+|->|<=|-1|\^[+*]|\S)""", re.ASCII
+)
 _COMMENT = re.compile(r'"[^"]*"|\(\*|/\*|//|#')
-_IS_NAME = re.compile(_NAME, re.ASCII).fullmatch
+_LETTERS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
 PREDICATES = ("acyclic", "irreflexive", "empty")
 _KEYWORDS = frozenset({
     *PREDICATES, "and", "as", "assert", "begin", "call", "catdep", "debug", "default", "do",
@@ -37,12 +38,9 @@ _KEYWORDS = frozenset({
     "undefined_unless", "unshow", "variant", "when", "with",
 })  # fmt: skip
 _OPENERS = frozenset({"0", "_", "(", "[", "{", "begin"})
+_COMPOUND = frozenset({"let", "fun", "try", "if", "match"})
 _BINDING_POWER = {"|": 1, "++": 2, ";": 3, "\\": 4, "&": 5}
 _POSTFIX = {"*": "^*", "+": "^+", "?": "?", "^*": "^*", "^+": "^+", "^": "^-1"}
-
-
-def is_name(word: str) -> bool:
-    return word not in _KEYWORDS and bool(_IS_NAME(word))
 
 
 class ExpressionParser:
@@ -50,11 +48,15 @@ class ExpressionParser:
 
     def __init__(self, source: Source, dartagnan: bool) -> None:
         text = blank_comments(source, _COMMENT, nesting=not dartagnan)
-        self.tokens = Tokens(source, _TOKEN, text)
+        self.tokens = Tokens(source, _TOKEN, text.rstrip())
         self._dartagnan = dartagnan
+        words = set(self.tokens.words) - _KEYWORDS
+        #: The text's tokens that are names, and those that can start a function's argument.
+        self.names = {word for word in words if word.lstrip("_")[:1] in _LETTERS}
+        self._starters = self.names | _OPENERS | {word for word in words if word[:1] == "'"}
 
     def name(self) -> str:
-        if not is_name(self.tokens.next):
+        if self.tokens.next not in self.names:
             raise self.tokens.expected("a name")
         return self.tokens.take()
 
@@ -102,31 +104,37 @@ class ExpressionParser:
         pattern = self.separated(self._formal) if tokens.peek(1) == "," else self.pattern()
         if tokens.accept("="):
             return Binding(span, pattern, self.expression())
-        if tokens.next not in ("(", "_") and not is_name(tokens.next):
+        if tokens.next not in ("(", "_") and tokens.next not in self.names:
             raise tokens.expected("'='")
         parameter = self.pattern()
         tokens.expect("=")
         return Binding(span, pattern, Function(span, parameter, self.expression()))
 
     def expression(self) -> Expr:
-        tokens, span = self.tokens, self.tokens.span()
+        tokens, start = self.tokens, self.tokens.index
         with tokens:
-            if tokens.next == "let":
-                let = self.let()
-                tokens.expect("in")
-                return LetIn(span, let, self.expression())
-            if tokens.accept("fun"):
+            if tokens.next in _COMPOUND:
+                return self._compound()
+            first = self.operators()
+            if not tokens.accept(","):
+                return first
+            return Operation(tokens.span(start), ",", (first, *self.separated(self.operators)))
+
+    def _compound(self) -> Expr:
+        tokens, span = self.tokens, self.tokens.span()
+        if tokens.next == "let":
+            let = self.let()
+            return LetIn(span, let, self._after("in"))
+        match tokens.take():
+            case "fun":
                 parameter = self.pattern()
                 return Function(span, parameter, self._after("->"))
-            if tokens.accept("try"):
+            case "try":
                 return Operation(span, "try", (self.expression(), self._after("with")))
-            if tokens.accept("if"):
+            case "if":
                 parts = (self._condition(), self._after("then"), self._after("else"))
                 return Operation(span, "if", parts)
-            if tokens.accept("match"):
-                return self._match(span)
-            items = self.separated(self.operators)
-            return items[0] if len(items) == 1 else Operation(span, ",", items)
+        return self._match(span)
 
     def _after(self, word: str) -> Expr:
         self.tokens.expect(word)
@@ -164,7 +172,7 @@ class ExpressionParser:
                 tokens.expect(")")
                 return inner
         tokens.accept("variant")
-        return Literal(span, self.string(), is_tag=False)
+        return Literal(span, self.string(), False)
 
     def tag_cases(self, body: Callable[[], T]) -> dict[str, T]:
         cases: dict[str, T] = {}
@@ -215,25 +223,26 @@ class ExpressionParser:
             left = Operation(span, operator, tuple(args))
         return left
 
-    def _starts_argument(self, word: str) -> bool:
-        return word in _OPENERS or word.startswith("'") or is_name(word)
-
     def _at_product(self) -> bool:
         if self.tokens.next != "*":
             return False
         after = self.tokens.peek(1)
         if after == "~":
             return self.tokens.peek(2) not in PREDICATES
-        return self._starts_argument(after)
+        return after in self._starters
 
     def _unary(self) -> Expr:
-        tokens, span = self.tokens, self.tokens.span()
-        if tokens.accept("~"):
+        tokens = self.tokens
+        if tokens.next == "~":
+            span = tokens.span()
+            tokens.take()
             with tokens:
                 start, operand = tokens.index, self._unary()
             self._refuse_ambiguity(start, operand)
             return Operation(span, "~", (operand,))
         value = self._application()
+        if tokens.next not in _POSTFIX:
+            return value
         if self._at_product():
             span = tokens.span()
             tokens.take()
@@ -265,19 +274,20 @@ class ExpressionParser:
                 raise InputError("add parentheses to show what '~' applies to", operand.span)
 
     def _application(self) -> Expr:
-        if not is_name(self.tokens.next):
+        tokens = self.tokens
+        if tokens.next not in self.names:
             return self.atom()
-        value: Expr = self.variable()
-        while self._starts_argument(self.tokens.next):
+        value: Expr = Var(tokens.span(), tokens.take())
+        while tokens.next in self._starters:
             value = Operation(value.span, "apply", (value, self.atom()))
         return value
 
     def atom(self) -> Expr:
         tokens, span, word = self.tokens, self.tokens.span(), self.tokens.next
-        if is_name(word):
+        if word in self.names:
             return self.variable()
         if word.startswith("'"):
-            return Literal(span, self.tag(), is_tag=True)
+            return Literal(span, self.tag(), True)
         if word not in _OPENERS:
             raise tokens.expected("an expression")
         tokens.take()

@@ -8,7 +8,6 @@ every size up to `_PROBE_SIZE`, and compare what comes back.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import product
 
 from relmodel.algebra import terms
@@ -42,11 +41,11 @@ def _opaque(label: object, kind: Kind) -> Term:
 def recognise(probe: Probe, argument: Value) -> Value | None:
     """Return the symbolic result of an application, if it is one of the idioms."""
     if isinstance(argument, OrdersByClass):
-        return Orders((argument.orders,)) if _is_cross(probe) else None
+        return Orders.of(argument.orders) if _is_cross(probe) else None
     if isinstance(argument, frozenset) and argument:
         if all(map(_is_plain, argument)) and _is_cross(probe):
             factors = (factor for orders in argument for factor in orders.factors)
-            return Orders(tuple(sorted(factors, key=lambda factor: factor.pairs.serial)))
+            return Orders.of(*sorted(factors, key=lambda factor: factor.pairs.serial))
         return None
     if isinstance(argument, Classes | Orders):
         return _of_one_set(probe, argument)
@@ -127,7 +126,7 @@ def _filtered(probe: Probe, orders: Orders) -> Value | None:
     if orders.lifted or not isinstance(one := probe(frozenset([SOME_ORDER])), Guarded):
         return None
     condition = written(one).get(SOME_ORDER, NEVER)
-    alone = Orders((), conditions=(condition,))
+    alone = Orders((), None, (condition,))
     if written(one) != {SOME_ORDER: condition} or probe(frozenset()) != frozenset():
         return None
     for size in range(1, _PROBE_SIZE + 1):
@@ -137,7 +136,7 @@ def _filtered(probe: Probe, orders: Orders) -> Value | None:
             return None
         if {order: simplify(there) for order, there in result.members} != wanted:
             return None
-    return replace(orders, conditions=(*orders.conditions, condition))
+    return Orders(orders.factors, None, (*orders.conditions, condition))
 
 
 def _orders_by_class(probe: Probe, classes: Classes) -> Value | None:

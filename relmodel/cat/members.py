@@ -43,6 +43,10 @@ from relmodel.cat.values import (
 )
 
 Pairs = frozenset[tuple[int, int]]
+#: Where a set is empty and, for elsewhere, a member between the sets of the others.
+Split = tuple[Condition, tuple[Value, Value, Value]]
+_NO_MEMBER: Split = ALWAYS, (None, None, None)
+#: The orders of seven events. Each listed order is a term that every candidate pays for.
 _MOST_ORDERS = 5040
 
 
@@ -95,7 +99,7 @@ class Lister:
                 return self._classes(equivalence)
             case OrdersByClass(orders):
                 return {
-                    Orders((orders._replace(pairs=terms.product(events, events)),)): there
+                    Orders.of(orders._replace(pairs=terms.product(events, events))): there
                     for events, there in self._classes(orders.pairs).items()
                 }
             case Orientations():
@@ -162,20 +166,16 @@ class Lister:
                     extends = ALWAYS if simplify(base).static else is_within(needed, order)
                     yield order, all_of(is_set, extends)
 
-    def split(self, value: Value, middle: bool) -> tuple[Condition, tuple[Value, Value, Value]]:
-        """Return where a set is empty and, for elsewhere, one member between the others.
-
-        The member is the first, unless one from the `middle` is wanted and can be had.
-        """
+    def split(self, value: Value, middle: bool) -> Split:
+        """Take out the first member, unless one from the `middle` is wanted and can be had."""
         if isinstance(value, Term) and not simplify(value).static:
             return self._split_term(value)
+        if isinstance(value, frozenset):
+            return _split_line(in_order(value), middle)
         members = {x: self.settled(there) for x, there in self.members(value).items()}
         line = in_order(x for x, there in members.items() if there is not NEVER)
-        if not line:
-            return ALWAYS, (None, None, None)
         if all(members[x] is ALWAYS for x in line):
-            at = len(line) // 2 if middle else 0
-            return NEVER, (frozenset(line[:at]), line[at], frozenset(line[at + 1 :]))
+            return _split_line(line, middle)
         first, others, found = line[-1], [], NEVER
         for member in reversed(line[:-1]):
             first = either(members[member], member, first)
@@ -184,10 +184,10 @@ class Lister:
             found = any_of(found, members[member])
         return negation(found), (frozenset(), first, as_set(others))
 
-    def _split_term(self, term: Term) -> tuple[Condition, tuple[Value, Value, Value]]:
+    def _split_term(self, term: Term) -> Split:
         """The member differs between candidates. One possible pair less ends the recursion."""
         if not (possible := self.possible(term)):
-            return ALWAYS, (None, None, None)
+            return _NO_MEMBER
         member: Value
         if term.kind is Kind.SET:
             taken = _first(term)
@@ -200,6 +200,13 @@ class Lister:
         rest = terms.intersection(terms.difference(term, taken), terms.constant(left, term.kind))
         self._left[simplify(rest)] = left
         return is_empty(term), (frozenset(), member, rest)
+
+
+def _split_line(line: list[Value], middle: bool) -> Split:
+    if not line:
+        return _NO_MEMBER
+    at = len(line) // 2 if middle else 0
+    return NEVER, (frozenset(line[:at]), line[at], frozenset(line[at + 1 :]))
 
 
 def leaders(equivalence: Term) -> Term:

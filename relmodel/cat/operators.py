@@ -22,6 +22,7 @@ from relmodel.cat.values import (
     SomeEvent,
     Value,
     as_term,
+    canonical,
     common_kind,
     describe,
     kind_of,
@@ -48,25 +49,25 @@ _ON_LIFTED = ("|", "&", "\\", ";", "^+", "^-1")
 
 def typed(values: Sequence[Value], spans: Sequence[Span], kind: Kind) -> list[Term]:
     operands = []
-    for value, span in zip(values, spans, strict=True):
+    for i, value in enumerate(values):
         try:
             operands.append(as_term(value, kind))
         except InputError as error:
             hint = "; [S] is the identity on S" if kind_of(value) is Kind.SET else ""
-            raise InputError(error.message + hint, span) from None
+            raise InputError(error.message + hint, spans[i]) from None
     return operands
 
 
-def _parts(value: Value) -> int:
+def _parts(value: Sequence[Value]) -> int:
     """Pairing a tuple with itself is free, but hashing the result takes twice as long."""
-    return sum(map(_parts, value)) + 1 if isinstance(value, tuple) else 1
+    return len(value) + sum(_parts(x) for x in value if isinstance(x, tuple))
 
 
 def apply_operator(operator: str, values: Sequence[Value], spans: Sequence[Span]) -> Value:
     if operator == "{}":
         return _set_of(values)
     if operator == ",":
-        if _parts(tuple(values)) > limits.TUPLE_PARTS:
+        if _parts(values) >= limits.TUPLE_PARTS:
             raise UnsupportedError(f"a tuple of more than {limits.TUPLE_PARTS} parts")
         return tuple(values)
     if operator == "++":
@@ -75,13 +76,14 @@ def apply_operator(operator: str, values: Sequence[Value], spans: Sequence[Span]
         return terms.identity(singleton(values[0]))
     if operator == "~":
         return _complement(values[0])
-    if all(isinstance(value, Lifted) for value in values) and operator in _ON_LIFTED:
+    classes = set(map(type, values))
+    if classes == {Lifted} and operator in _ON_LIFTED:
         edges = apply_operator(operator, [value.edges for value in values], spans)
         return Lifted(values[0].classes, edges)
     if operator in _TYPED:
         kind, build = _TYPED[operator]
         return build(*typed(values, spans, kind))
-    if all(isinstance(value, frozenset | Guarded) for value in values):
+    if classes <= {frozenset, Guarded}:
         return reduce(partial(combine, operator), values)
     if found := common_kind(values):
         return _ON_TERMS[operator](*typed(values, spans, found))
@@ -105,6 +107,8 @@ def _set_of(members: Sequence[Value]) -> Value:
 
 
 def _add(member: Value, rest: Value) -> Value:
+    if isinstance(rest, frozenset) and not kind_of(frozenset([member])):
+        return rest | {canonical(member)}
     if isinstance(rest, frozenset | Guarded):
         return as_set([(member, ALWAYS), *written(rest).items()])
     if isinstance(rest, Term):

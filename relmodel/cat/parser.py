@@ -8,7 +8,7 @@ from relmodel.base.limits import deep_recursion
 from relmodel.base.memos import memo
 from relmodel.base.source import Source, Span
 from relmodel.cat import syntax
-from relmodel.cat.expression_parser import PREDICATES, ExpressionParser, is_name
+from relmodel.cat.expression_parser import PREDICATES, ExpressionParser
 
 _ROLES = {role.value: role for role in (Role.FLAG, Role.UNDEFINED, Role.ASSERTION)}
 
@@ -45,7 +45,7 @@ class _Parser(ExpressionParser):
     def file(self) -> syntax.File:
         tokens = self.tokens
         words: list[str] = []
-        while len(words) < 2 and is_name(tokens.next):
+        while len(words) < 2 and tokens.next in self.names:
             words.append(tokens.take())
         if len(words) < 2 and tokens.next.startswith('"'):
             words.append(self.string())

@@ -60,9 +60,9 @@ def _classes(edges: Value) -> Value:
 def _linearisations(value: Value) -> Value:
     carrier, base = arguments(value, 2)
     if not isinstance(carrier, Classes):
-        return Orders((Linearisations(_square(as_term(carrier, Kind.SET)), relation(base)),))
+        return Orders.of(Linearisations(_square(as_term(carrier, Kind.SET)), relation(base)))
     edges = terms.NOTHING if base == EMPTY else _lifted(base).edges
-    return Orders((Linearisations(_square(leaders(carrier.equivalence)), edges),), carrier)
+    return Orders((Linearisations(_square(leaders(carrier.equivalence)), edges),), carrier, ())
 
 
 def _lifted(value: Value) -> Lifted:

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from relmodel.algebra.plan import Predicate, Role
+from relmodel.base.records import Record
 from relmodel.base.source import Span
 
 #: A name, a tuple of names, or `_` for a value that is not kept.
 Pattern = str | tuple[str, ...]
 
 
-class Var(NamedTuple):
+class Var(Record):
     span: Span
     name: str
 
 
-class Operation(NamedTuple):
+class Operation(Record):
     """An operator, named as it is written; `*` is a product and `^*` a closure.
 
     Also `0`, `_`, `[]`, `{}` (a set), `,` (a tuple), `apply`, `try`, `if` and the conditions
@@ -29,7 +29,7 @@ class Operation(NamedTuple):
     args: tuple[Expr, ...]
 
 
-class Literal(NamedTuple):
+class Literal(Record):
     """A tag, or the test of a variant."""
 
     span: Span
@@ -37,37 +37,37 @@ class Literal(NamedTuple):
     is_tag: bool
 
 
-class Function(NamedTuple):
+class Function(Record):
     span: Span
     parameter: Pattern
     body: Expr
 
 
-class Binding(NamedTuple):
+class Binding(Record):
     span: Span
     pattern: Pattern
     value: Expr
 
 
-class Let(NamedTuple):
+class Let(Record):
     span: Span
     bindings: tuple[Binding, ...]
     recursive: bool
 
 
-class LetIn(NamedTuple):
+class LetIn(Record):
     span: Span
     let: Let
     body: Expr
 
 
-class MatchTag(NamedTuple):
+class MatchTag(Record):
     span: Span
     subject: Expr
     cases: dict[str, Expr]  # `_` is the default
 
 
-class MatchSet(NamedTuple):
+class MatchSet(Record):
     span: Span
     subject: Expr
     if_empty: Expr
@@ -78,7 +78,7 @@ class MatchSet(NamedTuple):
 Expr = Var | Operation | Literal | Function | LetIn | MatchTag | MatchSet
 
 
-class Test(NamedTuple):
+class Test(Record):
     span: Span
     role: Role
     predicate: Predicate
@@ -87,12 +87,12 @@ class Test(NamedTuple):
     name: str | None
 
 
-class Include(NamedTuple):
+class Include(Record):
     span: Span
     file: str
 
 
-class Procedure(NamedTuple):
+class Procedure(Record):
     span: Span
     name: str
     parameter: Pattern
@@ -100,53 +100,53 @@ class Procedure(NamedTuple):
     recursive: bool
 
 
-class Call(NamedTuple):
+class Call(Record):
     span: Span
     procedure: Var
     argument: Expr
     name: str | None
 
 
-class Forall(NamedTuple):
+class Forall(Record):
     span: Span
     name: str
     members: Expr
     body: Block
 
 
-class With(NamedTuple):
+class With(Record):
     span: Span
     name: str
     members: Expr
 
 
-class If(NamedTuple):
+class If(Record):
     span: Span
     condition: Expr
     then: Block
     otherwise: Block
 
 
-class Match(NamedTuple):
+class Match(Record):
     span: Span
     subject: Expr
     cases: dict[str, Block]
 
 
-class Enum(NamedTuple):
+class Enum(Record):
     span: Span
     name: str
     tags: tuple[str, ...]
 
 
-class Instructions(NamedTuple):
+class Instructions(Record):
     span: Span
     kind: str
     annotations: tuple[Expr, ...]
     default: bool
 
 
-class Show(NamedTuple):
+class Show(Record):
     """`show`, `unshow` and `debug`, which have no bearing on results."""
 
     span: Span
@@ -173,7 +173,7 @@ Statement = (
 Block = tuple[Statement, ...]
 
 
-class File(NamedTuple):
+class File(Record):
     title: str
     #: Whether the model works out dependencies itself, from register events.
     catdep: bool
@@ -189,9 +189,10 @@ def nodes(roots: Iterable[object]) -> Iterator[object]:
     pending = list(roots)[::-1]
     while pending:
         node = pending.pop()
-        if isinstance(node, dict):
+        if isinstance(node, Record):
+            yield node
+            pending += reversed(node.fields())
+        elif isinstance(node, dict):
             pending += reversed(node.values())
-        elif isinstance(node, tuple) and not isinstance(node, Span):
-            if type(node) is not tuple:
-                yield node
+        elif type(node) is tuple:
             pending += reversed(node)

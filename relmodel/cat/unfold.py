@@ -54,7 +54,7 @@ class Epilogue(NamedTuple):
     race_flags: frozenset[str]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Request:
     """Everything that unfolding depends on, apart from the facts about a skeleton."""
 
@@ -213,12 +213,12 @@ class Unfolder(Evaluator):
         return terms.named(terms.Name(name, expr.span), as_term(self.evaluate(expr, env), kind))
 
     def _block(self, block: syntax.Block, env: Environment) -> Environment:
-        for statement in block:
-            try:
-                with limits.deep_recursion():
+        try:
+            with limits.deep_recursion():
+                for statement in block:
                     env = self.execute(statement, env)
-            except RelmodelError as error:
-                raise error.at(statement.span) from None
+        except RelmodelError as error:
+            raise error.at(statement.span) from None
         return env
 
     def execute(self, statement: syntax.Statement, env: Environment) -> Environment:

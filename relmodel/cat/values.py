@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from relmodel.algebra import terms
@@ -11,6 +10,7 @@ from relmodel.algebra.conditions import Condition, all_of, choose
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Term
 from relmodel.base.errors import InputError, RelmodelError
+from relmodel.base.records import Record
 from relmodel.cat import syntax
 
 #: A Term, a tuple, a frozenset of values, or an instance of a class below.
@@ -38,41 +38,35 @@ Environment = dict[str, Value]
 Members = dict[Value, Condition]
 
 
-@dataclass(frozen=True)
-class Tag:
+class Tag(Record):
     """A member of an `enum`."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(Record):
     """An event by its number in a skeleton."""
 
     number: int
 
 
-@dataclass(frozen=True)
-class SomeEvent:
+class SomeEvent(Record):
     """An event that differs between candidates: the only one that a set has."""
 
     events: Term
 
 
-@dataclass(frozen=True)
-class Guarded:
+class Guarded(Record):
     """A set of values that has each of them under a condition. One of events is a term instead."""
 
     members: frozenset[tuple[Value, Condition]]
 
 
-@dataclass(frozen=True, eq=False)
 class Either:
     """One of two values, such as tags or functions, that no single value can stand for."""
 
-    condition: Condition
-    then: Value
-    otherwise: Value
+    def __init__(self, condition: Condition, then: Value, otherwise: Value) -> None:
+        self.condition, self.then, self.otherwise = condition, then, otherwise
 
 
 class Universe:
@@ -95,23 +89,22 @@ EMPTY: frozenset[Value] = frozenset()
 SOME_ORDER = terms.make(terms.Op.INPUT, Kind.RELATION, data="<some order>")
 
 
-@dataclass(eq=False)
 class Closure:
     """A function or a procedure, with the names that it can see."""
 
-    definition: syntax.Function | syntax.Procedure
-    environment: Environment
+    def __init__(
+        self, definition: syntax.Function | syntax.Procedure, environment: Environment
+    ) -> None:
+        self.definition, self.environment = definition, environment
 
 
-@dataclass(frozen=True)
-class Classes:
+class Classes(Record):
     """The classes of an equivalence, which is a relation on the events that it covers."""
 
     equivalence: Term
 
 
-@dataclass(frozen=True)
-class Lifted:
+class Lifted(Record):
     """A relation between classes, given by the relation between their events."""
 
     classes: Classes
@@ -125,22 +118,24 @@ class Linearisations(NamedTuple):
     base: Term
 
 
-@dataclass(frozen=True)
-class Orders:
+class Orders(Record):
     """A set of relations, too large to list: the unions of one order from each factor."""
 
     factors: tuple[Linearisations, ...]
     #: Set when the orders are between classes, each standing in by one of its events.
-    lifted: Classes | None = None
+    lifted: Classes | None
     #: What the members meet besides, said of SOME_ORDER.
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[Condition, ...]
+
+    @staticmethod
+    def of(*factors: Linearisations) -> Orders:
+        return Orders(factors, None, ())
 
     def admits(self, order: Term) -> Condition:
         return all_of(*(terms.substitute(x, {SOME_ORDER: order}.get) for x in self.conditions))
 
 
-@dataclass(frozen=True, eq=False)
-class Orientations:
+class Orientations(Record):
     """A set of relations, too large to list: `given`, with each of `pairs` one way or the other."""
 
     given: Term
@@ -149,11 +144,14 @@ class Orientations:
     listed: Lazy
 
 
-@dataclass(frozen=True)
-class OrdersByClass:
+class OrdersByClass(Record):
     """For each class of an equivalence, the set of its orders."""
 
     orders: Linearisations
+
+
+#: The kinds of set whose members are listed only if there is no other way.
+UNLISTED = (Classes, Orders, OrdersByClass, Orientations)
 
 
 def describe(value: Value) -> str:
@@ -175,7 +173,7 @@ def describe(value: Value) -> str:
 
 
 def _is_event(value: Value) -> bool:
-    return isinstance(value, Event | SomeEvent)
+    return isinstance(value, (Event, SomeEvent))
 
 
 def _is_pair(value: Value) -> bool:
@@ -195,10 +193,15 @@ def kind_of(value: Value) -> Kind | None:
 
 
 def common_kind(values: Iterable[Value]) -> Kind | None:
-    return next(filter(None, map(kind_of, values)), None)
+    for value in values:
+        if kind := kind_of(value):
+            return kind
+    return None
 
 
 def as_term(value: Value, kind: Kind) -> Term:
+    if isinstance(value, Term) and value.kind is kind:
+        return value
     if isinstance(value, Either):
         return choose(value.condition, as_term(value.then, kind), as_term(value.otherwise, kind))
     if value is UNIVERSE:
@@ -209,8 +212,6 @@ def as_term(value: Value, kind: Kind) -> Term:
         return terms.empty(kind)
     if kind_of(value) is not kind:
         raise InputError(f"expected {kind.value}, found {describe(value)}")
-    if isinstance(value, Term):
-        return value
     pairs = value if kind is Kind.RELATION else ((event, event) for event in value)
     return terms.constant(((a.number, b.number) for a, b in pairs), kind)
 
@@ -247,10 +248,10 @@ def in_order(members: Iterable[Value]) -> list[Value]:
 
 def _rank(value: Value) -> tuple[str, Any]:
     match value:
-        case Event(number):
-            return "event", number
         case Term():
             return "term", value.serial
+        case Event(number):
+            return "event", number
         case SomeEvent(events):
             return "some event", events.serial
         case tuple():
@@ -262,5 +263,5 @@ def _rank(value: Value) -> tuple[str, Any]:
 
 def unfinished(term: Term) -> RelmodelError | None:
     """Return an error that simplification did not remove from a term."""
-    errors = (part.data for part in terms.walk([simplify(term)]) if part.op is terms.Op.ERROR)
-    return next(errors, None)
+    parts = terms.walk([simplify(term)], lambda part: part.has_error) if term.has_error else ()
+    return next((part.data for part in parts if part.op is terms.Op.ERROR), None)
