@@ -84,12 +84,12 @@ def blank_comments(source: Source, openers: re.Pattern[str], *, nesting: bool = 
 
     `openers` matches `(*`, `/*`, `<<`, the marks of line comments, and whole strings, which stay.
     """
-    text, pieces, done = source.text, [], 0
-    while match := openers.search(text, done):
+    text, pieces = source.text, list[str]()
+    done = end = 0
+    while match := openers.search(text, end):
         start, opener = match.start(), match[0]
         if opener[0] == '"':
-            pieces.append(text[done : match.end()])
-            done = match.end()
+            end = match.end()
             continue
         if opener == "(*" and nesting:
             end = _nested_end(text, start)
@@ -104,7 +104,7 @@ def blank_comments(source: Source, openers: re.Pattern[str], *, nesting: bool = 
         blanks = [" " * len(line) for line in text[start:end].split("\n")]
         pieces += (text[done:start], "\n".join(blanks))
         done = end
-    return "".join(pieces) + text[done:]
+    return "".join([*pieces, text[done:]])
 
 
 def _nested_end(text: str, start: int) -> int:

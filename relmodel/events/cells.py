@@ -99,8 +99,10 @@ def _overlaps(test: Test) -> tuple[list[str], Sequence[Sequence[Path]]]:
 
 def _sizes(test: Test) -> set[int]:
     """Return the sizes of the accesses in the code, and of the declared variables."""
-    accessed = (access_sizes(thread.code) for thread in test.threads)
-    return {*test.sizes.values()}.union(*accessed) - {0}
+    sizes = set(test.sizes.values())
+    for thread in test.threads:
+        sizes.update(*map(access_sizes, thread.code))
+    return sizes - {0}
 
 
 def _has_one_size(test: Test) -> bool:
@@ -245,7 +247,7 @@ class _Cutter:
 
     def _code(self, thread: int) -> Iterator[Instruction]:
         for number, instruction in enumerate(self._test.threads[thread].code):
-            sites = (_Site(thread, number, size) for size in sorted(access_sizes((instruction,))))
+            sites = (_Site(thread, number, size) for size in sorted(access_sizes(instruction)))
             yield cut_instruction(instruction, tuple(map(self._cut_of, sites)))
 
     def _cut_of(self, site: _Site) -> Pieces:

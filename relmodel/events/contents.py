@@ -19,6 +19,7 @@ from relmodel.program.expressions import (
     Slot,
     Value,
     compute,
+    slots_in,
     substitute,
 )
 
@@ -43,7 +44,7 @@ def _stores(path: Path, astray: bool) -> Iterator[_Store]:
     loaded = {target for _, target in path.edges.get("addr", ()) if astray}
     for i, event in path.writes:
         assert event.value is not None
-        reads = (x.number for x in _slots(event.value) if x.number >= 0)
+        reads = (x.number for x in slots_in(event.value) if x.number >= 0)
         sources = tuple(path.events[read].location for read in reads)
         yield _Store(None if i in loaded else event.location, event.value, sources)
 
@@ -131,7 +132,7 @@ class Contents:
         if type(expr) is not Apply:
             return {expr: None}  # type: ignore[dict-item]  # registers are gone
         if expr not in known:
-            slots = _slots(expr)
+            slots = slots_in(expr)
             operands = _few([self._list(slot, events, known) for slot in slots])
             # Trying every case is exact. Guards are too many for that, and hardly gain from it.
             if operands is not None and all(slot.number >= 0 for slot in slots):
@@ -145,16 +146,9 @@ def most_writes(threads: Sequence[Sequence[Path]]) -> int:
     return sum(max((len(path.writes) for path in paths), default=0) for paths in threads)
 
 
-@memo(1 << 14)
-def _slots(expr: Expr) -> tuple[Slot, ...]:
-    if type(expr) is Apply:
-        return tuple(dict.fromkeys(slot for arg in expr.args for slot in _slots(arg)))
-    return (expr,) if type(expr) is Slot else ()
-
-
 @memo(1 << 12)
 def _renumbered(expr: Expr) -> Expr:
-    return substitute(expr, {slot: Slot(i) for i, slot in enumerate(_slots(expr))})
+    return substitute(expr, {slot: Slot(i) for i, slot in enumerate(slots_in(expr))})
 
 
 def _either(a: Values, b: Values) -> Values:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Container, Hashable, Sequence
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from relmodel.base import limits
 from relmodel.base.errors import LimitError, OversizeError
 from relmodel.events.paths import NO_STEP, Cut, Event, Fault, Path
-from relmodel.events.state import NO_EVENTS, ZERO, Flow, Scope, State
+from relmodel.events.state import NO_EVENTS, ZERO, Flow, Scope, State, shared_event
 from relmodel.program.expressions import (
     SYMBOLIC,
     Address,
@@ -34,7 +34,6 @@ from relmodel.program.instructions import (
     Jump,
     Label,
     Link,
-    Operation,
     Refuse,
     Settle,
     labels_of,
@@ -170,7 +169,7 @@ class Executor:
             if len(state.events) > limits.EVENTS:
                 raise OversizeError(f"a thread has more than {limits.EVENTS} events")
             state.instruction = state.next_instruction
-            if not self._visit(state.instruction, state):
+            if self._watcher and not self._visit(state.instruction, state):
                 return False
             state.next_instruction += 1
             state.step += 1
@@ -179,13 +178,12 @@ class Executor:
         while pending:
             operation = pending.pop()
             try:
-                if not self._perform(operation, state):
+                if not _PERFORMERS[type(operation)](self, operation, state):
                     return False
             except _Fork as fork:
                 pending.append(operation)
-                for value, way in zip(
-                    fork.values, self._fork(state, len(fork.values)), strict=True
-                ):
+                ways = self._fork(state, len(fork.values))
+                for value, way in zip(fork.values, ways, strict=True):
                     way.settled[fork.expr] = value
                     way.assume(fold("==", fork.expr, value))
                 return False
@@ -197,66 +195,79 @@ class Executor:
         self._states += ways
         return ways
 
-    def _perform(self, operation: Operation | Scope, state: State) -> bool:
-        """Return whether the state goes on."""
-        match operation:
-            case Assign():
-                flow = state.read(operation.value, operation.port)
-                if operation.picked_by is not None:
-                    flow = flow.picked_by(state.peek(operation.picked_by))
-                state.write(operation.register, flow)
-            case Emit():
-                return self._emit(operation, state)
-            case Settle():
-                state.registers[operation.register] = Flow(self._settle(operation.value, state))
-            case Label():
-                state.since_fork.setdefault(operation.name)
-                state.control.pop(operation.name, None)
-                state.back_jumps.pop(f"until {operation.name}", None)
-            case Jump():
-                return self._jump(operation, state)
-            case If(condition, then, otherwise, tags):
-                taken = self._truth(condition, state)
-                guard = self._decide(state.read(condition), tags, state)
-                body = then if taken else otherwise
-                state.pending += (Scope(state.guard), *body[::-1])
-                state.guard = guard or state.guard
-            case Scope():
-                state.guard = operation.origins
-            case Either():
-                state.last_choice = state.instruction
-                ways = operation.ways
-                for way, other in zip(ways, self._fork(state, len(ways)), strict=True):
-                    other.pending += way[::-1]
-                return False
-            case Assume():
-                value = state.peek(operation.condition).value
-                if type(value) is int:
-                    return bool(value)
-                state.assume(value)
-            case Link(relation, source, target):
-                for event in state.named[target]:
-                    state.link(relation, state.named.get(source, NO_EVENTS), event)
-            case Refuse():
-                self._end(state, fault=Fault(operation.reason, state.instruction, True))
-                return False
-            case Halt(is_void):
-                if is_void:
-                    state.assume(0)
-                self._end(state)
-                return False
-            case Confine(address, size, extents, otherwise):
-                place = self._settle(address, state)
-                room = extents.get(place.name, 0) if isinstance(place, Address) else 0
-                is_inside = isinstance(place, Address) and 0 <= place.offset <= room - size
-                if not is_inside and type(place) is not Invalid:
-                    state.pending += otherwise[::-1]
-            case Annotate():
-                state.annotation, state.annotated = operation, 0
+    def _assign(self, assign: Assign, state: State) -> bool:
+        flow = state.read(assign.value, assign.port)
+        if assign.picked_by is not None:
+            flow = flow.picked_by(state.dependencies(assign.picked_by))
+        state.write(assign.register, flow)
+        return True
+
+    def _assign_settled(self, settle: Settle, state: State) -> bool:
+        state.registers[settle.register] = Flow(self._settle(settle.value, state))
+        return True
+
+    def _label(self, label: Label, state: State) -> bool:
+        state.since_fork.setdefault(label.name)
+        state.control.pop(label.name, None)
+        state.back_jumps.pop(f"until {label.name}", None)
+        return True
+
+    def _if(self, choice: If, state: State) -> bool:
+        body = choice.then if self._truth(choice.condition, state) else choice.otherwise
+        guard = self._decide(state.read(choice.condition), choice.tags, state)
+        if guard and body:
+            state.pending.append(Scope(state.guard))
+            state.guard = guard
+        state.pending += body[::-1]
+        return True
+
+    def _scope(self, scope: Scope, state: State) -> bool:
+        state.guard = scope.origins
+        return True
+
+    def _either(self, either: Either, state: State) -> bool:
+        state.last_choice = state.instruction
+        for way, other in zip(either.ways, self._fork(state, len(either.ways)), strict=True):
+            other.pending += way[::-1]
+        return False
+
+    def _assume(self, assume: Assume, state: State) -> bool:
+        value = state.value(assume.condition)
+        if type(value) is int:
+            return bool(value)
+        state.assume(value)
+        return True
+
+    def _link(self, link: Link, state: State) -> bool:
+        for event in state.named[link.target]:
+            state.link(link.relation, state.named.get(link.source, NO_EVENTS), event)
+        return True
+
+    def _refuse(self, refuse: Refuse, state: State) -> bool:
+        self._end(state, fault=Fault(refuse.reason, state.instruction, unsupported=True))
+        return False
+
+    def _halt(self, halt: Halt, state: State) -> bool:
+        if halt.is_void:
+            state.assume(0)
+        self._end(state)
+        return False
+
+    def _confine(self, confine: Confine, state: State) -> bool:
+        place = self._settle(confine.address, state)
+        if isinstance(place, Address):
+            if 0 <= place.offset <= confine.extents.get(place.name, 0) - confine.size:
+                return True
+        if type(place) is not Invalid:
+            state.pending += confine.otherwise[::-1]
+        return True
+
+    def _annotate(self, annotate: Annotate, state: State) -> bool:
+        state.annotation, state.annotated = annotate, 0
         return True
 
     def _settle(self, expr: Expr, state: State) -> Value:
-        value = state.peek(expr).value
+        value = state.value(expr)
         if type(value) in SYMBOLIC:
             if value not in state.settled:
                 raise _Fork(value, self._possible(value, state.events))
@@ -264,7 +275,7 @@ class Executor:
         return value  # type: ignore[return-value]  # no longer symbolic
 
     def _truth(self, condition: Expr, state: State) -> bool:
-        value, wanted = state.peek(condition).value, True
+        value, wanted = state.value(condition), True
         if type(value) not in SYMBOLIC and type(value) is not Invalid:
             return value != 0
         # One spelling for a test and its opposite, so that a path never takes both.
@@ -281,7 +292,7 @@ class Executor:
         """Return the events that a decision's effects are iico_ctrl-after."""
         if tags is None:
             return condition.origins
-        event = Event(tags, None, state.step, state.instruction)
+        event = shared_event(tags, None, state.step, state.instruction)
         return frozenset((state.add(event, condition.origins),))
 
     def _emit(self, emit: Emit, state: State) -> bool:
@@ -308,7 +319,7 @@ class Executor:
         number = len(state.events)
         if emit.reads and emit.result and emit.value is not None:
             state.registers[emit.result] = Flow(Slot(number))
-            value = state.peek(emit.value).value
+            value = state.value(emit.value)
             state.computed.append((value, state.instruction))
         step = NO_STEP if emit.is_spontaneous else state.step
         event = Event(tags, location, step, state.instruction, emit.reads, value, emit.size, keys)
@@ -372,7 +383,7 @@ class Executor:
 
     def _without_fork(self, jump: Jump, target: int, state: State) -> dict[str, Flow] | None:
         """Return the registers after both ways of a branch, if they differ in values alone."""
-        condition = state.peek(jump.condition).value
+        condition = state.value(jump.condition)
         if target <= state.instruction or type(condition) not in SYMBOLIC or state.pending:
             return None
         skipped = [x for i in self._code[state.instruction + 1 : target] for x in i.operations]
@@ -383,7 +394,7 @@ class Executor:
             return None
         through = State(dict(state.registers), detailed=False)
         for operation in skipped:
-            self._perform(operation, through)
+            _PERFORMERS[type(operation)](self, operation, through)
         merged = through.registers
         for name, flow in merged.items():
             before = state.registers.get(name, ZERO)
@@ -393,3 +404,22 @@ class Executor:
                 value = fold("if", condition, before.value, flow.value)
                 merged[name] = Flow(value, flow.dependencies)
         return merged
+
+
+#: Each returns whether the state goes on. A `match` would try the kinds one by one.
+_PERFORMERS: dict[type, Callable[[Executor, Any, State], bool]] = {
+    Annotate: Executor._annotate,
+    Assign: Executor._assign,
+    Assume: Executor._assume,
+    Confine: Executor._confine,
+    Either: Executor._either,
+    Emit: Executor._emit,
+    Halt: Executor._halt,
+    If: Executor._if,
+    Jump: Executor._jump,
+    Label: Executor._label,
+    Link: Executor._link,
+    Refuse: Executor._refuse,
+    Scope: Executor._scope,
+    Settle: Executor._assign_settled,
+}

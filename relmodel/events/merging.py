@@ -132,7 +132,7 @@ def _common(a: Mapping[K, V], b: Mapping[K, V]) -> dict[K, V]:
 
 def _named_elsewhere(instruction: Instruction) -> set[str]:
     """Return the names by which an instruction links events of earlier ones."""
-    operations = list(flattened(instruction.operations))
+    operations = flattened(instruction.operations)
     linked = {name for x in operations if type(x) is Link for name in (x.source, x.target)}
     return linked - {x.name for x in operations if type(x) is Emit}
 
@@ -161,6 +161,7 @@ class Merger(Executor):
                 if self._step(state):
                     self._states.append(state)
         first.chart.edges = by_relation(first.edges)
+        first.chart.index_events()
 
     def _next(self) -> Sequence[State]:
         """Take the states whose turn it is."""

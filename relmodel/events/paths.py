@@ -95,6 +95,26 @@ class Path:
     #: The expressions that it computes, in order, each with its instruction.
     computed: Sequence[tuple[Expr, int]] = ()
 
+    def __post_init__(self) -> None:
+        self.index_events()
+
+    def index_events(self) -> None:
+        self.reads: list[tuple[int, Event]] = []
+        self.writes: list[tuple[int, Event]] = []
+        #: An instruction for each address and size accessed.
+        self.accesses: dict[tuple[Address, int], int] = {}
+        writing_steps = set()
+        for i, event in enumerate(self.events):
+            if isinstance(event.location, Address):
+                self.accesses[event.location, event.size] = event.instruction
+                if event.reads:
+                    self.reads.append((i, event))
+                if event.value is not None:
+                    self.writes.append((i, event))
+                    writing_steps.add(event.step)
+        #: The reads of instructions that also write.
+        self.updating_reads = [i for i, event in self.reads if event.step in writing_steps]
+
     def restricted(self, guards: Mapping[int, int], splits: Sequence[Split] = ()) -> Path:
         """Return the path with new numbers for some guards, and without the others' events."""
         kept = [event for event, guard in enumerate(self.guards) if guard in guards]
@@ -132,23 +152,6 @@ class Path:
     @cached_property
     def guard_count(self) -> int:
         return max((max(whole, *parts) for whole, parts, _ in self.splits), default=0)
-
-    @cached_property
-    def reads(self) -> list[tuple[int, Event]]:
-        return [(i, event) for i, event in enumerate(self.events) if event.reads]
-
-    @cached_property
-    def writes(self) -> list[tuple[int, Event]]:
-        return [(i, event) for i, event in enumerate(self.events) if event.value is not None]
-
-    @cached_property
-    def accesses(self) -> dict[tuple[Address, int], int]:
-        """An instruction for each address and size accessed."""
-        return {
-            (event.location, event.size): event.instruction
-            for event in self.events
-            if isinstance(event.location, Address)
-        }
 
     @cached_property
     def wholes(self) -> list[Whole]:

@@ -49,9 +49,8 @@ def joined(pieces: Sequence[tuple[Expr, int]]) -> Expr:
 
 
 @memo(8192)
-def access_sizes(code: tuple[Instruction, ...]) -> frozenset[int]:
-    operations = flattened(x for instruction in code for x in instruction.operations)
-    return frozenset(x.size for x in operations if type(x) is Emit and x.size)
+def access_sizes(instruction: Instruction) -> frozenset[int]:
+    return frozenset(x.size for x in flattened(instruction.operations) if type(x) is Emit) - {0}
 
 
 @memo(8192)

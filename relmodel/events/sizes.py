@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from relmodel.base.errors import UnsupportedError
 from relmodel.events.paths import Path
@@ -27,18 +27,32 @@ def check_sizes(test: Test, paths: Sequence[Path]) -> None:
 
 def clashes(test: Test, paths: Sequence[Path]) -> Iterator[tuple[int, Address, int]]:
     """Yield each access that is not to one location, as its path, address and instruction."""
-
-    def confined(address: Address, size: int) -> int:
-        limit = test.architecture.confined_accesses and test.sizes.get(address.name)
-        return min(size, limit or size)
-
-    accesses = {(x, confined(x, size)) for path in paths for x, size in path.accesses}
-    if not test.sizes and len({address.name for address, _ in accesses}) == len(accesses):
+    accesses: set[tuple[Address, int]] = set()
+    for path in paths:
+        accesses.update(path.accesses)
+    if test.architecture.confined_accesses:
+        accesses = {(x, _confined(test, x, size)) for x, size in accesses}
+    if not test.cells and _are_whole(test.sizes, accesses):
         return
     for number, path in enumerate(paths):
         for (address, size), instruction in path.accesses.items():
-            if size and _is_mixed(test, paths, accesses, address, confined(address, size)):
+            if size and _is_mixed(test, paths, accesses, address, _confined(test, address, size)):
                 yield number, address, instruction
+
+
+def _confined(test: Test, address: Address, size: int) -> int:
+    limit = test.architecture.confined_accesses and test.sizes.get(address.name)
+    return min(size, limit or size)
+
+
+def _are_whole(declared: Mapping[str, int], accesses: Iterable[tuple[Address, int]]) -> bool:
+    """Whether each variable has one access, which is to all of it if any sizes are declared."""
+    names = set()
+    for (name, offset), size in accesses:
+        if name in names or (declared and (offset or (declared.get(name) or size) != size)):
+            return False
+        names.add(name)
+    return True
 
 
 def _is_mixed(

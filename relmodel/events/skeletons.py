@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from itertools import combinations, count, product
 from operator import attrgetter
 
@@ -23,13 +23,16 @@ from relmodel.program.expressions import (
     conjuncts,
     fold,
     op,
-    subexpressions,
+    slots_in,
     substitute,
 )
 from relmodel.program.instructions import written_from
 from relmodel.program.litmus import Observed, Site, Test
 
 _INITIAL = frozenset({"W", "M", "IW"})
+#: A long test compares a read with a constant a million times, which is too many for a memo.
+_FEW_WRITES = 8
+_UNSET = frozenset({"UNSET"})
 
 
 def skeletons(test: Test, threads: Sequence[Sequence[Path]]) -> Iterator[Skeleton]:
@@ -63,23 +66,44 @@ def shown_as(observed: Observed, value: Expr) -> Expr:
     return fold("signed" if observed.signed else "unsigned", value, observed.bits)
 
 
+def _initial_writes(test: Test, memory: Mapping[Address, Value]) -> list[Event]:
+    events = []
+    for address, value in memory.items():
+        tags = _UNSET if address in test.unset else test.location_tags.get(address.name)
+        events.append(_initial_write(address, value, tags, test.location_keys.get(address.name)))
+    return events
+
+
+@memo(1 << 12, typed=True)
+def _initial_write(
+    address: Address,
+    value: Value,
+    tags: frozenset[str] | None,
+    keys: tuple[tuple[str, Hashable], ...] | None,
+) -> Event:
+    return Event(_INITIAL.union(tags or ()), address, NO_STEP, -1, value=value, keys=keys or ())
+
+
 class Skeleton:
     """Events are numbered from 0: the initial writes, then each thread's in turn."""
 
     def __init__(self, test: Test, paths: Sequence[Path], serial: int = 0) -> None:
         self.test, self.paths, self.serial = test, paths, serial
         #: Whether every thread runs to its end, so that there is a final state.
-        self.complete = not any(path.cut or path.fault for path in paths)
-        self.filter: Expr = test.filter if self.complete else self._settled_filter()
-        self.constrained = self.filter != 1 or any(path.constraints for path in paths)
+        self.complete = True
+        self.constrained = False
         memory = dict(test.memory)
         for path in paths:
+            self.complete &= not (path.cut or path.fault)
+            self.constrained |= bool(path.constraints)
             for address, _ in path.accesses:
                 memory.setdefault(address, 0)
+        self.filter: Expr = test.filter if self.complete else self._settled_filter()
+        self.constrained |= self.filter != 1
         finals = [x.place for x in test.observed if isinstance(x.place, Address)]
         for address in finals:
             memory.setdefault(address, 0)
-        self.events = [self._initial(address, value) for address, value in memory.items()]
+        self.events = _initial_writes(test, memory)
         writes: dict[object, list[int]] = {address: [i] for i, address in enumerate(memory)}
         #: The number of each thread's first event.
         self.starts: list[int] = []
@@ -93,7 +117,7 @@ class Skeleton:
         self.splits: list[Split] = []
         #: What to add to the guards of each thread, and then the number of all guards.
         self.guard_starts = [0]
-        if any(path.splits for path in paths):
+        if any(map(attrgetter("splits"), paths)):
             self._number_guards({*test.memory, *finals})
         if test.regions:
             self.events = [self._in_regions(event) for event in self.events]
@@ -108,11 +132,12 @@ class Skeleton:
         self.sources: dict[int, list[int]] = {}
         for path, start in zip(paths, self.starts, strict=True):
             for i, event in path.reads:
-                # No read sees a later write of its own instruction.
+                self.sources[start + i] = writes[event.location].copy()
+            # No read sees a later write of its own instruction.
+            for i in path.updating_reads:
                 later = path.rest_of_instruction(i, test.architecture.unordered_operands)
-                self.sources[start + i] = [
-                    x for x in writes[event.location] if x - start not in later
-                ]
+                others = [x for x in self.sources[start + i] if x - start not in later]
+                self.sources[start + i] = others
         for site, source in test.sources.items():
             read = self.event_at(site)
             self.sources[read] = [self.event_at(source) if source else self.sources[read][0]]
@@ -144,7 +169,8 @@ class Skeleton:
 
     def _last(self, writes: list[int]) -> list[int]:
         """The initial write, which is the first, is last only if no other one exists."""
-        return writes if all(map(self.guard, writes[1:])) else writes[1:]
+        later = writes[1:]
+        return writes if all(map(self.guard, later)) else later
 
     def _settled_filter(self) -> Expr:
         """Return the part of the filter that the rest of a stopped thread cannot change."""
@@ -164,15 +190,9 @@ class Skeleton:
 
         settled = []
         for part in conjuncts(test.filter):
-            if 1 not in (cases := [x for x in map(is_open, _slots(part)) if x != 0]):
+            if 1 not in (cases := [x for x in map(is_open, slots_in(part)) if x != 0]):
                 settled.append(op("if", op("or", *cases), 1, part) if cases else part)
         return op("and", *settled) if settled else 1
-
-    def _initial(self, address: Address, value: Value) -> Event:
-        extra = self.test.location_tags.get(address.name)
-        extra = frozenset({"UNSET"}) if address in self.test.unset else extra
-        tags, keys = _INITIAL | extra if extra else _INITIAL, self.test.location_keys
-        return Event(tags, address, NO_STEP, -1, False, value, 0, keys.get(address.name, ()))
 
     def _in_regions(self, event: Event) -> Event:
         if not isinstance(event.location, Address):
@@ -226,24 +246,23 @@ class Skeleton:
         constraints = [(t, c) for t, path in enumerate(self.paths) for c in path.constraints]
         if self.filter != 1:
             constraints += filter(None, map(self._on_one_thread, conjuncts(self.filter)))
-        values = [event.value for event in self.events]
         for thread, constraint in constraints:
             if constraint == 0:
                 return False
-            slots = _slots(constraint)
-            if len(reads := [slot for slot in slots if slot.number >= 0]) != 1:
+            if len(reads := reads_in(constraint)) != 1:
                 continue
-            read, guards = self.starts[thread] + reads[0].number, self.paths[thread].guards
-            if guard := guards and guards[reads[0].number]:
+            read, guards = self.starts[thread] + reads[0], self.paths[thread].guards
+            if guard := guards and guards[reads[0]]:
                 constraint = substitute(constraint, {guard_slot(guard): 1})
-            meeting = _meeting(constraint, reads[0], self.sources[read], values)
-            # A read that may not exist keeps some source, and its constraint rules it out.
-            if meeting or not guard:
+            if meeting := _meeting(constraint, reads[0], self.sources[read], self.events):
                 self.sources[read] = meeting
+            elif not guard:
+                # A read that may not exist keeps its sources, and its constraint rules it out.
+                return False
         return all(self.sources.values())
 
     def _on_one_thread(self, proposition: Expr) -> tuple[int, Expr] | None:
-        observed = {slot: self.test.observed[slot.number] for slot in _slots(proposition)}
+        observed = {slot: self.test.observed[slot.number] for slot in slots_in(proposition)}
         threads = {x.thread for x in observed.values()}
         if len(threads) != 1 or (thread := threads.pop()) is None or thread < 0:
             return None
@@ -262,27 +281,22 @@ class Skeleton:
 
 
 @memo(1 << 14)
-def _slots(expr: Expr) -> list[Slot]:
-    return [part for part in subexpressions(expr) if type(part) is Slot]
-
-
 def reads_in(value: Expr | None) -> list[int]:
     """Return the events of its path whose values an expression uses."""
-    return [] if value is None else [slot.number for slot in _slots(value) if slot.number >= 0]
+    return [] if value is None else [slot.number for slot in slots_in(value) if slot.number >= 0]
 
 
-def _meeting(
-    constraint: Expr, slot: Slot, writes: list[int], values: Sequence[Expr | None]
-) -> list[int]:
-    match constraint:
-        case Apply(name="==", args=(Slot(), int(wanted))):
-            # The usual case, which a long test has a million times.
-            writes = [x for x in writes if type(values[x]) is not int or values[x] == wanted]
-    return [x for x in writes if not _breaks(constraint, slot, values[x])]
+def _meeting(constraint: Expr, read: int, writes: list[int], events: Sequence[Event]) -> list[int]:
+    if len(writes) > _FEW_WRITES:
+        match constraint:
+            case Apply(name="==", args=(Slot(), int(wanted))):
+                values = ((x, events[x].value) for x in writes)
+                writes = [x for x, value in values if type(value) is not int or value == wanted]
+    return [x for x in writes if not _breaks(constraint, read, events[x].value)]
 
 
 @memo(1 << 14)
-def _breaks(constraint: Expr, slot: Slot, value: Expr | None) -> bool:
+def _breaks(constraint: Expr, read: int, value: Expr | None) -> bool:
     if value is None or type(value) in SYMBOLIC:
         return False
-    return substitute(constraint, {slot: value}) == 0
+    return substitute(constraint, {Slot(read): value}) == 0

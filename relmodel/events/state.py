@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Container, Iterable
 from typing import NamedTuple, Self
 
@@ -12,7 +13,10 @@ from relmodel.program.instructions import Annotate, Operation
 
 Events = frozenset[int]
 NO_EVENTS: Events = frozenset()
+_MUTABLE = frozenset({list, dict})
 _REGISTER_WRITE = frozenset({"Wreg"})
+#: The tags of a register's read, by the port that it feeds.
+_REGISTER_READS = {port: frozenset({"Rreg", port or "Rreg"}) for port in (None, "ADDR", "DATA")}
 
 
 class Flow(NamedTuple):
@@ -24,8 +28,8 @@ class Flow(NamedTuple):
     #: The events of this instruction that it comes straight from, for iico_data.
     origins: Events = NO_EVENTS
 
-    def picked_by(self, condition: Flow) -> Flow:
-        picks = (min(event, ~event) for event in condition.dependencies)
+    def picked_by(self, reads: Events) -> Flow:
+        picks = (min(event, ~event) for event in reads)
         return self._replace(dependencies=self.dependencies.union(picks))
 
 
@@ -54,14 +58,18 @@ class Visit(NamedTuple):
 
 
 @memo(1 << 14)
-def _registers(expr: Expr) -> tuple[Reg, ...]:
-    return tuple(part for part in subexpressions(expr) if type(part) is Reg)
+def _registers(expr: Expr) -> tuple[str, ...]:
+    return tuple(part.name for part in subexpressions(expr) if type(part) is Reg)
 
 
 @memo(1 << 14, typed=True)
 def _evaluated(expr: Expr, *values: Expr) -> Expr:
     """`values` are those of the expression's registers. Paths and tests repeat them."""
-    return substitute(expr, dict(zip(_registers(expr), values, strict=True)))
+    return substitute(expr, dict(zip(map(Reg, _registers(expr)), values, strict=True)))
+
+
+#: Threads have the same events at the same places, and finding one is quicker than making it.
+shared_event = memo(1 << 14, typed=True)(Event)
 
 
 class State:
@@ -103,10 +111,10 @@ class State:
 
     def _copy(self, shared: Container[str] = ()) -> Self:
         other = object.__new__(type(self))
-        other.__dict__ = {
-            name: value.copy() if isinstance(value, list | dict) and name not in shared else value
-            for name, value in self.__dict__.items()
-        }
+        other.__dict__ = fields = self.__dict__.copy()
+        for name, value in fields.items():
+            if type(value) in _MUTABLE and name not in shared:
+                fields[name] = value.copy()
         return other
 
     def assume(self, condition: Expr) -> None:
@@ -120,40 +128,45 @@ class State:
     def exists(self, event: int) -> Expr:  # noqa: ARG002
         return 1
 
-    def peek(self, expr: Expr) -> Flow:
+    def value(self, expr: Expr) -> Expr:
         """Evaluate an expression without making events."""
         if type(expr) is Reg:
-            return self.registers.get(expr.name, ZERO)
+            return self.registers.get(expr.name, ZERO).value
         if type(expr) is not Apply:
-            return Flow(expr)
+            return expr
         values = []
-        dependencies = origins = NO_EVENTS
-        for (name,) in _registers(expr):
-            value, more_dependencies, more_origins = self.registers.get(name, ZERO)
-            values.append(value)
-            dependencies |= more_dependencies
-            origins |= more_origins
-        return Flow(_evaluated(expr, *values), dependencies, origins)
+        for name in _registers(expr):
+            values.append(self.registers.get(name, ZERO).value)
+        return _evaluated(expr, *values)
+
+    def dependencies(self, expr: Expr) -> Events:
+        flows = (self.registers.get(name, ZERO) for name in _registers(expr))
+        return NO_EVENTS.union(*(flow.dependencies for flow in flows))
 
     def read(self, expr: Expr, port: str | None = None) -> Flow:
         """Evaluate an expression. `port` tags the register reads: ADDR or DATA."""
-        flow = self.peek(expr)
-        if type(expr) in (Apply, Invalid):
-            self.computed.append((flow.value, self.instruction))
-        if not self.detailed:
-            return flow
-        tags = frozenset(filter(None, ("Rreg", port)))
-        reads = []
-        for (name,) in _registers(expr):
-            if name[0] != "%":
-                reads.append(self.add(Event(tags, name, self.step, self.instruction), NO_EVENTS))
-                self.link("rf-reg", self.last_writes.get(name, ()), reads[-1])
-        return flow._replace(origins=flow.origins.union(reads))
+        dependencies = origins = NO_EVENTS
+        for name in _registers(expr):
+            flow = self.registers.get(name, ZERO)
+            if flow.dependencies:
+                dependencies = dependencies | flow.dependencies
+            if flow.origins:
+                origins = origins | flow.origins
+            if self.detailed and name[0] != "%":
+                event = shared_event(_REGISTER_READS[port], name, self.step, self.instruction)
+                number = self.add(event, NO_EVENTS)
+                origins = origins | {number}
+                if name in self.last_writes:
+                    self.link("rf-reg", self.last_writes[name], number)
+        value = self.value(expr)
+        if type(expr) is not Reg and type(value) in (Apply, Invalid):
+            self.computed.append((value, self.instruction))
+        return Flow(value, dependencies, origins)
 
     def write(self, register: str, flow: Flow) -> None:
         if register[0] != "%":
             if self.detailed:
-                event = Event(_REGISTER_WRITE, register, self.step, self.instruction)
+                event = shared_event(_REGISTER_WRITE, register, self.step, self.instruction)
                 self.last_writes[register] = frozenset((self.add(event, flow.origins),))
             if flow.origins:
                 flow = Flow(flow.value, flow.dependencies)
@@ -167,7 +180,7 @@ class State:
         if origins:
             self.link("iico_data", origins, number)
         # Only the first events under a decision are linked to it; data flow orders the rest.
-        if self.guard and max(origins, default=0) <= max(self.guard):
+        if self.guard and (not origins or max(origins) <= max(self.guard)):
             self.link("iico_ctrl", self.guard, number)
         if self.control and type(event.location) is not str:
             self.link("ctrl", NO_EVENTS.union(*self.control.values()), number)
@@ -181,7 +194,8 @@ class State:
         return event._replace(tags=event.tags | annotation.tags, keys=keys)
 
     def link(self, relation: str, sources: Iterable[int], target: int) -> None:
-        self.edges += [(relation, source, target) for source in sources]
+        for source in sources:
+            self.edges.append((relation, source, target))
 
     def finish(self, cut: Cut | None, fault: Fault | None) -> Path:
         registers = {name: flow.value for name, flow in self.registers.items()}
@@ -190,10 +204,10 @@ class State:
 
 
 def by_relation(links: Iterable[tuple[str, int, int]]) -> dict[str, list[tuple[int, int]]]:
-    edges: dict[str, list[tuple[int, int]]] = {}
+    edges: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
     for relation, source, target in links:
         if source < 0:
-            edges.setdefault(f"pick-{relation}", []).append((~source, target))
+            edges[f"pick-{relation}"].append((~source, target))
         else:
-            edges.setdefault(relation, []).append((source, target))
-    return edges
+            edges[relation].append((source, target))
+    return dict(edges)

@@ -144,7 +144,7 @@ def header_name(source: Source) -> str | None:
 def _format_of(source: Source) -> Format:
     match = _FIRST_WORD.match(source.text)
     assert match
-    word, span = match[1][:40], source.at(match.start(1))
+    word = match[1][:40]
     if source.name.lower().endswith(tables.SUFFIXES):
         return _module("recorded")
     if found := _named(word):
@@ -159,6 +159,7 @@ def _format_of(source: Source) -> Format:
         return _module(by_suffix)
     if source.name == tables.FRAME or any(map(tables.is_header, tables.top(source.text))):
         return _module("recorded")
+    span = source.at(match.start(1))
     if not word:
         raise InputError("the file is empty; a test starts with its architecture and name", span)
     raise UnsupportedError(f"unknown architecture '{word}'{_alternatives(word)}", span)

@@ -266,13 +266,23 @@ def subexpressions(expr: Expr) -> Iterator[Expr]:
                 stack += reversed(part.args)
 
 
+@memo(1 << 14)
+def slots_in(expr: Expr) -> tuple[Slot, ...]:
+    if type(expr) is Apply:
+        return tuple(dict.fromkeys(slot for arg in expr.args for slot in slots_in(arg)))
+    return (expr,) if type(expr) is Slot else ()
+
+
 def substitute(expr: Expr, known: dict[Expr, Expr]) -> Expr:
     """Replace the parts that `known` gives, and fold. Results are added to `known`."""
     result = known.get(expr)
     if result is None:
         if type(expr) is not Apply:
             return expr
-        result = known[expr] = fold(expr.name, *[substitute(arg, known) for arg in expr.args])
+        args = []
+        for arg in expr.args:
+            args.append(substitute(arg, known) if type(arg) is Apply else known.get(arg, arg))
+        result = known[expr] = fold(expr.name, *args)
     return result
 
 

@@ -6,7 +6,7 @@ from, and they become addr, data and ctrl edges where it is used.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -185,16 +185,19 @@ def event(tags: Iterable[str], address: Expr | None = None) -> Emit:
     return Emit(frozenset(tags), address)
 
 
-def flattened(operations: Iterable[Operation]) -> Iterator[Operation]:
-    """Yield operations and those nested in them."""
+def flattened(operations: Iterable[Operation]) -> list[Operation]:
+    """Return operations and those nested in them."""
+    found: list[Operation] = []
     for operation in operations:
-        yield operation
-        if isinstance(operation, If):
-            yield from flattened(operation.then + operation.otherwise)
-        elif isinstance(operation, Either):
-            yield from flattened(inner for way in operation.ways for inner in way)
-        elif isinstance(operation, Confine):
-            yield from flattened(operation.otherwise)
+        found.append(operation)
+        if type(operation) is If:
+            found += flattened(operation.then + operation.otherwise)
+        elif type(operation) is Either:
+            for way in operation.ways:
+                found += flattened(way)
+        elif type(operation) is Confine:
+            found += flattened(operation.otherwise)
+    return found
 
 
 def rewritten(
@@ -205,8 +208,8 @@ def rewritten(
     for operation in operations:
         whole = operation
         if type(operation) is If:
-            then, otherwise = (rewritten(x, change) for x in (operation.then, operation.otherwise))
-            whole = operation._replace(then=then, otherwise=otherwise)
+            condition, then, otherwise, tags = operation
+            whole = If(condition, rewritten(then, change), rewritten(otherwise, change), tags)
         elif type(operation) is Either:
             whole = Either(tuple(rewritten(way, change) for way in operation.ways))
         result += change(whole)
@@ -236,7 +239,7 @@ def loops_of(code: Sequence[Instruction]) -> list[tuple[int, int, Jump]]:
 
 def written_from(code: Sequence[Instruction], start: int) -> set[str]:
     """Return the registers that a thread may still write once it is at an instruction."""
-    rest = list(flattened(x for instruction in code[start:] for x in instruction.operations))
+    rest = flattened(x for instruction in code[start:] for x in instruction.operations)
     ahead = {x.name for x in rest if isinstance(x, Label)}
     if start and any(isinstance(x, Jump) and x.label not in ahead for x in rest):
         return written_from(code, 0)

@@ -104,9 +104,10 @@ def read_locked_frame(source: Source) -> Frame:
     """herd7 writes the prefix as `LOCK;`, whose semicolon does not end the row."""
     frame = read_frame(source)
     text, code = frame.text, frame.code
-    return frame._replace(
-        text=text[: code.start] + _LOCK.sub(r"\1 ", text[code]) + text[code.stop :]
-    )
+    if "lock" not in text[code].lower():  # the pattern is slow
+        return frame
+    joined = _LOCK.sub(r"\1 ", text[code])
+    return frame._replace(text=text[: code.start] + joined + text[code.stop :])
 
 
 def split_address(text: str) -> tuple[int, str] | None:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from relmodel.base.errors import InputError, suggestion
+from relmodel.base.memos import memo
 from relmodel.formats import Options
 from relmodel.formats.litmus.columns import Column, LayOut
 from relmodel.formats.litmus.frame import Frame
@@ -60,22 +61,26 @@ def with_jumps(options: Options) -> LayOut:
 def _laid_out(
     options: Options, frame: Frame, initial: Initial, columns: list[Column]
 ) -> list[Column]:
+    targets = _targets(initial.values(), columns, frame)
     # In compiled functions, any jump that is not to a label returns.
-    always_returns = "telechat" in {*frame.variants, *options.variants}
-    given = [value for registers in initial.registers.values() for value in registers.values()]
-    targets = _targets([*given, *initial.memory.values()], columns, frame)
+    always_returns = "telechat" in frame.variants or "telechat" in options.variants
     for thread, column in enumerate(columns):
-        for i, instruction in enumerate(column.code):
-            if instruction.operations and instruction.operations[-1] is _PENDING:
-                jump = _jump(thread, targets[thread], 1 if always_returns else _RETURNS)
-                column.code[i] = Instruction(instruction.text, (*instruction.operations[:-1], jump))
+        for i in _pending(tuple(column.code)):
+            jump = _jump(thread, targets[thread], 1 if always_returns else _RETURNS)
+            instruction = column.code[i]
+            column.code[i] = Instruction(instruction.text, (*instruction.operations[:-1], jump))
     return columns
+
+
+@memo(4096)
+def _pending(code: tuple[Instruction, ...]) -> list[int]:
+    return [i for i, x in enumerate(code) if x.operations and x.operations[-1] is _PENDING]
 
 
 def _targets(values: Iterable[Value], columns: Sequence[Column], frame: Frame) -> list[list[str]]:
     """Return each thread's labels that are among some values."""
     targets: list[list[str]] = [[] for _ in columns]
-    for value in dict.fromkeys(values):
+    for value in values:
         if isinstance(value, str) and (match := _LABEL.fullmatch(value)):
             thread, label = int(match[1]), match[2]
             known = labels_of(columns[thread].code) if thread < len(columns) else {}

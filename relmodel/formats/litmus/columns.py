@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
@@ -47,56 +46,68 @@ LayOut = Callable[[Frame, Initial, list[Column]], list[Column]]
 
 
 def read_columns(frame: Frame, lower: Lower) -> list[Column]:
-    source, columns = frame.source, list[Column]()
+    columns: list[Column] = []
     offset = frame.code.start
-    rows = frame.text[frame.code].split(";")
-    for row in rows:
-        start, offset = offset, offset + len(row) + 1
+    for row in frame.text[frame.code].split(";"):
+        start = offset
+        offset += len(row) + 1
         if row.isspace() or not row:
             continue
         cells = row.split("|")
         if not columns:
-            columns = _headings(frame, cells, start)
+            columns = _headed(frame, row, start)
             continue
         if len(cells) != len(columns):
             raise _bad_row(frame, row, start, len(columns))
-        for cell, column in zip(cells, columns, strict=True):
-            if text := cell.strip():
-                at = start + cell.index(text[0])
-                try:
-                    column.code.extend(found := _instructions(text, lower))
-                except RelmodelError as error:
-                    if "\n" in text and not _LABEL.match(text):
-                        raise _bad_row(frame, row, start, len(columns)) from None
-                    raise error.at(source.at(at)) from None
-                column.offsets.extend([at] * len(found))
+        for i, cell in enumerate(cells):
+            try:
+                for instruction, indent in _read_cell(cell, lower):
+                    columns[i].code.append(instruction)
+                    columns[i].offsets.append(start + indent)
+            except RelmodelError as error:
+                if "\n" in cell.strip() and not _LABEL.match(cell.strip()):
+                    raise _bad_row(frame, row, offset - len(row) - 1, len(columns)) from None
+                raise error.at(frame.source.at(start + _indent(cell))) from None
             start += len(cell) + 1
     if not columns:
-        raise InputError("expected the threads' code", source.at(frame.code.start))
+        raise InputError("expected the threads' code", frame.source.at(frame.code.start))
     for column in columns:
         if mistake := _misused_label(tuple(column.code)):
-            raise InputError(mistake[1], source.at(column.offsets[mistake[0]]))
+            i, message = mistake
+            raise InputError(message, frame.source.at(column.offsets[i]))
     return columns
 
 
-def _headings(frame: Frame, cells: list[str], offset: int) -> list[Column]:
-    columns = []
-    number = 0
-    for cell in cells:
-        at = offset + len(cell) - len(cell.lstrip())
-        match = _HEADING.fullmatch(cell.strip())
+def _indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
+
+
+def _headed(frame: Frame, row: str, offset: int) -> list[Column]:
+    """Return empty columns, given the row of their headings."""
+    columns, number = [], 0
+    for cell in row.split("|"):
+        thread, rest, indent = _read_heading(cell)
         # A heading such as P0.F starts a further column of a thread.
-        is_further = bool(match and match[2].startswith("."))
-        if not match or not (is_further or int(match[1]) == number):
-            raise InputError(f"expected the heading P{number}", frame.source.at(at))
-        columns.append(Column(match[2].strip().removesuffix(":"), at, [], [], int(match[1])))
-        number += not is_further
+        if not rest.startswith("."):
+            if thread != number:
+                message = f"expected the heading P{number}"
+                raise InputError(message, frame.source.at(offset + indent))
+            number += 1
+        columns.append(Column(rest, offset + indent, [], [], thread))
         offset += len(cell) + 1
     return columns
 
 
+@memo(1024)
+def _read_heading(cell: str) -> tuple[int, str, int]:
+    """Return the thread or else -1, what follows its name, and the heading's place in the cell."""
+    if not (match := _HEADING.fullmatch(cell.strip())):
+        return -1, "", _indent(cell)
+    return int(match[1]), match[2].strip().removesuffix(":"), _indent(cell)
+
+
 def _bad_row(frame: Frame, row: str, start: int, threads: int) -> InputError:
-    start += len(row) - len(row.lstrip())
+    start += _indent(row)
     first_line, _, rest = row.strip().partition("\n")
     if rest:
         end = start + len(first_line.rstrip())
@@ -105,15 +116,19 @@ def _bad_row(frame: Frame, row: str, start: int, threads: int) -> InputError:
     return InputError(message, frame.source.at(start))
 
 
-@memo(8192)
-def _instructions(text: str, lower: Lower) -> tuple[Instruction, ...]:
-    labels, text = [], single_spaced(text)
-    while match := _LABEL.fullmatch(text):
-        labels.append(Instruction(f"{match[1]}:", (Label(match[1]),)))
+@memo(1 << 14)
+def _read_cell(cell: str, lower: Lower) -> list[tuple[Instruction, int]]:
+    """Return the labels and the instruction of a cell, each with its place in the cell."""
+    found, text, indent = [], single_spaced(cell), _indent(cell)
+    while ":" in text and (match := _LABEL.fullmatch(text)):
+        found.append((_label(match[1]), indent))
         text = match[2]
-    if not text:
-        return tuple(labels)
-    return (*labels, _instruction(text, lower))
+    return [*found, (_instruction(text, lower), indent)] if text else found
+
+
+@memo(1024)
+def _label(name: str) -> Instruction:
+    return Instruction(f"{name}:", (Label(name),))
 
 
 @memo(8192)
@@ -123,24 +138,26 @@ def _instruction(text: str, lower: Lower) -> Instruction:
 
 @memo(4096)
 def _misused_label(code: tuple[Instruction, ...]) -> tuple[int, str] | None:
-    operations = [(i, x) for i, instruction in enumerate(code) for x in instruction.operations]
-    labels = set()
-    for i, operation in operations:
-        if type(operation) is Label:
-            if operation.name in labels:
-                return i, f"the label {operation.name} is defined twice"
-            labels.add(operation.name)
-    for i, operation in operations:
-        if type(operation) is Jump and operation.label not in labels:
-            hint = suggestion(operation.label, labels)
-            return i, f"this thread has no label {operation.label}{hint}"
+    labels, jumps = set(), []
+    for i, instruction in enumerate(code):
+        for operation in instruction.operations:
+            if type(operation) is Jump:
+                jumps.append((i, operation.label))
+            elif type(operation) is Label:
+                if operation.name in labels:
+                    return i, f"the label {operation.name} is defined twice"
+                labels.add(operation.name)
+    for i, label in jumps:
+        if label not in labels:
+            return i, f"this thread has no label {label}{suggestion(label, labels)}"
     return None
 
 
 @memo(8192)
-def _variables_in(operations: tuple[Operation, ...]) -> frozenset[str]:
-    exprs = [x.value for x in flattened(operations) if isinstance(x, Emit | Assign)]
-    exprs += [x.address for x in flattened(operations) if isinstance(x, Emit)]
+def _variables_in(instruction: Instruction) -> frozenset[str]:
+    operations = flattened(instruction.operations)
+    exprs = [x.value for x in operations if isinstance(x, Emit | Assign)]
+    exprs += [x.address for x in operations if isinstance(x, Emit)]
     parts = (part for expr in exprs if expr is not None for part in subexpressions(expr))
     return frozenset(part.name for part in parts if isinstance(part, Address))
 
@@ -154,12 +171,17 @@ def assemble(
 ) -> Test:
     """Read the final condition, and put the test together."""
 
-    @cache
-    def variables() -> list[str]:
-        values = [*initial.memory, *initial.memory.values()]
-        values += [value for thread in threads for _, value in thread.registers]
-        names = [value.name for value in values if isinstance(value, Address)]
-        return names + [x for t in threads for i in t.code for x in _variables_in(i.operations)]
+    def variables() -> Iterator[str]:
+        for thread in threads:
+            for _, value in thread.registers:
+                if isinstance(value, Address):
+                    yield value.name
+        for value in (*initial.memory, *initial.memory.values()):
+            if isinstance(value, Address):
+                yield value.name
+        for thread in threads:
+            for instruction in thread.code:
+                yield from _variables_in(instruction)
 
     final = read_final(frame, syntax, initial, len(threads), variables)
     return Test(

@@ -10,10 +10,12 @@ from relmodel.base.source import Source, Span
 from relmodel.base.tokens import blank_comments
 from relmodel.formats.litmus.variants import refuse_unsupported
 
-COMMENTS = re.compile(r'"[^"\n]*"|\(\*|/\*|//|^<<', re.MULTILINE)
-_HEADER = re.compile(r"\s*\S+[ \t]*([^\s{]*)")
-_INIT = re.compile(r'"[^"]*"|^[ \t]*([\w.-]+)[ \t]*=([^\n]*)|\{', re.MULTILINE)
-_VARIANT = re.compile(r"[^\s,]+")
+# A search is several times quicker if each alternative starts with a plain character.
+_COMMENTS = re.compile(r'"[^"\n]*"|\(\*|/\*|//|<(?<![^\n]<)<')
+_NAME = re.compile(r"\s*\S+[ \t]*([^\s{]*)")
+_STRING_OR_SETTING = r'"[^"]*"|\n[ \t]*([\w.-]+)[ \t]*=([^\n]*)'
+#: A brace in a string or in a setting does not start the initial state.
+_HEADER = re.compile(rf'(?:{_STRING_OR_SETTING}|[^{{"\n]+|["\n])*')
 _BRACE = re.compile(r"[{}]")
 #: A variable or a label may be called `observed`, so that keyword has to start a row.
 _FINAL = re.compile(
@@ -28,68 +30,76 @@ class Frame(NamedTuple):
     #: The source's text with comments blanked. The slices below are of it.
     text: str
     name: str
-    #: The `Key=value` lines before the initial state, with keys in lower case.
-    info: dict[str, str]
     #: Each in lower case, with its place.
     variants: dict[str, Span]
+    header: slice
     init: slice
     code: slice
     final: slice
 
+    @property
+    def info(self) -> dict[str, str]:
+        """The `Key=value` lines of the header, with keys in lower case."""
+        settings = re.findall(_STRING_OR_SETTING, self.text[self.header])
+        return {key.lower(): value.strip() for key, value in settings if key}
+
 
 def _without_comments(source: Source) -> str:
     try:
-        return blank_comments(source, COMMENTS)
+        return blank_comments(source, _COMMENTS)
     except InputError as unclosed:
         # herd7 skips whatever comes before the initial state, and published tests rely on that.
         start = unclosed.span.offset if unclosed.span else 0
         if source.text.find("{") < start:
             raise
         text = source.text[:start] + "  " + source.text[start + 2 :]
-        return blank_comments(source._replace(text=text), COMMENTS)
+        return blank_comments(source._replace(text=text), _COMMENTS)
 
 
 def read_frame(source: Source, text: str | None = None) -> Frame:
     """`text` is the source without comments, for a format whose comments are unusual."""
     text = _without_comments(source) if text is None else text
-    header = _HEADER.match(text)
-    if not header or not header[1]:
-        raise InputError("expected the test's name", source.at(header.end() if header else 0))
-    info, variants = {}, dict[str, Span]()
-    for match in _INIT.finditer(text, header.end()):
-        if match[0] == "{":
-            break
-        if match[1]:
-            info[match[1].lower()] = match[2].strip()
-            if match[1].lower() == "variant":
-                variants |= _variants(match, source)
-    else:
-        raise InputError("expected the initial state, in { }", source.at(header.end()))
+    named = _NAME.match(text)
+    if not named or not named[1]:
+        raise InputError("expected the test's name", source.at(named.end() if named else 0))
+    skipped = _HEADER.match(text, named.end())
+    assert skipped
+    header = slice(*skipped.span())
+    variants = _variants(source, text, header) if "variant" in text[header].lower() else {}
+    if header.stop == len(text):
+        raise InputError("expected the initial state, in { }", source.at(header.start))
+    closing = _closing_brace(source, text, header.stop)
+    end = _final_start(text, closing + 1)
+    name = named[1].removesuffix(".litmus")
+    init, code = slice(header.stop + 1, closing), slice(closing + 1, end)
+    return Frame(source, text, name, variants, header, init, code, slice(end, len(text)))
+
+
+def _variants(source: Source, text: str, header: slice) -> dict[str, Span]:
+    variants = {}
+    for line in re.compile(_STRING_OR_SETTING).finditer(text, header.start, header.stop):
+        if line[1] and line[1].lower() == "variant":
+            for word in re.finditer(r"[^\s,]+", line[2]):
+                variants[word[0].lower()] = span = source.at(line.start(2) + word.start())
+                refuse_unsupported(word[0], span)
+    return variants
+
+
+def _closing_brace(source: Source, text: str, opening: int) -> int:
     depth = 0
-    for brace in _BRACE.finditer(text, match.start()):
+    for brace in _BRACE.finditer(text, opening):
         depth += 1 if brace[0] == "{" else -1
         if not depth:
-            break
-    else:
-        raise InputError("the initial state is never closed", source.at(match.start()))
-    end = _final_start(text, brace.end())
-    name = header[1].removesuffix(".litmus")
-    init, code = slice(match.end(), brace.start()), slice(brace.end(), end)
-    return Frame(source, text, name, info, variants, init, code, slice(end, len(text)))
-
-
-def _variants(line: re.Match[str], source: Source) -> dict[str, Span]:
-    variants = {}
-    for word in _VARIANT.finditer(line.string, *line.span(2)):
-        variants[word[0].lower()] = span = source.at(word.start())
-        refuse_unsupported(word[0], span)
-    return variants
+            return brace.start()
+    raise InputError("the initial state is never closed", source.at(opening))
 
 
 def _final_start(text: str, start: int) -> int:
     # Plain searches are far quicker than the pattern, which only confirms what they find.
-    places = (text.find(word, start) for word in ("exists", "forall", "locations", "fi", "bserved"))
-    first = min((place for place in places if place >= 0), default=len(text))
+    first = len(text)
+    for word in ("exists", "forall", "locations", "filter", "final", "bserved"):
+        if (place := text.find(word, start, first)) >= 0:
+            first = place
     match = _FINAL.search(text, max(start, text.rfind("\n", 0, first)))
     return match.start() if match else len(text)
 

@@ -19,7 +19,7 @@ RegisterName = Callable[[str], str | None]
 
 
 _VALUE = re.compile(r"&?\s*([A-Za-z_][\w.]*)(?:\s*([-+])\s*([0-9]{1,9}))?", re.ASCII)
-_WRAPPED = re.compile(r"ATOMIC(?:64|_LONG)?_INIT\s*\((.*)\)|\(([\w\s*]+)\)\s*(\S.*)")
+_WRAPPED = r"ATOMIC(?:64|_LONG)?_INIT\s*\((.*)\)|\(([\w\s*]+)\)\s*(\S.*)"
 _ENTRY = re.compile(
     r"""(?P<type>(?:[A-Za-z_]\w*\s+|[A-Za-z_]\w*(?=\*)|\*\s*)*?)
         (?:P?(?P<thread>[0-9]{1,6})\s*:\s*(?P<register>[%$]?[\w.]+) | (?P<shared>%\w+)
@@ -28,7 +28,7 @@ _ENTRY = re.compile(
         \s* (?:=\s*(?P<value>.+))?""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
-_ELEMENT = re.compile(r"=\s*&?\s*([A-Za-z_][\w.]*)\s*\[\s*([0-9]{1,6})\s*\]$")
+_ELEMENT = r"=\s*&?\s*([A-Za-z_][\w.]*)\s*\[\s*([0-9]{1,6})\s*\]$"
 #: What only tests of virtual memory or of memory tags have in their states.
 _PAGE_TABLES = re.compile(r"\b(?:pte|pa|ttd|tag|phy|parel1)\s*\(|\b(?:pte|phy)_|\boa\s*:", re.I)
 _LONGEST_TYPE = 200
@@ -37,7 +37,7 @@ _LONGEST_TYPE = 200
 def read_value(text: str) -> Value | None:
     if (number := integer(text)) is not None:
         return number
-    if text.count("(") <= limits.NESTING and (wrapped := _WRAPPED.fullmatch(text)):
+    if 0 < text.count("(") <= limits.NESTING and (wrapped := re.fullmatch(_WRAPPED, text)):
         value = read_value((wrapped[1] or wrapped[3] or "").strip())
         cast = wrapped[2] and read_type(wrapped[2].split())
         return cast.cast(value) if cast and value is not None else value
@@ -106,37 +106,45 @@ class Initial:
         for text in frame.text[frame.init].split(";"):
             if entry := text.strip():
                 # The address of an element needs its array's type, which may be declared after it.
-                if entry[-1] == "]" and (match := _ELEMENT.search(entry)):
+                if entry[-1] == "]" and (match := re.search(_ELEMENT, entry)):
                     later.append((match, offset + text.index(entry)))
                 else:
-                    self._read(entry, syntax, offset + text.index(entry))
+                    self._add(entry, offset + text.index(entry))
             offset += len(text) + 1
         for match, offset in later:
             distance = int(match[2]) * syntax.stride(self.types.get((None, match[1]), INT))
-            self._read(f"{match.string[: match.start()]}={match[1]}+{distance}", syntax, offset)
+            self._add(f"{match.string[: match.start()]}={match[1]}+{distance}", offset)
 
-    def _read(self, entry: str, syntax: Syntax, offset: int) -> None:
+    def _add(self, entry: str, offset: int) -> None:
         try:
-            self._add(_read_entry(entry, syntax), offset)
+            thread, name, declared, values, is_array, start = _read_entry(entry, self._syntax)
         except RelmodelError as error:
             raise error.at(self._frame.source.at(offset)) from None
-
-    def _add(self, entry: _Entry, offset: int) -> None:
-        thread, name, declared, values, is_array, start = entry
         if declared:
             self.types[thread, name] = declared
         if thread is not None:
             self._first_mention.setdefault(thread, offset)
             if values:
                 self.registers.setdefault(thread, {})[name] = values[0]
-        elif is_array:
+            return
+        if is_array:
             self.lengths[name] = len(values)
             for i, value in enumerate(values):
                 self.memory[Address(name, i * self._syntax.stride(declared or INT))] = value
-        elif values or Address(name, start) not in self.memory:
-            self.memory[Address(name, start)] = values[0] if values else 0
+        elif values:
+            self.memory[Address(name, start)] = values[0]
+        else:
+            self.memory.setdefault(Address(name, start), 0)
         if len(self.memory) > limits.EVENTS:
-            raise UnsupportedError(f"more than {limits.EVENTS} locations")
+            message = f"more than {limits.EVENTS} locations"
+            raise UnsupportedError(message, self._frame.source.at(offset))
+
+    def values(self) -> list[Value]:
+        """Return what the locations and the registers start with."""
+        values = list(self.memory.values())
+        for registers in self.registers.values():
+            values += registers.values()
+        return values
 
     def thread_registers(self, count: int) -> list[tuple[tuple[str, Value], ...]]:
         """Return the registers of each of `count` threads."""
@@ -149,9 +157,10 @@ class Initial:
     @property
     def sizes(self) -> dict[str, int]:
         """The bytes of each variable that is declared with an integer type."""
-        return {name: x.bits // 8 for (thread, name), x in self.types.items() if thread is None} | {
-            name: _bytes(self.types.get((None, name), INT)) for name in self.lengths
-        }
+        sizes = {name: x.bits // 8 for (thread, name), x in self.types.items() if thread is None}
+        for name in self.lengths:
+            sizes[name] = _bytes(self.types.get((None, name), INT))
+        return sizes
 
 
 @memo(8192)

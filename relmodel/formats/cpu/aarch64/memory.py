@@ -48,7 +48,7 @@ from relmodel.program.instructions import (
 )
 
 _OLD = (Reg("%old0"), Reg("%old1"))
-_IMPOSSIBLE = (Assume(0),)
+IMPOSSIBLE = (Assume(0),)
 
 
 class _Form(NamedTuple):
@@ -123,7 +123,7 @@ def _store_exclusive(form: _Form, operands: list[str]) -> list[Operation]:
     status = register(operands[0])
     writes = form.writes([source.value for source in sources], bits, "EX")
     matches = is_reserved(sized(ADDRESS, bits // 8))
-    success = (If(matches, tuple(form.linked(writes)), _IMPOSSIBLE), status.set(0))
+    success = (If(matches, tuple(form.linked(writes)), IMPOSSIBLE), status.set(0))
     return [_base_only(place), *attempt(matches, success, [status.set(1)])]
 
 
@@ -178,9 +178,9 @@ def _compare_and_swap(form: _Form, operands: list[str]) -> list[Operation]:
     from_memory = [x.set(value) for x, value in zip(targets, whole(old), strict=True)]
     kept = [x.set(value, equal) for x, value in zip(targets, whole(expected), strict=True)]
     ways: tuple[tuple[Operation, ...], ...] = (
-        (*reads, If(equal, (*writing(whole(new)), *kept), _IMPOSSIBLE, DECISION)),
+        (*reads, If(equal, (*writing(whole(new)), *kept), IMPOSSIBLE, DECISION)),
         (*reads, If(equal, writing(whole(new)), writing(whole(old)), DECISION), *from_memory),
-        (*lone_reads, If(equal, _IMPOSSIBLE, (), DECISION), *from_memory),
+        (*lone_reads, If(equal, IMPOSSIBLE, (), DECISION), *from_memory),
     )
     fetch = [
         Assign(name, unsigned(source.value, bits), "DATA")

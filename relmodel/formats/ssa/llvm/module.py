@@ -138,7 +138,7 @@ def _comments(source: Source, code: str) -> tuple[Frame, dict[str, Line]]:
     name = words[0] if words else PurePath(source.name).stem
     init_slice = slice(init.offset, init.offset + len(init.text))
     final = slice(final_start, len(text))
-    return Frame(source, "".join(text), name, {}, {}, init_slice, final, final), stated
+    return Frame(source, "".join(text), name, {}, slice(0, 0), init_slice, final, final), stated
 
 
 def _names(line: Line | None) -> list[tuple[str, int]]:

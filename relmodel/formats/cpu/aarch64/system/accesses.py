@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
+from relmodel.base.memos import memo
 from relmodel.formats.cpu.aarch64.integer import DECISION
+from relmodel.formats.cpu.aarch64.memory import IMPOSSIBLE
 from relmodel.formats.cpu.aarch64.operands import ADDRESS
 from relmodel.formats.cpu.aarch64.system import faults, fetch, tags
 from relmodel.formats.cpu.aarch64.system.checks import (
@@ -24,7 +25,6 @@ from relmodel.formats.litmus.registers import depending_on
 from relmodel.program.expressions import Expr, Reg, call, subexpressions
 from relmodel.program.instructions import (
     Assign,
-    Assume,
     Either,
     Emit,
     If,
@@ -38,7 +38,6 @@ from relmodel.program.instructions import (
 WALK, _TAG_WALK = Walk("walk"), Walk("tag walk")
 #: A fault keeps these tags of its access.
 _KEPT = frozenset({"A", "Q", "L", "EX"})
-IMPOSSIBLE = (Assume(0),)
 
 
 class Access(NamedTuple):
@@ -68,7 +67,8 @@ def settling(compute: Operation, mode: Mode) -> list[Operation]:
     return [compute, Settle(VIRTUAL.name, ADDRESS), Settle(UNTAGGED.name, bare)]
 
 
-def _going_to(place: Expr, body: Iterable[Operation]) -> tuple[Operation, ...]:
+@memo(4096)
+def _going_to(place: Expr, body: tuple[Operation, ...]) -> tuple[Operation, ...]:
     """Make the accesses go elsewhere. A base register is still updated from the virtual address."""
     whole = Reg("%whole address")
 
@@ -83,7 +83,8 @@ def _going_to(place: Expr, body: Iterable[Operation]) -> tuple[Operation, ...]:
     return (*moved, *rewritten(body, kept_virtual))
 
 
-def _physical(body: Iterable[Operation]) -> tuple[Operation, ...]:
+@memo(4096)
+def _physical(body: tuple[Operation, ...]) -> tuple[Operation, ...]:
     def tagged(x: Operation) -> list[Operation]:
         if type(x) is Emit and "M" in x.tags and "T" not in x.tags:
             return [x._replace(tags=x.tags | {"PA"})]
@@ -99,6 +100,49 @@ def _not_storing(x: Operation) -> list[Operation]:
     ]
 
 
+@memo(4096)
+def _outcomes(body: tuple[Operation, ...], mode: Mode) -> list[Access]:
+    """Each outcome of a CAS is checked on its own, so that a fault counts once for each."""
+    operations = flattened(body)
+    access = Access(body, writes=any(type(x) is Emit and "W" in x.tags for x in operations))
+    if not any(map(_is_comparison, operations)):
+        return [access]
+    *inputs, either = body
+    assert type(either) is Either
+    kept, written, lone = either.ways
+    success = access._replace(body=(*inputs, Either((kept, _only(written, succeeds=True)))))
+    failures = [
+        access._replace(body=(*inputs, *_only(written, succeeds=False)), stores_anew=False),
+        access._replace(body=(*inputs, *lone), dirties=False),
+    ]
+    # The architecture leaves open whether one that fails dirties its page, or is checked.
+    if mode.translates and mode.updates.dirty_state:
+        failures.append(failures[-1]._replace(dirties=True))
+    if mode.checked == "W":
+        failures += [x._replace(is_checked=False) for x in failures]
+    return [success, *failures]
+
+
+def _is_comparison(operation: Operation) -> TypeGuard[If]:
+    return type(operation) is If and operation.tags == DECISION
+
+
+def _only(way: tuple[Operation, ...], succeeds: bool) -> tuple[Operation, ...]:
+    """Rule out one result of a CAS's comparison."""
+
+    def decided(x: Operation) -> list[Operation]:
+        if not _is_comparison(x):
+            return [x]
+        return [x._replace(otherwise=IMPOSSIBLE) if succeeds else x._replace(then=IMPOSSIBLE)]
+
+    return rewritten(way, decided)
+
+
+@memo(4096)
+def _after_walk(body: tuple[Operation, ...]) -> tuple[Operation, ...]:
+    return linked(_going_to(WALK.physical, body), [WALK], [WALK])
+
+
 class Accesses(NamedTuple):
     """The accesses of one instruction."""
 
@@ -107,42 +151,10 @@ class Accesses(NamedTuple):
     #: Whether the test has labels as values, so that an address may be that of code.
     reaches_code: bool
 
-    def lower(self, operations: Sequence[Operation]) -> list[Operation]:
+    def lower(self, operations: tuple[Operation, ...]) -> list[Operation]:
         """Return an instruction of user level, whose first operation computes ADDRESS."""
-        compute, *body = operations
-        events = [x for x in flattened(body) if type(x) is Emit]
-        access = Access(tuple(body), any("W" in x.tags for x in events))
-        compares = any(type(x) is If and x.tags == DECISION for x in flattened(body))
-        ways = tuple(map(self.checked, self._outcomes(access) if compares else [access]))
-        return [*settling(compute, self.mode), *([Either(ways)] if ways[1:] else ways[0])]
-
-    def _outcomes(self, cas: Access) -> list[Access]:
-        """Each outcome of a CAS is checked on its own, so that a fault counts once for each."""
-        *inputs, either = cas.body
-        assert type(either) is Either
-        kept, written, lone = either.ways
-
-        def only(succeeds: bool) -> tuple[Operation, ...]:
-            def decided(x: Operation) -> list[Operation]:
-                if type(x) is not If or x.tags != DECISION:
-                    return [x]
-                return [
-                    x._replace(otherwise=IMPOSSIBLE) if succeeds else x._replace(then=IMPOSSIBLE)
-                ]
-
-            return rewritten(written, decided)
-
-        success = cas._replace(body=(*inputs, Either((kept, only(succeeds=True)))))
-        failures = [
-            cas._replace(body=(*inputs, *only(succeeds=False)), stores_anew=False),
-            cas._replace(body=(*inputs, *lone), dirties=False),
-        ]
-        # The architecture leaves open whether one that fails dirties its page, or is checked.
-        if self.mode.translates and self.mode.updates.dirty_state:
-            failures.append(failures[-1]._replace(dirties=True))
-        if self.mode.checked == "W":
-            failures += [x._replace(is_checked=False) for x in failures]
-        return [success, *failures]
+        ways = tuple(map(self.checked, _outcomes(operations[1:], self.mode)))
+        return [*settling(operations[0], self.mode), *([Either(ways)] if ways[1:] else ways[0])]
 
     def checked(self, access: Access) -> tuple[Operation, ...]:
         """Return all that an access does once its address is settled."""
@@ -178,10 +190,10 @@ class Accesses(NamedTuple):
     def _translated(self, access: Access) -> tuple[Operation, ...]:
         mode, fault = self.mode, self._raising(access, WALK.outcome, WALK)
         walk = WALK.operations(mode, access.writes, access.writes and access.dirties, fault)
-        body = linked(_going_to(WALK.physical, _physical(access.body)), [WALK], [WALK])
-        entries = tuple(on_entries(mode, access.body, access.stores_anew))
+        body = _after_walk(_physical(access.body))
+        entries = on_entries(mode, access.body, access.stores_anew)
         if mode.translates_tables:
-            entries = (*walk, *linked(_going_to(WALK.physical, entries), [WALK], [WALK]))
+            entries = (*walk, *_after_walk(entries))
         elif mode.is_el0:
             refused = self.site.raising(faults.TABLE_FROM_EL0, access.fault_tags, VIRTUAL)
             entries = (If(depending_on(1, ADDRESS), refused, tags=DECISION),)

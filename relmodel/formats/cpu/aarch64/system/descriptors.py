@@ -98,6 +98,7 @@ def mapped_by(entry: Address) -> str:
     return entry.name[len("PTE(") : -1]
 
 
+@memo(1 << 12)
 def usual_descriptor(entry: Address) -> Descriptor:
     """It maps a page to itself. Page tables are out of the reach of EL0."""
     name = mapped_by(entry)

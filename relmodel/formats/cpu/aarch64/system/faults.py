@@ -70,6 +70,7 @@ def _described(thread: int, label: str, *rest: str) -> str:
     return ",".join([f"P{thread}:{label}" if label else f"P{thread}", *filter(None, rest)])
 
 
+@memo(1 << 12)
 def read_atom(text: str) -> Atom:
     if not (match := _ATOM.fullmatch(text)):
         raise InputError("expected a fault such as fault(P0), or fault(P0:L0,x,MMU:Translation)")

@@ -9,10 +9,10 @@ from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.memos import memo
 from relmodel.formats.cpu.aarch64 import neon, plain
 from relmodel.formats.cpu.aarch64.branches import BRANCHES
+from relmodel.formats.cpu.aarch64.memory import IMPOSSIBLE
 from relmodel.formats.cpu.aarch64.operands import ADDRESS, address, register
 from relmodel.formats.cpu.aarch64.system import faults, fetch, tags, translation
 from relmodel.formats.cpu.aarch64.system.accesses import (
-    IMPOSSIBLE,
     WALK,
     Access,
     Accesses,
@@ -30,16 +30,16 @@ _AT = re.compile(r"S1E[01]([RW])", re.IGNORECASE)
 
 
 @memo(8192)
-def _at_user_level(text: str) -> Sequence[Operation]:
+def _at_user_level(text: str) -> tuple[Operation, ...]:
     mnemonic, operands = split_instruction(text.replace("{", " {", 1))
-    return neon.lower(mnemonic, operands) if neon.is_neon(operands) else plain.scalar(text)
+    return tuple(neon.lower(mnemonic, operands) if neon.is_neon(operands) else plain.scalar(text))
 
 
 @memo(8192)
 def anywhere(text: str, translates: bool) -> Instruction | None:
     """Return an instruction that does the same wherever it stands: it cannot fault or jump."""
     mnemonic, operands = split_instruction(text)
-    if mnemonic in (*BRANCHES, *plain.CALLS) or plain.is_system(mnemonic, operands):
+    if mnemonic in BRANCHES or mnemonic in plain.CALLS or plain.is_system(mnemonic, operands):
         return None
     shift = translates and mnemonic == "lsr" and translation.page_shift(operands)
     operations = tuple(shift or _at_user_level(text))

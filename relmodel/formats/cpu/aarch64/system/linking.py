@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from relmodel.base.errors import RelmodelError, UnsupportedError
 from relmodel.base.memos import memo
@@ -35,6 +35,7 @@ from relmodel.program.instructions import (
     rewritten,
 )
 
+_BRANCHING = frozenset({*BRANCHES, *CALLS, "eret"})
 _END = Instruction("", (Halt(),))
 _LINK = register("LR")
 _TARGET = Reg("%target")
@@ -55,13 +56,10 @@ def _shared(text: str, operations: tuple[Operation, ...]) -> Instruction:
 
 
 @memo(8192)
-def _targets(instruction: Instruction) -> list[str]:
-    return [x.label for x in flattened(instruction.operations) if type(x) is Jump]
-
-
-@memo(8192)
-def _is_indirect(instruction: Instruction) -> bool:
-    return any(x is _INDIRECT for x in flattened(instruction.operations))
+def _exits(instruction: Instruction) -> frozenset[str | None]:
+    """Return the labels that an instruction may jump to, and None if it jumps to _TARGET."""
+    exits = [x for x in flattened(instruction.operations) if type(x) is Jump or x is _INDIRECT]
+    return frozenset(x.label if type(x) is Jump else None for x in exits)
 
 
 def _number(labels: tuple[tuple[str, int], ...], target: Value) -> Value:
@@ -70,8 +68,7 @@ def _number(labels: tuple[tuple[str, int], ...], target: Value) -> Value:
     return target
 
 
-@dataclass
-class Linker:
+class Linker(NamedTuple):
     """Makes the code that one thread runs."""
 
     source: Source
@@ -82,21 +79,23 @@ class Linker:
     #: The instructions that a store could put into code.
     storable: Sequence[Value]
     extents: instructions.Extents
+    #: Whether the address of any instruction is a value.
+    reaches_code: bool
 
     def link(self) -> tuple[list[Instruction], list[int]]:
         """Return the instructions, and where each is in the source."""
         lowered = {self.own: self._lower_all(self.own)}
-        if any(map(_is_indirect, lowered[self.own])):
+        if any(None in _exits(x) for x in lowered[self.own]):
             called = (x for x in self.listings if x.exposed and x is not self.own)
             lowered |= {x: self._lower_all(x) for x in called}
             jump = tuple(self._indirect(list(lowered)))
             lowered = {x: [_resolved(y, jump) for y in code] for x, code in lowered.items()}
-        wanted = {label for code in lowered.values() for x in code for label in _targets(x)}
+        wanted = {label for code in lowered.values() for x in code for label in _exits(x)}
         rows = [row for x, code in lowered.items() for row in self._labelled(x, code, wanted)]
         return [instruction for instruction, _ in rows], [offset for _, offset in rows]
 
     def _labelled(
-        self, listing: Listing, code: Sequence[Instruction], wanted: set[str]
+        self, listing: Listing, code: Sequence[Instruction], wanted: set[str | None]
     ) -> Iterator[tuple[Instruction, int]]:
         labels: dict[int, list[Instruction]] = {}
         for label, place in listing.places.items():
@@ -142,11 +141,10 @@ class Linker:
     def _lower(self, text: str, listing: Listing, place: int) -> Instruction:
         if found := instructions.anywhere(text, self.mode.translates):
             return found
-        mnemonic, operands = split_instruction(text)
-        if mnemonic in (*BRANCHES, *CALLS, "eret"):
-            return _shared(text, tuple(self._branch(mnemonic, operands, listing, place)))
-        reaches_code = any(x.exposed for x in self.listings)
-        accesses = Accesses(self.mode, self._site(listing, place), reaches_code)
+        mnemonic = text.partition(" ")[0].lower()
+        if mnemonic in _BRANCHING:
+            return _shared(text, tuple(self._branch(*split_instruction(text), listing, place)))
+        accesses = Accesses(self.mode, self._site(listing, place), self.reaches_code)
         return instructions.lower(text, accesses, self.extents if mnemonic[:3] == "stz" else ())
 
     def _branch(
@@ -176,13 +174,12 @@ class Linker:
         return [Assign(_TARGET.name, register(word, 64).value), *link, branch, _INDIRECT]
 
     def _site(self, listing: Listing, place: int) -> faults.Site:
-        here, following = (self._name(listing, listing.label_at(x)) for x in (place, place + 1))
         names = listing.names_at(place)
         return faults.Site(
             listing.address(place),
             listing.address(place + 1),
-            here,
-            following,
+            self._name(listing, listing.label_at(place)),
+            self._name(listing, listing.label_at(place + 1)),
             names,
             tuple(x for x in self.atoms if x.label in ("", *names)),
             None if self.own.has_handler else self.mode.handling,
@@ -200,7 +197,7 @@ class Linker:
 
 
 def _resolved(instruction: Instruction, jump: tuple[Operation, ...]) -> Instruction:
-    if not _is_indirect(instruction):
+    if None not in _exits(instruction):
         return instruction
     operations = rewritten(instruction.operations, lambda x: jump if x is _INDIRECT else [x])
     return _shared(instruction.text, operations)

@@ -54,12 +54,12 @@ class Listing:
     def _add(self, source: Source, column: Column) -> None:
         for instruction, offset in zip(column.code, column.offsets, strict=True):
             match instruction.operations:
+                case ():
+                    self.lines.append(Line(instruction.text, offset))
                 case (Label(name),) if name in self.places:
                     raise InputError(f"the label {name} is defined twice", source.at(offset))
                 case (Label(name),):
                     self.places[name] = len(self.lines)
-                case _:
-                    self.lines.append(Line(instruction.text, offset))
         self.lines.append(Line("", column.offset))
 
     def names_at(self, place: int) -> tuple[str, ...]:
@@ -98,8 +98,10 @@ class Listing:
 
     def address(self, place: int) -> Value:
         """Return the address of an instruction, as a label if it has one."""
-        label = self.exposed.get(place) or min(self.names_at(place), default=None)
-        return label_address(self.thread, label) if label else self.number(place)
+        if label := self.exposed.get(place):
+            return label_address(self.thread, label)
+        names = self.names_at(place)
+        return label_address(self.thread, names[0]) if names else self.number(place)
 
     def label_numbers(self) -> Iterator[tuple[str, int]]:
         for name, place in self.places.items():

@@ -33,9 +33,8 @@ _ASYNCHRONOUS = {
     **dict.fromkeys(("async", "asynchronous"), "RW"),
     **dict.fromkeys(("asym", "asymmetric"), "W"),
 }
-_UPDATES = re.compile(r"(?:P?([0-9]{1,6}):)?(SW|HA|HD)", re.IGNORECASE)
-_THREAD = re.compile(r"P?([0-9]{1,6})")
-_CACHE_TYPE = re.compile(r"DIC|IDC", re.IGNORECASE)
+_UPDATES = r"(?:P?([0-9]{1,6}):)?(SW|HA|HD)"
+_THREAD = r"P?([0-9]{1,6})"
 
 
 class Updates(NamedTuple):
@@ -62,14 +61,17 @@ class Mode(NamedTuple):
     ends_at_return: bool
 
 
-def _words(frame: Frame, key: str, pattern: re.Pattern[str], example: str) -> list[re.Match[str]]:
+def _words(frame: Frame, key: str, pattern: str, example: str) -> list[re.Match[str]]:
     """Return the words of a header line."""
-    words = frame.info.get(key.lower(), "").replace(",", " ").split()
-    for word in words:
-        if not pattern.fullmatch(word):
-            span = frame.source.at(frame.text.find(frame.info[key.lower()]))
+    if key.lower() not in frame.text[frame.header].lower():
+        return []
+    line, matches = frame.info.get(key.lower(), ""), []
+    for word in line.replace(",", " ").split():
+        if not (match := re.fullmatch(pattern, word, re.IGNORECASE)):
+            span = frame.source.at(frame.text.find(line, frame.header.start))
             raise InputError(f"expected a line such as {key}={example}, found '{word[:40]}'", span)
-    return [match for word in words if (match := pattern.fullmatch(word))]
+        matches.append(match)
+    return matches
 
 
 def _chosen(frame: Frame, given: Collection[str], choices: Mapping[str, T], default: T) -> T:
@@ -86,7 +88,7 @@ def model_variants(frame: Frame, given: Collection[str]) -> frozenset[str]:
     """Return the variants that the model is to see. Tests that agree on them share queries."""
     features = {FEATURES[x] for x in (*frame.variants, *given) if x in FEATURES}
     others = frame.variants.keys() - FEATURES.keys() - _HANDLINGS.keys() - _ASYNCHRONOUS.keys()
-    caches = {x[0].lower() for x in _words(frame, "CacheType", _CACHE_TYPE, "IDC")}
+    caches = {x[0].lower() for x in _words(frame, "CacheType", "DIC|IDC", "IDC")}
     return frozenset({*others, *features, *caches, *(["idc"] if caches else [])})
 
 
@@ -96,7 +98,7 @@ def _updates(words: Sequence[re.Match[str]], thread: int | None) -> Updates:
 
 
 def modes_of(frame: Frame, given: Collection[str], threads: int) -> list[Mode]:
-    variants = model_variants(frame, given).union(given)
+    variants = {FEATURES.get(x, x) for x in (*frame.variants, *given)}
     translates, updating = "vmsa" in variants, _words(frame, "TTHM", _UPDATES, "P1:HA")
     at_el0 = {int(x[1]) for x in _words(frame, "EL0", _THREAD, "P0,P1")}
     mode = Mode(

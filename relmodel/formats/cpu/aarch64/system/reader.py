@@ -50,7 +50,7 @@ def _listings(frame: Frame) -> list[Listing]:
 
 def _label_values(frame: Frame, initial: Initial) -> Iterator[tuple[int, str, int]]:
     """Yield the labels that the initial and final states use, each with its thread and offset."""
-    for value in states.values_of(initial):
+    for value in initial.values():
         if isinstance(value, Address) and (match := QUOTED_LABEL.fullmatch(value.name)):
             offset = max(frame.text.find(match[2], frame.init.start), frame.init.start)
             yield int(match[1]), match[2], offset
@@ -130,12 +130,14 @@ def read(frame: Frame, options: Options) -> Test:
     test.location_tags = {name: tags for name, (tags, _) in marks.items()}
     test.location_keys = {name: keys for name, (_, keys) in marks.items() if keys}
     atoms, extents = _atoms(frame, test, listings), states.extents(initial)
-    storable = list(dict.fromkeys(filter(text_of, states.values_of(initial))))
+    storable = list(dict.fromkeys(filter(text_of, initial.values())))
+    reaches_code = any(listing.exposed for listing in listings)
     for i, (listing, mode) in enumerate(zip(listings, modes, strict=True)):
         own = tuple(atom for atom in atoms if atom.thread == i)
-        code, offsets = Linker(frame.source, listings, listing, mode, own, storable, extents).link()
+        linker = Linker(frame.source, listings, listing, mode, own, storable, extents, reaches_code)
+        code, offsets = linker.link()
         first = [] if i else _spurious_updates(test, mode)
         offsets[:0] = [frame.init.start] * len(first)
-        threads[i] = threads[i]._replace(code=(*first, *code), offsets=offsets)
-    test.variants = _variants(frame, options, threads)
-    return neon.with_lanes(replace(test, threads=threads))
+        threads[i] = Thread((*first, *code), offsets, threads[i].registers)
+    test.threads, test.variants = threads, _variants(frame, options, threads)
+    return neon.with_lanes(test)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.memos import memo
@@ -80,36 +80,31 @@ def _fault(text: str) -> tuple[int, str]:
 SYNTAX = Syntax(_register, value=_value, location=_location, completed=_completed, fault=_fault)
 
 
-def values_of(initial: Initial) -> Iterator[Value]:
-    yield from initial.memory.values()
-    yield from (x for thread in initial.registers.values() for x in thread.values())
-
-
 def _is_tag(address: Address) -> bool:
     return address.name.startswith("tag(")
 
 
+@memo(4096)
 def _is_data(address: Address) -> bool:
     return not (_is_tag(address) or descriptors.is_entry(address) or is_code(address))
 
 
-def _variables(values: Iterable[Value], mode: Mode) -> Iterator[str]:
-    """Yield the variables that some values lead to, and check that the test has their features."""
-    for value in values:
-        if isinstance(value, descriptors.Descriptor):
-            yield from _variables([Address(value.fields.oa)] if value.fields.oa else [], mode)
-        if not isinstance(value, Address) or is_code(value):
-            continue
-        if descriptors.is_entry(value):
-            if not mode.translates:
-                raise InputError(f"{value} needs -variant vmsa")
-            yield from _variables([Address(descriptors.mapped_by(value))], mode)
-        elif _is_tag(value) or ":" in value.name:
-            if not mode.checked:
-                raise InputError(f"{value} needs -variant memtag")
-            yield value.name.removeprefix("tag(").removesuffix(")").partition(":")[0]
-        else:
-            yield value.name
+@memo(4096, typed=True)
+def _variable(value: Value, mode: Mode) -> Address | None:
+    """Return the variable that a value leads to, and check that the test has its features."""
+    if isinstance(value, descriptors.Descriptor) and value.fields.oa:
+        return _variable(Address(value.fields.oa), mode)
+    if not isinstance(value, Address) or is_code(value):
+        return None
+    if descriptors.is_entry(value):
+        if not mode.translates:
+            raise InputError(f"{value} needs -variant vmsa")
+        return _variable(Address(descriptors.mapped_by(value)), mode)
+    if not _is_tag(value) and ":" not in value.name:
+        return Address(value.name)
+    if not mode.checked:
+        raise InputError(f"{value} needs -variant memtag")
+    return Address(value.name.removeprefix("tag(").removesuffix(")").partition(":")[0])
 
 
 def complete_memory(initial: Initial, mode: Mode, code: str) -> None:
@@ -119,8 +114,9 @@ def complete_memory(initial: Initial, mode: Mode, code: str) -> None:
         # As in herd7: a test that asks for another feature may carry descriptors that nothing uses.
         for entry in list(filter(descriptors.is_entry, memory)):
             del memory[entry]
-    for name in list(_variables([*memory, *values_of(initial)], mode)):
-        memory.setdefault(Address(name), 0)
+    for value in [*memory, *initial.values()]:
+        if variable := _variable(value, mode):
+            memory.setdefault(variable, 0)
     data = list(filter(_is_data, memory))
     offsets = tags.offsets_in(code) if mode.checked else []
     beyond = [Address(x.name, offset) for x in data for offset in offsets]
@@ -137,6 +133,7 @@ def complete_memory(initial: Initial, mode: Mode, code: str) -> None:
             raise InputError(f"expected a colour such as :red in {address.name}, found {value}")
 
 
+@memo(4096, typed=True)
 def initial_marks(
     address: Address, value: Value, mode: Mode
 ) -> tuple[frozenset[str], tuple[tuple[str, Hashable], ...]]:
@@ -151,11 +148,9 @@ def initial_marks(
         return fetch.marks_of(value).tags, ()
     if _is_tag(address):
         return frozenset({"T"}), ()
-    return (
-        (frozenset({"PA"}), (("same-page", address.name),))
-        if mode.translates
-        else (frozenset(), ())
-    )
+    if mode.translates:
+        return frozenset({"PA"}), (("same-page", address.name),)
+    return frozenset(), ()
 
 
 def extents(initial: Initial) -> tuple[tuple[str, int], ...]:

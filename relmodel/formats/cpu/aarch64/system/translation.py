@@ -167,7 +167,10 @@ def initial_update(mode: Mode, entry: Address, value: Value) -> Instruction:
     return Instruction("", tuple(_spurious_update(mode, entry, value)))
 
 
-def on_entries(mode: Mode, operations: Iterable[Operation], stores_anew: bool) -> list[Operation]:
+@memo(4096)
+def on_entries(
+    mode: Mode, operations: tuple[Operation, ...], stores_anew: bool
+) -> tuple[Operation, ...]:
     """Return an explicit access to a descriptor. A failed CAS does not store a value anew."""
 
     def marked(event: Operation) -> list[Operation]:
@@ -185,7 +188,7 @@ def on_entries(mode: Mode, operations: Iterable[Operation], stores_anew: bool) -
         settled = [Settle(place.name, event.address or 0)] if later else []
         return [Settle(_STORED.name, event.value), write, *settled, *later]
 
-    return list(rewritten(operations, marked))
+    return rewritten(operations, marked)
 
 
 def _page_number(value: Value) -> Value:
