@@ -28,9 +28,8 @@ def _sizes(text: str) -> list[int]:
 
 def _words(text: str) -> tuple[str, list[int | None]]:
     buffer, _, words = text.rpartition("=")
-    return buffer.strip() or "0", [
-        None if x.strip() == "_" else _number(x) for x in words.split(",")
-    ]
+    numbers = [None if x.strip() == "_" else _number(x) for x in words.split(",")]
+    return buffer.strip() or "0", numbers
 
 
 def _alias(text: str) -> tuple[str, tuple[str, int]]:

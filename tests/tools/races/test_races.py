@@ -13,6 +13,7 @@ from relmodel.formats.ssa.shaders import invocations, read_kernel
 from relmodel.formats.ssa.shaders.dispatch import Launch
 from relmodel.formats.ssa.shaders.invocations import traces
 from relmodel.formats.ssa.shaders.vulkan import Actor, CellAccess, as_test
+from relmodel.tools.races import conflicts
 from relmodel.tools.races import finder as races
 from relmodel.tools.races.finder import Dispatch, find_races
 from tests.tools.races.writing import KERNELS, barrier, edited, nir, pairs
@@ -259,8 +260,8 @@ def test_the_time_limit_stops_an_endless_loop(monkeypatch):
         (invocations, "MOST_STEPS"),
         (invocations, "MOST_STEPS_EACH"),
         (invocations, "MOST_ACCESSES"),
-        (races, "MOST_COMPARISONS"),
-        (races, "MOST_BARRIERS_BETWEEN"),
+        (conflicts, "MOST_COMPARISONS"),
+        (conflicts, "MOST_BARRIERS_BETWEEN"),
     ],
 )
 def test_a_bound_decides_no_verdict(monkeypatch, cli, module, limit):

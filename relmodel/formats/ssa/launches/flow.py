@@ -13,33 +13,39 @@ from relmodel.formats.ssa.launches.accesses import Load, Update
 from relmodel.formats.ssa.launches.code import Compute, Fail, Jump, Operation
 
 
-def _mask(registers: Iterable[int]) -> int:
-    return sum(1 << x for x in set(registers))
-
-
 class Flow:
-    def __init__(self, code: Sequence[Operation]) -> None:
+    def __init__(self, code: Sequence[Operation], prunes: bool = True) -> None:
+        """Without `prunes`, all arithmetic is kept, and no register counts as live."""
         self.code = list(code)
         self._order, heads = self._finishing_order()
         self._ranks = {place: rank for rank, place in enumerate(self._order)}
-        self._written = _mask(x for operation in code for x in operation.results)
-        self._needed = [not isinstance(x, Compute | Jump) for x in code]
+        written = list(dict.fromkeys(y for x in code for y in x.results)) if prunes else []
+        #: Where each register is in a mask. Constants have no place there.
+        self._bits = {register: i for i, register in enumerate(written)}
+        droppable = (Compute, Jump) if prunes else Jump
+        self._needed = [not isinstance(x, droppable) for x in code]
         #: For each place, the next one at which something matters.
         self._landing = list(range(len(code) + 1))
         self._live = [0] * (len(code) + 1)
-        while sum(self._revise(place, place in heads) for place in self._order):
-            pass
+        has_changed = True
+        while has_changed:
+            revised = [self._revise(place, place in heads) for place in self._order]
+            # Without a loop, each place is revised after all that it depends on.
+            has_changed = bool(heads) and any(revised)
         self._drop_repeated_polls(heads)
         for place in self._order:
             self.code[place] = self._final(place)
-        self.entry = self._landing[0]
         #: Where to go on after each operation.
         self.after = self._landing[1:]
         #: The first operation of each loop, with the registers that matter there.
-        self.heads = {head: list(members(self._live[head])) for head in heads}
+        self.heads = {head: [written[i] for i in members(self._live[head])] for head in heads}
 
     def is_live(self, place: int, register: int) -> bool:
-        return bool(self._live[place] >> register & 1)
+        return bool(self._live[place] & self._mask([register]))
+
+    def landing(self, place: int) -> int:
+        """Return where a thread that comes to a place goes on."""
+        return self._landing[place]
 
     def is_in_loop(self, start: int, head: int) -> bool:
         """Whether a thread can come round to a loop's head without leaving the loop."""
@@ -66,10 +72,17 @@ class Flow:
             frontier = frontier - {place} | following
         return frontier.pop(), written
 
+    def _mask(self, registers: Iterable[int]) -> int:
+        mask = 0
+        for register in registers:
+            if register in self._bits:
+                mask |= 1 << self._bits[register]
+        return mask
+
     def _successors(self, place: int) -> list[int]:
         operation = self.code[place]
         if isinstance(operation, Jump):
-            return [operation.target, *[place + 1] * len(operation.operands)]
+            return [operation.target, place + 1] if operation.operands else [operation.target]
         return [] if isinstance(operation, Fail) else [place + 1]
 
     def _finishing_order(self) -> tuple[list[int], set[int]]:
@@ -87,14 +100,15 @@ class Flow:
         return order, heads
 
     def _revise(self, place: int, is_head: bool) -> bool:
+        """Work out again whether an operation matters, and return whether anything changed."""
         operation, successors = self.code[place], self._successors(place)
         landings, live = {self._landing[x] for x in successors}, 0
         for successor in successors:
             live |= self._live[successor]
-        results = _mask(operation.results)
+        results = self._mask(operation.results)
         needed = self._needed[place] or len(landings) > 1 or bool(results & live)
         if needed:
-            live = live & ~results | _mask(operation.operands) & self._written
+            live = live & ~results | self._mask(operation.operands)
         revised = needed, live, place if needed or is_head else landings.pop()
         before = self._needed[place], self._live[place], self._landing[place]
         self._needed[place], self._live[place], self._landing[place] = revised
@@ -114,7 +128,7 @@ class Flow:
                 target, following = self._landing[jump.target], places[-1]
             case _:
                 return None
-        if _mask([*load.results, truth]) & (self._live[target] | self._live[following]):
+        if self._mask([*load.results, truth]) & (self._live[target] | self._live[following]):
             return None
         # Copies differ in the registers that they load, so those go by their element's number.
         elements = {register: f"element {i}" for i, register in enumerate(load.results)}
@@ -133,11 +147,12 @@ class Flow:
         self._landing = [kept.get(x, x) for x in self._landing]
 
     def _final(self, place: int) -> Operation:
+        """Return the operation that is run. An update whose result is used does not commute."""
         operation = self.code[place]
         if not self._needed[place]:
             return Jump(operation.site, (), (), self._landing[self._successors(place)[0]])
         if isinstance(operation, Jump):
             return replace(operation, target=self._landing[operation.target])
-        if isinstance(operation, Update) and _mask(operation.results) & self._live[place + 1]:
+        if isinstance(operation, Update) and self.is_live(place + 1, operation.results[0]):
             return replace(operation, how=operation.how._replace(commutes=None))
         return operation

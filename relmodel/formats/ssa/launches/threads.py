@@ -62,7 +62,7 @@ class Thread:
     ) -> None:
         self.machine, self.trace, self.flow = machine, machine.trace, machine.flow
         self.place, self.actor, self.registers = place, actor, registers
-        self.position = self.flow.entry
+        self.position = self.flow.landing(0)
         #: Rises with each operation that is more than arithmetic.
         self.step = 0
         self.control = start

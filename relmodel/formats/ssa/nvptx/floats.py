@@ -10,6 +10,7 @@ from fractions import Fraction
 from functools import cache
 
 from relmodel.events.traces import Function
+from relmodel.formats.ssa.nvptx.integers import RELATIONS
 from relmodel.formats.ssa.nvptx.syntax import Real
 
 _FORMATS = {16: struct.Struct("<e"), 32: struct.Struct("<f"), 64: struct.Struct("<d")}
@@ -116,9 +117,9 @@ def arithmetic(
 
 
 def comparison(test: str, bits: int, flushes: bool) -> Function | None:
-    if test not in ("num", "nan") and test.removesuffix("u") not in _RELATIONS:
+    if test not in ("num", "nan") and test.removesuffix("u") not in RELATIONS:
         return None
-    read, relation = reader(bits, flushes), _RELATIONS.get(test[:2])
+    read, relation = reader(bits, flushes), RELATIONS.get(test[:2])
 
     def compare(*patterns: int) -> int:
         a, b = map(read, patterns)
@@ -127,9 +128,6 @@ def comparison(test: str, bits: int, flushes: bool) -> Function | None:
         return int(relation(a, b) if relation else test == "num")
 
     return compare
-
-
-_RELATIONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
 @cache

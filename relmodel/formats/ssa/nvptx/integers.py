@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Collection
 from typing import NamedTuple, cast
 
 from relmodel.events.traces import Function, Number, Unknown, Why, equal, unequal
-from relmodel.formats.ssa.llvm.operators import ARITHMETIC, UPDATES, compared
 from relmodel.program.expressions import compute
 
 _UNDEFINED = Unknown(Why.UNMODELLED, "the result of a division by zero")
-#: The operators of LLVM that PTX has, for unsigned and for signed types.
-_SHARED = {
-    **{name: (ARITHMETIC[name],) * 2 for name in ("add", "sub", "and", "or", "xor")},
-    "div": (ARITHMETIC["udiv"], ARITHMETIC["sdiv"]),
-    "rem": (ARITHMETIC["urem"], ARITHMETIC["srem"]),
-    "min": (UPDATES["umin"], UPDATES["min"]),
-    "max": (UPDATES["umax"], UPDATES["max"]),
-    "inc": (UPDATES["uinc_wrap"],) * 2,
-    "dec": (UPDATES["udec_wrap"],) * 2,
-}
+#: These give the same bits whether or not their operands are signed.
+_ON_PATTERNS: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add, "sub": operator.sub,
+    "and": operator.and_, "or": operator.or_, "xor": operator.xor,
+    "inc": lambda old, limit: 0 if old >= limit else old + 1,
+    "dec": lambda old, limit: limit if old == 0 or old > limit else old - 1,
+}  # fmt: skip
+_ON_VALUES: dict[str, Callable[[int, int], object]] = {
+    "min": min, "max": max,
+    "div": lambda a, b: compute("/", (a, b)), "rem": lambda a, b: compute("%", (a, b)),
+}  # fmt: skip
+RELATIONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _UNSIGNED_TESTS = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
 #: For each mode of prmt and each value of its selector, the bytes that it takes, lowest last.
 _PERMUTATIONS = {
@@ -38,9 +40,8 @@ class Type(NamedTuple):
         return (1 << self.bits) - 1
 
     def value(self, pattern: int) -> int:
-        return cast(
-            "int", compute("signed" if self.is_signed else "unsigned", (pattern, self.bits))
-        )
+        sign = 1 << self.bits - 1 if self.is_signed else 0
+        return ((pattern + sign) & self.mask) - sign
 
     def clamped(self, value: int) -> int:
         least = -(1 << self.bits - 1) if self.is_signed else 0
@@ -54,27 +55,34 @@ class Formula(NamedTuple):
 
 
 def binary(name: str, of: Type) -> Function:
-    operator, bits, mask = _SHARED[name][of.is_signed], of.bits, of.mask
+    mask = of.mask
+    if on_patterns := _ON_PATTERNS.get(name):
+        return lambda a, b: on_patterns(a, b) & mask
 
     def function(a: int, b: int) -> Number:
-        value = operator(a, b, bits)
+        value = _ON_VALUES[name](of.value(a), of.value(b))
         return value & mask if type(value) is int else _UNDEFINED
 
     return function
 
 
 def comparison(test: str, of: Type) -> Function | None:
-    if test not in ("lt", "le", "gt", "ge", *_UNSIGNED_TESTS):
-        return {"eq": equal, "ne": unequal}.get(test)
-    test = ("s" if of.is_signed else "u") + _UNSIGNED_TESTS.get(test, test)
-    return lambda a, b: cast("int", compared(test, a, b, of.bits))
+    if test in ("eq", "ne"):
+        return equal if test == "eq" else unequal
+    if not (relation := RELATIONS.get(_UNSIGNED_TESTS.get(test, test))):
+        return None
+    # Flipping the sign bit puts signed patterns in the order of their values.
+    sign = 1 << of.bits - 1 if of.is_signed else 0
+    return lambda a, b: int(relation(a ^ sign, b ^ sign))
 
 
 def _product(name: str, of: Type, words: Collection[str]) -> Formula:
     factor = of._replace(bits=24) if name.endswith("24") else of
     bits = 2 * of.bits if "wide" in words else of.bits
     shift = 0 if "hi" not in words else 16 if name.endswith("24") else of.bits
-    mask, extend = (1 << bits) - 1, int if "lo" in words and factor is of else factor.value
+    mask = (1 << bits) - 1
+    # The low half is the same whether or not the factors are signed.
+    extend = int if "lo" in words and factor is of else factor.value
     if name.startswith("mul"):
         return Formula((of.bits,) * 2, lambda a, b: extend(a) * extend(b) >> shift & mask)
     operands = of.bits, of.bits, bits
@@ -99,9 +107,11 @@ def _leading_bit(of: Type, a: int, as_shift: bool) -> int:
 
 def _nth_set(mask: int, base: int, offset: int) -> int:
     offset = Type(32, is_signed=True).value(offset)
-    places = range(base, 32) if offset > 0 else range(base, -1, -1) if offset else [base]
-    found = [x for x in places[:32] if x < 32 and mask >> x & 1][max(abs(offset), 1) - 1 :]
-    return found[0] if found else -1
+    if offset == 0:
+        return base if mask >> base & 1 else -1
+    places = range(base, 32) if offset > 0 else range(min(base, 31), -1, -1)
+    found = [x for x in places if mask >> x & 1]
+    return found[abs(offset) - 1] if abs(offset) <= len(found) else -1
 
 
 def _permuted(a: int, b: int, selectors: int) -> int:
@@ -156,7 +166,7 @@ def formula(name: str, of: Type, words: Collection[str]) -> Formula | None:
         )
     if "sat" in words or "relu" in words:
         return None
-    if name in _SHARED:
+    if name in _ON_PATTERNS or name in _ON_VALUES:
         return Formula((of.bits,) * 2, binary(name, of))
     if name in ("mul", "mad", "mul24", "mad24"):
         return _product(name, of, words)

@@ -12,6 +12,7 @@ from relmodel.base.source import Span
 from relmodel.formats.ssa.shaders.steps import Kernel, Triple
 from relmodel.formats.ssa.shaders.values import Opaque, Pointer, Value
 
+#: Each is run in Python, and this many take a few seconds.
 MOST_INVOCATIONS = 65_536
 
 
@@ -62,11 +63,12 @@ class Launch:
         return ((x, y, z) for z, y, x in product(*map(range, self.size[::-1])))
 
     def workgroup(self, invocation: Triple) -> Triple:
-        x, y, z = (i // size for i, size in zip(invocation, self.local_size, strict=True))
-        return x, y, z
+        (x, y, z), (width, height, depth) = invocation, self.local_size
+        return x // width, y // height, z // depth
 
-    def local_id(self, invocation: Triple) -> list[int]:
-        return [i % size for i, size in zip(invocation, self.local_size, strict=True)]
+    def local_id(self, invocation: Triple) -> Triple:
+        (x, y, z), (width, height, depth) = invocation, self.local_size
+        return x % width, y % height, z % depth
 
     def local_index(self, invocation: Triple) -> int:
         x, y, z = self.local_id(invocation)
@@ -92,6 +94,11 @@ class Launch:
         return Opaque(missing=frozenset(missing)) if missing else value
 
 
+def _groups(count: int, size: int) -> int:
+    """The last may be partial."""
+    return (count + size - 1) // size
+
+
 def _root(name: str, aliases: Mapping[str, tuple[str, int]]) -> Pointer:
     offset, seen = 0, set()
     while name in aliases:
@@ -110,7 +117,7 @@ _BY_INVOCATION: dict[str, Callable[[Launch, Triple], Sequence[int]]] = {
     "workgroup_id": Launch.workgroup,
     "workgroup_size": lambda launch, _: launch.local_size,
     "num_workgroups": lambda launch, _: [
-        -(-all_ // each) for all_, each in zip(launch.size, launch.local_size, strict=True)
+        _groups(all_, each) for all_, each in zip(launch.size, launch.local_size, strict=True)
     ],
     "global_size": lambda launch, _: launch.size,
     "base_global_invocation_id": lambda *_: (0, 0, 0),
@@ -121,6 +128,6 @@ _BY_SUBGROUP_SIZE: dict[str, Callable[[int, int, int], int]] = {
     "subgroup_size": lambda size, *_: size,
     "subgroup_id": lambda size, index, _: index // size,
     "subgroup_invocation": lambda size, index, _: index % size,
-    "num_subgroups": lambda size, _, count: -(-count // size),
+    "num_subgroups": lambda size, _, count: _groups(count, size),
 }
 SYSTEM_VALUES = frozenset({*_BY_INVOCATION, *_BY_SUBGROUP_SIZE})

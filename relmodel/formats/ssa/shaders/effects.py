@@ -61,11 +61,11 @@ class Touch(Operation):
         if self.storage is Storage.BUFFER:
             self.buffers.add(buffer)
             buffer, base = thread.launch.aliases.get(buffer, (buffer, 0))
-        (invocation, accesses, barriers), start = thread.noted, base + place.offset
-        what = self.site.span, self.kind, self.storage
-        accesses.append(
-            (Access(invocation, *what, buffer, start, start + self.size), len(barriers))
-        )
+        invocation, accesses, barriers = thread.noted
+        start = base + place.offset
+        end = start + self.size
+        access = Access(invocation, self.site.span, self.kind, self.storage, buffer, start, end)
+        accesses.append((access, len(barriers)))
 
 
 @dataclass(eq=False)

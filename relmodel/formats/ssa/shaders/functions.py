@@ -90,6 +90,8 @@ def _pointer(
         offset = (base + scale * index) % (1 << bits)
         if buffer:
             return Pointer(buffer, offset)
+        if len(handle) == 1 and type(handle[0]) is int:  # Most accesses, so kept quick.
+            return Pointer(str(handle[0]), offset)
         if all(type(part) is int for part in handle):
             return Pointer(".".join(map(str, handle)), offset)
         match list(set(handle)):

@@ -18,6 +18,7 @@ from relmodel.formats.ssa.shaders.lowering import Code
 from relmodel.formats.ssa.shaders.steps import Kernel, Scope, Triple
 from relmodel.formats.ssa.shaders.values import Value, merged
 
+#: These keep a dispatch under a minute and a gigabyte. The second ends an endless loop early.
 MOST_STEPS = 10_000_000
 MOST_STEPS_EACH = 500_000
 MOST_ACCESSES = 500_000
@@ -76,7 +77,8 @@ class _Invocation(Noting):
 
     def invoke(self, invocation: Triple) -> Trace:
         self.registers = cast("list[Datum]", self._code.registers(invocation))
-        self.position, self.step, self._code.functions.computed = self.flow.entry, 0, 0
+        self.position = self.flow.landing(0)
+        self.step = self._code.functions.computed = 0
         self.noted = Trace(invocation, [], [])
         next(self.run(), None)
         self._steps, self._accesses = self._counts(self._span)

@@ -60,7 +60,7 @@ class Code:
         self._starts[ssa.END] = len(self._code)
         for jump, label in self._targets.items():
             jump.target = self._starts[label]
-        self.flow = Flow(self._code)
+        self.flow = Flow(self._code, prunes=False)
         self._region = cache(self._decided_by)
 
     def registers(self, invocation: Triple) -> list[Value]:
@@ -131,7 +131,7 @@ class Code:
             raise needed(opaque, span, "this branch", f", which guards line {effect.line}")
         for register in changed:
             registers[register] = opaque
-        return self.flow.after[self._starts[join] - 1] if self._starts[join] else self.flow.entry
+        return self.flow.landing(self._starts[join])
 
     @cached_property
     def _joins(self) -> dict[str, str]:

@@ -35,6 +35,9 @@ _PHI_SOURCE = re.compile(rf"(\w+) ?: ?({_NAME})")
 _CONSTANT = re.compile(r"\b(?:0x[0-9a-fA-F]+|true|false)\b")
 _ATTRIBUTE = re.compile(r"(\w+) ?= ?([\w|-]*)")
 _LOCAL_SIZE = re.compile(r"(?:local|workgroup)[-_]size ?: ?(\d{1,9}), ?(\d{1,9}), ?(\d{1,9})\b.*")
+_FUNCTION = re.compile(r"(impl|decl_function) ([^ (]+)")
+_OPERAND_COMMA = re.compile(r",(?![^(]*\))")
+_VECTOR = re.compile(r"vec\d+")
 _HALVES = re.compile(r"(?:un)?pack_(?:64_2x32|32_2x16)")
 
 _Lines = list[tuple[str, Span]]
@@ -63,9 +66,14 @@ def _local_size(text: _Lines) -> Triple | None:
 
 def _entry_point(text: _Lines) -> int:
     """Return the number of the entry point's `impl` line."""
-    words = [line.replace("(", " (").split() for line, _ in text]
-    bodies = {x[1]: i for i, x in enumerate(words) if x[0] == "impl" and x[1:]}
-    marked = [x[1] for x in words if x[0] == "decl_function" and "(entrypoint)" in x]
+    bodies: dict[str, int] = {}
+    marked = []
+    for number, (line, _) in enumerate(text):
+        if match := _FUNCTION.match(line):
+            if match[1] == "impl":
+                bodies[match[2]] = number
+            elif "(entrypoint)" in line:
+                marked.append(match[2])
     for name in (*marked, "main", *(bodies if len(bodies) == 1 else ())):
         if name in bodies:
             return bodies[name]
@@ -81,7 +89,9 @@ class _Reader:
         structure = Structure(lambda text: self._source(text).names[0])
         for line, span in self._text:
             budget().check()
-            code = " ".join(_COMMENT.sub(" ", single_spaced(line, span)).split())
+            code = single_spaced(line, span)
+            if "/" in code:
+                code = single_spaced(_COMMENT.sub(" ", code))
             if code == "}" and not structure.is_nested:
                 return structure.finish(span)
             try:
@@ -98,7 +108,7 @@ class _Reader:
             raise InputError(f"{match[1]} is not defined")
         if not match[2]:
             return vector
-        letters = ("xyzw" if len(vector.names) <= 4 else "abcdefghijklmnop")[: len(vector.names)]
+        letters = vector.letters
         if not set(match[2]) <= set(letters):
             raise InputError(f"{match[1]} has no components .{match[2]}")
         return Vector([vector.names[letters.index(x)] for x in match[2]], vector.bits)
@@ -133,14 +143,14 @@ class _Reader:
 
     def _alu(self, span: Span, result: Vector, code: str) -> list[Step]:
         match = _ALU.fullmatch(code)
-        texts = re.split(r",(?![^(]*\))", match[2]) if match else []
+        texts = _OPERAND_COMMA.split(match[2]) if match else []
         if not match or not all(_SOURCE.fullmatch(text.strip()) for text in texts):
             if not _UNEVALUATED.fullmatch(code):
                 raise _unknown(code)
             return [steps.opaque(span, name) for name in result.names]
         name, sources = match[1], [self._source(text) for text in texts]
         first, width = sources[0]
-        if re.fullmatch(r"vec\d+", name) and len(sources) == len(result.names):
+        if _VECTOR.fullmatch(name) and len(sources) == len(result.names):
             return [
                 steps.copy(span, x, y.names[0]) for x, y in zip(result.names, sources, strict=True)
             ]

@@ -19,6 +19,12 @@ class Vector(NamedTuple):
     names: Sequence[str]
     bits: int
 
+    @property
+    def letters(self) -> str:
+        """What swizzles and masks call its components."""
+        count = len(self.names)
+        return ("xyzw" if count <= 4 else "abcdefghijklmnop")[:count]
+
 
 class Intrinsic(NamedTuple):
     span: Span
@@ -33,7 +39,8 @@ class Intrinsic(NamedTuple):
         return self.sources[index]
 
     def number(self, attribute: str) -> int:
-        text = self.attributes.get(attribute, "0")
+        if (text := self.attributes.get(attribute)) is None:
+            return 0
         if not re.fullmatch(r"-?[0-9]{1,20}", text):
             raise InputError(f"expected a number for {attribute}, found '{text[:40]}'")
         return int(text)
@@ -109,12 +116,11 @@ def _access(call: Intrinsic, verb: str | None, space: str) -> list[Step]:
     components = set(range(len(data.names)))
     # Some passes left the mask empty, and their back ends stored every component.
     if mask := call.attributes.get("wrmask"):
-        letters = "xyzw" if len(data.names) <= 4 else "abcdefghijklmnop"
-        if not set(mask) <= set(letters[: len(data.names)]):
+        if not set(mask) <= set(data.letters):
             raise InputError(f"wrmask={mask[:40]} names components that the value does not have")
-        components = set(map(letters.index, mask))
+        components = set(map(data.letters.index, mask))
     atomic = "atomic" in call.attributes.get("access", "").split("|")
-    kind = Kind("atomic " * atomic + verb) if verb else Kind.UPDATE
+    kind = Kind(f"atomic {verb}" if atomic else verb) if verb else Kind.UPDATE
     found: list[Step] = []
     for extent in extents(components, data.bits // 8):
         base, bits = call.number("base") * scale + extent.start, max(32, offset.bits)
@@ -144,10 +150,10 @@ def _descriptor(call: Intrinsic) -> list[Step]:
     """A descriptor is a handle, in as many components as the driver likes, and then an offset."""
     span, results, source = call.span, call.result.names, call.source(0).names[0]
     if call.name == "load_vulkan_descriptor":
-        return [
-            steps.copy(span, x, 0 if 0 < i == len(results) - 1 else source)
-            for i, x in enumerate(results)
-        ]
+        parts: list[steps.Operand] = [source] * len(results)
+        if len(parts) > 1:
+            parts[-1] = 0
+        return [steps.copy(span, x, part) for x, part in zip(results, parts, strict=True)]
     name = f"{call.number('desc_set')}.{call.number('binding')}"
     return [steps.handle(span, x, source, name, f"{name}.") for x in results]
 

@@ -28,11 +28,11 @@ class Kind(StrEnum):
 
     @property
     def writes(self) -> bool:
-        return self not in (Kind.LOAD, Kind.ATOMIC_LOAD)
+        return not self.endswith("load")
 
     @property
     def atomic(self) -> bool:
-        return self not in (Kind.LOAD, Kind.STORE)
+        return self.startswith("atomic")
 
 
 class Storage(StrEnum):
