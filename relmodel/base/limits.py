@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar, Token
 from typing import TypeVar
 
@@ -122,17 +121,21 @@ def budget() -> Budget:
     return _budget.get()
 
 
-@contextmanager
-def deep_recursion() -> Iterator[None]:
+class _DeepRecursion:
+    def __enter__(self) -> None:
+        self._before = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(self._before, _PYTHON_FRAMES))
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        sys.setrecursionlimit(self._before)
+        if isinstance(error, RecursionError):
+            message = "too long a chain of operations, each on the one before"
+            raise UnsupportedError(message) from None
+
+
+def deep_recursion() -> _DeepRecursion:
     """Make room for the nesting that the limits above allow, and refuse what needs more.
 
     Flat text can need more: each of a long chain of definitions may rest on the one before.
     """
-    before = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(before, _PYTHON_FRAMES))
-    try:
-        yield
-    except RecursionError:
-        raise UnsupportedError("too long a chain of operations, each on the one before") from None
-    finally:
-        sys.setrecursionlimit(before)
+    return _DeepRecursion()

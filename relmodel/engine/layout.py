@@ -41,7 +41,7 @@ def laid_out(
     if charts and _can_be_guarded(test, given := Merged(test, charts), models):
         return given
     with suppress(TooManyPathsError):
-        paths = explore(test, [x._replace(most_paths=_FEW_SKELETONS) for x in threads])
+        paths = explore(test, threads, _FEW_SKELETONS)
         if _are_few(test, paths) or _have_many_values(test, paths):
             return Separate(test, paths)
     with suppress(TooManyPathsError, UnsupportedError):

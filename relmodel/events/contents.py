@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -12,7 +12,9 @@ from relmodel.base.errors import OversizeError
 from relmodel.base.limits import budget
 from relmodel.base.memos import memo
 from relmodel.events.paths import Event, Path
+from relmodel.events.skeletons import reads_in
 from relmodel.program.expressions import (
+    SYMBOLIC,
     Address,
     Apply,
     Expr,
@@ -27,6 +29,7 @@ from relmodel.program.expressions import (
 Values = dict[Value, None] | None
 _Operands = tuple[tuple[Value, ...], ...]
 
+#: A path forks for each value of a loaded address, so more than this could not be searched.
 _MOST_VALUES = 4096
 _TRUTHS: Values = {0: None, 1: None}
 _TESTS = ("==", "!=", "<", "<=", "not", "and", "or")
@@ -40,13 +43,16 @@ class _Store(NamedTuple):
     sources: tuple[object, ...]
 
 
-def _stores(path: Path, astray: bool) -> Iterator[_Store]:
-    loaded = {target for _, target in path.edges.get("addr", ()) if astray}
+def _stores(path: Path, astray: bool) -> dict[_Store, int]:
+    """Return how often a path has each store."""
+    counts: dict[_Store, int] = {}
     for i, event in path.writes:
         assert event.value is not None
-        reads = (x.number for x in slots_in(event.value) if x.number >= 0)
-        sources = tuple(path.events[read].location for read in reads)
-        yield _Store(None if i in loaded else event.location, event.value, sources)
+        location = None if astray and i in path.indirect_writes else event.location
+        sources = [path.events[read].location for read in reads_in(event.value)]
+        store = _Store(location, event.value, tuple(sources))
+        counts[store] = counts.get(store, 0) + 1
+    return counts
 
 
 def _groups(stores: Collection[_Store]) -> list[list[_Store]]:
@@ -80,19 +86,24 @@ class Contents:
         cls, memory: Mapping[Address, Value], threads: Sequence[Sequence[Path]], astray: bool
     ) -> Contents:
         """Add what some paths write. With `astray`, a store to a loaded address goes anywhere."""
-        contents, stores = cls(memory), dict[_Store, Path]()
-        # For each thread and each of its paths, how often it has each store.
-        counts = [[Counter(_stores(path, astray)) for path in paths] for paths in threads]
+        contents = cls(memory)
+        computed: dict[_Store, Path] = {}
+        counts = [[_stores(path, astray) for path in paths] for paths in threads]
         for paths, own in zip(threads, counts, strict=True):
-            stores |= {store: path for path, some in zip(paths, own, strict=True) for store in some}
-        for group in _groups(stores):
+            for path, stores in zip(paths, own, strict=True):
+                for store in stores:
+                    if type(store.value) in SYMBOLIC:
+                        computed[store] = path
+                    else:
+                        contents._add(store.location, {store.value: None})  # type: ignore[dict-item]  # a constant
+        for group in _groups(computed):
             places = {store.location for store in group}
             inner = [x for x in group if None in places or not places.isdisjoint(x.sources)]
             # Each round follows one more write in a chain, and no chain has more than an execution.
-            longest = (max((sum(x[y] for y in inner) for x in own), default=0) for own in counts)
-            for _ in range(sum(longest) + (len(inner) < len(group))):
+            longest = sum(_most_among(inner, own) for own in counts) if inner else 0
+            for _ in range(longest + (len(inner) < len(group))):
                 budget().check()
-                if not contents._follow(group, stores):
+                if not contents._follow(group, computed):
                     break
         return contents
 
@@ -140,6 +151,10 @@ class Contents:
             else:
                 known[expr] = _applied(expr, [self._list(x, events, known) for x in expr.args])
         return known[expr]
+
+
+def _most_among(stores: Sequence[_Store], paths: Sequence[Mapping[_Store, int]]) -> int:
+    return max((sum(counts.get(store, 0) for store in stores) for counts in paths), default=0)
 
 
 def most_writes(threads: Sequence[Sequence[Path]]) -> int:

@@ -104,13 +104,14 @@ class Request(NamedTuple):
     unrolling: Unrolling
     detailed: bool
     watcher: Watcher | None = None
-    most_paths: int = limits.THREAD_PATHS
 
 
 class Executor:
-    def __init__(self, request: Request, possible: Possible) -> None:
-        self._request, self._possible = request, possible
-        self._code, _, self._unrolling, self._detailed, self._watcher, _ = request
+    def __init__(
+        self, request: Request, possible: Possible, most_paths: int = limits.THREAD_PATHS
+    ) -> None:
+        self._possible, self._most_paths = possible, most_paths
+        self._code, self._registers, self._unrolling, self._detailed, self._watcher = request
         self._labels = labels_of(self._code)
         self._states: list[State] = []
         self._endless: set[str] = set()
@@ -124,7 +125,7 @@ class Executor:
     def paths(self) -> list[Path]:
         while True:
             try:
-                self._explore({name: Flow(value) for name, value in self._request.registers})
+                self._explore({name: Flow(value) for name, value in self._registers})
                 return self._paths
             except _EndlessError as error:
                 self._endless.add(error.loop)
@@ -142,8 +143,8 @@ class Executor:
         self._bytes += _BYTES_PER_PATH + _BYTES_PER_EDGE * len(state.edges)
         self._bytes += _BYTES_PER_ENTRY * (len(state.events) + len(state.registers))
         limits.budget().afford(self._bytes, "the paths of a thread")
-        if len(self._paths) > self._request.most_paths:
-            raise TooManyPathsError(f"a thread has more than {self._request.most_paths} paths")
+        if len(self._paths) > self._most_paths:
+            raise TooManyPathsError(f"a thread has more than {self._most_paths} paths")
 
     def _visit(self, instruction: int, state: State) -> bool:
         """Return whether the state goes on to an instruction."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from relmodel.base import limits
 from relmodel.base.errors import UnsupportedError
 from relmodel.base.memos import Memo
 from relmodel.events.contents import Contents, most_writes
@@ -16,7 +17,10 @@ from relmodel.program.litmus import Test
 
 _Resolution = tuple[list[list[Path]], Contents]
 
-_RUNS_OF_A_THREAD, _FEW_EVENTS = 4, 512
+#: A thread that loads addresses has a run for each round of each test. The latest few are kept.
+_RUNS_OF_A_THREAD = 4
+#: Larger runs seldom come again, and 4,096 of them would take much memory.
+_FEW_EVENTS = 512
 
 
 def requests(test: Test, unrollings: Sequence[Unrolling], detailed: bool) -> list[Request]:
@@ -24,13 +28,15 @@ def requests(test: Test, unrollings: Sequence[Unrolling], detailed: bool) -> lis
     return [Request(x.code, x.registers, unrolling, detailed) for x, unrolling in both]
 
 
-def explore(test: Test, threads: Sequence[Request]) -> list[list[Path]]:
+def explore(
+    test: Test, threads: Sequence[Request], most_paths: int = limits.THREAD_PATHS
+) -> list[list[Path]]:
     """Return each thread's paths."""
     latest: dict[int, _Run] = {}
 
     def paths(thread: int, possible: Possible) -> list[Path]:
         if thread not in latest or not latest[thread].holds(possible):
-            latest[thread] = _run(threads[thread], possible)
+            latest[thread] = _run(threads[thread], possible, most_paths)
         return latest[thread].paths
 
     return _resolved(test, paths)
@@ -72,21 +78,25 @@ def _resolved(test: Test, execute: Callable[[int, Possible], list[Path]]) -> lis
     def settled(found: list[list[Path]], contents: Contents, astray: bool) -> _Resolution:
         rounds = 0
         while (rounds := rounds + 1) <= most_writes(found):
-            if contents.is_like(later := Contents.after(test.memory, found, astray)):
+            later = Contents.after(test.memory, found, astray)
+            if contents.is_like(later):
                 break
-            found, contents = executed(later), later
+            before, found, contents = found, executed(later), later
+            if found == before:
+                break
         return found, contents
 
     first = Contents(test.memory)
     found = executed(first)
     if not first.asked:
         return found
-    least = settled(found, first, astray=False)
-    if not any("addr" in path.edges for paths in least[0] for path in paths):
-        return least[0]
-    # A store may also be what gives it its own address. That shows only if it is first assumed to
-    # go anywhere, and what nothing bears out is then dropped.
-    return settled(*settled(*least, astray=True), astray=False)[0]
+    found, contents = settled(found, first, astray=False)
+    if any(path.indirect_writes for paths in found for path in paths):
+        # A store may also be what gives it its own address. That shows only if it is first assumed
+        # to go anywhere, and what nothing bears out is then dropped.
+        found, contents = settled(found, contents, astray=True)
+        found, contents = settled(found, contents, astray=False)
+    return found
 
 
 class _Run(NamedTuple):
@@ -103,10 +113,10 @@ class _Run(NamedTuple):
 _runs = Memo[list[_Run]](4096)
 
 
-def _run(request: Request, possible: Possible) -> _Run:
+def _run(request: Request, possible: Possible, most_paths: int) -> _Run:
     earlier = _runs.get(request, [])
     for run in earlier:
-        if run.holds(possible):
+        if len(run.paths) <= most_paths and run.holds(possible):
             return run
     answers: list[tuple[Expr, Sequence[Event], list[Value]]] = []
 
@@ -114,7 +124,7 @@ def _run(request: Request, possible: Possible) -> _Run:
         answers.append((expr, tuple(events), list(possible(expr, events))))
         return answers[-1][2]
 
-    run = _Run(answers, Executor(request, noted).paths())
+    run = _Run(answers, Executor(request, noted, most_paths).paths())
     if not request.watcher and sum(len(path.events) for path in run.paths) <= _FEW_EVENTS:
         _runs.keep(request, [run, *earlier][:_RUNS_OF_A_THREAD])
     return run

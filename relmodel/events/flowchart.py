@@ -21,7 +21,7 @@ class Ending(NamedTuple):
     fault: Fault | None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Flowchart(Path):
     """Its guards are blocks: stretches without a fork or a join. Block 0 is the first."""
 

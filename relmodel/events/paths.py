@@ -8,7 +8,14 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from relmodel.program.expressions import SYMBOLIC, Address, Expr, Slot, subexpressions, substitute
+from relmodel.program.expressions import (
+    SYMBOLIC,
+    Address,
+    Expr,
+    Slot,
+    subexpressions,
+    substitute,
+)
 
 #: The step of an event that is in no thread.
 NO_STEP = -1
@@ -76,8 +83,10 @@ def guard_slot(guard: int) -> Expr:
     return Slot(~guard) if guard else 1
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Path:
+    """The events of a thread, and what must hold for it to have them."""
+
     events: list[Event]
     #: Edges between positions in `events`, by relation.
     edges: dict[str, list[tuple[int, int]]]
@@ -148,6 +157,12 @@ class Path:
     @cached_property
     def computed_writes(self) -> list[int]:
         return [i for i, event in self.writes if type(event.value) in SYMBOLIC]
+
+    @cached_property
+    def indirect_writes(self) -> set[int]:
+        """The writes whose address depends on a read."""
+        targets = (target for _, target in self.edges.get("addr", ()))
+        return {i for i in targets if self.events[i].value is not None}
 
     @cached_property
     def guard_count(self) -> int:

@@ -17,7 +17,6 @@ from relmodel.program.instructions import (
     Link,
     Operation,
     Refuse,
-    flattened,
     rewritten,
 )
 
@@ -46,11 +45,6 @@ def joined(pieces: Sequence[tuple[Expr, int]]) -> Expr:
         for (value, size), offset in zip(pieces, offsets, strict=False)
     )
     return reduce(lambda low, high: op("|", low, high), parts)
-
-
-@memo(8192)
-def access_sizes(instruction: Instruction) -> frozenset[int]:
-    return frozenset(x.size for x in flattened(instruction.operations) if type(x) is Emit) - {0}
 
 
 @memo(8192)

@@ -5,9 +5,25 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from relmodel.base.errors import UnsupportedError
+from relmodel.base.memos import memo
 from relmodel.events.paths import Path
-from relmodel.program.expressions import Address
+from relmodel.program.expressions import Address, Value
+from relmodel.program.instructions import Emit, Instruction, flattened
 from relmodel.program.litmus import Test
+
+#: The bytes of a variable that has no type, and of one that starts as an address or a large number.
+INT_BYTES, _LONG_BYTES = 4, 8
+
+
+def untyped_size(initial: Value) -> int:
+    if isinstance(initial, int):
+        return INT_BYTES if -(1 << 31) <= initial < 1 << 32 else _LONG_BYTES
+    return _LONG_BYTES if isinstance(initial, Address) else INT_BYTES
+
+
+@memo(8192)
+def access_sizes(instruction: Instruction) -> frozenset[int]:
+    return frozenset(x.size for x in flattened(instruction.operations) if type(x) is Emit) - {0}
 
 
 def check_sizes(test: Test, paths: Sequence[Path]) -> None:

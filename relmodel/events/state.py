@@ -145,23 +145,30 @@ class State:
 
     def read(self, expr: Expr, port: str | None = None) -> Flow:
         """Evaluate an expression. `port` tags the register reads: ADDR or DATA."""
+        values = []
         dependencies = origins = NO_EVENTS
         for name in _registers(expr):
-            flow = self.registers.get(name, ZERO)
-            if flow.dependencies:
-                dependencies = dependencies | flow.dependencies
-            if flow.origins:
-                origins = origins | flow.origins
+            value, its_dependencies, its_origins = self.registers.get(name, ZERO)
+            values.append(value)
+            if its_dependencies:
+                dependencies = dependencies | its_dependencies
+            if its_origins:
+                origins = origins | its_origins
             if self.detailed and name[0] != "%":
-                event = shared_event(_REGISTER_READS[port], name, self.step, self.instruction)
-                number = self.add(event, NO_EVENTS)
-                origins = origins | {number}
-                if name in self.last_writes:
-                    self.link("rf-reg", self.last_writes[name], number)
-        value = self.value(expr)
-        if type(expr) is not Reg and type(value) in (Apply, Invalid):
+                origins = origins | {self._add_read(name, port)}
+        if type(expr) is Reg:
+            return Flow(values[0], dependencies, origins)
+        value = _evaluated(expr, *values) if values else expr
+        if type(value) in (Apply, Invalid):
             self.computed.append((value, self.instruction))
         return Flow(value, dependencies, origins)
+
+    def _add_read(self, register: str, port: str | None) -> int:
+        event = shared_event(_REGISTER_READS[port], register, self.step, self.instruction)
+        number = self.add(event, NO_EVENTS)
+        if register in self.last_writes:
+            self.link("rf-reg", self.last_writes[register], number)
+        return number
 
     def write(self, register: str, flow: Flow) -> None:
         if register[0] != "%":

@@ -100,8 +100,10 @@ class Question(NamedTuple):
     only_axioms: frozenset[str] | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Architecture:
+    """What models may name, and the rules that the tests of one format follow."""
+
     name: str
     #: The bundled model for tests that are run without one.
     default_model: str
@@ -151,6 +153,9 @@ class Architecture:
     event_names: Mapping[tuple[str, ...], str] = field(default_factory=dict)
     #: A format that asks questions has a copy of its architecture for each.
     question: Question | None = None
+
+    def __repr__(self) -> str:
+        return f"<Architecture {self.name}>"
 
     @property
     def orders_within_instructions(self) -> bool:

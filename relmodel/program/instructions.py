@@ -7,7 +7,6 @@ from, and they become addr, data and ctrl edges where it is used.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from relmodel.program.expressions import Expr
@@ -153,12 +152,16 @@ Operation = (
 BRANCH = frozenset({"B", "BCC"})
 
 
-@dataclass(frozen=True, eq=False)
 class Instruction:
     """One step of program order. Formats share one object among equal texts."""
 
-    text: str
-    operations: tuple[Operation, ...]
+    __slots__ = ("operations", "text")
+
+    def __init__(self, text: str, operations: tuple[Operation, ...]) -> None:
+        self.text, self.operations = text, operations
+
+    def __repr__(self) -> str:
+        return f"Instruction({self.text!r})"
 
 
 def load(result: str, address: Expr, size: int = 0, tags: Iterable[str] = ()) -> Emit:

@@ -77,8 +77,10 @@ class Wait(NamedTuple):
     is_open: Expr
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Test:
+    """Threads, their initial state, and what is asked about their final one."""
+
     __test__ = False
 
     name: str
@@ -122,6 +124,9 @@ class Test:
     variant_spans: Mapping[str, Span] = field(default_factory=dict)
     #: The header's `Unroll=N`, which comes before -unroll.
     unroll: int | None = None
+
+    def __repr__(self) -> str:
+        return f"<Test {self.name} for {self.architecture.name}>"
 
     def narrowed(self, proposition: Expr) -> Test:
         """Return the test with a filter that also asks for a proposition."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from relmodel.base.memos import memo
 from relmodel.formats.litmus.columns import Column, LayOut
 from relmodel.formats.litmus.frame import Frame
 from relmodel.formats.litmus.initial import Initial
-from relmodel.formats.litmus.types import Type
-from relmodel.program.instructions import Assign, Emit, flattened
+from relmodel.formats.litmus.types import LONG
+from relmodel.program.instructions import Assign, Emit, Instruction, flattened
 
 
 def with_whole_loads(lay_out: LayOut) -> LayOut:
@@ -16,17 +17,24 @@ def with_whole_loads(lay_out: LayOut) -> LayOut:
     """
 
     def widened(frame: Frame, initial: Initial, columns: list[Column]) -> list[Column]:
-        if 8 in initial.sizes.values() and any(map(_has_narrow_stores, columns)):
+        if 8 in initial.sizes.values() and any(any(map(_stores_narrowly, x.code)) for x in columns):
             for thread, column in enumerate(columns):
-                for *steps, last in (x.operations for x in column.code if x.operations):
-                    loads = (x for x in flattened(steps) if isinstance(x, Emit) and x.reads)
-                    if isinstance(last, Assign) and any(x.size == 8 for x in loads):
-                        initial.types.setdefault((thread, last.register), Type(64, True))
+                for register in filter(None, map(_loaded_whole, column.code)):
+                    initial.types.setdefault((thread, register), LONG)
         return lay_out(frame, initial, columns)
 
     return widened
 
 
-def _has_narrow_stores(column: Column) -> bool:
-    operations = (x for instruction in column.code for x in flattened(instruction.operations))
-    return any(isinstance(x, Emit) and "W" in x.tags and x.size < 8 for x in operations)
+@memo(4096)
+def _stores_narrowly(instruction: Instruction) -> bool:
+    operations = flattened(instruction.operations)
+    return any(type(x) is Emit and "W" in x.tags and x.size < 8 for x in operations)
+
+
+def _loaded_whole(instruction: Instruction) -> str | None:
+    """Return the register that an instruction loads with 64 bits."""
+    operations = instruction.operations
+    if any(type(x) is Emit and x.reads and x.size == 8 for x in flattened(operations)):
+        return operations[-1].register if type(operations[-1]) is Assign else None
+    return None

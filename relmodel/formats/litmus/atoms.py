@@ -9,7 +9,7 @@ from relmodel.base.memos import Memo, memo
 from relmodel.base.tokens import END, Tokens, integer
 from relmodel.formats.litmus.initial import Initial, Syntax
 from relmodel.formats.litmus.types import Type
-from relmodel.program.expressions import Address, Expr, Reg, op
+from relmodel.program.expressions import Address, Expr, Reg, Slot, op, substitute
 from relmodel.program.litmus import FAULT, Observed
 
 _THREAD = re.compile(r"P?([0-9]{1,6})").fullmatch
@@ -19,19 +19,22 @@ _CLOSING = {"(": ")", "{": "}"}
 _ENDS = frozenset({"/\\", "\\/", "&&", "||", "=>", ")", ";", END})
 
 
-@memo(4096)
-def place_value(place: Observed) -> Expr:
-    """Return what stands for a place's value until the places are numbered."""
-    return Reg(place.label)
-
-
 class Atom:
+    """In `expr`, a register with the label of a place stands for the value of that place."""
+
     def __init__(self) -> None:
         self.expr: Expr = 1
         self.text = ""
         self.places: dict[str, Observed] = {}
         #: The variables that it names, each with its token, counted from the atom's first.
         self.variables: dict[str, int] = {}
+
+
+@memo(8192)
+def numbered(atom: Atom, *slots: int) -> Expr:
+    """Return an atom's expression, given the number of each of its places."""
+    places = zip(atom.places, slots, strict=True)
+    return substitute(atom.expr, {Reg(label): Slot(number) for label, number in places})
 
 
 #: A batch has far fewer distinct atoms than conditions.
@@ -83,7 +86,7 @@ class AtomReader:
 
     def _value_of(self, place: Observed) -> Expr:
         self._atom.places[place.label] = place
-        return place_value(place)
+        return Reg(place.label)
 
     def _comparison(self) -> tuple[Expr, str]:
         tokens, word = self._tokens, self._tokens.next

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
 from relmodel.base.memos import Memo, memo
 from relmodel.base.tokens import END, Tokens
-from relmodel.formats.litmus.atoms import Atom, AtomReader, context_of, is_name, place_value
+from relmodel.formats.litmus.atoms import Atom, AtomReader, context_of, is_name, numbered
 from relmodel.formats.litmus.frame import Frame
 from relmodel.formats.litmus.initial import Initial, Syntax
 from relmodel.formats.litmus.types import read_type
-from relmodel.program.expressions import Address, Expr, Slot, op, substitute
+from relmodel.program.expressions import Address, Expr, fold
 from relmodel.program.litmus import FAULT, Condition, Observed, Quantifier
 
 _TOKEN = re.compile(r'\w+:"[^"]*"|-?[\w%$][\w.]*|/\\|\\/|=>|[=!<>]=|<>|&&|\|\||\S', re.ASCII)
@@ -23,8 +23,10 @@ _IMPLIES, _OR, _AND, _ATOM = range(4)
 #: The operator of each rank, and how it is printed.
 _CONNECTIVES = {_OR: ("or", " \\/ "), _AND: ("and", " /\\ ")}
 
-#: An expression, its text, and its rank.
-_Formula = tuple[Expr, str, int]
+#: It becomes an expression once the places are numbered. A tuple is an operator and its operands.
+_Tree: TypeAlias = "Atom | int | tuple[str, Sequence[_Tree]]"
+#: A tree, its text, and its rank.
+_Formula = tuple[_Tree, str, int]
 _TRUE: _Formula = (1, "true", _ATOM)
 
 
@@ -39,10 +41,19 @@ def _join(rank: int, parts: list[_Formula]) -> _Formula:
     if len(parts) == 1:
         return parts[0]
     name, sign = _CONNECTIVES[rank]
-    exprs, texts, ranks = zip(*parts, strict=True)
+    trees, texts, ranks = zip(*parts, strict=True)
     if min(ranks) < rank:
         texts = tuple(text if own >= rank else f"({text})" for _, text, own in parts)
-    return op(name, *exprs), sign.join(texts), rank
+    return (name, trees), sign.join(texts), rank
+
+
+def _expression(tree: _Tree, numbers: Mapping[str, int]) -> Expr:
+    if isinstance(tree, Atom):
+        return numbered(tree, *map(numbers.__getitem__, tree.places))
+    if isinstance(tree, int):
+        return tree
+    name, operands = tree
+    return fold(name, *[_expression(operand, numbers) for operand in operands])
 
 
 #: Batches repeat their conditions. Each is kept with the variables that it names.
@@ -98,7 +109,7 @@ class _Parser:
 
     def final(self) -> Final:
         tokens = self._tokens
-        keep: Expr = 1
+        keep: _Tree = 1
         filtered: dict[str, Observed] = {}
         while tokens.next in ("locations", "filter"):
             if tokens.take() == "locations":
@@ -106,15 +117,17 @@ class _Parser:
             else:
                 shown, self._shown = self._shown, filtered
                 further, _, _ = self._proposition()
-                keep = further if keep == 1 else op("and", keep, further)
+                keep = further if keep == 1 else ("and", (keep, further))
                 self._shown = shown
             tokens.accept(";")
-        quantifier, (expr, text, _) = self._condition()
+        quantifier, (tree, text, _) = self._condition()
         observed = sorted(self._shown.values(), key=partial(_order, self._syntax.rank))
         observed += [place for label, place in filtered.items() if label not in self._shown]
-        slots: dict[Expr, Expr] = {place_value(x): Slot(i) for i, x in enumerate(observed)}
-        condition = Condition(quantifier, substitute(expr, slots), f"{quantifier.value} ({text})")
-        return Final(observed, len(self._shown), condition, substitute(keep, slots))
+        numbers = {place.label: i for i, place in enumerate(observed)}
+        condition = Condition(
+            quantifier, _expression(tree, numbers), f"{quantifier.value} ({text})"
+        )
+        return Final(observed, len(self._shown), condition, _expression(keep, numbers))
 
     def _condition(self) -> tuple[Quantifier, _Formula]:
         tokens = self._tokens
@@ -200,13 +213,14 @@ class _Parser:
         with self._tokens:
             conclusion, second, rank = self._implication()
         second = second if rank in (_ATOM, _IMPLIES) else f"({second})"
-        return op("or", op("not", premise), conclusion), f"{first} => {second}", _IMPLIES
+        tree = ("or", (("not", (premise,)), conclusion))
+        return tree, f"{first} => {second}", _IMPLIES
 
     def _operand(self) -> _Formula:
         tokens, word = self._tokens, self._tokens.next
         if word not in {"(", "~", "not", "!", "true", "false"}:
             atom = self._atom(self._reader.comparison)
-            return atom.expr, atom.text, _ATOM
+            return atom, atom.text, _ATOM
         tokens.take()
         if word == "(":
             inner = self._proposition()
@@ -215,5 +229,5 @@ class _Parser:
         if word in ("true", "false"):
             return int(word == "true"), word, _ATOM
         with tokens:
-            expr, text, _ = self._operand()
-        return op("not", expr), f"not ({text})", _ATOM
+            tree, text, _ = self._operand()
+        return ("not", (tree,)), f"not ({text})", _ATOM

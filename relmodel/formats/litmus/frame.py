@@ -37,11 +37,25 @@ class Frame(NamedTuple):
     code: slice
     final: slice
 
-    @property
-    def info(self) -> dict[str, str]:
-        """The `Key=value` lines of the header, with keys in lower case."""
-        settings = re.findall(_STRING_OR_SETTING, self.text[self.header])
-        return {key.lower(): value.strip() for key, value in settings if key}
+    def setting(self, key: str, default: str = "") -> str:
+        """Return the value in the header's last line `Key=value`, in whichever case the key is."""
+        line = self._line(key)
+        return line[2].strip() if line else default
+
+    def setting_position(self, key: str) -> Span:
+        line = self._line(key)
+        return self.source.at(line.end(2) - len(line[2].lstrip()) if line else 0)
+
+    def _line(self, key: str) -> re.Match[str] | None:
+        lines = _settings(self.text, self.header, key.lower())
+        return lines[-1] if lines else None
+
+
+def _settings(text: str, header: slice, key: str) -> list[re.Match[str]]:
+    if key not in text[header].lower():
+        return []
+    lines = re.compile(_STRING_OR_SETTING).finditer(text, header.start, header.stop)
+    return [line for line in lines if line[1] and line[1].lower() == key]
 
 
 def _without_comments(source: Source) -> str:
@@ -65,7 +79,7 @@ def read_frame(source: Source, text: str | None = None) -> Frame:
     skipped = _HEADER.match(text, named.end())
     assert skipped
     header = slice(*skipped.span())
-    variants = _variants(source, text, header) if "variant" in text[header].lower() else {}
+    variants = _variants(source, text, header)
     if header.stop == len(text):
         raise InputError("expected the initial state, in { }", source.at(header.start))
     closing = _closing_brace(source, text, header.stop)
@@ -77,11 +91,10 @@ def read_frame(source: Source, text: str | None = None) -> Frame:
 
 def _variants(source: Source, text: str, header: slice) -> dict[str, Span]:
     variants = {}
-    for line in re.compile(_STRING_OR_SETTING).finditer(text, header.start, header.stop):
-        if line[1] and line[1].lower() == "variant":
-            for word in re.finditer(r"[^\s,]+", line[2]):
-                variants[word[0].lower()] = span = source.at(line.start(2) + word.start())
-                refuse_unsupported(word[0], span)
+    for line in _settings(text, header, "variant"):
+        for word in re.finditer(r"[^\s,]+", line[2]):
+            variants[word[0].lower()] = span = source.at(line.start(2) + word.start())
+            refuse_unsupported(word[0], span)
     return variants
 
 
@@ -104,15 +117,9 @@ def _final_start(text: str, start: int) -> int:
     return match.start() if match else len(text)
 
 
-def info_position(frame: Frame, key: str) -> Span:
-    """Return where the value of a `Key=value` line starts."""
-    found = re.search(rf"(?im)^[ \t]*{key}[ \t]*=[ \t]*", frame.text)
-    return frame.source.at(found.end() if found else 0)
-
-
 def stated_bound(frame: Frame) -> int | None:
-    if (turns := frame.info.get("unroll")) is None:
+    if not (turns := frame.setting("unroll")):
         return None
     if not re.fullmatch("[0-9]{1,9}", turns):
-        raise InputError("expected a number for Unroll", info_position(frame, "unroll"))
+        raise InputError("expected a number for Unroll", frame.setting_position("unroll"))
     return int(turns)

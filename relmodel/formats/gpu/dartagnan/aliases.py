@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, suggestion
@@ -72,4 +71,4 @@ def _moved(instruction: Instruction, moves: tuple[tuple[str, Place], ...]) -> In
         else x
         for x in instruction.operations
     )
-    return replace(instruction, operations=operations)
+    return Instruction(instruction.text, operations)

@@ -15,7 +15,7 @@ from relmodel.formats.gpu.gcn.effects import Assumptions, effects_at
 from relmodel.formats.gpu.gcn.targets import Target, target
 from relmodel.formats.gpu.gcn.waves import Wave, lower_wave
 from relmodel.formats.litmus.columns import Column, assemble, read_columns
-from relmodel.formats.litmus.frame import Frame, info_position, read_frame
+from relmodel.formats.litmus.frame import Frame, read_frame
 from relmodel.formats.litmus.initial import Initial, Syntax
 from relmodel.formats.litmus.types import Type
 from relmodel.program.architecture import (
@@ -104,7 +104,7 @@ def _unit(source: Source, number: int, column: Column) -> Hashable:
 
 
 def _check_lds(frame: Frame, lds: frozenset[str], test: Test, threads: Sequence[Thread]) -> None:
-    span = info_position(frame, "lds")
+    span = frame.setting_position("lds")
     users: dict[str, set[Hashable]] = {}
     for thread in threads:
         held = [value.name for _, value in thread.registers if isinstance(value, Address)]
@@ -127,10 +127,10 @@ def _check_lds(frame: Frame, lds: frozenset[str], test: Test, threads: Sequence[
 def parse(source: Source, _: Options) -> list[Test]:
     frame = read_frame(source)
     try:
-        processor = target(frame.info.get("target", "gfx900"))
+        processor = target(frame.setting("target", "gfx900"))
     except RelmodelError as error:
-        raise error.at(info_position(frame, "target")) from None
-    lds = frozenset(re.findall(r"[^\s,;]+", frame.info.get("lds", "")))
+        raise error.at(frame.setting_position("target")) from None
+    lds = frozenset(re.findall(r"[^\s,;]+", frame.setting("lds")))
     initial = Initial(frame, _SYNTAX)
     columns = read_columns(frame, _no_operations)
     threads = []

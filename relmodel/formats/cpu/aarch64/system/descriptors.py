@@ -119,7 +119,8 @@ def marks_of(updates: Updates, value: Value) -> Marks:
         "Writable": is_writable and (fields.af or updates.access_flag),
         **{f"PTE{name}": True for name in fields.attrs},
     }
-    return marks(f"marks of {value}", filter(tags.get, tags), [("same-page", fields.oa)])
+    names = list(filter(tags.get, tags))
+    return marks(f"{names} at {fields.oa}", names, [("same-page", fields.oa)])
 
 
 def read_entry(text: str) -> Address | None:

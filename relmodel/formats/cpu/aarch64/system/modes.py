@@ -63,12 +63,10 @@ class Mode(NamedTuple):
 
 def _words(frame: Frame, key: str, pattern: str, example: str) -> list[re.Match[str]]:
     """Return the words of a header line."""
-    if key.lower() not in frame.text[frame.header].lower():
-        return []
-    line, matches = frame.info.get(key.lower(), ""), []
-    for word in line.replace(",", " ").split():
+    matches = []
+    for word in frame.setting(key).replace(",", " ").split():
         if not (match := re.fullmatch(pattern, word, re.IGNORECASE)):
-            span = frame.source.at(frame.text.find(line, frame.header.start))
+            span = frame.setting_position(key)
             raise InputError(f"expected a line such as {key}={example}, found '{word[:40]}'", span)
         matches.append(match)
     return matches
@@ -101,22 +99,27 @@ def modes_of(frame: Frame, given: Collection[str], threads: int) -> list[Mode]:
     variants = {FEATURES.get(x, x) for x in (*frame.variants, *given)}
     translates, updating = "vmsa" in variants, _words(frame, "TTHM", _UPDATES, "P1:HA")
     at_el0 = {int(x[1]) for x in _words(frame, "EL0", _THREAD, "P0,P1")}
-    mode = Mode(
-        translates=translates,
-        translates_tables=translates and not variants.isdisjoint(("pte2", "pte-squared")),
-        fetches="ifetch" in variants,
-        checked="" if "memtag" not in variants else "W" if "store-only" in variants else "RW",
-        asynchronous=_chosen(frame, given, _ASYNCHRONOUS, ""),
-        handling=_chosen(frame, given, _HANDLINGS, Handling.STOP),
-        updates=Updates(),
-        any_updates=_updates(updating, None),
-        is_el0=False,
-        ends_at_return="telechat" in variants,
-    )
+    checked = ""
+    if "memtag" in variants:
+        checked = "W" if "store-only" in variants else "RW"
+    asynchronous = _chosen(frame, given, _ASYNCHRONOUS, "")
+    handling = _chosen(frame, given, _HANDLINGS, Handling.STOP)
     if translates and not variants.isdisjoint(("noptebranch", "nobranch")):
         raise UnsupportedError("translation without branching events (variant noptebranch)")
-    if translates and mode.checked and mode.asynchronous:
+    if translates and checked and asynchronous:
         raise UnsupportedError("asynchronous tag checks together with virtual memory")
     return [
-        mode._replace(updates=_updates(updating, i), is_el0=i in at_el0) for i in range(threads)
+        Mode(
+            translates=translates,
+            translates_tables=translates and not variants.isdisjoint(("pte2", "pte-squared")),
+            fetches="ifetch" in variants,
+            checked=checked,
+            asynchronous=asynchronous,
+            handling=handling,
+            updates=_updates(updating, thread),
+            any_updates=_updates(updating, None),
+            is_el0=thread in at_el0,
+            ends_at_return="telechat" in variants,
+        )
+        for thread in range(threads)
     ]
