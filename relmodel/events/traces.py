@@ -166,7 +166,7 @@ class Cell:
         self.initial.cell, self.initial.written = self, value
         #: The write whose value it holds now.
         self.writer = self.initial
-        #: The first to access it, and whether it has been reached in another way since.
+        #: The latest to access it, and whether it has been reached by another or in another way.
         self.user: Actor | None = None
         self.is_shared = False
 

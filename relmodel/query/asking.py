@@ -26,6 +26,8 @@ _PO = terms.base("po", Kind.RELATION)
 _EVERY_PAIR = terms.universe(Kind.RELATION)
 #: A relation of no more edges is listed whole and kept, which saves the many small queries.
 _FEW_EDGES = 40_000
+#: A guess at how much a closure adds. Without program order, paths are a few edges long.
+_GROWTH = 4
 _OPERATORS = frozenset({
     Op.UNION, Op.INTERSECTION, Op.DIFFERENCE, Op.SEQUENCE, Op.INVERSE, Op.CLOSURE, Op.PRODUCT,
     Op.RESTRICT,
@@ -97,7 +99,7 @@ class Asker(Evaluator):
             joined = prod(sizes) / len(everything) ** (len(sizes) - 1)
             return joined and min(most, max(joined, *sizes))
         if term.op is Op.CLOSURE:
-            return most if self._has_chains(term.args[0]) else min(most, 4 * sizes[0])
+            return most if self._has_chains(term.args[0]) else min(most, _GROWTH * sizes[0])
         return sum(sizes)
 
     def _operands(self, term: Term) -> list[Term]:

@@ -35,11 +35,9 @@ def _pairs(leaf: Term) -> Term:
         return terms.make(Op.RESTRICT, Kind.RELATION, (LOC, _WRITES, _READS))
     if leaf.op is not Op.CHOICE or leaf.kind is Kind.SET:
         raise UnsupportedError("for a kernel, a model that compares values or picks among sets")
-    return (
-        leaf.args[0]
-        if leaf.data.shape is Shape.SUBSET
-        else terms.difference(leaf.args[0], terms.ID)
-    )
+    if leaf.data.shape is Shape.SUBSET:
+        return leaf.args[0]
+    return terms.difference(leaf.args[0], terms.ID)
 
 
 def leaves(roots: Sequence[Term]) -> list[Term]:
@@ -128,7 +126,8 @@ class Bounder:
         self._required = {x: simplify(terms.union(x.args[1], *required[x])) for x in choices}
         forbidden = _Deduction({RF: terms.NOTHING, **self._names}).take(axioms).forbidden
         for leaf, name in self._names.items():
-            forbidden[leaf] += [terms.inverse(name)] * (leaf.data.shape is not Shape.SUBSET)
+            if leaf.data.shape is not Shape.SUBSET:
+                forbidden[leaf].append(terms.inverse(name))
         self._forbidden = {x: simplify(terms.union(terms.NOTHING, *forbidden[x])) for x in inputs}
 
     def bounds(self, table: TraceTable) -> dict[Term, Bounds]:

@@ -25,8 +25,10 @@ from relmodel.query.words import Words
 _LINKS = ("po", "syncbar", MEETS, "issues", "completes")
 #: What a run has to do first. It says nothing of what memory shows, which is the model's to say.
 _WAITS_FOR = terms.closure(terms.union(*(terms.base(name, Kind.RELATION) for name in _LINKS)))
-#: With more writes than these open, a cell's updates are pooled if they can be, or else pinned.
-_FEW_WRITES, _MOST_WRITES = 4, 16
+#: With more unordered writes than this, pooling a cell's updates is quicker than ordering them.
+_FEW_WRITES = 4
+#: With more, the solver stalls on their orders, so the cell keeps the one that it has in the run.
+_MOST_WRITES = 16
 _WORDS = Words(1)
 
 
@@ -95,9 +97,8 @@ class Crowds:
 
     def fences(self, crowded: Sequence[Event], order: FenceOrder | None) -> None:
         """Give some fences an order, or else leave them without one."""
-        numbers = [
-            self._table.numbers[x] for x in (sorted(crowded, key=order) if order else crowded)
-        ]
+        fences = sorted(crowded, key=order) if order else crowded
+        numbers = [self._table.numbers[x] for x in fences]
         inside, ranks = np.zeros_like(self.loose), np.zeros(len(self.loose), np.int64)
         inside[numbers], ranks[numbers] = True, np.arange(len(numbers))
         self.loose[numbers] = order is None
@@ -109,6 +110,7 @@ class Crowds:
         table, cells, (may, must) = self._table, self._table.cells, self.bounds[RF]
         writes, options = self._open_writes(), np.bincount(may.dst, minlength=len(cells))
         reads = (options > 1).nonzero()[0]
+        # An order has a gate for every three writes, and a source one for each write.
         costs = writes**3 + np.bincount(cells[reads], options[reads], len(writes)) * (writes + 1)
         left, is_pinned = [allowance] * len(table.starts), np.zeros(len(writes), np.bool_)
         for events in sorted(self._accesses.values(), key=lambda x: "WEAK" in x[-1].tags):

@@ -24,7 +24,10 @@ from relmodel.sat.circuit import TRUE, Circuit
 #: Gives a key that sorts a trace's fences.
 FenceOrder = Callable[[Event], Any]
 
-_MOST_FENCES, _MOST_WAVES = 16, 24
+#: An order takes gates for every three of its members. Past this many, fences go in waves.
+_MOST_FENCES = 16
+#: Past this many, likewise, the waves get no order at all.
+_MOST_WAVES = 24
 
 
 class Wave(NamedTuple):

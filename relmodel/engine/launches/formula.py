@@ -34,6 +34,7 @@ from relmodel.sat.solver import Solver
 Outcomes = Mapping[Hashable, Number | None]
 Solution = set[int]
 
+#: With fewer, one question to the solver is quicker than one for each literal.
 _MANY_UPDATES = 8
 _ROUNDING = Unknown(Why.TOO_MANY, "a sum whose rounding depends on the order of many atomics")
 
@@ -121,6 +122,7 @@ class Formula:
         return FALSE if decision.outcome is None else goes.get(decision.outcome, FALSE)
 
     def _hide_rounding(self) -> None:
+        """A pool has no order, so its sum of floats is known only if every order rounds alike."""
         candidates = self.candidates
         needs = Dependencies(self.options, candidates.sources, control=False)
         for pool in candidates.crowds.pools:
@@ -153,11 +155,8 @@ class Formula:
         if cell not in candidates.accesses:
             return [(cell.writer, TRUE)]
         writes = (x for x in candidates.accesses[cell] if "W" in x.tags)
-        return [
-            (x, is_last)
-            for x in writes
-            if (is_last := -candidates.overwritten.get(x, FALSE)) != FALSE
-        ]
+        options = ((x, -candidates.overwritten.get(x, FALSE)) for x in writes)
+        return [(write, is_last) for write, is_last in options if is_last != FALSE]
 
     @cached_property
     def _solver(self) -> Solver:
@@ -170,9 +169,8 @@ class Formula:
 
     def solve(self, *literals: int, with_all: bool = True) -> Solution | None:
         """Return an allowed execution in which these hold and, as a rule, every thread starts."""
-        assumed = [
-            x for x in (*literals, *(self.started.values() if with_all else ())) if x != TRUE
-        ]
+        starts = self.started.values() if with_all else ()
+        assumed = [x for x in (*literals, *starts) if x != TRUE]
         if FALSE in assumed or [FALSE] in self._clauses:
             return None
         if not assumed and all(TRUE in x for x in self._clauses):
@@ -241,20 +239,18 @@ class Formula:
             return
         ends = self.all(map(self.reached, self.trace.ends))
         for final in self.trace.finals:
+            budget().check()
             at = Event(None, 0, frozenset(), None, final.site)
             at.written = final.datum
             for value, holds in self.values.of(final.datum).items():
                 if isinstance(value, Unknown):
                     ending = Ending.for_unknown(value)
-                    yield (
-                        Stop(ending, f"a final value depends on {value.text}", at),
-                        self.all([ends, holds]),
-                    )
-                elif not final.accepts(value):
-                    yield (
-                        Stop(Ending.ASSERTION, final.complaint(value), at),
-                        self.all([ends, holds]),
-                    )
+                    text = f"a final value depends on {value.text}"
+                elif final.accepts(value):
+                    continue
+                else:
+                    ending, text = Ending.ASSERTION, final.complaint(value)
+                yield Stop(ending, text, at), self.all([ends, holds])
 
     def scripts(self, known: Sequence[Outcomes]) -> Iterator[Script]:
         """Yield beginnings of executions that no known run has. The caller adds each new run."""

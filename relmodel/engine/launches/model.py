@@ -8,6 +8,7 @@ from typing import NamedTuple
 from relmodel.algebra.plan import Query, Role
 from relmodel.algebra.terms import NOTHING, Term
 from relmodel.base.errors import UnsupportedError
+from relmodel.base.memos import memo
 from relmodel.engine.launches.bounds import Bounder, leaves, shape_axioms
 from relmodel.engine.model import Model
 from relmodel.program.architecture import Architecture, Question
@@ -31,6 +32,7 @@ class Rules(NamedTuple):
     no_thin_air: Query
 
 
+@memo(8)
 def rules(model: Model, architecture: Architecture, race_flags: frozenset[str]) -> Rules:
     question = Question(_ASKED + _RACES * bool(race_flags))
     asking = replace(architecture, question=question, race_flags=race_flags)

@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from relmodel.engine.launches.atomicity import Atomicity
 from relmodel.engine.launches.candidates import Candidates
@@ -23,14 +24,27 @@ from relmodel.events.traces import Ending, Event, Order, Script, Stop, Trace
 from relmodel.sat.circuit import TRUE
 
 FAULTS = frozenset({Ending.ASSERTION, Ending.MEMORY, Ending.DIVERGENCE, Ending.BLOCKED})
-#: How many runs and events are explored, and how many more after a doubt or a finding.
-_MOST_RUNS, _MOST_EVENTS = 2_000, 1_000_000
-_DOUBTING_RUNS, _DOUBTING_EVENTS = 100, 60_000
-_FURTHER_RUNS, _FURTHER_EVENTS = 48, 40_000
-#: About how many gates the choices of one trace may take, likewise.
+
+
+class _Effort(NamedTuple):
+    runs: int
+    events: int
+
+
+#: What a proof may take, which is about a minute.
+_PROVING = _Effort(2_000, 1_000_000)
+#: After a doubt there can be no proof, and most faults show in the first runs.
+_DOUBTING = _Effort(100, 60_000)
+#: After a finding the verdict is known, so others get a second or two.
+_FURTHER = _Effort(48, 40_000)
+#: About how many gates the choices of one trace may take, before and after a finding.
 _ALLOWANCE, _FURTHER_ALLOWANCE = 60_000, 2_000
-_BATCH_RUNS, _BATCH_EVENTS = 32, 10_000
-_FEW_EVENTS, _MOST_RACES = 1_000, 8
+#: A frame's queries take 40 ms however small it is, so small traces share one.
+_BATCH = _Effort(32, 10_000)
+#: Up to this many events, it costs little to look for a third kind of fault.
+_FEW_EVENTS = 1_000
+#: One missing barrier makes many lines race, and each finding costs queries of its own.
+_MOST_RACES = 8
 
 Findings = dict[Hashable, Witness]
 
@@ -45,7 +59,7 @@ class Search:
         self.doubts: dict[Ending, Stop] = {}
         self.has_execution = False
         self._runs = self._events = 0
-        self._most = _MOST_RUNS, _MOST_EVENTS
+        self._most = _PROVING
 
     def explore(self, run: Callable[[Script], Trace]) -> None:
         pending, known = deque[Trace](), list[Outcomes]()
@@ -60,28 +74,26 @@ class Search:
             self._runs, self._events = self._runs + 1, self._events + len(trace.events)
 
         if not self.findings:
-            self._most = self._runs + _MOST_RUNS, self._events + _MOST_EVENTS
+            self._most = _Effort(self._runs + _PROVING.runs, self._events + _PROVING.events)
         add(Script())
         while pending and not self._has_enough():
-            size = min(len(pending), _BATCH_RUNS, 1 + _BATCH_EVENTS // len(pending[0].events))
+            size = min(len(pending), _BATCH.runs, 1 + _BATCH.events // len(pending[0].events))
             batch = [pending.popleft() for _ in range(size)]
             for formula in self._examine(batch):
                 for script in () if self._has_enough() else formula.scripts(known):
-                    if self._runs >= self._most[0] or self._events >= self._most[1]:
+                    if self._runs >= self._most.runs or self._events >= self._most.events:
                         text = f"the threads have more paths than the {self._runs:,} that were run"
                         self._doubt(formula.trace.decisions[0].at, f"{text}; try a smaller launch")
                         break
                     add(script)
 
-    def _allow(self, runs: int, events: int) -> None:
-        self._most = (
-            min(self._most[0], self._runs + runs),
-            min(self._most[1], self._events + events),
-        )
+    def _allow(self, further: _Effort) -> None:
+        runs = min(self._most.runs, self._runs + further.runs)
+        self._most = _Effort(runs, min(self._most.events, self._events + further.events))
 
     def _has_enough(self) -> bool:
         """Only a small launch is searched for a third kind of fault."""
-        kinds = {x.race is None and key for key, x in self.findings.items()}
+        kinds = {"race" if x.race else key for key, x in self.findings.items()}
         return len(kinds) > 1 and self._events > _FEW_EVENTS
 
     def _doubt(self, at: Event, text: str) -> None:
@@ -99,15 +111,14 @@ class Search:
         for index, (formula, found) in enumerate(self._witnesses(candidates)):
             if pinned := candidates.crowds.pinned.get(index):
                 place = pinned.cell and pinned.cell.region
-                self._doubt(
-                    pinned, f"the accesses to {place} have more orders than can be explored"
-                )
+                text = f"the accesses to {place} have more orders than can be explored"
+                self._doubt(pinned, text)
             if candidates.is_relaxed[index]:
                 found = self._with_ordered_fences(formula.trace, found)
             if found and not self.findings:
-                self._allow(_FURTHER_RUNS, _FURTHER_EVENTS)
+                self._allow(_FURTHER)
             elif self.doubts and not self.findings:
-                self._allow(_DOUBTING_RUNS, _DOUBTING_EVENTS)
+                self._allow(_DOUBTING)
             self.findings |= found
             yield formula
 
@@ -119,9 +130,8 @@ class Search:
                 found = next(self._witnesses(self._candidates([trace], order)))[1] | found
         if suspected.keys() - found.keys():
             fence = next(x for x in trace.events if "SC" in x.tags)
-            self._doubt(
-                fence, "the verdict depends on the order of more fence.sc than can be explored"
-            )
+            text = "the verdict depends on the order of more fence.sc than can be explored"
+            self._doubt(fence, text)
         return found
 
     def _witnesses(self, candidates: Candidates) -> Iterator[tuple[Formula, Findings]]:
@@ -156,12 +166,14 @@ class Search:
                     yield ending, witness
                 elif witness.stop:
                     self.doubts[ending] = witness.stop
-        # A GPU may go on past these, and a run does not.
-        unsought = {Ending.MEMORY, Ending.DIVERGENCE}.difference(self._endings)
-        cuts = [
-            (x, formula.reached(x.at.control)) for x in formula.trace.stops if x.ending in unsought
-        ]
-        if (witness := stop(formula, cuts)) and witness.stop:
-            self._doubt(witness.stop.at, f"{witness.stop.text}, so what follows is not explored")
+        self._doubt_unsought(formula)
         if Ending.BLOCKED in sought and (witness := hang(formula)):
             yield Ending.BLOCKED, witness
+
+    def _doubt_unsought(self, formula: Formula) -> None:
+        """A run stops at these faults even if they are not sought, though a GPU may go on."""
+        unsought = {Ending.MEMORY, Ending.DIVERGENCE}.difference(self._endings)
+        stops = (x for x in formula.trace.stops if x.ending in unsought)
+        witness = stop(formula, [(x, formula.reached(x.at.control)) for x in stops])
+        if witness and witness.stop:
+            self._doubt(witness.stop.at, f"{witness.stop.text}, so what follows is not explored")

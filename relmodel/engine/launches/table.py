@@ -60,9 +60,8 @@ class TraceTable(CountingTable):
         #: A number for each event's cell, or -1.
         self.cells = self._groups["location"]
         threads, steps = self._groups["thread"], np.array([x.step for x in self.events], np.int64)
-        self.chains = Chains(
-            np.where(threads < 0, len(threads) + 1 + self.everything, threads), steps
-        )
+        alone = len(threads) + 1 + self.everything
+        self.chains = Chains(np.where(threads < 0, alone, threads), steps)
         self._groups |= {"skeleton": self.owners, "step": _numbered(steps.tolist())}
         self.frame = self._frame(steps, retag or (lambda event: event.tags))
 

@@ -30,6 +30,8 @@ Spread = dict[Number, int]
 #: Writes, each with the literal that picks it.
 Options = Sequence[tuple[Event, int]]
 
+#: Each value of a spread takes a literal, and each combination of operands a gate. Those past
+#: these bounds become one unknown value.
 _MOST_VALUES, _MOST_COMBINATIONS = 64, 1024
 _TOO_MANY = Unknown(Why.TOO_MANY, "a value that can be too many things to follow")
 
@@ -109,7 +111,7 @@ class _Spreads:
         if datum.function is SELECT and not any(isinstance(x, Unknown) for x in spreads[2]):
             ways = ((spreads[not x], holds) for x, holds in spreads[2].items())
             return self._merged(ways)
-        if datum.function in (equal, unequal) and len(spreads[0]) > 1 < len(spreads[1]):
+        if datum.function in (equal, unequal) and min(map(len, spreads)) > 1:
             return self._compared(spreads[0], spreads[1], int(datum.function is equal))
         if (varying := sum(len(x) > 1 for x in spreads)) > 1:
             most = max(2, int(_MOST_COMBINATIONS ** (1 / varying)))

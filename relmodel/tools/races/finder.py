@@ -11,13 +11,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, islice, product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from relmodel.base import files
 from relmodel.base.errors import LimitError
 from relmodel.base.files import PathLike
 from relmodel.base.limits import MEMORY, Budget, budget
-from relmodel.base.memos import one_run
+from relmodel.base.memos import Memo, memo, one_run
 from relmodel.base.source import Source, Span
 from relmodel.engine.settings import Settings
 from relmodel.formats.ssa.shaders import read_kernel
@@ -28,12 +28,17 @@ from relmodel.formats.ssa.shaders.steps import Ordering, Scope, Storage, Triple
 from relmodel.formats.ssa.shaders.vulkan import Actor, CellAccess, as_test
 from relmodel.tools.races.conflicts import Conflicts, Situation
 
+if TYPE_CHECKING:
+    from relmodel.engine.model import Model
+
 __all__ = ["Access", "Dispatch", "Race", "RaceReport", "find_races"]
 
 #: Pairs grow with the square of the invocations, and nobody reads more.
 MOST_RACES = 100_000
 
 _GLSL_BARRIER = Ordering(Scope.WORKGROUP, Scope.WORKGROUP, frozenset({Storage.SHARED}))
+#: Whether each situation races. Kernels have few, and mostly the same ones.
+_VERDICTS = Memo[bool](4096)
 
 
 class Race(NamedTuple):
@@ -84,7 +89,7 @@ def _report(source: Source, dispatch: Dispatch) -> RaceReport:
     runs = traces(code, launch)
     conflicts = Conflicts(runs, launch, code.span)
     situations = list(dict.fromkeys(situation for situation, _, _ in conflicts))
-    racy = set(_racy(situations, code.span))
+    racy = _racy(situations, code.span)
     found = _first_pairs(conflicts, racy)
     return RaceReport(
         file=source.name,
@@ -102,31 +107,40 @@ def _rank(access: Access) -> tuple[object, ...]:
     return access.invocation[::-1], access.span.offset, access.start
 
 
-def _racy(situations: Sequence[Situation], span: Span) -> Iterator[Situation]:
-    if not situations:
-        return
+def _racy(situations: Sequence[Situation], span: Span) -> set[Situation]:
+    verdicts = {x: _VERDICTS[x] for x in situations if x in _VERDICTS}
+    fresh = [x for x in situations if x not in verdicts]
+    # The engine allows each test of a batch the whole time, so under a limit they go one by one.
+    for batch in [[x] for x in fresh] if budget().left() else filter(None, [fresh]):
+        for situation, is_racy in zip(batch, _ask_model(batch, span), strict=True):
+            verdicts[situation] = _VERDICTS.keep(situation, is_racy)
+    return {situation for situation, is_racy in verdicts.items() if is_racy}
+
+
+def _ask_model(situations: Sequence[Situation], span: Span) -> list[bool]:
     # Importing the engine takes longer than all else, for a kernel whose accesses never meet.
     from relmodel.running.api import check_many
+
+    tests = [as_test(situation, span) for situation in situations]
+    results = check_many(tests, _model(), Settings(timeout=budget().left()))
+    for failure in results.failures:
+        budget().check()  # Its message has the limit that the user gave.
+        raise failure.error
+    return [bool(x.flags & tests[0].architecture.race_flags) for x in results.outcomes]
+
+
+@memo(1)
+def _model() -> Model:
     from relmodel.running.loading import load_model
 
-    model = load_model()
-    # The engine allows each test of a batch the whole time, so under a limit they go one by one.
-    for batch in [[x] for x in situations] if budget().left() else [situations]:
-        tests = [as_test(situation, span) for situation in batch]
-        results = check_many(tests, model, Settings(timeout=budget().left()))
-        for failure in results.failures:
-            budget().check()  # Its message has the limit that the user gave.
-            raise failure.error
-        for situation, test, outcome in zip(batch, tests, results.outcomes, strict=True):
-            if outcome.flags & test.architecture.race_flags:
-                yield situation
+    return load_model()
 
 
 def _strict_only(
     conflicts: Conflicts, racy: set[Situation], races: Sequence[Race], span: Span
 ) -> frozenset[Race]:
     lenient = {x: other for x in racy if (other := tuple(map(_leniently, x))) != x}
-    still_racy = set(_racy(list(set(lenient.values())), span))
+    still_racy = _racy(list(set(lenient.values())), span)
     if not (excused := {x for x, other in lenient.items() if other not in still_racy}):
         return frozenset()
     # One pair may meet in several situations, as in a loop.

@@ -57,7 +57,8 @@ def touch(thread: Thread, actor: Actor, tags: frozenset[str], target: Target, ce
     event = thread.emit(tags, actor)
     event.cell, event.extent, event.source = cell, target[1:], cell.writer
     if cell.user is not actor:
-        cell.user, cell.is_shared = actor, cell.is_shared or cell.user is not None
+        cell.is_shared |= cell.user is not None
+        cell.user = actor
     if target.block not in (None, thread.place.block):
         thread.machine.lifetimes.visit(event, target.region.variable)
     return event
@@ -113,9 +114,8 @@ def update(
     if how.compares:
         swaps = thread.decide(apply(equal, [old, operands[0]]), SWAPS)
         if swaps == 0:
-            thread.machine.unwritten += (
-                (x, _unwritten(thread, how, x, operands[1])) for x in reads
-            )
+            for own in reads:
+                thread.machine.unwritten.append((own, _unwritten(thread, how, own, operands[1])))
             return old
         new = operands[1] if swaps == 1 else new
     writes = write(thread, actor, how.write_tags, target, new)
@@ -174,8 +174,9 @@ class Load(Access):
         for i, register in enumerate(self.results):
             value, events = yield from read(thread, thread.actor, self.tags, first.element(i))
             thread.registers[register] = value
-            for event in events if self.is_incoherent else ():
-                event.cell.is_shared = True  # type: ignore[union-attr]
+            if self.is_incoherent:
+                for cell in filter(None, (event.cell for event in events)):
+                    cell.is_shared = True
         # What follows does not depend on the address, unless the value is passed on as it is.
         if not first.region.variable.is_private:
             thread.control = control

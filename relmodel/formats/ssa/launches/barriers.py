@@ -1,11 +1,11 @@
-"""Barriers of warps, blocks and clusters, and the exchanges of a warp's registers.
+"""Barriers of blocks and clusters, and the meetings that a warp's instructions also use.
 
 A barrier is one hub: an event that every arrival leads to, and that leads to every wait.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, NamedTuple
@@ -23,7 +23,7 @@ from relmodel.events.traces import (
     Trace,
     apply,
 )
-from relmodel.formats.ssa.launches.code import Operation, Patience, Running, StopError, Wait
+from relmodel.formats.ssa.launches.code import Operation, Running, StopError, Wait
 
 if TYPE_CHECKING:
     from relmodel.formats.ssa.launches.threads import Thread
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 #: How many a block has.
 BARRIERS = 16
 _PASSING = frozenset({"F", "CBAR"})
-_ARRIVING = _PASSING | {"ARRIVE"}
+ARRIVING = _PASSING | {"ARRIVE"}
 
 
 class Arrival(NamedTuple):
@@ -40,11 +40,14 @@ class Arrival(NamedTuple):
     datum: Datum = 0
 
 
+def _after_all(controls: Iterable[Control | None]) -> Control:
+    return Control(list(dict.fromkeys(filter(None, controls))))
+
+
 def hub(trace: Trace, arrivals: Sequence[Event], controls: Iterable[Control | None]) -> Event:
     first = arrivals[0]
     actor = Actor(None, "", first.actor.scopes if first.actor else {})
-    control = Control(list(dict.fromkeys(filter(None, controls))))
-    event = Event(actor, 0, frozenset({"CBAR"}), control, first.site)
+    event = Event(actor, 0, frozenset({"CBAR"}), _after_all(controls), first.site)
     trace.events.append(event)
     return event
 
@@ -72,8 +75,7 @@ class Meeting:
     @cached_property
     def control(self) -> Control:
         absent = (x.control for x in self.members if x not in self.arrivals)
-        controls = [*(x.event.control for x in self.arrivals.values()), *absent]
-        return Control(list(dict.fromkeys(filter(None, controls))))
+        return _after_all([*(x.event.control for x in self.arrivals.values()), *absent])
 
     @cached_property
     def hub(self) -> Event:
@@ -115,10 +117,10 @@ class Meeting:
 
     def align(self, thread: Thread, operation: ClusterArrive | ClusterWait, event: Event) -> None:
         """Stop a thread that is at another instruction than its warp, if either is `.aligned`."""
-        key = _warp(thread)[0], isinstance(operation, ClusterWait)
+        key = warp_of(thread)[0], isinstance(operation, ClusterWait)
         other, there = self._leaders.setdefault(key, (operation, event))
         if other is not operation and (other.is_aligned or operation.is_aligned):
-            thread.control = Control([thread.control, *filter(None, [there.control])])
+            thread.control = _after_all([thread.control, there.control])
             raise StopError(Ending.DIVERGENCE, _DIVERGED, [there])
 
     def join(self, thread: Thread) -> Running:
@@ -191,9 +193,8 @@ class Barriers:
             meeting = self._counted[key] = _Counted(self._trace, count, meeting)
         if meeting.count != count:
             text = f"one barrier is given the counts {meeting.count} and {count}"
-            raise StopError(
-                Ending.DIVERGENCE, text, [x.event for x in meeting.arrivals.values()][:1]
-            )
+            first = next(iter(meeting.arrivals.values()))
+            raise StopError(Ending.DIVERGENCE, text, [first.event])
         if meeting.previous:
             self._follow(meeting.previous, warp)
         meeting.arrived += warp_size
@@ -224,7 +225,7 @@ class Barriers:
                 warp = thread.place.block, thread.place.thread // thread.machine.warp_size
                 other, there = aligned.setdefault(warp, (operation, here))
                 if other is not operation:
-                    here.control = Control([*filter(None, [here.control, there.control])])
+                    here.control = _after_all([here.control, there.control])
                     stop = Stop(Ending.DIVERGENCE, _DIVERGED, here, None, [there])
             self._trace.stops.append(stop)
 
@@ -232,13 +233,13 @@ class Barriers:
 _DIVERGED = "threads that must reach one barrier together are at different ones"
 
 
-def _warp(thread: Thread) -> Sequence[Thread]:
+def warp_of(thread: Thread) -> Sequence[Thread]:
     size = thread.machine.warp_size
     first = thread.place.thread // size * size
     return thread.machine.blocks[thread.place.block][first : first + size]
 
 
-def _pass(thread: Thread, meeting: Meeting, tags: frozenset[str] = _PASSING) -> Event:
+def go_past(thread: Thread, meeting: Meeting, tags: frozenset[str] = _PASSING) -> Event:
     sources = [meeting.hub]
     event = thread.emit_next(tags)
     thread.trace.link("syncbar", sources, [event])
@@ -264,9 +265,9 @@ class Barrier(Operation):
         if count % machine.warp_size:
             text = f"a barrier's count is {count}, and must be a multiple of {machine.warp_size}"
             raise StopError(Ending.DIVERGENCE, text)
-        members = _warp(thread) if count else machine.blocks[thread.place.block]
+        members = warp_of(thread) if count else machine.blocks[thread.place.block]
         datum = thread.registers[self.operands[2]] if self.combine else 0
-        arrival = Arrival(self, thread.emit(_ARRIVING), datum)
+        arrival = Arrival(self, thread.emit(ARRIVING), datum)
         meeting = barriers.arrive(thread, (members[0], name, bool(count)), members, arrival)
         yield from meeting.join(thread)
         if meeting.strays:
@@ -282,7 +283,7 @@ class Barrier(Operation):
             yield from meeting.join(thread)
         elif not meeting.once("is free", partial(barriers.is_free, key, meeting)):
             raise StopError(Ending.UNSUPPORTED, "a barrier in use both with and without a count")
-        _pass(thread, meeting)
+        go_past(thread, meeting)
         if self.combine:
             thread.registers[self.results[0]] = meeting.fold(self.combine)
 
@@ -298,7 +299,7 @@ class ClusterArrive(Operation):
         if thread in barriers.pending:
             text = "a thread arrives at its cluster's barrier twice, with no wait between"
             raise StopError(Ending.DIVERGENCE, text)
-        event = thread.emit(self.relaxed_tags or _ARRIVING)
+        event = thread.emit(self.relaxed_tags or ARRIVING)
         members = thread.machine.clusters[thread.place.cluster]
         meeting = barriers.arrive(thread, "cluster", members, Arrival(self, event))
         meeting.align(thread, self, event)
@@ -314,81 +315,10 @@ class ClusterWait(Operation):
     def run(self, thread: Thread) -> Running:
         barriers = thread.machine.barriers
         if thread not in barriers.pending:
-            yield Wait(
-                bool, text=lambda: "waits at its cluster's barrier, and has not arrived there"
-            )
+            text = "waits at its cluster's barrier, and has not arrived there"
+            yield Wait(lambda: False, text=lambda: text)
         meeting = barriers.pending.pop(thread)
         meeting.align(thread, self, thread.here())
         yield from meeting.join(thread)
-        event = _pass(thread, meeting, _PASSING | self.tags)
+        event = go_past(thread, meeting, _PASSING | self.tags)
         thread.trace.link("awaited", meeting.relaxed, [event])
-
-
-def _meet_lanes(
-    thread: Thread, operation: Operation, kind: Hashable, event: Event, datum: Datum = 0
-) -> Generator[Wait, None, Meeting]:
-    """Wait for the lanes in the mask, which is the first operand."""
-    mask, warp = thread.operand(operation.operands[0], "a mask of lanes"), _warp(thread)
-    lane = thread.place.thread % thread.machine.warp_size
-    if not mask >> lane & 1:
-        raise StopError(Ending.DIVERGENCE, f"lane {lane} is not in its own mask {mask:#x}")
-    event.control = thread.control
-    members = (x for i, x in enumerate(warp) if mask >> i & 1)
-    arrival = Arrival(operation, event, datum)
-    meeting = thread.machine.barriers.arrive(thread, (warp[0], mask, kind), members, arrival)
-    yield from meeting.join(thread)
-    return meeting
-
-
-@dataclass(eq=False)
-class WarpBarrier(Operation):
-    def run(self, thread: Thread) -> Running:
-        _pass(thread, (yield from _meet_lanes(thread, self, None, thread.emit(_ARRIVING))))
-
-
-@dataclass(eq=False)
-class ActiveLanes(Operation):
-    """The mask of the lanes that happen to run together. A run has each alone, or all that come."""
-
-    def run(self, thread: Thread) -> Running:
-        machine, warp, here = thread.machine, _warp(thread), thread.here()
-        if not thread.flow.is_live(thread.position + 1, self.results[0]):
-            return
-        if len(warp) > 1:
-            text = "activemask may give any lanes that happen to run together"
-            thread.trace.doubts.append(Stop(Ending.TIMING, text, here))
-        key, gathering = (warp[0], self), machine.barriers.gathering
-        meeting = gathering.setdefault(key, Meeting(thread.trace, ()))
-        meeting.arrivals[thread] = Arrival(self, here)
-        if machine.manner.lanes_converge:
-            yield Wait(lambda: gathering.get(key) is not meeting, Patience.SCRIPT)
-        if gathering.get(key) is meeting:
-            del gathering[key]
-        yield from meeting.join(thread)
-        thread.registers[self.results[0]] = sum(1 << lane for lane in meeting.data)
-
-
-class Lanes(NamedTuple):
-    """What a thread has after an exchange."""
-
-    own: int
-    meeting: Meeting
-    #: The operands after the mask and the value, as numbers.
-    operands: Sequence[int]
-
-
-@dataclass(eq=False)
-class Exchange(Operation):
-    """The lanes in a mask each give a value, which is the second operand. It orders no memory."""
-
-    #: Only exchanges of one kind meet.
-    kind: Hashable
-    outcome: Callable[[Lanes], Sequence[Datum]]
-
-    def run(self, thread: Thread) -> Running:
-        operands = [thread.operand(x, "a lane") for x in self.operands[2:]]
-        datum, size = thread.registers[self.operands[1]], thread.machine.warp_size
-        meeting = yield from _meet_lanes(thread, self, self.kind, thread.here(), datum)
-        data = self.outcome(Lanes(thread.place.thread % size, meeting, operands))
-        for register, result in zip(self.results, data, strict=False):
-            thread.registers[register] = result

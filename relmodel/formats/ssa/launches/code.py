@@ -16,9 +16,13 @@ if TYPE_CHECKING:
 class Patience(IntEnum):
     """When no thread can go on, the least patient one stops waiting."""
 
+    #: For other threads to go first.
     SCRIPT = 0
+    #: For the write that a script wants a read to see.
     SOURCE = 1
+    #: For memory to change, in a spin.
     RETRY = 2
+    #: For an mbarrier, where the wait may also fail.
     POLL = 3
     FOREVER = 4
 

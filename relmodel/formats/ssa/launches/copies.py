@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -36,6 +37,10 @@ class Groups:
 
     uncommitted: dict[str, list[_Copy]] = field(default_factory=dict)
     committed: dict[str, list[list[_Copy]]] = field(default_factory=dict)
+    #: How many of the oldest committed groups are known to have read their sources.
+    read: Counter[str] = field(default_factory=Counter)
+    #: Events that come after all the copies so far, whether or not it has waited for them.
+    ends: dict[str, list[Event]] = field(default_factory=dict)
     #: Its writes of new mbarriers, before and after a fence for those.
     initialised: list[Event] = field(default_factory=list)
     fenced: list[Event] = field(default_factory=list)
@@ -115,8 +120,9 @@ class Copy(Operation):
             barrier, event = yield from mbarriers.use(thread, actor, self.route.signal_tags, target)
             barrier.change(event, Change(bytes=-size))
         if isinstance(self.completion, str):
-            groups = thread.machine.groups[thread].uncommitted
-            groups.setdefault(self.completion, []).append(_Copy(has_read, has_ended))
+            groups = thread.machine.groups[thread]
+            groups.uncommitted.setdefault(self.completion, []).append(_Copy(has_read, has_ended))
+            groups.ends.setdefault(self.completion, []).append(has_ended)
         thread.trace.link("issues", [issue], [x for x in thread.events[first:] if x.cell])
         if self.route.outlasts_block:
             # Only a wait in another block could be passed on through atomics.
@@ -142,7 +148,8 @@ class Copy(Operation):
     def _write(self, thread: Thread, actor: Actor, whole: Target, data: list[Datum]) -> Running:
         step, first = thread.step, whole._replace(size=self.unit)
         for i in range(whole.size // self.unit):
-            datum, thread.step = data[i] if i < len(data) else 0, step
+            thread.step = step  # The elements have no order among themselves.
+            datum = data[i] if i < len(data) else 0
             if self.updating:
                 yield from update(thread, actor, self.updating, first.element(i), [datum])
             else:
@@ -177,13 +184,17 @@ class WaitGroup(Operation):
     only_reads: bool = False
 
     def run(self, thread: Thread) -> None:
-        groups = thread.machine.groups[thread].committed.get(self.kind, [])
-        done = max(0, len(groups) - thread.operand(self.operands[0]))
-        copies = [copy for group in groups[:done] for copy in group]
-        ends = [x.has_read if self.only_reads else x.has_ended for x in copies]
+        groups = thread.machine.groups[thread]
+        committed, read = groups.committed.get(self.kind, []), groups.read[self.kind]
+        done = max(0, len(committed) - thread.operand(self.operands[0]))
+        if self.only_reads:
+            ends = [copy.has_read for group in committed[read:done] for copy in group]
+            groups.read[self.kind] = max(read, done)
+        else:
+            ends = [copy.has_ended for group in committed[:done] for copy in group]
+            groups.read[self.kind] = max(0, read - done)
+            del committed[:done]
         thread.trace.link("completes", ends, [thread.emit()])
-        if not self.only_reads:
-            del groups[:done]
 
 
 @dataclass(eq=False)
@@ -196,15 +207,17 @@ class ArriveAfterCopies(Access):
 
     def run(self, thread: Thread) -> Running:
         target, groups = mbarriers.own(thread, self.target(thread)), thread.machine.groups[thread]
-        pending = [*groups.committed.get(self.kind, ()), groups.uncommitted.get(self.kind, [])]
         thread.turns.changes += 1
         if self.increments:
             barrier, event = yield from mbarriers.use(thread, thread.actor, self.tags, target)
             barrier.change(event, Change(arrivals=-1))
         issue, actor = thread.emit_next(), thread.spawn(f"a copy of {thread.actor.name}")
+        all_ended = thread.emit(actor=actor)
+        thread.trace.link("completes", groups.ends.get(self.kind, ()), [all_ended])
+        groups.ends[self.kind] = [all_ended]
+        thread.step += 1
         barrier, event = yield from mbarriers.use(thread, actor, self.tags, target)
         thread.trace.link("issues", [issue], [event])
-        thread.trace.link("completes", [x.has_ended for group in pending for x in group], [event])
         barrier.change(event, Change(arrivals=1, repays=self.increments))
 
 

@@ -31,10 +31,10 @@ from relmodel.formats.ssa.launches.memory import Region, Variable, whole
 from relmodel.formats.ssa.launches.steering import Steering
 from relmodel.formats.ssa.launches.threads import Place, Thread
 
-#: Turns of all the loops of all threads in one run.
+#: Turns of all the loops of all threads in one run. It ends an endless loop within a minute.
 _MOST_TURNS = 1_000_000
 #: With its cell, what was computed from it, and its row in the frame.
-_BYTES_PER_EVENT = 1500
+BYTES_PER_EVENT = 1500
 
 
 class Expected(NamedTuple):
@@ -117,7 +117,7 @@ class Machine:
 
     def count_turn(self, thread: Thread) -> None:
         self._turns += 1
-        if not self._turns % 1024:
+        if not self._turns % 1024:  # Reading the clock would cost more than a short turn.
             self._check_limits()
             if self._turns > _MOST_TURNS:
                 site = self.flow.code[thread.position].site
@@ -126,7 +126,7 @@ class Machine:
 
     def _check_limits(self) -> None:
         budget().check()
-        budget().afford(len(self.trace.events) * _BYTES_PER_EVENT, "the launch's events")
+        budget().afford(len(self.trace.events) * BYTES_PER_EVENT, "the launch's events")
 
     def exit(self, thread: Thread) -> None:
         thread.has_exited = True
@@ -143,6 +143,7 @@ class Machine:
             for name in ("same-update", "completes"):
                 self.trace.link(name, [read], [write])
         for expected in self._launch.expected:
+            budget().check()
             cells = self.region(expected.variable).cells(expected.offset, expected.size)
             self.trace.finals.append(Final(whole(cells, [*map(Last, cells)]), *expected[3:]))
         self.trace.decisions = [x for thread in threads for x in thread.decisions]

@@ -46,7 +46,7 @@ SIZE = 8
 _MOST = 2**20 - 1
 _OPAQUE = Unknown(Why.UNMODELLED, "the bits of an mbarrier")
 _TIMING = "which phase of the mbarrier this belongs to depends on how quick its thread is"
-#: How far ahead a wait looks for the loop that it is in.
+#: How many operations a wait looks ahead for its loop. It is enough for libcu++'s unrolled waits.
 _FARTHEST = 500
 
 
@@ -226,7 +226,7 @@ class TryWait(Access):
 
         def is_complete() -> bool:
             current = len(barrier.phases) - 1
-            return (current ^ named) & 1 == 1 if self.by_parity else current > named
+            return current % 2 != named % 2 if self.by_parity else current > named
 
         def lack() -> str:
             return (
@@ -257,7 +257,8 @@ class TryWait(Access):
             thread.control = Control([thread.control, ended.control])
         _, event = yield from use(thread, thread.actor, self.tags, target)
         # A new barrier behaves as if a phase of parity 1 had just ended.
-        (barrier.phases[index].waits if index >= 0 else barrier.phases[0].delays).append(event)
+        waits = barrier.phases[index].waits if index >= 0 else barrier.phases[0].delays
+        waits.append(event)
         if self.by_parity:
             barrier.follow(event, index - 1)
         thread.registers[self.results[0]] = 1
@@ -296,7 +297,9 @@ def _ahead(thread: Thread, start: _Ahead, answer: int) -> _Ahead:
             break
         if isinstance(operation, Compute):
             changed[operation.results[0]] = apply(operation.function, operands)
-        is_taken = isinstance(operation, Jump) and operands in ([], [operation.when])
-        position = operation.target if is_taken else flow.after[position]  # type: ignore[union-attr]
+        if isinstance(operation, Jump) and operands in ([], [operation.when]):
+            position = operation.target
+        else:
+            position = flow.after[position]
     live = (x for x in changed if flow.is_live(position, x) and changed[x] != thread.registers[x])
     return _Ahead(position, {x: changed[x] for x in live})

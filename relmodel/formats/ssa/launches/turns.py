@@ -17,7 +17,7 @@ _KNOWN = Lenient(lambda is_same: int(is_same == 1))
 
 
 class Turn(NamedTuple):
-    """A thread at the head of a loop. The last four are the lengths of its lists."""
+    """A thread at the head of a loop."""
 
     registers: Sequence[Datum]
     step: int
@@ -26,6 +26,7 @@ class Turn(NamedTuple):
     branches: int
     #: How many events it had when the turns began that have made no change since.
     quiet: int
+    #: The lengths of its lists.
     rewritten: int
     meetings: int
     events: int

@@ -114,9 +114,8 @@ def _updating(writer: Writer, order: str, scope: str, *others: str) -> Updating:
         function = partial(apply, integers.binary(name, of))
     elif name == "add" and type_name in ("f32", "f64"):
         # In global memory it flushes subnormal numbers.
-        function = partial(
-            apply, floats.arithmetic(name, of.bits, "shared" not in writer.spaces())[1]
-        )
+        _, add = floats.arithmetic(name, of.bits, flushes="shared" not in writer.spaces())
+        function = partial(apply, add)
         commutes = Commuting(kind, floats.sums_alike(of.bits))
     else:
         function = partial(lambda unknown, _: unknown, writer.unknown())
@@ -198,7 +197,8 @@ def _ends(writer: Writer) -> tuple[Pointer, Pointer]:
 def _plain_copy(writer: Writer) -> None:
     writer.allow({"async", "ca", "cg"})
     has_policy = "L2::cache_hint" in writer.words
-    _, _, size, *limit = writer.take(3 + has_policy, 4 + has_policy)[: -1 if has_policy else None]
+    operands = writer.take(3 + has_policy, 4 + has_policy)
+    size, *limit = operands[2:-1] if has_policy else operands[2:]
     if not isinstance(size, int) or size not in (4, 8, 16):
         raise writer.expected("a size of 4, 8 or 16")
     whole = taken = writer.source(size)
@@ -216,10 +216,10 @@ def _bulk_copy(writer: Writer) -> None:
     signals, is_multicast = _ON_MBARRIER in writer.words, "multicast::cluster" in writer.words
     count = 3 + signals + is_multicast
     operands = writer.take(count, count + 1)
-    size, completion = writer.source(operands[2]), "bulk"
+    size = writer.source(operands[2])
     barrier = writer.pointer(operands[3], CLUSTER_SHARED) if signals else None
     ends = *_ends(writer), size, size, 16, _WORD
-    copy = Copy(writer.site, (), (), _BULK, *ends, barrier or completion)
+    copy = Copy(writer.site, (), (), _BULK, *ends, barrier or "bulk")
     if is_multicast:
         copy.multicast = writer.source(operands[count - 1], 16), in_blocks
     if "reduce" in writer.words:

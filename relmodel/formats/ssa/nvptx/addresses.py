@@ -36,6 +36,7 @@ class _Range(NamedTuple):
     gap: int
 
 
+#: Each gap is as wide as leaves room for a few hundred variables, or more where calls need them.
 _RANGES = {
     "shared": _Range(1 << 10, 1 << RANK_SHIFT, 1 << 14),
     "local": _Range(1 << 30, 1 << 31, 1 << 12),
@@ -58,8 +59,10 @@ def space_of(address: int) -> str | None:
     """Return the state space that a generic address is in."""
     if address >> 32 == 1:
         return "shared"
-    names = (name for name, (start, end, _) in _RANGES.items() if start <= address < end)
-    return next((name for name in names if name != "shared"), None)
+    for name in ("global", "local", "param", "const"):
+        if _RANGES[name].start <= address < _RANGES[name].end:
+            return name
+    return None
 
 
 def in_block(address: int, rank: int) -> int:

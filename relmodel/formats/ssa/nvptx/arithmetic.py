@@ -57,7 +57,9 @@ def lower(writer: Writer) -> None:
     if not writer.operands:
         raise writer.expected("a register to write")
     is_extended = "cc" in writer.words or writer.name in ("addc", "subc", "madc")
-    if not (_with_carry if is_extended else _SPECIAL.get(writer.name, _plain))(writer):
+    # Each of these returns whether the instruction is modelled.
+    lowering = _with_carry if is_extended else _SPECIAL.get(writer.name, _plain)
+    if not lowering(writer):
         for register in writer.destinations(writer.operands[0]):
             writer.compute(same, [writer.code.constant(writer.unknown())], register)
 
@@ -98,10 +100,8 @@ def _with_carry(writer: Writer) -> bool:
     operands = [writer.source(x, of.bits) for x in given]
     if name == "mad" and (product := integers.formula("mul", of, writer.words)):
         operands[:2] = [writer.compute(product.function, operands[:2])]
-    sign, carry = (
-        -1 if name == "sub" else 1,
-        code.constant(0) if name == writer.name else code.carry,
-    )
+    sign = -1 if name == "sub" else 1
+    carry = code.constant(0) if name == writer.name else code.carry
     total = writer.compute(lambda a, b, c: a + sign * (b + c), [*operands, carry])
     writer.compute(lambda value: value & of.mask, [total], writer.destination(result).number)
     if "cc" in writer.words:

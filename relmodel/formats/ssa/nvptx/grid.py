@@ -33,6 +33,10 @@ class Grid:
         self.blocks = prod(grid)
         x, y, z = (a // b for a, b in zip(grid, cluster, strict=True))
         self._of_clusters = x, y, z
+        self._shapes = {
+            "%ntid": block, "%nctaid": grid,
+            "%nclusterid": self._of_clusters, "%cluster_nctaid": cluster,
+        }  # fmt: skip
         #: The blocks of each cluster, by rank.
         self.clusters: list[list[int]] = [[] for _ in range(x * y * z)]
         for number in range(self.blocks):
@@ -61,15 +65,14 @@ class Grid:
         lane, rank = place.thread % WARP_SIZE, self.clusters[place.cluster].index(place.block)
         stem, _, axis = name.partition(".")
         if axis in ("x", "y", "z"):
-            vectors = {
-                "%tid": _coordinates(place.thread, self._block), "%ntid": self._block,
-                "%ctaid": _coordinates(place.block, self._grid), "%nctaid": self._grid,
-                "%clusterid": _coordinates(place.cluster, self._of_clusters),
-                "%nclusterid": self._of_clusters,
-                "%cluster_ctaid": _coordinates(rank, self._cluster),
-                "%cluster_nctaid": self._cluster,
+            positions = {
+                "%tid": (place.thread, self._block), "%ctaid": (place.block, self._grid),
+                "%clusterid": (place.cluster, self._of_clusters),
+                "%cluster_ctaid": (rank, self._cluster),
             }  # fmt: skip
-            return vectors[stem]["xyz".index(axis)] if stem in vectors else None
+            if stem in positions:
+                return _coordinates(*positions[stem])["xyz".index(axis)]
+            return self._shapes[stem]["xyz".index(axis)] if stem in self._shapes else None
         below, every = (1 << lane) - 1, (1 << WARP_SIZE) - 1
         scalars = {
             "WARP_SZ": WARP_SIZE, "%laneid": lane, "%warpid": place.thread // WARP_SIZE,

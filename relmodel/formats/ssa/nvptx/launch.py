@@ -17,6 +17,7 @@ from relmodel.base.source import Source, Span
 from relmodel.base.tokens import integer
 from relmodel.formats.ssa.nvptx import floats
 from relmodel.formats.ssa.nvptx.grid import Shape
+from relmodel.formats.ssa.nvptx.integers import Type
 
 _TYPES = (*(f"{kind}{bits}" for kind in "usib" for bits in (8, 16, 32, 64)), "f16", "f32", "f64")
 _SHAPES = ("grid", "block", "cluster")
@@ -57,7 +58,7 @@ class Element(NamedTuple):
         bits = 8 * self.size
         if self.name[0] == "f":
             return floats.decoded(pattern, bits)
-        return pattern - (pattern >> bits - 1 << bits) if self.name[0] in "si" else pattern
+        return Type(bits, is_signed=self.name[0] in "si").value(pattern)
 
 
 class Buffer(NamedTuple):
@@ -240,8 +241,5 @@ class _Reader(Document):
 
 def unknown(what: str, name: str, known: Iterable[str], span: Span | None) -> InputError:
     known = list(known)
-    hint = (
-        suggestion(name, known)
-        or f"; there {'are' if known[1:] else 'is'} {', '.join(known) or 'none'}"
-    )
-    return InputError(f"there is no {what} '{name}'{hint}", span)
+    listing = f"; there {'are' if known[1:] else 'is'} {', '.join(known) or 'none'}"
+    return InputError(f"there is no {what} '{name}'{suggestion(name, known) or listing}", span)

@@ -38,6 +38,7 @@ _WITHOUT_EFFECT = (
     "nanosleep", "prefetch", "prefetchu", "applypriority", "pmevent", "setmaxnreg", "brkpt",
     "griddepcontrol",
 )  # fmt: skip
+#: Calls that call twice double the code with each level.
 _MOST_OPERATIONS = 200_000
 
 
@@ -115,8 +116,9 @@ class Lowering:
 
     def _find(self, name: str, scope: _Scope, site: Site) -> Register | Symbol:
         stem = name.rstrip("0123456789")
+        is_numbered = 0 < len(name) - len(stem) < 10  # As %r7 is one of %r<20>.
         for inner in scope.chain():
-            series = inner.series.get(stem) if stem != name and len(name) < len(stem) + 10 else None
+            series = inner.series.get(stem) if is_numbered else None
             if series and name not in inner.names and int(name[len(stem) :]) < (series.series or 0):
                 inner.names[name] = self._declared(series)
             if name in inner.names:

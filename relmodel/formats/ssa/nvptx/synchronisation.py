@@ -8,16 +8,8 @@ from functools import partial, reduce
 
 from relmodel.events.traces import Datum, Function, Unknown, Why, apply, equal
 from relmodel.formats.ssa.launches import mbarriers
-from relmodel.formats.ssa.launches.barriers import (
-    BARRIERS,
-    ActiveLanes,
-    Barrier,
-    ClusterArrive,
-    ClusterWait,
-    Exchange,
-    Lanes,
-    WarpBarrier,
-)
+from relmodel.formats.ssa.launches.barriers import BARRIERS, Barrier, ClusterArrive, ClusterWait
+from relmodel.formats.ssa.launches.warps import ActiveLanes, Exchange, Lanes, WarpBarrier
 from relmodel.formats.ssa.nvptx import integers
 from relmodel.formats.ssa.nvptx.accesses import SCOPES, address, tags
 from relmodel.formats.ssa.nvptx.arithmetic import LOGIC
@@ -67,11 +59,15 @@ def mbarrier(writer: Writer) -> None:
     has_result = action in ("test_wait", "try_wait", "arrive", "arrive_drop")
     results = [writer.destination(operands[0]).number] if has_result else []
     target, *rest = writer.take(2, 4)[1:] if has_result else operands
+    if not rest and action not in ("inval", "arrive", "arrive_drop"):
+        raise writer.expected("an operand after the address")
     at, offset, space = address(writer, target)
-    first, place = writer.source((rest or [1])[0], 64), (space, offset, mbarriers.SIZE)
+    place = space, offset, mbarriers.SIZE
+    # A count, a number of bytes or a phase. Only an arrival may leave it out.
+    first = writer.source(rest[0] if rest else 1, 64)
     if action in ("init", "inval"):
-        own, count = tags("M", "W", "GEN", "WEAK"), [first] * (action == "init")
-        writer.add(mbarriers.Init(site, (), [at, *count], *place, own))
+        registers = [at, first] if action == "init" else [at]
+        writer.add(mbarriers.Init(site, (), registers, *place, tags("M", "W", "GEN", "WEAK")))
     elif action in ("test_wait", "try_wait"):
         own = tags(*common, "WAIT", "RLX" if is_relaxed else "ACQ")
         writer.add(mbarriers.TryWait(site, results, [at, first], *place, own, "parity" in words))
@@ -79,14 +75,19 @@ def mbarrier(writer: Writer) -> None:
         own = tags(*common, "ARRIVAL", "REL" if has_result and not is_relaxed else "RLX")
         has_bytes = "expect_tx" in words or action == "complete_tx"
         counts = [writer.source(int(has_result)), first] if has_bytes else [first, writer.source(0)]
-        sign, drops = -1 if action == "complete_tx" else 1, action == "arrive_drop"
-        how = sign, drops, "noComplete" not in words
-        writer.add(mbarriers.Arrive(site, results, [at, *counts], *place, own, *how))
+        arrival = mbarriers.Arrive(
+            site, results, [at, *counts], *place, own,
+            bytes_sign=-1 if action == "complete_tx" else 1,
+            drops=action == "arrive_drop",
+            may_complete="noComplete" not in words,
+        )  # fmt: skip
+        writer.add(arrival)
     else:
         raise writer.refusal()
 
 
 def _shuffled(mode: str, lanes: Lanes) -> Sequence[Datum]:
+    """Return the value, and whether its lane is in range, as the ISA's description of shfl does."""
     own, step, limits = lanes.own, lanes.operands[0] & 31, lanes.operands[1]
     segment = limits >> 8 & 31
     last = own & segment | limits & 31 & ~segment
@@ -117,6 +118,7 @@ def _matched(mode: str, lanes: Lanes) -> Sequence[Datum]:
 
 
 def _elected(lanes: Lanes) -> Sequence[Datum]:
+    """The ISA promises only that a mask always gets the same leader."""
     leader = min(lanes.meeting.data)
     return leader, int(leader == lanes.own)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
 
-from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.base.errors import UnsupportedError
 from relmodel.base.source import Source, Span
 from relmodel.base.tokens import Tokens, blank_comments
 
@@ -375,7 +375,3 @@ def flattened(operand: Operand) -> list[Operand]:
     if isinstance(operand, Group) and operand.mark in ("{", "(", "|"):
         return [x for part in operand.parts for x in flattened(part)]
     return [operand]
-
-
-def malformed(instruction: Instruction, what: str) -> InputError:
-    return InputError(f"{instruction.opcode}: expected {what}", instruction.span)

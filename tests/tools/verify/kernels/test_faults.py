@@ -151,6 +151,8 @@ CASES = {
     "copy": (f"{COPY} cp.async.wait_all; bar.sync 0; ld.shared.u32 r1, [s];", TWO, "ok"),
     "uncommitted copy": (f"{COPY} cp.async.wait_group 0; ld.shared.u32 r1, [s];", {}, "race"),
     "copy on an mbarrier": (f"{INIT.format(2)} {COPY} cp.async.mbarrier.arrive.noinc.shared.b64 [m]; {WAIT.format(0)} ld.shared.u32 r1, [s];", TWO, "ok"),
+    "arrival after a wait": (f"{INIT.format(2)} {COPY} cp.async.wait_all; cp.async.mbarrier.arrive.noinc.shared.b64 [m]; {WAIT.format(0)} ld.shared.u32 r1, [s];", TWO, "ok"),
+    "second wait for reads": (f"{STORE} cp.async.bulk.wait_group.read 0; {STORE.replace('[x]', '[x+16]')} cp.async.bulk.wait_group 1; cp.async.bulk.wait_group.read 0;", {}, "ok"),
     "cluster": (f"{CLUSTER} {PEER} {CLUSTER} ld.shared.u32 r1, [s]; {ONE}", PAIR, "ok"),
     "relaxed cluster": (f"{CLUSTER} {PEER} {RELAXED}", PAIR, "race"),
     "fenced cluster": (f"{CLUSTER} {PEER} fence.release.cluster; {RELAXED}", PAIR, "ok"),
