@@ -42,7 +42,7 @@ ARRAY_CELLS = 4_096
 MEMORY = 2 * 2**30
 
 #: Objects between two searches for garbage. We make many small ones, and few cycles.
-COLLECT_AFTER = 100_000
+COLLECT_AFTER = 500_000
 
 #: Python and its libraries take more than this, so refusing less would save nothing.
 _LEAST_MEMORY = 2**25

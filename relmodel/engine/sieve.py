@@ -22,6 +22,8 @@ _NARROW = 2048
 _STRIDE = 2_654_435_761
 #: Packing the survivors and starting again pays once it saves this factor of the words.
 _WORTH_PACKING = 4
+#: This many idle words, on all pairs of events together, cost as much as starting the queries.
+_MOST_PADDING = 500_000
 #: Bytes that one word on every pair of events may come to, over all terms of a large model.
 _BYTES_PER_CELL = 4096
 #: Slices grow until their terms take this much. The next may well need more.
@@ -101,16 +103,27 @@ class Sieve:
     def finish(self) -> Iterator[Batch]:
         """Evaluate what is waiting, widest first: its survivors join narrower groups."""
         while self._waiting:
-            widths = {number: _width_class(x.count) for number, x in self._waiting.items()}
-            widest = max(widths.values())
-            batch: list[Candidates] = []
-            cells = 0
-            for number in sorted(number for number, width in widths.items() if width == widest):
-                batch.append(self._waiting.pop(number))
-                cells += _pairs(batch[-1].space) * 4**widest
+            yield from self._evaluate([self._waiting.pop(x) for x in self._widest()])
+
+    def _widest(self) -> list[int]:
+        """Return the widest skeletons that wait, with the narrower ones that pay to join them."""
+        by_width: dict[int, list[int]] = {}
+        for number, candidates in self._waiting.items():
+            by_width.setdefault(words_for(candidates.count), []).append(number)
+        widest = max(by_width)
+        taken: list[int] = []
+        cells = padding = 0
+        for width in sorted(by_width, reverse=True):
+            pairs = {number: _pairs(self._waiting[number].space) for number in by_width[width]}
+            padding += sum(pairs.values()) * (widest - width)
+            if padding > _MOST_PADDING:
+                break
+            for number, count in pairs.items():
+                taken.append(number)
+                cells += count * widest
                 if cells > 2 * self._cells:
-                    break
-            yield from self._evaluate(batch)
+                    return sorted(taken)
+        return sorted(taken)
 
     def _evaluate(self, members: list[Candidates]) -> Iterator[Batch]:
         evaluation = Evaluation(self._statics, self._first.choices, members)
@@ -140,8 +153,3 @@ def _scattered(count: int) -> int:
 
 def _pairs(space: Space) -> int:
     return max(1, len(space.skeleton.events) ** 2)
-
-
-def _width_class(count: int) -> int:
-    """Return the least n for which 4**n words hold `count` candidates."""
-    return ((words_for(count) - 1).bit_length() + 1) // 2
