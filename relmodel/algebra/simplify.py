@@ -62,8 +62,8 @@ def _intersection(kind: Kind, operands: Iterable[Term]) -> Term:
         if arg.op is Op.UNION and all(x.op is Op.PRODUCT for x in arg.args):
             rest = _intersection(kind, others)
             return _union(kind, (_restrict(rest, *product.args) for product in arg.args))
-        if arg.op is Op.DIFFERENCE and arg.args[0].op is Op.UNIVERSE:
-            return _difference(_intersection(kind, others), arg.args[1])
+        if arg.op is Op.DIFFERENCE and arg.args[0].op in (Op.UNIVERSE, Op.PRODUCT):
+            return _difference(_intersection(kind, [*others, arg.args[0]]), arg.args[1])
         if arg.op is Op.RESTRICT and arg.args[0].op is Op.BASE and arg.static:
             return _restrict(_intersection(kind, [*others, arg.args[0]]), *arg.args[1:])
     return _gather(Op.INTERSECTION, args)

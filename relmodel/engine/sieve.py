@@ -21,9 +21,9 @@ _NARROW = 2048
 #: A large prime, so that a sample keeps step with no factor of a product.
 _STRIDE = 2_654_435_761
 #: Packing the survivors and starting again pays once it saves this factor of the words.
-_WORTH_PACKING = 4
+_WORTH_PACKING = 3
 #: This many idle words, on all pairs of events together, cost as much as starting the queries.
-_MOST_PADDING = 500_000
+_MOST_PADDING = 300_000
 #: Bytes that one word on every pair of events may come to, over all terms of a large model.
 _BYTES_PER_CELL = 4096
 #: Slices grow until their terms take this much. The next may well need more.
@@ -128,10 +128,12 @@ class Sieve:
     def _evaluate(self, members: list[Candidates]) -> Iterator[Batch]:
         evaluation = Evaluation(self._statics, self._first.choices, members)
         alive, width = evaluation.feasible, evaluation.width
+        pairs = np.array([_pairs(x.space) for x in members])
+        cells = pairs @ [words_for(x.count) for x in members]
         for query in self._early if width >= _WORTH_PACKING else ():
             alive = evaluation.passing(alive, query)
             needed = (np.bitwise_count(alive).sum(axis=1) + 63) // 64
-            if needed.sum() * _WORTH_PACKING <= alive.size and needed.max() < width:
+            if pairs @ needed * _WORTH_PACKING <= cells:
                 del evaluation
                 for candidates, mask in zip(members, from_words(alive), strict=True):
                     if mask:

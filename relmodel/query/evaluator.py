@@ -12,11 +12,15 @@ from relmodel.algebra import terms
 from relmodel.algebra.plan import Query
 from relmodel.algebra.terms import Kind, Op, Term
 from relmodel.base.limits import budget
+from relmodel.base.memos import memo
 from relmodel.query import relation as ops
-from relmodel.query.narrowing import Narrowing
+from relmodel.query.narrowing import BatchNarrowing, Narrowing
 from relmodel.query.relation import NO_EDGES, Array, Notes, Relation, edge_keys
 from relmodel.query.table import EventTable
 from relmodel.query.words import Words, is_dense
+
+#: From this many pairs of events, a join's rows cost more than asking for it twice does.
+_LARGE_BATCH = 20_000
 
 #: Is entered around the work on each term, and on each phase of a search, to time it.
 Watch = Callable[[Hashable], AbstractContextManager[None]]
@@ -50,6 +54,7 @@ class Evaluator:
         self._open: dict[Term, Relation] = {}
         self._variables: dict[int, list[Relation]] = {}
         self._solutions: dict[Term, list[Relation]] = {}
+        self.narrowing = Narrowing(self)
 
     def value(self, term: Term) -> Relation:
         found = (self._open if term.free else self._known).get(term)
@@ -61,17 +66,13 @@ class Evaluator:
                 found = self.compute(term)
             (self._open if term.free else self._known)[term] = found
             if len(found) and not term.free:
-                self._pay_for(found)
+                self.pay_for(found)
         return found
 
     def knows(self, term: Term) -> bool:
         return term in self._known
 
-    @property
-    def narrowing(self) -> Narrowing:
-        return Narrowing(self)
-
-    def _pay_for(self, edges: Relation) -> None:
+    def pay_for(self, edges: Relation) -> None:
         # An edge's ends are kept beside its key once they have been asked for.
         self.bytes += 3 * edges.keys.nbytes + (0 if edges.notes is None else edges.notes.nbytes)
         allowance = budget()
@@ -89,7 +90,7 @@ class Evaluator:
             case Op.BASE if not table.is_decided(term.data):
                 return table.listed(term.data)
             case Op.UNIVERSE | Op.BASE:
-                return self._restrict(term, terms.EVENTS, terms.EVENTS)
+                return table.pairs(self.decided(term), table.everything, table.everything)
             case Op.CONSTANT:
                 local = np.array(sorted(a << 32 | b for a, b in term.data))
                 starts = np.array(table.starts)
@@ -137,28 +138,31 @@ class Evaluator:
         ends = self._all_or_nothing((sources, targets))
         if ends is None:
             return NO_EDGES
-        # Once all its edges are listed, picking among them is quicker than a join.
-        names = [] if term in self._known else self.decided(term)
-        if names:
-            edges = self.table.pairs(names, ends[0].src, ends[1].src)
+        before, after = ends
+        if (names := self.decided(term)) and not self._is_listed_whole(term, names):
+            edges = self.table.pairs(names, before.src, after.src)
         else:
-            edges = self._between(term, ends[0].src, ends[1].src)
-        for side, (events, members) in enumerate(zip((sources, targets), ends, strict=True)):
-            if not len(edges) or events is terms.EVENTS or (names and members.notes is None):
-                continue
-            end = edges.dst if side else edges.src
-            if members.notes is None:
-                inside = np.zeros(len(self.table.owners), np.bool_)
-                inside[members.src] = True
-                edges = edges.where(inside[end])
-            else:
-                edges = ops.keep(edges, edge_keys(end, end), members, self.algebra)
+            edges = self._between(term, before.src, after.src)
+        return self._confined(edges, before, after)
+
+    def _is_listed_whole(self, term: Term, names: Sequence[str]) -> bool:
+        """Picking among the edges of a short po is quicker than a join for each restriction."""
+        is_short = not self.narrowing.has_long_skeleton and self.table.is_confined(names)
+        return is_short or term in self._known
+
+    def _confined(self, edges: Relation, before: Relation, after: Relation) -> Relation:
+        """Keep the edges from the members of one set to those of another."""
+        edges = self.table.cut(edges, before.src, after.src)
+        if before.notes is not None:
+            edges = ops.keep(edges, edge_keys(edges.src, edges.src), before, self.algebra)
+        if after.notes is not None:
+            edges = ops.keep(edges, edge_keys(edges.dst, edges.dst), after, self.algebra)
         return edges
 
     def _all_or_nothing(self, operands: Sequence[Term]) -> list[Relation] | None:
         """Evaluate operands cheapest first, and stop at an empty one. The likes of po never are."""
         values = {}
-        for operand in sorted(operands, key=lambda x: (self._is_test(x), _expense(x))):
+        for operand in self.in_order(operands):
             values[operand] = self.value(operand)
             if not len(values[operand]):
                 return None
@@ -167,8 +171,14 @@ class Evaluator:
     def _intersection(self, term: Term) -> Relation:
         if names := self.decided(term):
             return self.table.pairs(names, self.table.everything, self.table.everything)
-        first, *others = sorted(term.args, key=lambda x: (self._is_test(x), _expense(x)))
-        edges = self.value(first)
+        first, *others = self.in_order(term.args)
+        return self.within(self.value(first), others)
+
+    def in_order(self, operands: Sequence[Term]) -> list[Term]:
+        """Sort operands so that the first is the cheapest to list."""
+        return sorted(operands, key=lambda x: (self._is_test(x), _expense(x)))
+
+    def within(self, edges: Relation, others: Sequence[Term]) -> Relation:
         for other in sorted(others, key=_expense):
             if len(edges):
                 edges = self._filter(edges, other)
@@ -192,14 +202,14 @@ class Evaluator:
 
     def among(self, edges: Relation, term: Term) -> Relation:
         """Return a relation that agrees with the term on these edges."""
-        is_unlisted = term.static and term.kind is Kind.RELATION and not self.knows(term)
-        if is_unlisted and self.narrowing.are_few(len(edges)):
-            return self.narrowing.between(term, ops.distinct(edges.src), ops.distinct(edges.dst))
-        return self.value(term)
+        if term.op is Op.PRODUCT and not self.knows(term):
+            return self._confined(Relation(edges.keys), *map(self.value, term.args))
+        found = self.narrowing.among(term, edges) if self.narrowing.applies(term) else None
+        return self.value(term) if found is None else found
 
     def _between(self, term: Term, sources: Array, targets: Array) -> Relation:
         """Return some edges of a term, with all those from the sources to the targets."""
-        if term.static and self.narrowing.are_few(min(len(sources), len(targets))):
+        if self.narrowing.applies(term) and self.narrowing.are_few(min(len(sources), len(targets))):
             return self._select(self.narrowing.between(term, sources, targets))
         return self.value(term)
 
@@ -217,8 +227,8 @@ class Evaluator:
         chain = {i: self.value(x) for i, x in enumerate(factors) if x in short}
         for i, factor in enumerate(factors):
             if i not in chain:
-                sources = ops.distinct(chain[i - 1].dst) if i - 1 in chain else everything
-                targets = ops.distinct(chain[i + 1].src) if i + 1 in chain else everything
+                sources = self.table.occurring(chain[i - 1].dst) if i - 1 in chain else everything
+                targets = self.table.occurring(chain[i + 1].src) if i + 1 in chain else everything
                 chain[i] = self._between(factor, sources, targets)
                 if not len(chain[i]):
                     return None
@@ -242,9 +252,17 @@ class Evaluator:
         if recursion in self._solutions:
             return self._solutions[recursion]
         outer, outer_values = self._variables, self._open
+        users = _users(recursion)
+        latest: list[Relation | None] = [None] * len(users)
+        kept: dict[Term, Relation] = {}
 
         def step(index: int, values: list[Relation]) -> Relation:
-            self._variables, self._open = outer | {recursion.data: values}, {}
+            # What uses no variable that has changed keeps its value.
+            for value, before, stale in zip(values, latest, users, strict=True):
+                for term in stale & kept.keys() if value is not before else ():
+                    del kept[term]
+            latest[:] = values
+            self._variables, self._open = outer | {recursion.data: values}, kept
             return self.value(recursion.args[index])
 
         monotone = terms.is_monotone(recursion)
@@ -277,6 +295,21 @@ class Evaluator:
         return failed if query.negated else algebra.negate(failed)
 
 
+@memo(256)
+def _users(recursion: Term) -> list[set[Term]]:
+    """Return, for each variable of a recursion, the terms inside it that depend on it."""
+    depth = recursion.data
+    users: list[set[Term]] = [set() for _ in recursion.args]
+    inside = terms.walk(recursion.args, lambda term: depth in term.free)
+    # A term is made after its operands.
+    for term in sorted(inside, key=lambda term: term.serial):
+        for position, found in enumerate(users):
+            is_variable = term.op is Op.VARIABLE and term.data == (depth, position)
+            if is_variable or not found.isdisjoint(term.args):
+                found.add(term)
+    return users
+
+
 def _expense(term: Term) -> tuple[bool, int]:
     return not term.static, term.height
 
@@ -289,14 +322,17 @@ class CandidateEvaluator(Evaluator):
     ) -> None:
         super().__init__(statics.table, algebra, statics.watch)
         self._statics, self._inputs = statics, inputs
-        self._selector = _selector(statics.table, skeletons)
-
-    @property
-    def narrowing(self) -> Narrowing:
-        return self._statics.narrowing
+        bounds = np.array([*self.table.starts, len(self.table.everything)])
+        self._starts, self._ends = bounds[skeletons], bounds[skeletons + 1]
+        sizes = self._ends - self._starts
+        self.narrowing = statics.narrowing
+        if sizes @ sizes >= _LARGE_BATCH and not self.narrowing.has_long_skeleton:
+            self.narrowing = BatchNarrowing(self, int(sizes.sum()))
 
     def _select(self, static: Relation) -> Relation:
-        return self._selector(static)
+        if len(self._starts) == len(self.table.starts) or not len(static):
+            return static
+        return ops.leaving(static, self._starts, self._ends)
 
     def compute(self, term: Term) -> Relation:
         if term.static:
@@ -316,18 +352,6 @@ class CandidateEvaluator(Evaluator):
     def among(self, edges: Relation, term: Term) -> Relation:
         if term is terms.SAME_VALUE:
             return self._inputs.same_value(edges)
-        return self._statics.value(term) if term.static else self.value(term)
-
-
-def _selector(table: EventTable, skeletons: Array) -> Callable[[Relation], Relation]:
-    """Return a function that keeps the edges of some skeletons."""
-    if len(skeletons) == len(table.skeletons):
-        return lambda edges: edges
-    bounds = np.array([*table.starts, len(table.owners)]) << 32
-    low, high = bounds[skeletons], bounds[skeletons + 1]
-
-    def select(edges: Relation) -> Relation:
-        first = edges.keys.searchsorted(low)
-        return edges.take(ops.ranges(first, edges.keys.searchsorted(high) - first))
-
-    return select
+        if term.static and term.op is not Op.PRODUCT:
+            return self._statics.value(term)
+        return super().among(edges, term)

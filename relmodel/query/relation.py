@@ -127,6 +127,12 @@ def ranges(starts: Array, counts: Array) -> Array:
     return np.arange(ends[-1] if len(ends) else 0) + (starts + counts - ends).repeat(counts)  # type: ignore[no-any-return]
 
 
+def leaving(edges: Relation, starts: Array, ends: Array) -> Relation:
+    """Keep the edges whose source is in one of some ascending ranges of events."""
+    first = edges.keys.searchsorted(starts << 32)
+    return edges.take(ranges(first, edges.keys.searchsorted(ends << 32) - first))
+
+
 def run_starts(ordered: Array) -> Array:
     """Return where each run of equal values begins."""
     first = np.empty(len(ordered), np.bool_)

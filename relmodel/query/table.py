@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, count, pairwise
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -23,17 +25,23 @@ from relmodel.query.relation import (
     distinct,
     edge_keys,
     join,
+    leaving,
+    ranges,
 )
+
+T = TypeVar("T")
+
+#: Finding an event's edges costs as much as looking at so many edges.
+_STEPS_OF_A_SEARCH = 32
 
 #: Gives a column's values at one end of each edge.
 End = Callable[[str], pl.Expr]
 
 
-def _codes(values: Iterable[Hashable]) -> tuple[Array, list[Hashable]]:
+def _codes(values: Sequence[T]) -> tuple[Array, list[T]]:
     """Number values in the order of their first appearance."""
-    listed = list(values)
-    numbers = dict(zip(dict.fromkeys(listed), count()))
-    return np.fromiter(map(numbers.__getitem__, listed), np.int64, len(listed)), list(numbers)
+    numbers = defaultdict[T, int](count().__next__)
+    return np.fromiter(map(numbers.__getitem__, values), np.int64, len(values)), list(numbers)
 
 
 def _column(name: str, numbers: Array, absent: Array) -> pl.Series:
@@ -78,20 +86,27 @@ class EventTable:
 
         Threads, locations and keys are numbers that no two skeletons share.
         """
-        threads = np.full(len(self._events), -1)
-        for path, start in self._paths:
-            threads[start : start + len(path.events)] = start
-        steps = np.fromiter((event.step for event in self._events), np.int64, len(threads))
+        threads = self._threads
+        steps = np.array([event.step for event in self._events], np.int64)
         columns = [
             pl.Series("event", self.everything),
             pl.Series("skeleton", self.owners),
             _column("thread", threads, steps == NO_STEP),
             pl.Series("step", steps),
             *self._place_columns(threads),
-            *map(self._key_column, self._keyed),
+            *self._keyed_columns(),
             *self._tag_columns(),
         ]
         return pl.DataFrame(columns)
+
+    @cached_property
+    def _threads(self) -> Array:
+        """For each event, the number of its path in the table, or -1 for an initial write."""
+        starts = np.array([start for _, start in self._paths], np.int64)
+        sizes = np.array([len(path.events) for path, _ in self._paths], np.int64)
+        threads = np.full(len(self._events), -1)
+        threads[ranges(starts, sizes)] = np.arange(len(sizes)).repeat(sizes)
+        return threads
 
     def _place_columns(self, threads: Array) -> Iterator[pl.Series]:
         codes, places = _codes([event.location for event in self._events])
@@ -106,8 +121,8 @@ class EventTable:
 
     def _tag_columns(self) -> Iterator[pl.Series]:
         codes, tag_sets = _codes([event.tags for event in self._events])
-        for tag in frozenset[str]().union(*tag_sets):  # type: ignore[arg-type]
-            has_tag = np.array([tag in tags for tags in tag_sets])  # type: ignore[operator]
+        for tag in frozenset[str]().union(*tag_sets):
+            has_tag = np.array([tag in tags for tags in tag_sets])
             yield pl.Series(f"in {tag}", has_tag[codes])
 
     @cached_property
@@ -118,19 +133,19 @@ class EventTable:
         scopes.update(name for keys in initial for name, _ in keys)
         return scopes.union(*(path.key_names for path, _ in self._paths))
 
-    def _key_column(self, name: str) -> pl.Series:
-        codes, values = _codes(self._keys(name))
-        absent = codes == (values.index(None) if None in values else -1)
-        return _column(f"key {name}", edge_keys(self.owners, codes), absent)
-
-    def _keys(self, name: str) -> list[Hashable]:
-        keys: list[Hashable] = []
-        for skeleton in self.skeletons:
-            keys += [dict(x.keys).get(name) for x in skeleton.events[: skeleton.starts[0]]]
-            for thread, path in zip(skeleton.test.threads, skeleton.paths, strict=True):
-                scope = dict(thread.scopes).get(name)
-                keys += [dict(x.keys).get(name, scope) if x.keys else scope for x in path.events]
-        return keys
+    def _keyed_columns(self) -> Iterator[pl.Series]:
+        """An event without a key of its own has its thread's."""
+        if not self._keyed:
+            return
+        threads = (thread for skeleton in self.skeletons for thread in skeleton.test.threads)
+        scopes = [thread.scopes for thread in threads]
+        codes, key_sets = _codes([*(event.keys for event in self._events), *scopes, ()])
+        own, inherited = codes[: len(self._events)], codes[len(self._events) :][self._threads]
+        for name in self._keyed:
+            values = [dict(keys).get(name) for keys in key_sets]
+            numbers = _codes([None, *values])[0][1:]
+            keys = np.where(numbers[own] > 0, numbers[own], numbers[inherited])
+            yield _column(f"key {name}", edge_keys(self.owners, keys), keys == 0)
 
     @cached_property
     def _columns(self) -> set[str]:
@@ -146,9 +161,37 @@ class EventTable:
             return self.everything[:0]
         return self.frame["event"].filter(wanted).to_numpy()
 
+    def marked(self, events: Array) -> Array:
+        """Return, for each event of the table, whether it is among some."""
+        marks = np.zeros(len(self.everything), np.bool_)
+        marks[events] = True
+        return marks
+
+    def occurring(self, events: Array) -> Array:
+        """Return some events in order, each once."""
+        return self.marked(events).nonzero()[0]
+
+    def beside(self, events: Array) -> Array:
+        """Return all events of the skeletons that some events are in."""
+        return self.marked(self.owners[events])[self.owners].nonzero()[0]
+
+    def cut(self, edges: Relation, sources: Array, targets: Array) -> Relation:
+        """Keep the edges from some events to some others."""
+        if len(sources) * _STEPS_OF_A_SEARCH < len(edges) and len(sources) < len(self.everything):
+            edges = leaving(edges, sources, sources + 1)
+        elif len(sources) < len(self.everything):
+            edges = edges.where(self.marked(sources)[edges.src])
+        if len(targets) < len(self.everything):
+            edges = edges.where(self.marked(targets)[edges.dst])
+        return edges
+
     def is_decided(self, name: str) -> bool:
         """Whether columns decide a relation, so that `pairs` and `holds` know it."""
         return name in BASE_RELATIONS or name in self._keyed
+
+    def is_confined(self, names: Sequence[str]) -> bool:
+        """Whether decided relations keep to a thread, a location or the like."""
+        return any(base.same != ("skeleton",) for base in self._bases(names))
 
     @staticmethod
     def _bases(names: Sequence[str]) -> list[Base]:

@@ -155,7 +155,8 @@ class Words:
                     stopped = difference(old, keep(old, owners[old.src], running, self), self)
                     new = union([stopped, keep(new, owners[new.src], running, self)], self)
                 gains.append(difference(new, old, self))
-                values[i] = new
+                if len(gains[-1]) or not monotone:
+                    values[i] = new
                 # A least fixed point is reached wherever in a round each body has had its turn.
                 quiet = 0 if len(gains[-1]) else quiet + 1
                 if monotone and quiet == size:
