@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relmodel.algebra.bounds import is_local
 from relmodel.algebra.plan import Plan, Query
 from relmodel.algebra.terms import Op, walk
 from relmodel.base.limits import Budget
@@ -22,7 +21,7 @@ from relmodel.engine.candidates import Candidates, Factor, slices
 from relmodel.engine.encoding import Encoding
 from relmodel.engine.goal import HugeError
 from relmodel.engine.locality import LOCAL_GATES, bounded, first_encoding, local
-from relmodel.engine.space import Space, input_terms
+from relmodel.engine.space import Space, by_location
 from relmodel.query.evaluator import Evaluator
 from relmodel.query.relation import notes_of
 from relmodel.sat.circuit import BYTES_PER_GATE, TooLargeError
@@ -108,17 +107,12 @@ class Pruner:
 
     def _by_location(self) -> tuple[list[Factor], list[int]]:
         """Return a factor for each location that pruning settles, and the other parts."""
-        space, events = self.space, self.space.skeleton.events
+        space = self.space
         if space.skeleton.guards or space.size * self._each <= _ENCODING_COST:
             return [], list(range(len(space.parts)))
-        is_own = [is_local(term) for term in input_terms(self._plan.choices)]
-        groups: dict[object, list[int]] = {}
-        for part, (first, *_) in enumerate(self._variables):
-            own = is_own[space.inputs[first]]
-            location = events[space.keys[first] >> 32].location if own else None
-            groups.setdefault(location, []).append(part)
+        groups = by_location(space, self._plan.choices)
         factors, rest = [], groups.pop(None, [])
-        sizes = {x: prod(space.parts[part].size for part in parts) for x, parts in groups.items()}
+        sizes = {x: space.size_of(parts) for x, parts in groups.items()}
         is_hopeless = False
         for place in sorted(groups, key=sizes.__getitem__, reverse=True):
             size, parts = sizes[place], groups[place]

@@ -52,9 +52,11 @@ class Sieve:
         self._is_varied: dict[int, bool] = {}
         self._first, *others = plans.values()
         common = [x for x in self._first.pruning if all(x in plan.pruning for plan in others)]
+        #: The axioms by which a candidate may be dropped.
+        self.pruning = [] if rejected else common
         has_more = others or self._first.flags or self._first.phases[1:]
         #: The axioms after which there is still work that packing the survivors would save.
-        self._early = [] if rejected else common if has_more else common[:-1]
+        self._early = self.pruning if has_more else self.pruning[:-1]
 
     def capacity(self, space: Space) -> int:
         """Return how many candidates of a skeleton to evaluate at a time."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from itertools import chain, compress, pairwise
 
 import numpy as np
 
 from relmodel.algebra import terms
+from relmodel.algebra.bounds import is_local
 from relmodel.algebra.terms import Op, Shape, Term
 from relmodel.base import limits
 from relmodel.base.errors import OversizeError
@@ -62,9 +63,12 @@ class Space:
     @property
     def size(self) -> int:
         """An upper bound on the number of candidates, or else more than could ever be listed."""
+        return self.size_of(range(len(self.parts)))
+
+    def size_of(self, parts: Iterable[int]) -> int:
         size = 1
-        for part in self.parts:
-            if (size := size * part.size) > _COUNTLESS:
+        for part in parts:
+            if (size := size * self.parts[part].size) > _COUNTLESS:
                 return _COUNTLESS
         return size
 
@@ -78,6 +82,22 @@ class Space:
 
 def input_terms(choices: Sequence[Term]) -> list[Term]:
     return [terms.RF, terms.FW, terms.EXISTS, *choices]
+
+
+def by_location(space: Space, choices: Sequence[Term]) -> dict[Hashable, list[int]]:
+    """Group the parts of a space without guards. Those that span locations go under None."""
+    is_own = _are_local(tuple(choices))
+    events, groups = space.skeleton.events, dict[Hashable, list[int]]()
+    for part, variables in enumerate(space.variables()):
+        first = variables[0]
+        location = events[space.keys[first] >> 32].location if is_own[space.inputs[first]] else None
+        groups.setdefault(location, []).append(part)
+    return groups
+
+
+@memo(64)
+def _are_local(choices: tuple[Term, ...]) -> list[bool]:
+    return [is_local(term) for term in input_terms(choices)]
 
 
 def spaces(statics: Evaluator, numbers: Sequence[int], choices: Sequence[Term]) -> list[Space]:

@@ -10,8 +10,9 @@ from relmodel.algebra.plan import Plan
 from relmodel.base import limits
 from relmodel.base.errors import RelmodelError
 from relmodel.engine.batch import Batch
-from relmodel.engine.candidates import Candidates, every_candidate
+from relmodel.engine.candidates import Candidates, every_candidate, slices
 from relmodel.engine.goal import Goal, HugeError, Job, Wish
+from relmodel.engine.orders import sifted
 from relmodel.engine.sieve import Sieve
 from relmodel.engine.space import Space, spaces
 from relmodel.engine.symmetry import with_twins_ordered
@@ -56,14 +57,19 @@ class Strategy:
         """Yield every candidate of the small skeletons, which share their queries."""
         goal, choices = self._goal, next(iter(self._plans.values())).choices
         sieve = Sieve(self._statics, self._jobs, self._plans, goal.rejected)
-        for space in spaces(self._statics, list(self._jobs), choices):
+        found = spaces(self._statics, list(self._jobs), choices)
+        # Sifting changes the order of the candidates, by which other callers number them.
+        left = sifted(self._statics, choices, sieve.pruning, found, SMALL) if goal.summary else {}
+        for space in found:
             job, size = self._jobs[space.number], space.size
             if size > job.largest and not goal.pruned:
                 job.errors |= dict.fromkeys(self._plans, HugeError())
-            elif size > SMALL or space.skeleton.guards:
+            elif (size > SMALL and space not in left) or space.skeleton.guards:
                 self._large.append(space)
             elif self._is_mine(space.skeleton.serial):
-                for candidates in every_candidate(space, sieve.capacity(space)):
+                most, factors = sieve.capacity(space), left.get(space)
+                listed = slices(space, factors, most) if factors else every_candidate(space, most)
+                for candidates in listed:
                     yield from sieve.add(candidates)
         yield from sieve.finish()
 

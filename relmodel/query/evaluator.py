@@ -282,12 +282,14 @@ class Evaluator:
                 return ops.union([static, *map(self.value, term.args[1:])], self.algebra)
         return self.value(term)
 
+    def violations(self, query: Query) -> Relation:
+        """Return edges that hold just where a term is not empty, or not acyclic."""
+        edges = self._graph(query.term) if query.acyclic else self.value(query.term)
+        return self.algebra.on_cycles(edges) if query.acyclic and len(edges) else edges
+
     def answer(self, query: Query, skeletons: Array) -> Array:
         """Return a note for each of these skeletons, which says where the query is true."""
-        algebra = self.algebra
-        edges = self._graph(query.term) if query.acyclic else self.value(query.term)
-        if query.acyclic and len(edges):
-            edges = algebra.on_cycles(edges)
+        algebra, edges = self.algebra, self.violations(query)
         rows = np.arange(len(edges))
         found = ops.group(self.table.owners[edges.src], algebra, (edges.notes, rows))
         failed = algebra.negate(algebra.true(len(skeletons)))

@@ -39,7 +39,13 @@ PATHS = {
     "frames": {"engine.counting._FEW": 1, "engine.sieve._NARROW": 64},
     "merged-propagated": _MERGED | _PROPAGATED,
     "vast": _MERGED | VAST,
-    "by-rows": {"query.evaluator._LARGE_BATCH": 0, "query.narrowing._FEW_OF_A_BATCH": 0},
+    "large-batch": {
+        "query.evaluator._LARGE_BATCH": 0,
+        "query.narrowing._FEW_OF_A_BATCH": 0,
+        "engine.orders._WORTH_SIFTING": 0,
+        "engine.orders._WORTH_EVALUATING": 1,
+        "engine.orders._CHEAP": 1000,
+    },
     "in-pieces": {
         "query.narrowing._FEW_ASKED": 0,
         "query.narrowing._LONG": 2,
