@@ -35,6 +35,10 @@ def test_a_failed_run_ends_too():
     assert not remembered()
 
 
+def test_the_outcomes_of_two_runs_are_equal():
+    assert relmodel.check(SB) == relmodel.check(SB)
+
+
 def test_public_functions_keep_their_signatures():
     assert "macros" in inspect.signature(relmodel.check_all).parameters
 

@@ -108,7 +108,7 @@ class _Checker:
             return [Wish(plan.axioms, lambda: tally.cut_loops), *wishes]
         if not self._settings.verdict_only:
             return None
-        for _, proposition, *_ in job.test.conditions:
+        for proposition in (x.proposition for x in job.test.conditions):
             for goal in (proposition, op("not", proposition)):
                 wishes += [Wish(plan.axioms, partial(tally.has, goal), goal)] if goal != 0 else []
         for name, query in plan.flags:

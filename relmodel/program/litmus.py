@@ -54,10 +54,11 @@ class Quantifier(Enum):
     FORALL = "forall"
 
 
-class Condition(NamedTuple):
+@dataclass(frozen=True)
+class Condition:
     quantifier: Quantifier
-    #: In it, Slot(i) is the test's i-th observed value.
-    proposition: Expr
+    #: In it, Slot(i) is the test's i-th observed value. Each run builds its own from the text.
+    proposition: Expr = field(compare=False)
     text: str
     name: str | None = None
     #: Whether the test states that it holds, as opposed to asking.

@@ -71,7 +71,7 @@ class Selection:
         if not (kind := self.kinds.get(test.name)):
             return test
         conditions = [
-            x._replace(quantifier=kind, text=x.text.replace(x.quantifier.value, kind.value, 1))
+            replace(x, quantifier=kind, text=x.text.replace(x.quantifier.value, kind.value, 1))
             for x in test.conditions
         ]
         return replace(test, conditions=conditions)
