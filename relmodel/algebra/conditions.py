@@ -8,6 +8,7 @@ from __future__ import annotations
 from relmodel.algebra import terms
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import EVENTS, Kind, Op, Term
+from relmodel.base.memos import memo
 
 Condition = Term
 ALWAYS: Condition = terms.empty(Kind.SET)
@@ -34,7 +35,11 @@ def all_of(*conditions: Condition) -> Condition:
     open_ones = list(dict.fromkeys(x for x in conditions if x is not ALWAYS))
     if NEVER in open_ones:
         return NEVER
-    return terms.union(*open_ones) if len(open_ones) > 1 else next(iter(open_ones), ALWAYS)
+    if len(open_ones) < 2:
+        return next(iter(open_ones), ALWAYS)
+    # The others are then likely to be needed in that form too, and the union takes no join.
+    is_mixed = any(map(_is_all_or_none, open_ones))
+    return terms.union(*(map(_all_or_none, open_ones) if is_mixed else open_ones))
 
 
 def any_of(*conditions: Condition) -> Condition:
@@ -49,12 +54,25 @@ def any_of(*conditions: Condition) -> Condition:
 def negation(condition: Condition) -> Condition:
     if condition in (ALWAYS, NEVER):
         return NEVER if condition is ALWAYS else ALWAYS
-    return terms.complement(_all_or_none(condition))
+    whole = _all_or_none(condition)
+    is_negation = whole.op is Op.DIFFERENCE and whole.args[0] is EVENTS
+    return whole.args[1] if is_negation else terms.complement(whole)
 
 
 def _all_or_none(condition: Condition) -> Condition:
     """Return the same condition, such that it has every event wherever it has one."""
+    if _is_all_or_none(condition):
+        return condition
     return terms.range_(terms.product(condition, EVENTS))
+
+
+@memo(4096)
+def _is_all_or_none(events: Term) -> bool:
+    if events.op in (Op.UNION, Op.INTERSECTION, Op.DIFFERENCE):
+        return all(map(_is_all_or_none, events.args))
+    if events.op is Op.RANGE:
+        return events.args[0].op is Op.PRODUCT and events.args[0].args[1] is EVENTS
+    return events is EVENTS
 
 
 def when(condition: Condition, term: Term) -> Term:

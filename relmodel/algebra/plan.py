@@ -16,8 +16,10 @@ from relmodel.base.source import Span
 
 UNDEFINED_FLAG = "*undef*"
 
+#: Pairs of event numbers. A set is given by its diagonal.
+Pairs = frozenset[tuple[int, int]]
 #: The values of static terms on one skeleton, for models that take sets apart.
-Facts = Mapping[Term, frozenset[tuple[int, int]]]
+Facts = Mapping[Term, Pairs]
 
 
 class Predicate(Enum):
@@ -92,6 +94,8 @@ class Plan:
     shown: dict[str, Term] = field(default_factory=dict)
     #: Why unfolding stopped. It counts only for skeletons on which the facts hold.
     error: RelmodelError | None = None
+    #: The facts of which only the size mattered. The plan holds wherever they are no larger.
+    counted: set[Term] = field(default_factory=set)
 
     @cached_property
     def static_assertions(self) -> list[Check]:

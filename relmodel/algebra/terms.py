@@ -64,6 +64,9 @@ class Choice(NamedTuple):
 
     shape: Shape
     serial: int
+    #: Whether checks reject every SUBSET but those with one edge into each target, so that a
+    #: search may leave the others out.
+    one_per_target: bool = False
 
 
 class Name(NamedTuple):

@@ -32,6 +32,7 @@ from relmodel.cat.values import (
     EMPTY,
     Linearisations,
     Members,
+    OneSourceEach,
     Orders,
     Orientations,
     Value,
@@ -39,6 +40,7 @@ from relmodel.cat.values import (
     common_kind,
     in_order,
     kind_of,
+    singleton,
 )
 
 _BUILT_IN = "built-in"
@@ -49,7 +51,7 @@ def possibility(check: Check) -> Check | None:
 
     A candidate that fails only the first has picked outside the set, and is no execution at all.
     """
-    if check.term is NOTHING:
+    if check.term.static:
         return check
     if check.term.op is Op.DIFFERENCE and check.term.args[1].op is Op.CHOICE:
         if check.name != _BUILT_IN:
@@ -131,6 +133,12 @@ class Chooser:
         forced = terms.intersection(static_bound(forced), pairs)
         return self._new(Op.CHOICE, shape, pairs.kind, (pairs, forced))
 
+    def _counted(self, choice: Term) -> Term:
+        """Make a choice multiply the executions even if no check depends on it."""
+        if simplify(choice).op is Op.CHOICE:
+            self._plan.choices.append(choice)
+        return choice
+
     def _require(self, term: Term, name: str, span: Span, negated: bool = False) -> None:
         check = Check(Role.AXIOM, Predicate.EMPTY, negated, term, name, span, implied=True)
         self._plan.checks.append(check)
@@ -155,9 +163,7 @@ class Chooser:
     def _order(self, factor: Linearisations, label: str, span: Span) -> Term:
         is_static = simplify(factor.pairs).static
         pairs, forced = factor if is_static else _widened(factor)
-        choice = order = self._among(Shape.ORDER, pairs, forced)
-        if simplify(choice).op is Op.CHOICE:
-            self._plan.choices.append(choice)
+        choice = order = self._counted(self._among(Shape.ORDER, pairs, forced))
         self._require(terms.difference(_needed(factor), choice), label, span)
         if not is_static:
             # Of the ways to order the other events too, only the first in the dictionary counts:
@@ -175,7 +181,7 @@ class Chooser:
         Such pairs differ only in which order has which way of the edges that they disagree on. The
         pair counts in which no edge, with those before it left alone, could be the other way round.
         """
-        shared = sorted((a, b) for a, b in self._lister.possible(_shared(*factors)) if a < b)
+        shared = list(self._lister.by_rank(terms.intersection(_shared(*factors), NUMBERED_BEFORE)))
         if not shared:
             return
         backward = terms.intersection(terms.inverse(orders[0]), orders[1])
@@ -188,19 +194,30 @@ class Chooser:
             terms.union(terms.difference(order, disputed), edges)
             for order, edges in zip(orders, needed, strict=True)
         )
-        for i, pair in enumerate(shared):
-            edge = terms.constant([pair], Kind.RELATION)
-            before = terms.constant([*shared[:i], *(x[::-1] for x in shared[:i])], Kind.RELATION)
+        before = NOTHING
+        for edge in map(singleton, shared):
             given = terms.union(first, terms.intersection(orders[0], before), edge)
             can_turn = is_empty(_conflicts(given, second, disputed))
             yield when(can_turn, terms.intersection(edge, backward))
+            before = terms.union(before, edge, terms.inverse(edge))
 
     def orientation(self, options: Orientations) -> Term:
         pairs = options.pairs
-        forward = self._among(Shape.SUBSET, pairs, NOTHING)
-        if simplify(forward).op is Op.CHOICE:
-            self._plan.choices.append(forward)
+        forward = self._counted(self._among(Shape.SUBSET, pairs, NOTHING))
         return terms.union(options.given, forward, terms.inverse(terms.difference(pairs, forward)))
+
+    def sources(self, options: OneSourceEach, name: str, span: Span) -> Term:
+        subset = self._among(Shape.SUBSET, options.pairs, NOTHING)
+        hinted = subset.data._replace(one_per_target=True)
+        chosen = self._counted(terms.make(Op.CHOICE, Kind.RELATION, subset.args, hinted))
+        served = terms.range_(options.pairs)
+        for wrong in (
+            terms.difference(options.targets, served),
+            terms.difference(served, terms.range_(chosen)),
+            terms.difference(terms.sequence(chosen, terms.inverse(chosen)), ID),
+        ):
+            self._require(wrong, f"with-{name}", span)
+        return chosen
 
     def option(self, members: Members, reached: Condition, name: str, span: Span) -> Value:
         """Choose a member of a set that is written out."""

@@ -8,12 +8,14 @@ from functools import partial
 from relmodel.algebra import terms
 from relmodel.algebra.conditions import ALWAYS, NEVER, Condition, is_within
 from relmodel.algebra.plan import Facts
+from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Name, Op, Term
 from relmodel.base import limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
 from relmodel.base.source import Span
 from relmodel.cat import idioms, syntax
 from relmodel.cat.conditional import as_set, contains, each_way, either, equal, subset, ways
+from relmodel.cat.failures import failure, without_errors
 from relmodel.cat.members import Lister
 from relmodel.cat.operators import apply_operator, typed
 from relmodel.cat.values import (
@@ -24,14 +26,12 @@ from relmodel.cat.values import (
     Either,
     Environment,
     Lazy,
-    Orientations,
     Tag,
     Value,
     as_term,
     common_kind,
     describe,
     kind_of,
-    unfinished,
 )
 
 _FROM_COS = frozenset({"co", "coi", "coe", "fr", "fri", "fre", "ca"})
@@ -114,8 +114,7 @@ class Evaluator:
             case "_":
                 return UNIVERSE
             case "try":
-                value = self.attempt(args[0], env)
-                return self.evaluate(args[1], env) if value is None else value
+                return self._try(args[0], args[1], env)
             case "if":
                 then, otherwise = (partial(self.evaluate, arg, env) for arg in args[1:])
                 outcome = self.evaluate(args[0], env)
@@ -137,15 +136,16 @@ class Evaluator:
         return self.operate(expr.operator, values, [arg.span for arg in args])
 
     def operate(self, operator: str, values: Sequence[Value], spans: Sequence[Span]) -> Value:
+        # Terms alone, by far the commonest operands, need nothing written out or taken both ways.
         if operator in (",", "{}") or set(map(type, values)) == {Term}:
             return apply_operator(operator, values, spans)
         if operator in ("|", "&", "\\"):
-            values = list(map(self._written_out, values))
+            values = list(map(self.written_out, values))
         elif operator == "++":
-            values = [*values[:-1], self._written_out(values[-1])]
+            values = [*values[:-1], self.written_out(values[-1])]
         return each_way(lambda plain: apply_operator(operator, plain, spans), tuple(values))
 
-    def _written_out(self, value: Value) -> Value:
+    def written_out(self, value: Value) -> Value:
         if isinstance(value, UNLISTED):
             return as_set(self.lister.members(value).items())
         return value
@@ -157,6 +157,12 @@ class Evaluator:
         except InputError as error:
             return terms.make(Op.ERROR, Kind.RELATION, data=error)
 
+    def _try(self, first: syntax.Expr, second: syntax.Expr, env: Environment) -> Value:
+        value, fallback = self.attempt(first, env), partial(self.evaluate, second, env)
+        if isinstance(value, Term) and value.has_error:
+            return self._fork(failure(value), fallback, partial(without_errors, value))
+        return fallback() if value is None else value
+
     def attempt(self, expr: syntax.Expr, env: Environment) -> Value | None:
         """Evaluate the first part of a `try`."""
         self._tries += 1
@@ -166,7 +172,8 @@ class Evaluator:
             return None
         finally:
             self._tries -= 1
-        return None if isinstance(value, Term) and unfinished(value) else value
+        is_broken = isinstance(value, Term) and failure(value) is ALWAYS
+        return None if is_broken else value
 
     def _compare(self, expr: syntax.Operation, env: Environment) -> Condition:
         left, right = (self.evaluate(arg, env) for arg in expr.args)
@@ -180,7 +187,7 @@ class Evaluator:
             if expr.operator != "=":
                 return is_within(left, right)
         if expr.operator == "=":
-            return equal(self._written_out(left), self._written_out(right))
+            return equal(self.written_out(left), self.written_out(right))
         return subset(self.lister.members(left), self.lister.members(right))
 
     def _fork(
@@ -208,20 +215,20 @@ class Evaluator:
             return self._fork(function.condition, *calls)
         if not isinstance(function, Closure) or isinstance(function.definition, syntax.Procedure):
             raise InputError(f"expected a function, found {describe(function)}")
-        if self._probing or isinstance(argument, Term):
-            return self._run(function, argument)
-        known = idioms.recognise(partial(self._probe, function), argument)
-        return known or self._orientations(function, argument) or self._run(function, argument)
+        return self._recognised(function, argument) or self._run(function, argument)
 
-    def _orientations(self, function: Closure, argument: Value) -> Orientations | None:
-        if not (found := idioms.orientable(partial(self._probe, function), argument)):
+    def _recognised(self, function: Closure, argument: Value) -> Value | None:
+        """Return the result of an application that is one of the idioms."""
+        if isinstance(argument, Term):
+            if not _takes_apart(function) or not simplify(argument).static:
+                return None
+        elif self._probing:
             return None
-        given, pairs = found
-        # Two choices would then make one relation, which counts once.
-        others = terms.union(given, terms.inverse(given), terms.inverse(pairs))
-        if self.lister.possible(terms.intersection(pairs, others)):
-            return None
-        return Orientations(given, pairs, Lazy(partial(self._run, function, argument)))
+        probe = partial(self._probe, function)
+        listed = Lazy(partial(self._run, function, argument))
+        if isinstance(argument, Term):
+            return idioms.of_term(probe, argument, listed, self.lister)
+        return idioms.of_value(probe, argument, listed, self.lister)
 
     def _run(self, function: Closure, argument: Value) -> Value:
         if self._forks and (function, argument) in self._applied:
@@ -248,13 +255,13 @@ class Evaluator:
         self._calls -= 1
 
     def _probe(self, function: Closure, argument: Value) -> Value | None:
-        self.lister.is_blind = True
+        was_blind, self.lister.is_blind = self.lister.is_blind, True
         try:
             return self._apply(function, argument)
         except RelmodelError:
             return None
         finally:
-            self.lister.is_blind = False
+            self.lister.is_blind = was_blind
 
     def _match_set(self, expr: syntax.MatchSet, env: Environment) -> Value:
         subject = self.evaluate(expr.subject, env)
@@ -369,6 +376,14 @@ class Evaluator:
             named(names[i], b.span, terms.make(Op.COMPONENT, bodies[i].kind, (recursion,), i))
             for i, b in enumerate(bindings)
         ]
+
+
+def _takes_apart(function: Closure) -> bool:
+    """Whether the first thing that a function does is to `match` the set that it is given."""
+    match function.definition:
+        case syntax.Function(_, parameter, syntax.MatchSet(_, syntax.Var(_, subject))):
+            return subject == parameter
+    return False
 
 
 def _item(container: Lazy, key: int | str) -> Value:

@@ -20,7 +20,7 @@ from relmodel.algebra.conditions import (
     negation,
     when,
 )
-from relmodel.algebra.plan import Facts
+from relmodel.algebra.plan import Facts, Pairs
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import NUMBERED_BEFORE, Kind, Op, Term
 from relmodel.base.errors import InputError, UnsupportedError
@@ -28,21 +28,21 @@ from relmodel.cat.conditional import as_set, either, gathered, ways, written
 from relmodel.cat.values import (
     UNIVERSE,
     Classes,
+    Deferred,
     Either,
     Event,
     Guarded,
     Members,
     Orders,
     OrdersByClass,
-    Orientations,
     SomeEvent,
     Value,
     describe,
     in_order,
+    singleton,
     unfinished,
 )
 
-Pairs = frozenset[tuple[int, int]]
 #: Where a set is empty and, for elsewhere, a member between the sets of the others.
 Split = tuple[Condition, tuple[Value, Value, Value]]
 _NO_MEMBER: Split = ALWAYS, (None, None, None)
@@ -60,31 +60,64 @@ class Lister:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self.consulted: dict[Term, Pairs] = {}
+        #: Those of which only the size was used, so that tests with other events can share a plan.
+        self.counted: set[Term] = set()
         #: While this is set, no fact may be asked for.
         self.is_blind = False
-        #: What may be left of each set that `split` has taken a member from.
-        self._left: dict[Term, Pairs] = {}
+        #: For what `split` has left of a set: a static bound, and its size.
+        self._left: dict[Term, tuple[Term, int]] = {}
 
-    def possible(self, term: Term) -> Pairs:
-        """Return the pairs that a term may have. For a static one they are those that it has."""
+    def _fact(self, static: Term) -> Pairs:
+        if static.op in (Op.EMPTY, Op.CONSTANT):
+            return static.data or frozenset()
+        if self.is_blind:
+            raise UnsupportedError("taking apart a set of unknown events")
+        if static not in self.consulted:
+            self.consulted[static] = self._facts.get(static, frozenset())
+            self.counted.add(static)
+        return self.consulted[static]
+
+    def _bound(self, term: Term) -> tuple[Term, int]:
+        """Return a static term with all that a term may have, and a size that it does not pass."""
         term = simplify(term)
-        if term.op in (Op.EMPTY, Op.CONSTANT):
-            return term.data or frozenset()
         if term in self._left:
             return self._left[term]
         if error := unfinished(term):
             raise error
-        if self.is_blind:
-            raise UnsupportedError("taking apart a set of unknown events")
-        if not term.static:
-            return self.possible(upper_bound(term))
-        return self.consulted.setdefault(term, self._facts.get(term, frozenset()))
+        bound = term if term.static else upper_bound(term)
+        return bound, len(self._fact(bound))
+
+    def size(self, term: Term) -> int:
+        """Return a number of members that a term does not pass."""
+        return self._bound(term)[1]
+
+    def possible(self, term: Term) -> Pairs:
+        """Return the pairs that a term may have. For a static one they are those that it has."""
+        bound, _ = self._bound(term)
+        if pairs := self._fact(bound):
+            self.counted.discard(bound)
+        return pairs
+
+    def by_rank(self, term: Term) -> Iterator[Value]:
+        """Yield the first member that a term may have, the second, and so on.
+
+        In a test that has fewer, the last ones stand for nothing: their singletons are empty.
+        """
+        left, size = self._bound(term)
+        for _ in range(size):
+            yield (member := _first_member(left))
+            left = terms.difference(left, singleton(member))
 
     def settled(self, condition: Condition) -> Condition:
         """Return ALWAYS or NEVER for a condition that the events alone decide."""
         if condition is NEVER or not simplify(condition).static:
             return condition
-        return NEVER if self.possible(condition) else ALWAYS
+        if not self.size(condition):
+            return ALWAYS
+        if simplify(condition).op is Op.CONSTANT:
+            return NEVER
+        # This is the first event or nothing, so that all tests fall into two groups.
+        return ALWAYS if self.possible(_first(negation(condition))) else NEVER
 
     def members(self, value: Value) -> Members:
         match value:
@@ -102,7 +135,7 @@ class Lister:
                     Orders.of(orders._replace(pairs=terms.product(events, events))): there
                     for events, there in self._classes(orders.pairs).items()
                 }
-            case Orientations():
+            case Deferred():
                 return self.members(value.listed.force())
             case Orders(lifted=None):
                 return self._unions(value)
@@ -113,26 +146,24 @@ class Lister:
         raise InputError(f"expected a set, found {describe(value)}")
 
     def _of_term(self, term: Term) -> Members:
-        members, certain = {}, self.possible(static_bound(term))
-        for pair in sorted(self.possible(term)):
-            a, b = map(Event, pair)
-            there = ALWAYS if pair in certain else is_within(_only(pair, term.kind), term)
-            members[a if term.kind is Kind.SET else (a, b)] = there
-        return members
+        if not simplify(term).static:
+            return {x: _meet(singleton(x), term) for x in self.by_rank(term)}
+        pairs = [(Event(a), Event(b)) for a, b in sorted(self.possible(term))]
+        return dict.fromkeys((x[0] if term.kind is Kind.SET else x for x in pairs), ALWAYS)
 
     def _classes(self, equivalence: Term) -> Members:
         if simplify(equivalence).op is Op.PRODUCT:
             whole = simplify(equivalence).args[0]
             return gathered([(whole, self.settled(negation(is_empty(whole))))])
-        pairs = self.possible(equivalence)
-        events = sorted({a for a, _ in pairs})
         if simplify(equivalence).static:
-            classes = ([(b, b) for a, b in pairs if a == x] for x in events)
-            return dict.fromkeys((terms.constant(x, Kind.SET) for x in classes), ALWAYS)
+            classes: dict[int, list[tuple[int, int]]] = {}
+            for a, b in sorted(self.possible(equivalence)):
+                classes.setdefault(a, []).append((b, b))
+            return dict.fromkeys((terms.constant(x, Kind.SET) for x in classes.values()), ALWAYS)
         found, firsts = {}, leaders(equivalence)
-        for leader in (_only((x, x), Kind.SET) for x in events):
+        for leader in map(singleton, self.by_rank(terms.domain(equivalence))):
             fellows = terms.range_(terms.sequence(terms.identity(leader), equivalence))
-            found[simplify(fellows)] = is_within(leader, firsts)
+            found[simplify(fellows)] = _meet(leader, firsts)
         return found
 
     def _unions(self, orders: Orders) -> Members:
@@ -186,19 +217,13 @@ class Lister:
 
     def _split_term(self, term: Term) -> Split:
         """The member differs between candidates. One possible pair less ends the recursion."""
-        if not (possible := self.possible(term)):
+        bound, size = self._bound(term)
+        if not size:
             return _NO_MEMBER
-        member: Value
-        if term.kind is Kind.SET:
-            taken = _first(term)
-            member = SomeEvent(taken)
-        else:
-            source = _first(terms.domain(term))
-            target = _first(terms.range_(terms.sequence(terms.identity(source), term)))
-            taken, member = terms.product(source, target), (SomeEvent(source), SomeEvent(target))
-        left = possible - {min(possible)}
-        rest = terms.intersection(terms.difference(term, taken), terms.constant(left, term.kind))
-        self._left[simplify(rest)] = left
+        member = _first_member(term)
+        left = simplify(terms.difference(bound, singleton(_first_member(bound))))
+        rest = terms.intersection(terms.difference(term, singleton(member)), left)
+        self._left[simplify(rest)] = left, size - 1
         return is_empty(term), (frozenset(), member, rest)
 
 
@@ -220,8 +245,16 @@ def _first(events: Term) -> Term:
     return terms.difference(events, later)
 
 
-def _only(pair: tuple[int, int], kind: Kind) -> Term:
-    return terms.constant([pair], kind)
+def _first_member(term: Term) -> Value:
+    if term.kind is Kind.SET:
+        return SomeEvent(_first(term))
+    source = _first(terms.domain(term))
+    target = _first(terms.range_(terms.sequence(terms.identity(source), term)))
+    return SomeEvent(source), SomeEvent(target)
+
+
+def _meet(first: Term, second: Term) -> Condition:
+    return negation(is_empty(terms.intersection(first, second)))
 
 
 def _linear_extensions(events: set[int], forced: Pairs) -> Iterator[tuple[int, ...]]:

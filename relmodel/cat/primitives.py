@@ -84,7 +84,7 @@ def _lift(value: Value) -> Value:
 
 
 def _deliftinter(value: Value) -> Value:
-    lifted, edges = arguments(value, 2)
+    edges, lifted = arguments(value, 2)
     return terms.intersection(_lifted(lifted).edges, relation(edges))
 
 

@@ -17,7 +17,7 @@ from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.source import Source
 from relmodel.cat import syntax
 from relmodel.cat.choices import Chooser
-from relmodel.cat.conditional import either
+from relmodel.cat.conditional import either, gathered
 from relmodel.cat.evaluator import Evaluator, UnboundNameError, bind, named
 from relmodel.cat.expression_parser import ExpressionParser
 from relmodel.cat.library import Library
@@ -31,6 +31,7 @@ from relmodel.cat.values import (
     Lazy,
     Lifted,
     Members,
+    OneSourceEach,
     Orders,
     Orientations,
     Tag,
@@ -128,7 +129,7 @@ class Unfolder(Evaluator):
     def __init__(self, request: Request) -> None:
         super().__init__(request.variants, request.facts, request.defines)
         self._request = request
-        self.plan = Plan(facts=self.lister.consulted)
+        self.plan = Plan(facts=self.lister.consulted, counted=self.lister.counted)
         self._chooser = Chooser(self.plan, self.lister)
         #: The candidates for which the statement at hand is run.
         self._reached = ALWAYS
@@ -248,6 +249,8 @@ class Unfolder(Evaluator):
                     chosen = self._chooser.order(options, self._reached, name, span)
                 elif isinstance(options, Orientations) and self._reached is ALWAYS:
                     chosen = self._chooser.orientation(options)
+                elif isinstance(options, OneSourceEach) and self._reached is ALWAYS:
+                    chosen = self._chooser.sources(options, name, span)
                 else:
                     chosen = self._chooser.option(self._options(options), self._reached, name, span)
                 return env | {name: self.replaced(name, named(name, span, chosen), env)}
@@ -295,7 +298,11 @@ class Unfolder(Evaluator):
     def _options(self, value: Value) -> Members:
         if isinstance(value, terms.Term):
             raise InputError(f"'with' takes a set of relations or of sets, not {describe(value)}")
-        return self.lister.members(value)
+        members = self.lister.members(value)
+        if len(members) < 2:
+            return members
+        # Equal members count once, so they must be in a form that can be compared.
+        return gathered((self.written_out(x), there) for x, there in members.items())
 
     def _tags(self, value: Value) -> list[str]:
         members = [value] if isinstance(value, Tag) else list(self.lister.members(value))
@@ -312,7 +319,7 @@ class Unfolder(Evaluator):
         return names
 
     def _check(self, test: syntax.Test, env: Environment) -> None:
-        value = self.evaluate(test.value, env)
+        value = self.written_out(self.evaluate(test.value, env))
         if isinstance(value, Lifted):
             value = value.edges
         kind = Kind.RELATION

@@ -135,13 +135,37 @@ class Orders(Record):
         return all_of(*(terms.substitute(x, {SOME_ORDER: order}.get) for x in self.conditions))
 
 
-class Orientations(Record):
-    """A set of relations, too large to list: `given`, with each of `pairs` one way or the other."""
+class Deferred(Record):
+    """A set that a function was recognised to build. It is run only if the set must be listed."""
+
+    listed: Lazy
+
+
+class Orientations(Deferred):
+    """The relations that are `given`, with each of `pairs` one way or the other."""
 
     given: Term
     pairs: Term
-    #: The same set, written out.
-    listed: Lazy
+
+
+class SingleEdges(Deferred):
+    """The relations that are one of `pairs` alone."""
+
+    pairs: Term
+
+
+class EdgesByTarget(Deferred):
+    """For each of `targets`, the SingleEdges of the `pairs` that end there."""
+
+    targets: Term
+    pairs: Term
+
+
+class OneSourceEach(Deferred):
+    """The relations that give each of `targets` just one of the `pairs` that end there."""
+
+    targets: Term
+    pairs: Term
 
 
 class OrdersByClass(Record):
@@ -151,7 +175,7 @@ class OrdersByClass(Record):
 
 
 #: The kinds of set whose members are listed only if there is no other way.
-UNLISTED = (Classes, Orders, OrdersByClass, Orientations)
+UNLISTED = (Classes, Orders, OrdersByClass, Deferred)
 
 
 def describe(value: Value) -> str:
@@ -250,15 +274,19 @@ def _rank(value: Value) -> tuple[str, Any]:
     match value:
         case Term():
             return "term", value.serial
-        case Event(number):
-            return "event", number
-        case SomeEvent(events):
-            return "some event", events.serial
+        case Event(key) | Tag(key):
+            return type(value).__name__, key
         case tuple():
             return "tuple", [_rank(part) for part in value]
         case frozenset():
             return "set", sorted(map(_rank, value))
-    return "other", repr(value)
+        case Record():
+            return type(value).__name__, _rank(value.fields())
+        case Either():
+            return "either", _rank((value.condition, value.then, value.otherwise))
+        case Closure():
+            return "function", value.definition.span.offset
+    return type(value).__name__, 0
 
 
 def unfinished(term: Term) -> RelmodelError | None:

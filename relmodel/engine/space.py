@@ -124,7 +124,8 @@ def add_choices(
                 start = statics.table.starts[found[0].number]
                 further = np.array(imposed[input_]) + (start << 32 | start)
                 forced = Relation(distinct(np.append(forced.keys, further)))
-            _add_parts(statics.table, found, input_, choice.data.shape, among, forced)
+            shape = Shape.OPTION if choice.data.one_per_target else choice.data.shape
+            _add_parts(statics.table, found, input_, shape, among, forced)
 
 
 def refuse_long_orders(space: Space, shapes: Collection[Shape]) -> None:
@@ -150,7 +151,9 @@ def _add_parts(
     is_wanted[list(by_number)] = True
     edges = edges.where(is_wanted[table.owners[edges.src]])
     labels = np.arange(len(edges))
-    if shape is not Shape.SUBSET:
+    if shape is Shape.OPTION:
+        labels = edges.dst
+    elif shape is not Shape.SUBSET:
         edges = edges.where(edges.src != edges.dst)
         labels = connected(len(table.owners), edges.src, edges.dst)[edges.src]
     order = labels.argsort(kind="stable")
@@ -172,6 +175,8 @@ def _add_parts(
 
 @memo(2048)
 def _short_part(shape: Shape, keys: tuple[int, ...], forced: bytes) -> Domain:
+    if shape is Shape.OPTION:
+        return one_of(len(keys))
     ends = [divmod(key, 1 << 32) for key in keys]
     place = {event: i for i, event in enumerate(sorted(set(chain(*ends))))}
     edges = tuple((place[a], place[b]) for a, b in ends)

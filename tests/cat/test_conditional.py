@@ -2,7 +2,8 @@
 
 import pytest
 
-from relmodel import check, load_model, text
+from relmodel import check, check_all, load_model, text
+from relmodel.engine import tables
 from tests import families
 
 PRELUDE = """
@@ -16,6 +17,8 @@ let filter p =
     || {} -> {}
     || x ++ xs -> if p x = 0 then x ++ go xs else go xs
   end in go
+let single p = p ++ 0
+let writes e = map single (W * {e} & loc)
 let com = rfe | co | fr
 acyclic po-loc | rf | co | fr
 """
@@ -51,6 +54,16 @@ COUNTS = [
     ("with o from filter (fun o -> o & com^-1) (linearisations(M, po))", 33),
     ("with o from map (fun o -> o & ext) (linearisations(W \\ IW, po | co))", 10),
     ("with o from (if rfi = 0 then linearisations(R, 0) else linearisations(W, co))", 44),
+    ("with c from co_locs(rf, partition(range(rf)))\nwith o from c", 6),
+    ("with r from cross(map writes R)\nacyclic r | po | co", 36),
+    ("with r from cross(map writes R) | {po}\nempty r & rf", 14),
+    ("with r from cross(map (fun e -> map single ({e} * W & loc)) R)\nacyclic r | po", 24),
+    ("with r from cross(map (fun e -> map single (po | IW * {e})) R)", 180),
+    ("with r from cross(map (fun e -> map single (po ; [{e}])) (M \\ IW))", 0),
+    ("empty deliftinter(rfe^-1, lift(classes-loc(M), po))", 4),
+    ("empty deliftinter(rfe, lift(classes(po), po ; rfe))", 4),
+    ("acyclic com | (try rfi ; unbound with po)", 5),
+    ("acyclic com | (try unbound ; 0 with po)", 4),
 ]
 
 
@@ -65,3 +78,50 @@ def test_a_flag_is_raised_only_where_it_is_reached():
     model = f"empty rfi\nforall c in classes(rfi) do {flags} end"
     assert not check(text(TEST), text(PRELUDE + model)).flags
     assert check(text(TEST), text(PRELUDE + model.removeprefix("empty rfi"))).flags == {"some"}
+
+
+WALK = "let rec walk s = match s with {} -> 0 || e ++ es -> [{e}] ; po | walk es end\n"
+BATCH = [
+    families.columns("X86 W", "", [["MOV [x],$1"]], "exists (x=1)"),
+    families.columns("X86 WR", "", [["MOV [x],$1"], ["MOV EAX,[x]"]], "exists (1:EAX=1)"),
+    TEST,
+    families.columns("X86 RR", "", [["MOV EAX,[x]"] * 2, ["MOV [x],$1"] * 2], "exists (0:EAX=1)"),
+]
+
+
+@pytest.mark.parametrize(
+    ("model", "groups"),
+    [
+        (WALK + "acyclic com | walk (domain(rf))", 2),
+        ("forall c in classes(rf) do acyclic [c] ; po | com end", 2),
+        ("with r from cross(map writes R)\nacyclic r | po | co", 2),
+        ("acyclic com | (if R = {} then 0 else po)", 2),
+        (WALK + "acyclic com | walk R | walk (range(rfe))", 4),
+    ],
+)
+def test_tests_share_a_plan_where_only_sizes_matter(model, groups, monkeypatch):
+    alone = [check(text(x), load_model(text(PRELUDE + model))).states for x in BATCH]
+    plans, planned = [], tables.planned
+
+    def recording(*arguments):
+        for group in planned(*arguments):
+            plans.append(group.plans)
+            yield group
+
+    monkeypatch.setattr(tables, "planned", recording)
+    rows = check_all([text(x) for x in BATCH], [load_model(text(PRELUDE + model))])
+    assert [outcome.states for (outcome,) in rows] == alone
+    assert len(plans) == groups
+
+
+def test_a_larger_test_does_not_make_the_model_fail_on_a_smaller_one():
+    model = load_model(
+        text("""
+        let second s = match s with {} -> 0 || e ++ es -> fail 'two end
+        let first s = match s with {} -> 0 || e ++ es -> second es end
+        empty first (range(rf))
+        """)
+    )
+    (small,), (large,) = check_all([text(BATCH[1]), text(TEST)], [model])
+    assert sum(small.states.values()) == 2
+    assert "fail" in large.error.message

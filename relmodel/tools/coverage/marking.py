@@ -14,7 +14,7 @@ from relmodel.base.limits import deep_recursion
 from relmodel.base.source import Span
 from relmodel.cat import syntax
 from relmodel.cat.unfold import Request, Unfolder
-from relmodel.cat.values import Classes, Environment, Lifted, Orders, OrdersByClass, Value, as_term
+from relmodel.cat.values import UNLISTED, Environment, Lifted, Value, as_term
 from relmodel.engine.model import Model
 from relmodel.program.architecture import Architecture
 from relmodel.tools.coverage.mutants import Mutant, changed_operands
@@ -158,5 +158,5 @@ def _terms_in(value: Value) -> Iterator[Term]:
             yield value
         case tuple():
             yield from (term for part in value for term in _terms_in(part))
-        case Classes() | Lifted() | Orders() | OrdersByClass():
-            yield from _terms_in(tuple(vars(value).values()))
+        case _ if isinstance(value, (Lifted, *UNLISTED)):
+            yield from _terms_in(value.fields())
