@@ -14,9 +14,10 @@ from relmodel.base.errors import RelmodelError
 from relmodel.base.limits import Budget, budget
 from relmodel.base.memos import memo
 from relmodel.cat.choices import possibility
-from relmodel.engine.candidates import Candidates, from_words, to_words, words_for
+from relmodel.engine.candidates import Candidates, from_words, to_words
 from relmodel.engine.goal import Job
 from relmodel.engine.inputs import evaluator_for
+from relmodel.query.bits import words_for
 from relmodel.query.evaluator import CandidateEvaluator, Evaluator
 from relmodel.query.relation import Array, Relation
 from relmodel.query.table import EventTable

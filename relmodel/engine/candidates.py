@@ -14,9 +14,11 @@ import numpy as np
 from relmodel.base.memos import memo
 from relmodel.engine.space import Space
 from relmodel.events.values import Logic, Valuation
+from relmodel.query.bits import words_for as words_for
 from relmodel.query.relation import Array
 from relmodel.sat.domains import Domain
 
+#: The masks of a product of up to so many are short enough to keep, and many tests share them.
 _LARGEST_CACHED = 4096
 
 
@@ -57,10 +59,6 @@ class Candidates:
     def __add__(self, other: Candidates) -> Candidates:
         masks = [a | b << self.count for a, b in zip(self.masks, other.masks, strict=True)]
         return Candidates(self.space, self.count + other.count, masks)
-
-
-def words_for(count: int) -> int:
-    return (count + 63) >> 6
 
 
 def to_words(masks: Sequence[int], width: int) -> Array:
@@ -136,7 +134,8 @@ def slices(
     pieces, room = [], most
     for _, table in factors:
         size = table.shape[1]
-        step = ceil(size / ceil(size / room))
+        cuts = ceil(size / room)
+        step = ceil(size / cuts)
         pieces.append([table[:, i : i + step] for i in range(0, size, step)])
         room //= step
     expanded: dict[int, tuple[tuple[int, int, int], list[int]]] = {}

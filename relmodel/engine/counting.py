@@ -10,17 +10,20 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from relmodel.engine.candidates import to_words, words_for
+from relmodel.engine.candidates import to_words
 from relmodel.engine.states import State, Tabulated, rank, satisfies
 from relmodel.program.expressions import Apply, Expr, Slot, Value, subexpressions
-from relmodel.query.bits import unpacked
+from relmodel.query.bits import unpacked, words_for
 from relmodel.query.relation import Array
 
 T = TypeVar("T")
 
+#: Each is as wide as the batch, so holding one for every state would take too much memory.
 _MASKS_AT_A_TIME = 256
 #: Splitting masks into more states than this takes longer than a query on a frame.
 _FEW = 1024
+#: Fewer rows than this take too little memory to be worth grouping early.
+_WORTH_GROUPING = 1 << 19
 #: Twins can multiply a count past what a frame can add up.
 _LARGEST_COUNT = 1 << 48
 
@@ -84,7 +87,7 @@ class StateCounter:
         self._frames.append(pl.DataFrame({**named, "count": counts}))
         self._rows += len(counts)
         # Grouping whenever the rows have doubled keeps both time and memory in proportion.
-        if self._rows > 2 * max(self._grouped, 1 << 19):
+        if self._rows > 2 * max(self._grouped, _WORTH_GROUPING):
             self._group()
 
     def _group(self) -> pl.DataFrame:

@@ -91,16 +91,14 @@ class Encoding:
         if input_ == GUARD:
             return self._guards[1:], self._splits()
         if not space.skeleton.guards or (part.shape is Shape.OPTION and input_ not in (RF, FW)):
-            return part.encode(
-                self.circuit, Given([TRUE] * len(barred), barred, TRUE, self._transitive)
-            )
+            given = Given([TRUE] * len(barred), barred, TRUE, self._transitive)
+            return part.encode(self.circuit, given)
         ends = [[*map(self._exists, divmod(key, 1 << 32))] for key in space.keys[own]]
         if input_ == RF:
             return part.encode(self.circuit, Given([x for x, _ in ends], barred, ends[0][1]))
         present = [self.circuit.and_(*both) for both in ends]
-        literals, clauses = part.encode(
-            self.circuit, Given(present, barred, TRUE, self._transitive)
-        )
+        given = Given(present, barred, TRUE, self._transitive)
+        literals, clauses = part.encode(self.circuit, given)
         if input_ == FW and space.skeleton.thread_of(space.keys[own][0] >> 32) < 0:
             # The initial write is final only where there is no other.
             clauses += ([-literals[0], -other] for other in present[1:])
@@ -110,9 +108,10 @@ class Encoding:
         clauses: list[Clause] = []
         for whole, parts, exclusive in self._space.skeleton.splits:
             ways, needed = [self._guards[part] for part in parts], self._guards[whole]
-            clauses += (
-                one_just_if(ways, needed, self.circuit) if exclusive else some_just_if(ways, needed)
-            )
+            if exclusive:
+                clauses += one_just_if(ways, needed, self.circuit)
+            else:
+                clauses += some_just_if(ways, needed)
         return clauses
 
     @cached_property
@@ -184,8 +183,8 @@ class Encoding:
         arms = whole.args if whole.op is Op.UNION else ()
         if not axiom.acyclic or axiom.negated or terms.RF not in arms:
             return False
-        sure = self._statics.value(bound(static_bound(whole), upper=False))
-        edges, skeleton = self._statics.table.split(sure)[self._space.number], self._space.skeleton
+        sure = self._statics.value_in(self._space.number, bound(static_bound(whole), upper=False))
+        skeleton = self._space.skeleton
         flows = [
             (start + read) << 32 | (start + write)
             for path, start in zip(skeleton.paths, skeleton.starts, strict=True)
@@ -193,7 +192,7 @@ class Encoding:
             for read in reads_in(path.events[write].value)
             if read != write
         ]
-        return bool(np.isin(flows, edges).all())
+        return bool(np.isin(flows, sure.keys).all())
 
     def lemmas(self) -> list[Lemma]:
         """Return lemmas about the counters, and the closures that a solver's queries have."""

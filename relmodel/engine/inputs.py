@@ -10,9 +10,10 @@ from operator import itemgetter
 import numpy as np
 
 from relmodel.algebra.terms import EXISTS, Op, Term
-from relmodel.engine.candidates import Candidates, to_words, words_for
+from relmodel.engine.candidates import Candidates, to_words
 from relmodel.engine.space import Space, input_terms
 from relmodel.events.values import Valuation
+from relmodel.query.bits import words_for
 from relmodel.query.evaluator import CandidateEvaluator, Evaluator
 from relmodel.query.relation import Array, Notes, Relation, edge_keys, notes_of
 from relmodel.query.words import Words

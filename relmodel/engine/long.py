@@ -25,7 +25,9 @@ from relmodel.sat.domains import one_of
 from relmodel.sat.lazy import Problem, rounds
 from relmodel.sat.saturation import ContradictionError, Graph, Saturated, no_values
 
+#: So many gates take no time to speak of, so even the first attempt may have them.
 _FEWEST_GATES = 20_000
+#: A search of the likeliest sources that is not done by then is better off with more of them.
 _ROUNDS_FOR_A_GUESS = 400
 #: Past this, it is not worth encoding every source of a read only to find a better example.
 _FEW_SOURCES = 32
@@ -86,14 +88,11 @@ class LongEncoding(Encoding):
             for input_, choice in enumerate(self._choices, FIRST_CHOICE)
             if choice.data.shape is Shape.ORDER
         }
-        for part, variables in [*zip(space.parts, space.variables(), strict=True)][len(encoded) :]:
+        chosen = islice(zip(space.parts, space.variables(), strict=True), len(encoded), None)
+        for part, variables in chosen:
             if part.shape is Shape.ORDER:
-                encoded.append(
-                    (
-                        ordered[space.inputs[variables[0]]][variables[0] : variables.stop].tolist(),
-                        [],
-                    )
-                )
+                literals = ordered[space.inputs[variables.start]]
+                encoded.append((literals[variables.start : variables.stop].tolist(), []))
             else:
                 encoded.append(part.encode(self.circuit))
                 self._likely |= {-x: 0 for x in encoded[-1][0] if abs(x) != TRUE}
@@ -122,9 +121,7 @@ class LongEncoding(Encoding):
         edges = Relation(self._keys[variables])
         holds = np.zeros((size, size), np.int32)
         holds[edges.src, edges.dst] = holds[edges.dst, edges.src] = TRUE
-        forced = Relation(
-            self._statics.table.split(self._statics.value(choice.args[1]))[self._space.number]
-        )
+        forced = self._statics.value_in(self._space.number, choice.args[1])
         is_forced = np.zeros((size, size), np.bool_)
         is_forced[forced.src, forced.dst] = True
         a, b = np.triu(holds).nonzero()
@@ -132,9 +129,8 @@ class LongEncoding(Encoding):
         free = ~(is_forced[a, b] | is_forced[b, a])
         literals[free] = self.circuit.fresh(int(free.sum()))
         holds[a, b], holds[b, a] = literals, -literals
-        self._orders.append(
-            self._graph(np.append(a, b), np.append(b, a), np.append(literals, -literals))
-        )
+        both_ways = np.append(a, b), np.append(b, a), np.append(literals, -literals)
+        self._orders.append(self._graph(*both_ways))
         found = np.zeros(len(self._keys), np.int64)
         found[variables] = holds[edges.src, edges.dst]
         return found
@@ -144,20 +140,16 @@ class LongEncoding(Encoding):
         return np.array(self._space.keys, np.int64)
 
     def _graph(self, src: Array, dst: Array, literals: Array) -> Graph:
-        return Graph.of(
-            len(self._times), self._times[src], self._times[dst], literals.astype(np.int32)
-        )
+        times = self._times
+        return Graph.of(len(times), times[src], times[dst], literals.astype(np.int32))
 
     def graph(self, term: Term) -> Graph:
         """The operands of a union stay side by side: merging them would take gates and time."""
         term = self._weakened(term)
         parts = [self._evaluator.value(x) for x in (term.args if term.op is Op.UNION else [term])]
-        edges = Relation(
-            np.concatenate([x.keys for x in parts]) - (self._start << 32 | self._start)
-        )
-        return self._graph(
-            edges.src, edges.dst, np.concatenate([notes_of(x, self.circuit) for x in parts])
-        )
+        edges = Relation(np.concatenate([x.keys for x in parts]))
+        literals = np.concatenate([notes_of(x, self.circuit) for x in parts])
+        return self._graph(edges.src - self._start, edges.dst - self._start, literals)
 
     def problem(
         self, queries: Sequence[Query], budget: float, assumed: Array, further: Sequence[Graph] = ()
@@ -188,9 +180,8 @@ class LongEncoding(Encoding):
         mentioned = np.fromiter(chain.from_iterable(clauses), np.int64)
         edges = (x.literals for x in [*graphs, *further])
         gates = self.circuit.table(np.concatenate([required, mentioned, *edges]))
-        start = Saturated(
-            no_values(self.circuit.variables), gates, graphs + self._orders, self.circuit.deadline
-        )
+        unknown = no_values(self.circuit.variables)
+        start = Saturated(unknown, gates, graphs + self._orders, self.circuit.deadline)
         likely, trust = np.array(list(self._likely.items()), np.int64).reshape(-1, 2).T
         return Problem(start.assuming(required), len(graphs), clauses, likely, trust)
 
@@ -220,14 +211,13 @@ class LongSearch:
         if cyclic := next((x for x in queries if x.acyclic and x.negated), None):
             others = [x for x in queries if x is not cyclic]
             assumed = self._nothing
+            unavoidable_cycle = partial(self._unavoidable_cycle, others, cyclic.term)
             try:
                 with suppress(TooLargeError):
                     if self._sources > 1:
-                        assumed, self.cycle = self._unavoidable_cycle(others, cyclic.term, 0)
+                        assumed, self.cycle = unavoidable_cycle(0)
                     if not self.cycle and self._sources <= _FEW_SOURCES:
-                        assumed, self.cycle = self._unavoidable_cycle(
-                            others, cyclic.term, self._sources
-                        )
+                        assumed, self.cycle = unavoidable_cycle(self._sources)
             except ContradictionError:
                 return
             for found in self._widening(others, assumed):
@@ -248,9 +238,8 @@ class LongSearch:
         forwards = (x.literals[x.src < x.dst] for x in problem.orders)
         likely = np.concatenate([problem.likely, *forwards])
         state, nodes = problem.state.unavoidable_cycle(graph, likely)
-        return state.truth[encoding.array] * (np.abs(encoding.array) != TRUE), encoding.events(
-            nodes
-        )
+        is_variable = np.abs(encoding.array) != TRUE
+        return state.truth[encoding.array] * is_variable, encoding.events(nodes)
 
     def _budget(self, nearest: int) -> int:
         return min(_FEWEST_GATES + self._pairs * max(nearest, 1), self._most_gates)

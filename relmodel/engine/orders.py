@@ -26,6 +26,8 @@ from relmodel.sat.domains import Domain
 
 #: With fewer candidates, a skeleton is evaluated whole in less time than it takes to sift it.
 _WORTH_SIFTING = 1024
+#: Sifting seldom divides the candidates by more than this.
+_MOST_GAIN = 16
 #: The extra evaluation pays once so many candidates stand to gain from it.
 _WORTH_EVALUATING = 1 << 15
 #: One location with more values would make the evaluation wide for all.
@@ -48,8 +50,8 @@ def sifted(
 
     No product has more than `most` candidates.
     """
-    large = (x for x in spaces if x.size > _WORTH_SIFTING and not x.skeleton.guards)
-    groups = {x: found for x in large if (found := _groups(x, choices))}
+    large = (x for x in spaces if _WORTH_SIFTING < x.size <= _MOST_GAIN * most)
+    groups = {x: found for x in large if not x.skeleton.guards and (found := _groups(x, choices))}
     groups = {x: found for x, found in groups.items() if x.size_of(_rest(x, found)) <= most}
     if sum(space.size for space in groups) < _WORTH_EVALUATING:
         return {}

@@ -9,9 +9,10 @@ import numpy as np
 from relmodel.algebra.plan import Plan
 from relmodel.base.limits import budget
 from relmodel.engine.batch import Batch, Evaluation
-from relmodel.engine.candidates import Candidates, from_words, to_masks, words_for
+from relmodel.engine.candidates import Candidates, from_words, to_masks
 from relmodel.engine.goal import Job
 from relmodel.engine.space import Space
+from relmodel.query.bits import words_for
 from relmodel.query.evaluator import Evaluator
 
 #: Words. Wider rows would leave the processor's cache.

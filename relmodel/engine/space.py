@@ -22,7 +22,9 @@ from relmodel.query.words import connected
 from relmodel.sat.domains import Domain, LongOrder, domain, one_of
 
 RF, FW, GUARD, FIRST_CHOICE = range(4)
+#: Up to this many events, tests share an order's domain. Longer ones keep their edges in arrays.
 _SHORT_ORDER = 24
+#: Sizes stop growing here, so that they stay quick to compute and convert to floats.
 _COUNTLESS = 1 << 256
 
 

@@ -77,9 +77,7 @@ class _Swaps:
         leaves = (
             x for x in parts if x.op is Op.CONSTANT or (x.op is Op.BASE and x.kind is Kind.RELATION)
         )
-        self._edges = [
-            Relation(statics.table.split(statics.value(x))[space.number]) for x in leaves
-        ]
+        self._edges = [statics.value_in(space.number, x) for x in leaves]
         self._edges.append(Relation(_keys(space, RF)))
 
     def groups(self, threads: Sequence[int]) -> list[list[int]]:
@@ -97,9 +95,8 @@ class _Swaps:
         swapped = dict(pairs) | {y: x for x, y in pairs}
         if any(_canonical(x, swapped) != _canonical(x, {}) for x in self._propositions):
             return False
-        first, second = (
-            skeleton.starts[x] + np.arange(len(skeleton.paths[a].events)) for x in (a, b)
-        )
+        own = np.arange(len(skeleton.paths[a].events))
+        first, second = skeleton.starts[a] + own, skeleton.starts[b] + own
         image = np.arange(len(skeleton.events))
         image[first], image[second] = second, first
         images = (np.sort(edge_keys(image[x.src], image[x.dst])) for x in self._edges)
@@ -167,9 +164,8 @@ def in_every_order(
     sorted_states: Counter[tuple[State, tuple[State, ...]]] = Counter()
     for state, count in in_every_order(test, twins[1:], states):
         own = sorted((tuple(state[i] for i in x) for x in places), key=repr)
-        sorted_states[tuple(0 if i in flat else x for i, x in enumerate(state)), tuple(own)] += (
-            count
-        )
+        others = tuple(0 if i in flat else x for i, x in enumerate(state))
+        sorted_states[others, tuple(own)] += count
     for (others, values), count in sorted_states.items():
         repeats = Counter(values)
         weight, merged = count * prod(map(factorial, repeats.values())), list(others)

@@ -165,9 +165,8 @@ class Valuation:
 
     def _arms(self, expr: Apply, thread: int) -> Iterator[tuple[Spread, int]]:
         """An `if` needs no value from the arm that it does not take."""
-        for truth, where in self._with_constant(
-            "!=", self._spread(expr.args[0], thread), 0
-        ).items():
+        truths = self._with_constant("!=", self._spread(expr.args[0], thread), 0)
+        for truth, where in truths.items():
             if where != self.logic.false:
                 arm = truth if type(truth) is Invalid else expr.args[1 if truth else 2]
                 yield self._spread(arm, thread), where
@@ -189,10 +188,8 @@ class Valuation:
         for value, where in left.items():
             others = before[-1]
             if (i := place.get(value)) is not None:
-                same, others = (
-                    either(same, both(where, right[value])),
-                    either(before[i], after[i + 1]),
-                )
+                same = either(same, both(where, right[value]))
+                others = either(before[i], after[i + 1])
             differ = either(differ, both(where, others))
         return {int(equal): same, int(not equal): differ}
 

@@ -10,6 +10,10 @@ from relmodel.query.relation import Array
 _LOWER = {size: np.uint64((2**64 - 1) // (2**size + 1)) for size in (32, 16, 8, 4, 2, 1)}
 
 
+def words_for(count: int) -> int:
+    return (count + 63) // 64
+
+
 def transpose(blocks: Array) -> None:
     """In an array of shape (n, 64, w), swap in place bit i of row j with bit j of row i."""
     count, _, width = blocks.shape
@@ -27,7 +31,7 @@ def transpose(blocks: Array) -> None:
 def to_columns(rows: Array) -> Array:
     """From a bit for each column in rows of words, to a bit for each row in columns of words."""
     count, width = rows.shape
-    blocks = np.zeros(((count + 63) // 64, 64, width), np.uint64)
+    blocks = np.zeros((words_for(count), 64, width), np.uint64)
     blocks.reshape(-1, width)[:count] = rows
     transpose(blocks)
     return blocks.transpose(0, 2, 1).reshape(len(blocks), 64 * width)
@@ -35,7 +39,7 @@ def to_columns(rows: Array) -> Array:
 
 def to_rows(columns: Array) -> Array:
     """The converse of `to_columns`. Both rows and columns are padded with zeros."""
-    count, width = len(columns), (columns.shape[1] + 63) // 64
+    count, width = len(columns), words_for(columns.shape[1])
     padded = np.zeros((count, 64 * width), np.uint64)
     padded[:, : columns.shape[1]] = columns
     blocks = np.ascontiguousarray(padded.reshape(count, width, 64).transpose(0, 2, 1))

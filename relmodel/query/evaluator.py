@@ -69,6 +69,10 @@ class Evaluator:
                 self.pay_for(found)
         return found
 
+    def value_in(self, skeleton: int, term: Term) -> Relation:
+        """Return a static term's edges in one skeleton, by that skeleton's own event numbers."""
+        return Relation(self.table.split(self.value(term))[skeleton])
+
     def knows(self, term: Term) -> bool:
         return term in self._known
 

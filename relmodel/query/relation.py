@@ -25,6 +25,7 @@ _LONG = 8192
 _WORTH_STREAMING = 10_000
 #: Past this many joined rows for each edge, multiplying matrices beats listing the rows.
 _DENSE_FANOUT = 24
+#: Three matrices of this size take 200 MB.
 _LARGEST_MATRIX = 4096
 #: Longer joins are done in pieces, between which time and memory are checked.
 MOST_JOINED = 1 << 20

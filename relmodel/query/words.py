@@ -25,6 +25,7 @@ from relmodel.query.relation import (
 ONES = np.uint64(2**64 - 1)
 #: NumPy's reduceat is quick for single words, and for few rows of any width.
 _FEW_WORDS = 4096
+#: With so many successors for each event, a graph is worth thinning before cycles are sought.
 _MANY_SUCCESSORS = 16
 #: Peeling takes a pass for each event of a chain, so after this many the chains are skipped.
 _FEW_PASSES = 6

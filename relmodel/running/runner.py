@@ -29,11 +29,17 @@ from relmodel.running.workers import Pending, Pool, WorkerLostError, Workers
 #: A test's result under each model.
 Row = list[Result]
 
+#: Tests in the first unit, which shows how long they take, and in the largest, which fits in memory.
 _FIRST_UNIT, _LARGEST_UNIT = 24, 2048
 #: Units are sized to take about this long, so that results keep coming.
 _SECONDS_PER_UNIT = 2.0
+#: While the work may yet be shared out, units grow by no more than this, so as to learn that soon.
+_GROWTH = 12
+#: A test in a large unit takes about so many times less than one in a small unit.
+_SAVING_OF_A_BATCH = 4
 #: Work that would end sooner than this does not repay starting processes, or splitting a test.
 _WORTH_SHARING = 1.0
+#: Results come in order, so each worker needs this many in hand while a slow unit is awaited.
 _UNITS_PER_WORKER = 4
 
 
@@ -161,8 +167,8 @@ def _run_here(backlog: _Backlog, task: Task, may_leave: bool) -> Iterator[Row]:
         telling = len(unit) > _FIRST_UNIT or each * len(unit) > _WORTH_SHARING / 2
         if may_leave and telling and each * len(backlog.known) > _WORTH_SHARING:
             return
-        growth = 12 if may_leave else _LARGEST_UNIT
-        size = max(1, min(_LARGEST_UNIT, growth * size, int(_SECONDS_PER_UNIT / each) * 4))
+        largest = min(_GROWTH * size, _LARGEST_UNIT) if may_leave else _LARGEST_UNIT
+        size = max(1, min(largest, int(_SECONDS_PER_UNIT / each) * _SAVING_OF_A_BATCH))
 
 
 class _Distributed:

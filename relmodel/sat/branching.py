@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relmodel.base.limits import Deadline
-from relmodel.query.bits import to_columns, to_rows, unpacked
+from relmodel.query.bits import to_columns, to_rows, unpacked, words_for
 from relmodel.query.relation import Array
 from relmodel.sat.circuit import Clause
 from relmodel.sat.propagation import Propagator, consistent, inputs_of
@@ -57,7 +57,7 @@ class Tree:
         self._propagator = Propagator(clauses, self._inputs)
         self._exact = self._propagator if exact is clauses else Propagator(exact, self._inputs)
         self._kept = len(self._propagator.kept)
-        self._root = np.zeros((2, (self._kept + 63) // 64, 1), np.uint64)
+        self._root = np.zeros((2, words_for(self._kept), 1), np.uint64)
         #: The bits of the inputs. Only those are split on.
         self._decided = to_columns(np.ones((len(self._inputs), 1), np.uint64))[:, :1]
 
@@ -133,7 +133,7 @@ class Tree:
 
     def _values(self, nodes: Array, order: Array) -> Array:
         """Return nodes as the propagator takes them."""
-        width = (nodes.shape[-1] + 63) // 64
+        width = words_for(nodes.shape[-1])
         values = np.empty((len(order), 2, width), np.uint64)
         for side in (0, 1) if width else ():
             values[order, side] = to_rows(nodes[side])[: len(order)]

@@ -79,10 +79,9 @@ class Circuit:
         return -self.and_(-a, -b)
 
     def any(self, literals: Clause) -> int:
-        count = len(literals)
-        return int(
-            self.gates(1, np.zeros(count, np.int64), np.array(literals), self.true(count))[0]
-        )
+        one_group = np.zeros(len(literals), np.int64)
+        (literal,) = self.gates(1, one_group, np.array(literals), self.true(len(literals)))
+        return int(literal)
 
     def define(self, variable: int, literal: int) -> None:
         """Give a fresh variable its meaning, which may rest on the variable itself."""
@@ -171,9 +170,8 @@ class Circuit:
             later = slice(k + 1, None)
             row = self._product(paths[k, later], paths[k, later], paths[later, later])
             column = self._product(paths[later, k], paths[later, k], paths[later, later].T)
-            paths[k, k : k + 1] = self._product(
-                paths[k, k : k + 1], paths[k, later], column[:, None]
-            )
+            loop = paths[k, k : k + 1]
+            loop[:] = self._product(loop, paths[k, later], column[:, None])
             paths[k, later], paths[later, k] = row, column
         i, j = (paths != FALSE).nonzero()
         edges = Relation(edge_keys(events[i], events[j]), paths[i, j])
@@ -270,7 +268,8 @@ class Circuit:
         dealt with. Those in `earlier` are left out.
         """
         table, needed = self._needed(roots, earlier)
-        defined = (needed.nonzero()[0] + self.variables) % len(needed) - self.variables
+        defined = needed.nonzero()[0]
+        defined[defined > self.variables] -= len(needed)
         rows = table[needed[-table[:, 0]]] * (1, -1, -1)
         single = rows[:, 2] == FALSE
         tables = [np.array([[TRUE]]), rows[single, :2], rows[~single]]

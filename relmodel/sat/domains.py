@@ -19,7 +19,9 @@ from relmodel.sat.enumeration import Formula, Search
 
 Edge = tuple[int, int]
 Literals = dict[Edge, int]
+#: Counting orders exactly is given up past so many prefixes, for a rough bound serves as well.
 _MOST_PREFIXES = 2_000
+#: Up to this many options exclude each other pair by pair, which propagates best.
 _FEW_OPTIONS = 32
 
 

@@ -27,7 +27,9 @@ _LEAST_SURVEY, _SURVEY_COST = 2e7, 90
 _CHANCE = 1 / 4
 #: A tree that would take over five minutes is no use as something to fall back on.
 _HOPELESS = 3e11
+#: Cubes differ widely in their solutions, so each share takes several.
 _CUBES_PER_SHARE = 16
+#: Solutions in a table, for callers that do not mind. That keeps a table within megabytes.
 _COLUMNS = 4096
 
 

@@ -52,9 +52,8 @@ def rounds(problem: Problem, literals: Array) -> Iterator[Array | None]:
                 yield None
             else:
                 yield truth[literals] > 0
-                lemmas = [
-                    distinct((-literals * truth[literals])[state.truth[literals] == 0]).tolist()
-                ]
+                chosen = (literals * truth[literals])[state.truth[literals] == 0]
+                lemmas = [distinct(-chosen).tolist()]
             search.add(lemmas)
 
 
@@ -80,9 +79,8 @@ class _Search:
             self._trust[graph.literals] = np.maximum(graph.dst - graph.src, 0)
         self._trust[problem.likely] = problem.trust
         self._trust[~self._is_open] = 0
-        flat = iter(
-            self._folded(np.fromiter(chain.from_iterable(problem.clauses), np.int64)).tolist()
-        )
+        literals = np.fromiter(chain.from_iterable(problem.clauses), np.int64)
+        flat = iter(self._folded(literals).tolist())
         clauses = (list(islice(flat, len(clause))) for clause in problem.clauses)
         self._send([[TRUE], *(x for x in clauses if TRUE not in x)])
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relmodel.base.limits import budget
-from relmodel.query.bits import unpacked
+from relmodel.query.bits import unpacked, words_for
 from relmodel.query.relation import Array, distinct, ranges, run_starts
 from relmodel.query.words import ONES
 from relmodel.sat.circuit import FALSE, TRUE, Clause, by_length
@@ -24,6 +24,8 @@ _LONGEST_STEP = 256
 _SHORTEST_STEP = 48
 #: What probing finds in a third round, the search finds as quickly.
 _PROBES = 2
+#: A round that settles fewer than one in so many trials is not worth following up.
+_TRIALS_FOR_A_FIND = 16
 #: One assignment alone is cheap to sweep, and what it settles needs no probe.
 _SWEEPS_TO_SETTLE = 3
 _TRUE_ROW, _FALSE_ROW = 0, 1
@@ -92,15 +94,15 @@ def implied(clauses: Sequence[Clause], literals: Sequence[int]) -> Array | None:
         before = int(known.any(axis=(1, 2)).sum())
         for start in range(0, len(trials), propagator.capacity):
             rows = trials[start : start + propagator.capacity]
-            values, column = known.repeat((len(rows) + 63) // 64, axis=2), np.arange(len(rows))
-            values[rows >> 1, rows & 1, column >> 6] |= np.uint64(1) << (column & 63).astype(
-                np.uint64
-            )
+            values = known.repeat(words_for(len(rows)), axis=2)
+            word, bit = divmod(np.arange(len(rows), dtype=np.uint64), 64)
+            values[rows >> 1, rows & 1, word] |= 1 << bit
             failed = rows[~consistent(propagator.propagate(values, 2), len(rows))]
             known[failed >> 1, ~failed & 1] = ONES
         if not consistent(known, 1)[0]:
             return None
-        if int(known.any(axis=(1, 2)).sum()) - before <= len(trials) // 16:
+        settled = int(known.any(axis=(1, 2)).sum()) - before
+        if settled * _TRIALS_FOR_A_FIND <= len(trials):
             break
     value = np.where(known[:, 0, 0], TRUE, np.where(known[:, 1, 0], FALSE, 0))
     return value[inputs.searchsorted(np.abs(literals))] * np.sign(literals)
@@ -198,9 +200,8 @@ def _alike(lengths: list[int], offset: int) -> Iterator[slice]:
     start = 0
     for i, length in enumerate(lengths):
         padded = (i - start) * lengths[start]
-        if padded >= _LONGEST_STEP or (
-            padded >= _SHORTEST_STEP and 4 * length < 3 * lengths[start]
-        ):
+        is_wasteful = padded >= _SHORTEST_STEP and 4 * length < 3 * lengths[start]
+        if is_wasteful or padded >= _LONGEST_STEP:
             yield slice(offset + start, offset + i)
             start = i
     yield slice(offset + start, offset + len(lengths))

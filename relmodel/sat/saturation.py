@@ -7,16 +7,17 @@ gates, which makes further edges hold, and so on.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from relmodel.base.limits import Deadline
 from relmodel.query import graphs
-from relmodel.query.relation import Array, run_starts
+from relmodel.query.relation import Array, edge_keys, run_starts
 from relmodel.sat.circuit import TRUE
 
-#: Cycles are sought from this many nodes of a graph at a time.
+#: Cycles are sought from so many nodes at a time. More would mostly find the same ones.
 _MOST_STARTS = 128
 
 
@@ -111,10 +112,8 @@ class Graph(NamedTuple):
         cycles = _short_cycles(holding, self.closed, self.with_sure(holding))
         if not cycles:
             return []
-        keys, wanted = (
-            self.src.astype(np.int64) << 32 | self.dst,
-            [a << 32 | b for x in cycles for a, b in x],
-        )
+        keys = edge_keys(self.src.astype(np.int64), self.dst)
+        wanted = [a << 32 | b for x in cycles for a, b in x]
         rows = np.isin(keys, wanted) & (truth[self.literals] > 0)
         literal = dict(zip(keys[rows].tolist(), self.literals[rows].tolist(), strict=True))
         return [[literal[a << 32 | b] for a, b in cycle] for cycle in cycles]
@@ -132,7 +131,7 @@ def _short_cycles(
     for part in graphs.cyclic(rows, graphs.components(rows)):
         # Every cycle has an edge that leads back, to a node with no higher number.
         starts = [x for x in graphs.members(part) if rows[x] & part & (2 << x) - 1]
-        for start in starts[:: -(-len(starts) // _MOST_STARTS)]:
+        for start in starts[:: ceil(len(starts) / _MOST_STARTS)]:
             cycle = graphs.shortest_cycle(counted, free, part, start)
             found[frozenset(cycle)] = cycle
     return list(found.values())

@@ -17,6 +17,7 @@ from relmodel.sat.circuit import TRUE, Circuit, Clause, by_length
 _CONFLICTS_BETWEEN_CHECKS = 1000
 #: A conjecture gets this many times those conflicts.
 _SHORT_SEARCH = 10
+#: With more blocking clauses than this, the solver slows down by more than splitting costs.
 _MOST_BLOCKED = 768
 #: As lists, a million clauses would take more memory than they do in the solver.
 _CLAUSES_AT_A_TIME = 1 << 15
