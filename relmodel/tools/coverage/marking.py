@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Facts, Plan, Role
@@ -46,40 +46,34 @@ class Marked:
 class Mutator:
     def __init__(self, model: Model, mutants: Collection[Mutant]) -> None:
         self.model, self._keys = model, frozenset(mutant.key for mutant in mutants)
-        self._marked: dict[Hashable, Marked] = {}
-        self._models: dict[Mutant, Model] = {}
+        #: By mutant, architecture and variants. With no mutant, those that have marks.
+        self._unfoldings: dict[Hashable, list[Marked]] = defaultdict(list)
 
     def marked(self, architecture: Architecture, variants: frozenset[str], facts: Facts) -> Marked:
-        key = (architecture, variants, frozenset(facts.items()))
-        if key not in self._marked:
-            request = self.model.request(architecture, variants, facts)
-            self._marked[key] = _Marker(request, self._keys, replaces=False).unfolded()
-        return self._marked[key]
+        return self._unfolded(None, architecture, variants, facts)
 
     def mutated(self, mutant: Mutant) -> Model:
-        if mutant not in self._models:
-            planner = partial(self._plan, mutant, {})
-            self._models[mutant] = replace(self.model, planner=planner, label="mutant")
-        return self._models[mutant]
+        def planner(architecture: Architecture, variants: frozenset[str], facts: Facts) -> Plan:
+            return self._unfolded(mutant, architecture, variants, facts).plan
 
-    def _plan(
+        return replace(self.model, planner=planner, label="mutant")
+
+    def _unfolded(
         self,
-        mutant: Mutant,
-        known: dict[Hashable, Plan],
+        mutant: Mutant | None,
         architecture: Architecture,
         variants: frozenset[str],
         facts: Facts,
-    ) -> Plan:
-        if (key := (architecture, variants, frozenset(facts.items()))) not in known:
-            request = self.model.request(architecture, variants, facts)
-            plan = known[key] = _Marker(request, {mutant.key}, replaces=True).unfolded().plan
-            # What the model asserts of itself need not hold of a mutant.
-            plan.checks = [x for x in plan.checks if x.role is not Role.ASSERTION or x.implied]
-            if plan.error:
-                plan.error = UnsupportedError(
-                    f"the mutant cannot be unfolded: {plan.error.message}"
-                )
-        return known[key]
+    ) -> Marked:
+        known = self._unfoldings[mutant, architecture, variants]
+        for earlier in known:
+            # Models that run together are given each other's facts, which most never look at.
+            if all(facts.get(x, frozenset()) == pairs for x, pairs in earlier.plan.facts.items()):
+                return earlier
+        request = self.model.request(architecture, variants, facts)
+        keys = {mutant.key} if mutant else self._keys
+        known.append(_Marker(request, keys, replaces=bool(mutant)).unfolded())
+        return known[-1]
 
 
 class _Marker(Unfolder):
@@ -95,6 +89,12 @@ class _Marker(Unfolder):
                 self.run()
         except RelmodelError as error:
             self.plan.error = error
+            if self._replaces:
+                self.plan.error = UnsupportedError(f"the mutant cannot be unfolded: {error.message}")
+        if self._replaces:
+            # What the model asserts of itself need not hold of a mutant.
+            checks = self.plan.checks
+            self.plan.checks = [x for x in checks if x.role is not Role.ASSERTION or x.implied]
         return self._found
 
     def _mark(self, term: Term, key: Span, text: str) -> Term:
