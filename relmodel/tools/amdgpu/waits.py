@@ -27,6 +27,9 @@ from relmodel.tools.amdgpu.llc import module_target, run_llc
 from relmodel.tools.amdgpu.places import Place
 
 IMAGE_DIMENSIONS = (1, 2, 3)
+#: Stands for each statement that holds no register. Those only bear on the order of others, and
+#: told apart, thousands could be outstanding.
+_ANY_STORE = -1
 
 
 @dataclass(frozen=True)
@@ -161,7 +164,9 @@ def _fixed_point(listing: Listing, all_effects: list[Effects]) -> dict[int, Outs
             if reported := [x for x in after if conflict(x, done)]:
                 after = after.difference(reported)
             if done.waits or done.requests:
-                after = merge(advance(after, done, index, 0, listing.target.generation))
+                holds = any(request.registers for request in done.requests)
+                statement = index if holds else _ANY_STORE
+                after = merge(advance(after, done, statement, 0, listing.target.generation))
             for following in successors(listing, index, done):
                 known = before.get(following)
                 joined = after if known is None else merge(known | after)
