@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from relmodel.tools.coverage import report
     from relmodel.tools.coverage.api import coverage
-    from relmodel.tools.synthesis.saving import save_tests
+    from relmodel.tools.synthesis.saving import path_of, save_tests
 
     if not args.fill and (args.events is not None or args.only):
         raise InputError("--events and --only are for --fill")
@@ -54,14 +54,9 @@ def run(args: argparse.Namespace) -> int:
             macros=options.macros(args), progress=update,
         )  # fmt: skip
     output.Printer(args).errors(str(failure.error) for failure in found.failures)
-    few = (
-        None
-        if found.minimal is None
-        else [
-            x if isinstance(x, str) else os.path.join(args.fill, f"{x.name}.litmus")
-            for x in found.minimal
-        ]
-    )
+    few = None
+    if found.minimal is not None:
+        few = [x if isinstance(x, str) else str(path_of(x, args.fill)) for x in found.minimal]
     if args.format == "json":
         print(json.dumps(report.coverage_record(found, few), indent=2))
     else:

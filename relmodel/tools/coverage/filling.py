@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -11,11 +11,12 @@ from pathlib import PurePath
 
 import numpy as np
 
-from relmodel.algebra.plan import UNDEFINED_FLAG
+from relmodel.algebra.plan import UNDEFINED_FLAG, Check
 from relmodel.algebra.terms import Op, Term
 from relmodel.base import files
 from relmodel.base.errors import LimitError, UnsupportedError
 from relmodel.base.limits import Deadline, deep_recursion
+from relmodel.engine.model import Model
 from relmodel.engine.outcome import Outcome
 from relmodel.engine.settings import Settings
 from relmodel.program.litmus import Test
@@ -82,24 +83,19 @@ class Filler:
         workshop, model = self.workshop, self.mutator.model
         marked = self.mutator.marked(workshop.architecture, frozenset(), {})
         with deep_recursion():
+            # There is one case, which stands for all programs of the search.
             effects = Effects(marked, mutants, partial(_unfilled, workshop.gaps))
             (reshapes,) = effects.may_reshape()
-            (weaker,), (stronger,) = (
-                may(effects.axioms) | reshapes for may in (effects.may_spare, effects.may_strike)
-            )
-            flags = [
-                (flag_of(x), effects.may_strike([x])[0], effects.may_spare([x])[0])
-                for x in effects.flags
-            ]
+            weaker = effects.may_spare(effects.axioms)[0] | reshapes
+            stronger = effects.may_strike(effects.axioms)[0] | reshapes
+            raises = {flag: effects.may_strike([flag])[0] for flag in effects.flags}
+            lowers = {flag: effects.may_spare([flag])[0] for flag in effects.flags}
         for i, mutant in enumerate(mutants):
-            mutated, questions = self.mutator.mutated(mutant), []
-            for models, allows_more, side in (
-                ((model, mutated), weaker[i], 0),
-                ((mutated, model), stronger[i], 1),
-            ):
-                questions += [Question(*models)] if allows_more else []
-                raised = dict.fromkeys(x for x, *may in flags if allows_more or may[side][i])
-                questions += [Question(*models, frozenset([str(flag)])) for flag in raised]
+            mutated = self.mutator.mutated(mutant)
+            questions = [
+                *_questions(model, mutated, weaker[i], {x: may[i] for x, may in raises.items()}),
+                *_questions(mutated, model, stronger[i], {x: may[i] for x, may in lowers.items()}),
+            ]
             if questions:
                 self.quests[mutant] = Quest(questions, Deadline(self.settings.timeout))
 
@@ -145,9 +141,18 @@ class Filler:
         for flag in outcome.flags & specimen.question.flags - races:
             if re.fullmatch(r"[\w-]+", flag):
                 return f"Flag {flag}"
-        return (str(outcome.observation) if outcome.states else "DEADLOCK") + " DATARACE" * bool(
-            races
-        )
+        word = str(outcome.observation) if outcome.states else "DEADLOCK"
+        return f"{word} DATARACE" if races else word
+
+
+def _questions(
+    first: Model, second: Model, may_allow_more: bool, may_raise: Mapping[Check, bool]
+) -> Iterator[Question]:
+    """Ask about what only the second model may show. A new outcome can have any flag."""
+    if may_allow_more:
+        yield Question(first, second)
+    flags = (str(flag_of(x)) for x, may in may_raise.items() if may or may_allow_more)
+    yield from (Question(first, second, frozenset([flag])) for flag in dict.fromkeys(flags))
 
 
 def _unfilled(gaps: Gaps, term: Term) -> tuple[Array, Array] | None:

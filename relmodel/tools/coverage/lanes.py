@@ -21,9 +21,9 @@ from relmodel.query.words import Words
 from relmodel.tools.coverage.marking import NOTHING, mark_of
 from relmodel.tools.coverage.mutants import Mutant
 
-#: The lanes of one skeleton in one query.
-MOST_LANES = 1 << 14
-#: The words of one query, if each pair of events had an edge.
+#: The lanes of one skeleton in one query. Wider rows would leave the processor's cache.
+_MOST_LANES = 1 << 14
+#: The words of one query, if each pair of events had an edge. More take memory and save no time.
 _MOST_CELLS = 1 << 19
 
 
@@ -42,6 +42,19 @@ def to_bits(words: Array) -> Array:
 
 def _to_words(bits: Array) -> Array:
     return np.packbits(bits, axis=1, bitorder="little").view(np.uint64)
+
+
+def in_lanes(rows: Array, mutants: Array, needed: Array) -> Iterator[Lanes]:
+    """Each member and mutant comes with words for the candidates that it needs. Members ascend."""
+    counts, members = np.bitwise_count(needed).sum(axis=1).tolist(), rows.tolist()
+    start = total = 0
+    for end, (row, count) in enumerate(zip(members, counts, strict=True), 1):
+        total += count
+        # A mutant's lanes stay together, as it is all of them that make up its states.
+        if end == len(members) or members[end] != row or total + counts[end] > _MOST_LANES:
+            which, candidates = to_bits(needed[start:end]).nonzero()
+            yield Lanes(row, mutants[start + which].astype(np.int32), candidates.astype(np.int32))
+            start, total = end, 0
 
 
 def strikes(

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from relmodel.algebra import terms
 from relmodel.algebra.plan import Facts, Plan, Role
@@ -46,85 +48,118 @@ class Marked:
 class Mutator:
     def __init__(self, model: Model, mutants: Collection[Mutant]) -> None:
         self.model, self._keys = model, frozenset(mutant.key for mutant in mutants)
-        #: By mutant, architecture and variants. With no mutant, those that have marks.
-        self._unfoldings: dict[Hashable, list[Marked]] = defaultdict(list)
+        self._marked: dict[Hashable, Marked] = {}
+        #: By mutant, architecture and variants.
+        self._plans: dict[Hashable, list[Plan]] = defaultdict(list)
 
     def marked(self, architecture: Architecture, variants: frozenset[str], facts: Facts) -> Marked:
-        return self._unfolded(None, architecture, variants, facts)
+        key = (architecture, variants, frozenset(facts.items()))
+        if key not in self._marked:
+            marker = _Marker(self.model.request(architecture, variants, facts), self._keys)
+            marker.unfold()
+            self._marked[key] = marker.found
+        return self._marked[key]
 
     def mutated(self, mutant: Mutant) -> Model:
-        def planner(architecture: Architecture, variants: frozenset[str], facts: Facts) -> Plan:
-            return self._unfolded(mutant, architecture, variants, facts).plan
+        return replace(self.model, planner=partial(self._plan, mutant), label="mutant")
 
-        return replace(self.model, planner=planner, label="mutant")
-
-    def _unfolded(
-        self,
-        mutant: Mutant | None,
-        architecture: Architecture,
-        variants: frozenset[str],
-        facts: Facts,
-    ) -> Marked:
-        known = self._unfoldings[mutant, architecture, variants]
-        for earlier in known:
+    def _plan(
+        self, mutant: Mutant, architecture: Architecture, variants: frozenset[str], facts: Facts
+    ) -> Plan:
+        known = self._plans[mutant, architecture, variants]
+        for plan in known:
             # Models that run together are given each other's facts, which most never look at.
-            if all(facts.get(x, frozenset()) == pairs for x, pairs in earlier.plan.facts.items()):
-                return earlier
-        request = self.model.request(architecture, variants, facts)
-        keys = {mutant.key} if mutant else self._keys
-        known.append(_Marker(request, keys, replaces=bool(mutant)).unfolded())
-        return known[-1]
+            if all(facts.get(term, frozenset()) == pairs for term, pairs in plan.facts.items()):
+                return plan
+        plan = _Replacer(self.model.request(architecture, variants, facts), {mutant.key}).unfold()
+        # What the model asserts of itself need not hold of a mutant.
+        plan.checks = [x for x in plan.checks if x.role is not Role.ASSERTION or x.implied]
+        if plan.error:
+            plan.error = UnsupportedError(f"the mutant cannot be unfolded: {plan.error.message}")
+        known.append(plan)
+        return plan
 
 
-class _Marker(Unfolder):
-    def __init__(self, request: Request, keys: Collection[Span], replaces: bool) -> None:
+class _Changer(Unfolder, ABC):
+    """Puts `changed` terms in the place of the operands and checks that have these keys."""
+
+    def __init__(self, request: Request, keys: Collection[Span]) -> None:
         super().__init__(request)
-        self._keys, self._replaces, self._found = keys, replaces, Marked(self.plan)
-        #: The expressions whose values are compared or taken apart.
-        self._inspected: set[int] = set()
+        self._keys = keys
 
-    def unfolded(self) -> Marked:
+    @abstractmethod
+    def changed(self, term: Term, key: Span, text: str) -> Term: ...
+
+    def unfold(self) -> Plan:
         try:
             with deep_recursion():
                 self.run()
         except RelmodelError as error:
             self.plan.error = error
-            if self._replaces:
-                self.plan.error = UnsupportedError(f"the mutant cannot be unfolded: {error.message}")
-        if self._replaces:
-            # What the model asserts of itself need not hold of a mutant.
-            checks = self.plan.checks
-            self.plan.checks = [x for x in checks if x.role is not Role.ASSERTION or x.implied]
-        return self._found
+        return self.plan
 
-    def _mark(self, term: Term, key: Span, text: str) -> Term:
-        if key not in self._keys:
-            return term
-        if self._replaces:
-            return terms.empty(term.kind) if text == NOTHING else terms.universe(term.kind)
+    def operate(self, operator: str, values: Sequence[Value], spans: Sequence[Span]) -> Value:
+        result = super().operate(operator, values, spans)
+        chosen = [i for i in changed_operands(operator, len(values)) if spans[i] in self._keys]
+        if not chosen or not isinstance(result, Term):
+            return result
+        kind = Kind.SET if operator in ("*", "[]") else result.kind
+        text = NOTHING if operator in ("|", "\\") else EVERYTHING
+        operands = list(values)
+        for i in chosen:
+            operands[i] = self.changed(as_term(values[i], kind), spans[i], text)
+        return super().operate(operator, operands, spans)
+
+    def execute(self, statement: syntax.Statement, env: Environment) -> Environment:
+        checks, before = self.plan.checks, len(self.plan.checks)
+        env = super().execute(statement, env)
+        if isinstance(statement, syntax.Test) and statement.span in self._keys:
+            for i, check in enumerate(checks[before:], before):
+                # On nothing a plain check holds, and on everything a negated one does.
+                text = NOTHING if check.negated == (check.role is Role.FLAG) else EVERYTHING
+                checks[i] = replace(check, term=self.changed(check.term, statement.span, text))
+        return env
+
+
+class _Replacer(_Changer):
+    """Unfolds one mutant as a model of its own."""
+
+    def changed(self, term: Term, key: Span, text: str) -> Term:  # noqa: ARG002
+        return terms.empty(term.kind) if text == NOTHING else terms.universe(term.kind)
+
+    def evaluate(self, expr: syntax.Expr, env: Environment) -> Value:
+        value = super().evaluate(expr, env)
+        if isinstance(value, frozenset) and len(value) > _MOST_MEMBERS:
+            raise UnsupportedError(f"it lists a set of more than {_MOST_MEMBERS} members")
+        return value
+
+
+class _Marker(_Changer):
+    """Marks the places of all mutants, and notes which terms unfolding itself depends on."""
+
+    def __init__(self, request: Request, keys: Collection[Span]) -> None:
+        super().__init__(request, keys)
+        self.found = Marked(self.plan)
+        #: The expressions whose values are compared or taken apart.
+        self._inspected: set[int] = set()
+
+    def changed(self, term: Term, key: Span, text: str) -> Term:
         if term.op is Op.SEQUENCE and all(x.op is Op.VARIABLE for x in term.args):
-            self._found.closing.add(key)
+            self.found.closing.add(key)
         if self._probing:
             # The function is being tried on made-up relations, to be replaced by what it means.
-            self._found.consumed.append(terms.named(Name(NOTHING, key), terms.EVENTS))
+            self.found.consumed.append(terms.named(Name(NOTHING, key), terms.EVENTS))
         return terms.named(Name(text, key), term)
 
     def operate(self, operator: str, values: Sequence[Value], spans: Sequence[Span]) -> Value:
         result = super().operate(operator, values, spans)
         changed = changed_operands(operator, len(values))
         if operator in ("{}", "++") or (changed and not isinstance(result, Term)):
-            self._found.consumed += _terms_in(tuple(values))
-            self._found.higher_order.update(spans[i] for i in changed)
-        elif any(spans[i] in self._keys for i in changed):
-            kind = Kind.SET if operator in ("*", "[]") else result.kind
-            text = NOTHING if operator in ("|", "\\") else EVERYTHING
-            marked = list(values)
-            for i in changed:
-                marked[i] = self._mark(as_term(values[i], kind), spans[i], text)
-            result = super().operate(operator, marked, spans)
+            self.found.consumed += _terms_in(tuple(values))
+            self.found.higher_order.update(spans[i] for i in changed)
         elif operator == ";" and any(x.op is Op.ERROR for x in _terms_in(tuple(values))):
             # The error counts as soon as the other operands have edges.
-            self._found.consumed += _terms_in(result)
+            self.found.consumed += _terms_in(result)
         return result
 
     def evaluate(self, expr: syntax.Expr, env: Environment) -> Value:
@@ -133,22 +168,14 @@ class _Marker(Unfolder):
         elif isinstance(expr, syntax.Operation) and expr.operator in ("=", "<=", "in"):
             self._inspected.update(map(id, expr.args))
         value = super().evaluate(expr, env)
-        if self._replaces and isinstance(value, frozenset) and len(value) > _MOST_MEMBERS:
-            raise UnsupportedError(f"it lists a set of more than {_MOST_MEMBERS} members")
         if id(expr) in self._inspected or not isinstance(value, Term | tuple):
-            self._found.consumed += _terms_in(value)
+            self.found.consumed += _terms_in(value)
         return value
 
     def execute(self, statement: syntax.Statement, env: Environment) -> Environment:
         if isinstance(statement, syntax.Forall):
             self._inspected.add(id(statement.members))
-        checks, before = self.plan.checks, len(self.plan.checks)
-        env = super().execute(statement, env)
-        for i in range(before, len(checks)) if isinstance(statement, syntax.Test) else ():
-            # On nothing a plain check holds, and on everything a negated one does.
-            text = NOTHING if checks[i].negated == (checks[i].role is Role.FLAG) else EVERYTHING
-            checks[i] = replace(checks[i], term=self._mark(checks[i].term, statement.span, text))
-        return env
+        return super().execute(statement, env)
 
 
 def _terms_in(value: Value) -> Iterator[Term]:

@@ -51,7 +51,9 @@ class Mutant(NamedTuple):
 
 def changed_operands(operator: str, count: int) -> range:
     """Return the positions of the operands that have a mutant."""
-    return range(operator == "\\", count if operator in _CHANGES else 0)
+    if operator not in _CHANGES:
+        return range(0)
+    return range(1 if operator == "\\" else 0, count)
 
 
 def mutants_of(request: Request) -> list[Mutant]:
@@ -121,9 +123,9 @@ class _Text:
             first -= 1
         while self._depths[after] > outermost:
             after += 1
-        ends = [self._offsets[i] + len(self._words[i]) for i in range(first, after)]
-        words = (
-            self._words[i] + " " * (i + 1 < after and self._offsets[i + 1] > end)
-            for i, end in enumerate(ends, first)
-        )
-        return self._source.at(self._offsets[first]), ends[-1], "".join(words)
+        text, end = "", self._offsets[first]
+        for i in range(first, after):
+            # Whatever lies between two tokens becomes one space.
+            text += " " * (self._offsets[i] > end) + self._words[i]
+            end = self._offsets[i] + len(self._words[i])
+        return self._source.at(self._offsets[first]), end, text

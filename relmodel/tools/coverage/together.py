@@ -28,7 +28,7 @@ from relmodel.program.architecture import Architecture
 from relmodel.program.litmus import Test
 from relmodel.query.relation import Array
 from relmodel.tools.coverage.effects import Effects, Extremes
-from relmodel.tools.coverage.lanes import MOST_LANES, Lanes, strikes, to_bits
+from relmodel.tools.coverage.lanes import Lanes, in_lanes, strikes, to_bits
 from relmodel.tools.coverage.marking import Marked, Mutator
 from relmodel.tools.coverage.mutants import Mutant
 from relmodel.tools.synthesis.judge import flag_of
@@ -170,18 +170,7 @@ class _Comparison:
         sure = ~doubts[rows, mutants]
         needed[sure] &= ~batch.allowed[rows[sure]]
         kept = needed.any(axis=1)
-        rows, mutants, needed = rows[kept], mutants[kept], needed[kept]
-        counts = np.bitwise_count(needed).sum(axis=1).tolist()
-        start = total = 0
-        for i, row in enumerate(listed := rows.tolist()):
-            total += counts[i]
-            # A mutant's lanes stay together, as it is all of them that make up its states.
-            if i + 1 == len(listed) or listed[i + 1] != row or total + counts[i + 1] > MOST_LANES:
-                which, candidates = to_bits(needed[start : i + 1]).nonzero()
-                yield Lanes(
-                    row, mutants[start + which].astype(np.int32), candidates.astype(np.int32)
-                )
-                start, total = i + 1, 0
+        return in_lanes(rows[kept], mutants[kept], needed[kept])
 
     def _compare(self, lanes: Lanes, struck: Mapping[Check, Array]) -> None:
         """Each row of a table here is for the allowed candidates, or for those with one flag."""

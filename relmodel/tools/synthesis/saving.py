@@ -20,6 +20,10 @@ class Named(Protocol):
     def text(self) -> str: ...
 
 
+def path_of(test: Named, folder: str | os.PathLike[str]) -> Path:
+    return Path(folder, f"{test.name}.litmus")
+
+
 @one_run()
 def save_tests(
     tests: Iterable[Named], folder: str | os.PathLike[str], *, force: bool = False
@@ -30,7 +34,7 @@ def save_tests(
     """
     if os.path.lexists(folder) and not os.path.isdir(folder):
         raise InputError(f"{os.fspath(folder)} is not a folder")
-    contents = {Path(folder, f"{test.name}.litmus"): test.text.encode() for test in tests}
+    contents = {path_of(test, folder): test.text.encode() for test in tests}
     due = [path for path, data in contents.items() if not _holds(path, data)]
     taken = [path for path in due if os.path.lexists(path)]
     for path in taken:
