@@ -173,7 +173,7 @@ class _Parser:
         tokens = self._tokens
         tokens.expect("[")
         while not tokens.accept("]"):
-            *_, place = self._atom(self._reader.listed).places.values()
+            *_, place = self._note(tokens.index, self._reader.listed()).places.values()
             if is_name(tokens.next) and (declared := read_type([tokens.next])):
                 if declared[:2] != (place.bits, place.signed):
                     message = "a type in 'locations'; declare it in the initial state"
@@ -183,9 +183,7 @@ class _Parser:
             if tokens.next != "]" and not tokens.accept(","):
                 tokens.expect(";")
 
-    def _atom(self, read: Callable[[], Atom]) -> Atom:
-        start = self._tokens.index
-        atom = read()
+    def _note(self, start: int, atom: Atom) -> Atom:
         self._atoms.setdefault(atom, start)
         self._shown |= atom.places
         return atom
@@ -194,7 +192,8 @@ class _Parser:
         tokens, alternatives, parts = self._tokens, [], []
         with tokens:
             while True:
-                parts.append(self._implication())
+                formula = self._operand()
+                parts.append(self._implication(formula) if tokens.next == "=>" else formula)
                 if tokens.next not in ("/\\", "&&"):
                     alternatives.append(_join(_AND, parts))
                     parts = []
@@ -202,16 +201,14 @@ class _Parser:
                         return _join(_OR, alternatives)
                 tokens.take()
 
-    def _implication(self) -> _Formula:
+    def _implication(self, formula: _Formula) -> _Formula:
         """In herd7, => binds tighter than /\\, and groups to the right."""
-        formula = self._operand()
-        if self._tokens.next != "=>":
+        if not self._tokens.accept("=>"):
             return formula
-        self._tokens.take()
         premise, first, rank = formula
         first = first if rank == _ATOM else f"({first})"
         with self._tokens:
-            conclusion, second, rank = self._implication()
+            conclusion, second, rank = self._implication(self._operand())
         second = second if rank in (_ATOM, _IMPLIES) else f"({second})"
         tree = ("or", (("not", (premise,)), conclusion))
         return tree, f"{first} => {second}", _IMPLIES
@@ -219,7 +216,7 @@ class _Parser:
     def _operand(self) -> _Formula:
         tokens, word = self._tokens, self._tokens.next
         if word not in {"(", "~", "not", "!", "true", "false"}:
-            atom = self._atom(self._reader.comparison)
+            atom = self._note(tokens.index, self._reader.comparison())
             return atom, atom.text, _ATOM
         tokens.take()
         if word == "(":

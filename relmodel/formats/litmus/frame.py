@@ -10,13 +10,12 @@ from relmodel.base.source import Source, Span
 from relmodel.base.tokens import blank_comments
 from relmodel.formats.litmus.variants import refuse_unsupported
 
-# A search is several times quicker if each alternative starts with a plain character.
+#: `<<` opens one at the start of a line. Written `^<<`, it would make the search much slower.
 _COMMENTS = re.compile(r'"[^"\n]*"|\(\*|/\*|//|<(?<![^\n]<)<')
 _NAME = re.compile(r"\s*\S+[ \t]*([^\s{]*)")
 _STRING_OR_SETTING = r'"[^"]*"|\n[ \t]*([\w.-]+)[ \t]*=([^\n]*)'
 #: A brace in a string or in a setting does not start the initial state.
 _HEADER = re.compile(rf'(?:{_STRING_OR_SETTING}|[^{{"\n]+|["\n])*')
-_BRACE = re.compile(r"[{}]")
 #: A variable or a label may be called `observed`, so that keyword has to start a row.
 _FINAL = re.compile(
     r"""(?: (?:~\s*)? \b(?:exists|forall|locations|filter|final) | (?<=[;\n]) [ \t]* [Oo]bserved )
@@ -59,14 +58,17 @@ def _settings(text: str, header: slice, key: str) -> list[re.Match[str]]:
 
 
 def _without_comments(source: Source) -> str:
+    text = source.text
+    if "(*" not in text and "/*" not in text and "//" not in text and "<<" not in text:
+        return text
     try:
         return blank_comments(source, _COMMENTS)
     except InputError as unclosed:
         # herd7 skips whatever comes before the initial state, and published tests rely on that.
         start = unclosed.span.offset if unclosed.span else 0
-        if source.text.find("{") < start:
+        if text.find("{") < start:
             raise
-        text = source.text[:start] + "  " + source.text[start + 2 :]
+        text = text[:start] + "  " + text[start + 2 :]
         return blank_comments(source._replace(text=text), _COMMENTS)
 
 
@@ -82,7 +84,8 @@ def read_frame(source: Source, text: str | None = None) -> Frame:
     variants = _variants(source, text, header)
     if header.stop == len(text):
         raise InputError("expected the initial state, in { }", source.at(header.start))
-    closing = _closing_brace(source, text, header.stop)
+    if (closing := _closing_brace(text, header.stop)) < 0:
+        raise InputError("the initial state is never closed", source.at(header.stop))
     end = _final_start(text, closing + 1)
     name = named[1].removesuffix(".litmus")
     init, code = slice(header.stop + 1, closing), slice(closing + 1, end)
@@ -98,13 +101,14 @@ def _variants(source: Source, text: str, header: slice) -> dict[str, Span]:
     return variants
 
 
-def _closing_brace(source: Source, text: str, opening: int) -> int:
-    depth = 0
-    for brace in _BRACE.finditer(text, opening):
-        depth += 1 if brace[0] == "{" else -1
-        if not depth:
-            return brace.start()
-    raise InputError("the initial state is never closed", source.at(opening))
+def _closing_brace(text: str, opening: int) -> int:
+    """Return -1 if there is none. Each brace that opens on the way needs one more that closes."""
+    closing = opening
+    while opening >= 0:
+        if (closing := text.find("}", closing + 1)) < 0:
+            return closing
+        opening = text.find("{", opening + 1, closing)
+    return closing
 
 
 def _final_start(text: str, start: int) -> int:
