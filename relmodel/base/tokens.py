@@ -76,6 +76,7 @@ class Tokens:
         self._depth -= 1
 
 
+_CLOSERS = {"(*": "*)", "/*": "*/", "<<": ">>"}
 _PARENTHESISED = re.compile(r"\(\*|\*\)")
 
 
@@ -84,23 +85,34 @@ def blank_comments(source: Source, openers: re.Pattern[str], *, nesting: bool = 
 
     `openers` matches `(*`, `/*`, `<<`, the marks of line comments, and whole strings, which stay.
     """
-    text, pieces = source.text, list[str]()
-    done = end = 0
-    while match := openers.search(text, end):
-        start, opener = match.start(), match[0]
-        if opener[0] == '"':
-            end = match.end()
-            continue
-        if opener == "(*" and nesting:
-            end = _nested_end(text, start)
-        elif closer := {"(*": "*)", "/*": "*/", "<<": ">>"}.get(opener):
-            end = text.find(closer, match.end())
-            end += 2 if end >= 0 else 0
-        else:
-            end = text.find("\n", start)
-            end = len(text) if end < 0 else end
-        if end < 0:
-            raise InputError("this comment is never closed", source.at(start))
+    comments, end = [], 0
+    while match := openers.search(source.text, end):
+        end = match.end()
+        if match[0][0] != '"':
+            end = comment_end(source, match, nesting=nesting)
+            comments.append((match.start(), end))
+    return blanked(source.text, comments)
+
+
+def comment_end(source: Source, opener: re.Match[str], *, nesting: bool = True) -> int:
+    text, start = source.text, opener.start()
+    if opener[0] == "(*" and nesting:
+        end = _nested_end(text, start)
+    elif closer := _CLOSERS.get(opener[0]):
+        end = text.find(closer, opener.end())
+        end += len(closer) if end >= 0 else 0
+    else:
+        end = text.find("\n", start)
+        end = len(text) if end < 0 else end
+    if end < 0:
+        raise InputError("this comment is never closed", source.at(start))
+    return end
+
+
+def blanked(text: str, stretches: list[tuple[int, int]]) -> str:
+    """Return the text with spaces from each start to its end. Line breaks stay."""
+    pieces, done = list[str](), 0
+    for start, end in stretches:
         blanks = [" " * len(line) for line in text[start:end].split("\n")]
         pieces += (text[done:start], "\n".join(blanks))
         done = end

@@ -173,7 +173,7 @@ def test_older_srcu_events_carry_a_cookie(run, cookie, flags):
         ("u64 *p = (u64 *)x;", UnsupportedError, "mixed-size", 1),
         ("r = 1ulu;", InputError, "expected an expression", 5),
         ("unsigned bool b;", InputError, "is not a type", 1),
-        ("r = " + "-(" * 110, UnsupportedError, "nested", 203),
+        ("r = " + "-(" * 110, UnsupportedError, "nested", 204),
     ],
 )
 def test_bad_code_has_a_position(run, code, kind, message, column):
@@ -244,3 +244,19 @@ def test_either_operand_may_come_first(model, first, values):
     body = f"int r = {first} - atomic_fetch_add(x, 1);"
     test = loading.text(f"C t\n{{}}\nP0(atomic_int *x) {{ {body} }}\nexists (0:r=1)")
     assert {r for (r,) in api.check(test, model).states} == values
+
+
+def test_a_brace_in_a_nested_comment_opens_nothing(run):
+    final = "(* (* inner *) { *)\nexists (0:r=0)"
+    assert sum(run("int r = (*x);", init="(* (* *) } *)", final=final).states.values()) == 1
+
+
+def test_a_repeated_statement_is_reported_where_it_stands(run):
+    with pytest.raises(InputError, match="'z' is not a parameter") as raised:
+        run("int z;\nint *p = &z;", "\n\nint *p = &z;")
+    assert raised.value.span.line == 10
+
+
+def test_a_repeated_statement_is_read_afresh_where_a_variable_hides_a_type(run):
+    outcome = run("r = (u8) - 1;", "int u8 = 3;\nr = (u8) - 1;", final="locations [0:r; 1:r]")
+    assert list(outcome.states) == [(255, 2)]

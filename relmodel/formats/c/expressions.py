@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from relmodel.base import limits
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
@@ -18,9 +17,12 @@ from relmodel.formats.c.variables import Variables
 from relmodel.program.expressions import Address, Expr, Reg
 from relmodel.program.instructions import load, store
 
+T = TypeVar("T")
+R = TypeVar("R")
 #: Lowers a call, and returns its value if it has one.
 Primitive = Callable[["Expressions", Call], Typed | None]
 
+#: Macros that each call another twice double at each level. This many take about a second.
 _MOST_NODES = 200_000
 
 
@@ -44,6 +46,13 @@ class Location(NamedTuple):
 
 def local_address(thread: int, name: str) -> Address:
     return Address(f"P{thread}.{name}")
+
+
+def _operand(sign: str, node: Node) -> Node | None:
+    """Return what a unary operator is applied to, if that is what a node does."""
+    if isinstance(node, Operator) and node.sign == sign and len(node.operands) == 1:
+        return node.operands[0]
+    return None
 
 
 def _check_size(value: Typed) -> None:
@@ -116,15 +125,14 @@ class Expressions:
 
     def place(self, node: Node) -> str | Location:
         """Return what can be assigned to: a register's name, or an object in memory."""
-        match node:
-            case str():
-                return self.location(node) if node in self.variables.escaped else node
-            case Operator("*", (Operator("&", (str(name),)),)) if name in self.variables.locals:
-                # The `&expected` of a compare-exchange needs no memory.
-                return self.place(name)
-            case Operator("*", (pointer,)):
-                return self.pointed_to(pointer)
-        raise InputError("expected a variable, or a location such as *x")
+        if isinstance(node, str):
+            return self.location(node) if node in self.variables.escaped else node
+        if (pointer := _operand("*", node)) is None:
+            raise InputError("expected a variable, or a location such as *x")
+        if (name := _operand("&", pointer)) in self.variables.locals:
+            # The `&expected` of a compare-exchange needs no memory.
+            return self.place(str(name))
+        return self.pointed_to(pointer)
 
     def location(self, node: Node) -> Location:
         """Return an object in memory. A local variable is moved there."""
@@ -211,21 +219,21 @@ class Expressions:
             return Typed(chosen, target)
         return self.arithmetic.wrapped(chosen, target)
 
-    @contextmanager
-    def expanding(self, call: Call) -> Iterator[None]:
+    def expanded(self, call: Call, lower: Callable[[T], R], body: T) -> R:
+        """Lower the body of a macro that is called."""
         if self.depth >= limits.INCLUDE_DEPTH:
             raise UnsupportedError(f"macros nest too deep; does {call.name} use itself?")
         self.depth += 1
-        yield
+        result = lower(body)
         self.depth -= 1
+        return result
 
     def _call(self, call: Call) -> Typed | None:
         dialect = self.dialect
         if macro := dialect.macros.get(call.name):
             if macro.expression is None:
                 raise InputError(f"{call.name} is a statement, and has no value")
-            with self.expanding(call):
-                return self.evaluate(expand(macro.expression, macro.bind(call)))
+            return self.expanded(call, self.evaluate, expand(macro.expression, macro.bind(call)))
         if primitive := dialect.primitives.get(call.name):
             return primitive(self, call)
         # The kernel's scripts take the rest of the first line for the name.

@@ -78,7 +78,8 @@ def expand_block(block: Block, bound: Mapping[str, Node]) -> Block:
     statements = []
     for statement in block:
         match statement:
-            case Evaluate(place, expression, label):
+            case Evaluate():
+                place, expression, label = statement
                 statement = Evaluate(place, expand(expression, bound), label)
             case Branch(place, condition, then, otherwise):
                 ways = expand_block(then, bound), expand_block(otherwise, bound)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 from relmodel.base.errors import InputError, UnsupportedError
+from relmodel.base.memos import Memo
 from relmodel.base.source import Source
 from relmodel.base.tokens import END, Tokens, integer
 from relmodel.formats.c.syntax import (
@@ -26,7 +27,7 @@ from relmodel.formats.c.syntax import (
 from relmodel.formats.c.types import CType, Pointer, literal_type
 from relmodel.formats.litmus.types import INT, TYPE_WORDS, read_type
 
-_TOKEN = re.compile(r"\w+|<<=?|>>=?|\+\+|--|->|&&|\|\||[-+*/%&|^<>=!]=|\S", re.ASCII)
+_TOKEN = re.compile(r"\s*(\w+|<<=?|>>=?|\+\+|--|->|&&|\|\||[-+*/%&|^<>=!]=|\S)", re.ASCII)
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII).fullmatch
 _OCTAL = re.compile(r"0[0-9]+").fullmatch
 _SUFFIX = re.compile(r"u?l{0,2}|l{1,2}u").fullmatch
@@ -48,11 +49,15 @@ _AFTER_A_VARIABLE = ASSIGNMENTS | {"++", "--", "[", ";"} | set(_BINDING) - {"*",
 #: The starts and ends of `_Atomic(int)` and `atomic<int>`.
 _WRAPPERS = {("_Atomic", "("): ")", ("atomic", "<"): ">"}
 
+#: Batches repeat their declarations and expression statements. Each is kept by its text, with its
+#: length in tokens.
+_statements = Memo[tuple[int, Block]](4096)
+
 
 class Parser:
     def __init__(self, source: Source, text: str, variables: Iterable[str] = ()) -> None:
         """`text` is the source's text with its comments blanked."""
-        self.tokens = Tokens(source, _TOKEN, text)
+        self.tokens = Tokens(source, _TOKEN, text.rstrip())
         self._text = text
         #: The variables met so far. One may hide a type such as `s8`.
         self.variables = set(variables)
@@ -88,13 +93,21 @@ class Parser:
 
     def _statement(self) -> Block:
         tokens = self.tokens
-        with tokens:
-            if tokens.next == "{":
-                return self.block()
-            if tokens.next in _KEYWORDS and tokens.peek(1) != "=":
-                return self._control()
-            statements = () if tokens.next == ";" else self._simple()
+        if tokens.next == "{" or (tokens.next in _KEYWORDS and tokens.peek(1) != "="):
+            with tokens:
+                return self.block() if tokens.next == "{" else self._control()
+        first, start = tokens.index, tokens.span().offset
+        text = self._text[start : self._text.find(";", start) + 1]
+        # A variable that hides a type changes how the same text is read.
+        if (known := _statements.get(text)) and self.variables.isdisjoint(_TYPE_WORDS):
+            length, statements = known
+            tokens.seek(first + length)
+            self.variables.update([x.name for x in statements if isinstance(x, Declare)])
+            return tuple([type(x)(Place(start, x.place.text), *x[1:]) for x in statements])
+        statements = () if tokens.next == ";" else self._simple()
         self._semicolon()
+        if self.variables.isdisjoint(_TYPE_WORDS):
+            _statements.keep(text, (tokens.index - first, statements))
         return statements
 
     def _simple(self) -> Block:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.memos import memo
 from relmodel.base.source import Source
-from relmodel.base.tokens import blank_comments
+from relmodel.base.tokens import blanked, comment_end
 from relmodel.formats.c.expressions import Dialect, Expressions, local_address
 from relmodel.formats.c.parser import Parser
 from relmodel.formats.c.statements import Statements
@@ -25,10 +25,8 @@ from relmodel.program.expressions import Address, Value
 from relmodel.program.instructions import Instruction
 from relmodel.program.litmus import Test, Thread
 
-_COMMENTS = re.compile(r'"[^"\n]*"|\(\*|/\*|//')
-_OUTSIDE_CODE = re.compile(r'"[^"\n]*"|\(\*.*?(?:\*\)|\Z)|/\*.*?(?:\*/|\Z)|//[^\n]*|[{}]', re.S)
-_IN_CODE = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*|[{}]", re.DOTALL)
-_BRACE = re.compile(r"[{}]")
+_OUTSIDE_CODE = re.compile(r'"[^"\n]*"|\(\*|/\*|//|\{|\}')
+_IN_CODE = re.compile(r"/\*|//|\{|\}")
 _GAP = re.compile(r"[\s;]*")
 _HEADING = re.compile(r"(?:void\b[\s*]*)?[Pp]([0-9]{1,6})\b([^(){}]*)")
 _PARAMETERS = re.compile(r"\(([^{};]*)\)\s*(?=\{)")
@@ -56,7 +54,12 @@ class Function(NamedTuple):
 class _Lowered(NamedTuple):
     code: tuple[Instruction, ...]
     offsets: list[int]
-    variables: Variables
+    #: For each local, the type that its initial value gets, and the type that it is shown in.
+    types: dict[str, tuple[Type, Type]]
+    #: The locals that live in memory.
+    escaped: list[str]
+    #: The parameters' values.
+    pointers: dict[str, Address]
 
 
 def _value(text: str) -> Value | None:
@@ -87,25 +90,29 @@ def _register(word: str) -> str | None:
     return word if _NAME.fullmatch(word) else None
 
 
-def _without_comments(source: Source) -> str:
-    """In a function's body, `(*` starts no comment. It is hidden while the others are blanked."""
-    text, pieces, done = source.text, [], 0
-    position = depth = 0
-    in_code = False
-    while match := (_IN_CODE if in_code else _OUTSIDE_CODE).search(text, position):
-        position = match.end()
-        depth += {"{": 1, "}": -1}.get(match[0], 0)
-        if match[0] == "}" and not depth:
-            pieces.append(text[done:position].replace("(*", "(\0" if in_code else "(*"))
-            done, in_code = position, False
-        elif match[0] == "{" and depth == 1 and pieces:
-            pieces.append(text[done:position])
-            done, in_code = position, True
-    pieces.append(text[done:].replace("(*", "(\0" if in_code else "(*"))
-    try:
-        return blank_comments(source._replace(text="".join(pieces)), _COMMENTS).replace("\0", "*")
-    except InputError as error:
-        raise _moved(error, source, 0) from None
+_SYNTAX = Syntax(_register, UNBOUNDED, _value, str, _one_element, _equal_value)
+
+
+def _scan(source: Source) -> tuple[str, dict[int, int]]:
+    """Return the text without comments, and where each outermost pair of braces starts and ends.
+
+    The first pair is the initial state. The others are code, in which `(*` starts no comment.
+    """
+    text, comments, blocks = source.text, list[tuple[int, int]](), dict[int, int]()
+    position = depth = start = 0
+    while match := (_IN_CODE if depth and blocks else _OUTSIDE_CODE).search(text, position):
+        mark, position = match[0], match.end()
+        if mark == "{":
+            start = start if depth else position - 1
+            depth += 1
+        elif mark == "}":
+            if depth == 1:
+                blocks[start] = position
+            depth = max(depth - 1, 0)
+        elif mark[0] != '"':
+            position = comment_end(source, match)
+            comments.append((match.start(), position))
+    return blanked(text, comments), blocks
 
 
 def _moved(error: RelmodelError, source: Source, start: int) -> RelmodelError:
@@ -119,7 +126,7 @@ def _skip(text: str, position: int) -> int:
     return gap.end()
 
 
-def _functions(frame: Frame) -> Iterator[Function]:
+def _functions(frame: Frame, blocks: dict[int, int]) -> Iterator[Function]:
     text, source, number = frame.text, frame.source, 0
     position = _skip(text, frame.code.start)
     while (heading := _HEADING.match(text, position)) or not number:
@@ -129,26 +136,28 @@ def _functions(frame: Frame) -> Iterator[Function]:
         if not listed:
             message = "expected the thread's parameters in ( ), and then its code in { }"
             raise InputError(message, source.at(heading.end()))
-        depth = 0
-        for brace in _BRACE.finditer(text, listed.end()):
-            depth += 1 if brace[0] == "{" else -1
-            if not depth:
-                break
-        else:
-            raise InputError("this '{' is never closed", source.at(listed.end()))
-        parameters = tuple(_parameters(listed[1], source, listed.start(1)))
-        yield Function(position, heading[2].strip(), parameters, slice(listed.end(), brace.end()))
-        position, number = _skip(text, brace.end()), number + 1
+        start = listed.end()
+        if start not in blocks:
+            raise InputError("this '{' is never closed", source.at(start))
+        try:
+            parameters = _parameters(listed[1])
+        except RelmodelError as error:
+            raise _moved(error, source, listed.start(1)) from None
+        yield Function(position, heading[2].strip(), parameters, slice(start, blocks[start]))
+        position, number = _skip(text, blocks[start]), number + 1
 
 
-def _parameters(text: str, source: Source, offset: int) -> Iterator[Parameter]:
+@memo(1024)
+def _parameters(text: str) -> tuple[Parameter, ...]:
+    parameters, offset = [], 0
     for part in text.split(","):
         if part.strip() not in ("", "void"):
             try:
-                yield _parameter(part)
+                parameters.append(_parameter(part))
             except RelmodelError as error:
-                raise _moved(error, source, offset) from None
+                raise _moved(error, Source("", text), offset) from None
         offset += len(part) + 1
+    return tuple(parameters)
 
 
 @memo(1024)
@@ -180,13 +189,24 @@ def _lower(
         except RelmodelError as error:
             raise error.at(source.at(lowering.code.place.offset)) from None
         if not variables.stale:
-            return _Lowered(tuple(lowering.code.instructions), lowering.code.offsets, variables)
+            break
         variables.restart()
+    types = {}
+    for name, final in variables.types.items():
+        declared = [
+            dialect.arithmetic.storage(x) for x in variables.declarations.get(name, [final])
+        ]
+        # A local that is declared with several types holds a value of one of them.
+        types[name] = declared[0], declared[0] if len(set(declared)) == 1 else UNBOUNDED
+    code, addresses = lowering.code, {name: Address(name) for name in pointers}
+    escaped = sorted(variables.escaped)
+    return _Lowered(tuple(code.instructions), code.offsets, types, escaped, addresses)
 
 
 def read_outline(source: Source) -> tuple[Frame, list[Function]]:
-    frame = read_frame(source, _without_comments(source))
-    functions = list(_functions(frame))
+    text, blocks = _scan(source)
+    frame = read_frame(source, text)
+    functions = list(_functions(frame, blocks))
     end = _skip(frame.text, functions[-1].body.stop)
     if frame.text.startswith(("scopes", "regions", "levels"), end):
         raise UnsupportedError("scopes and regions in a C test", source.at(end))
@@ -196,57 +216,51 @@ def read_outline(source: Source) -> tuple[Frame, list[Function]]:
 def read_test(
     frame: Frame, functions: list[Function], architecture: Architecture, dialect: Dialect
 ) -> Test:
-    syntax = Syntax(_register, UNBOUNDED, _value, str, _one_element, _equal_value)
-    initial, threads = Initial(frame, syntax), []
+    initial, threads = Initial(frame, _SYNTAX), []
+    stated: dict[int | None, dict[str, Type]] = {}
+    for (owner, name), declared in initial.types.items():
+        stated.setdefault(owner, {})[name] = declared
     _type_shared_variables(frame, initial, functions, dialect)
     cells: dict[tuple[int | None, object], Address] = {}
     for number, registers in enumerate(initial.thread_registers(len(functions))):
         _, _, parameters, body = functions[number]
         values = dict(registers)
-        given = _given_locals(initial, number, values)
+        given = _given_locals(values, stated.get(number, {}))
         try:
             lowered = _lower(frame.text[body], dialect, parameters, given, number)
         except RelmodelError as error:
             raise _moved(error, frame.source, body.start) from None
-        variables = lowered.variables
-        for name, final in variables.types.items():
-            types = [
-                dialect.arithmetic.storage(x) for x in variables.declarations.get(name, [final])
-            ]
+        for name, (first, shown) in lowered.types.items():
             if name in values:
-                values[name] = _initial_value(frame, values[name], types[0])
-            initial.types.setdefault((number, name), _shown_as(types))
-        for name in sorted(variables.escaped):
+                values[name] = _initial_value(frame, values[name], first)
+            initial.types.setdefault((number, name), shown)
+        for name in lowered.escaped:
             cells[number, name] = address = local_address(number, name)
             initial.memory[address] = values.get(name, 0)
-        values |= {x.name: Address(x.name) for x in parameters}
+        values |= lowered.pointers
         offsets = [body.start + offset for offset in lowered.offsets]
         threads.append(Thread(lowered.code, offsets, tuple(values.items())))
-    test = assemble(frame, architecture, syntax, initial, threads)
-    test.observed = [
-        x._replace(thread=None, place=cells[x.thread, x.place]) if x[1:3] in cells else x
-        for x in test.observed
-    ]
+    test = assemble(frame, architecture, _SYNTAX, initial, threads)
+    if cells:
+        test.observed = [
+            x._replace(thread=None, place=cell) if (cell := cells.get((x.thread, x.place))) else x
+            for x in test.observed
+        ]
     test.sizes = {}
     return test
 
 
 def _given_locals(
-    initial: Initial, thread: int, values: dict[str, Value]
+    values: dict[str, Value], stated: dict[str, Type]
 ) -> tuple[tuple[str, CType | None], ...]:
     """Return the locals that the initial state mentions, with the types that it declares."""
     given: dict[str, CType | None] = dict.fromkeys(values)
-    for (owner, name), declared in initial.types.items():
-        if owner == thread:
-            given[name] = (
-                Pointer(None) if declared == POINTER else declared if declared.bits else None
-            )
+    for name, declared in stated.items():
+        if declared == POINTER:
+            given[name] = Pointer(None)
+        else:
+            given[name] = declared if declared.bits else None
     return tuple(given.items())
-
-
-def _shown_as(types: list[Type]) -> Type:
-    """A local that is declared with several types holds a value of one of them."""
-    return types[0] if len(set(types)) == 1 else UNBOUNDED
 
 
 def _type_shared_variables(
@@ -256,7 +270,7 @@ def _type_shared_variables(
     targets: dict[str, list[CType]] = {}
     for function in functions:
         for name, pointer, _ in function.parameters:
-            if pointer.target:
+            if pointer.target and pointer.target not in targets.get(name, ()):
                 if any(mixed_sizes(pointer.target, x) for x in targets.get(name, ())):
                     message = f"mixed-size accesses: another thread gives {name} another size"
                     raise UnsupportedError(message, frame.source.at(function.offset))

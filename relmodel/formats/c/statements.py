@@ -23,10 +23,11 @@ class Statements:
         self._expressions, self._code = expressions, expressions.code
         #: Where each keyword jumps to, the farthest first.
         self._targets = {"return": "return"}
+        self._has_returned = False
 
     def thread(self, body: Block) -> None:
         self._block(body)
-        if exits(body):
+        if self._has_returned:
             self._code.label("return")
         self._code.sequence()
 
@@ -41,10 +42,10 @@ class Statements:
             self._begin(statement.place)
             self._expressions.count_node()
             match statement:
-                case Declare(_, name, declared):
-                    self._expressions.variables.declare(name, declared)
                 case Evaluate():
                     self._evaluate(statement)
+                case Declare():
+                    self._expressions.variables.declare(statement.name, statement.type)
                 case Branch():
                     self._branch(statement)
                 case Loop():
@@ -53,6 +54,7 @@ class Statements:
                     if keyword not in self._targets:
                         raise InputError(f"'{keyword}' is outside any loop")
                     self._code.jump(self._targets[keyword])
+                    self._has_returned |= keyword == "return"
 
     def _evaluate(self, statement: Evaluate) -> None:
         expressions, node = self._expressions, statement.expression
@@ -60,8 +62,8 @@ class Statements:
         if isinstance(node, Call):
             macro = expressions.dialect.macros.get(node.name)
             if macro and macro.expression is None:
-                with expressions.expanding(node):
-                    self._block(expand_block(macro.statements, macro.bind(node)))
+                body = expand_block(macro.statements, macro.bind(node))
+                expressions.expanded(node, self._block, body)
                 return
         expressions.evaluate(node)
 
