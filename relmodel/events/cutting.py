@@ -44,6 +44,14 @@ class Cutter:
         self._test, self._accesses, self._grain = test, accesses, grain
         #: The bytes in each element of a variable.
         self._sizes = dict(test.sizes)
+        self._listed: dict[str, list[Address]] = {}
+        for address in test.memory:
+            self._listed.setdefault(address.name, []).append(address)
+        #: The most bytes that are accessed at each address.
+        self._widest: dict[Address, int] = {}
+        for site, places in accesses.items():
+            for address in places:
+                self._widest[address] = max(site.size, self._widest.get(address, 0))
         #: The offsets at which the cells of each variable start or end.
         self._bounds: dict[str, set[int]] = {}
         self._bytewise = {site for site in accesses if self._is_bytewise(site)}
@@ -84,14 +92,14 @@ class Cutter:
         )
 
     def _elements(self, name: str) -> list[Address]:
-        return [x for x in self._test.memory if x.name == name] or [Address(name)]
+        return self._listed.get(name) or [Address(name)]
 
     def _bounds_of(self, name: str) -> set[int]:
         if name not in self._bounds:
             if not self._sizes.get(name):
                 start = Address(name)
-                widths = (site.size for site, places in self._accesses.items() if start in places)
-                self._sizes[name] = max([untyped_size(self._test.memory.get(start, 0)), *widths])
+                usual = untyped_size(self._test.memory.get(start, 0))
+                self._sizes[name] = max(usual, self._widest.get(start, 0))
             inner = self._even(self._sizes[name], self._grain)
             self._bounds[name] = {x.offset + i for x in self._elements(name) for i in inner}
         return self._bounds[name]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from relmodel.base.errors import UnsupportedError
 from relmodel.base.memos import memo
@@ -13,6 +15,9 @@ from relmodel.program.litmus import Test
 
 #: The bytes of a variable that has no type, and of one that starts as an address or a large number.
 INT_BYTES, _LONG_BYTES = 4, 8
+
+#: An address and a number of bytes.
+_Access = tuple[Address, int]
 
 
 def untyped_size(initial: Value) -> int:
@@ -43,16 +48,17 @@ def check_sizes(test: Test, paths: Sequence[Path]) -> None:
 
 def clashes(test: Test, paths: Sequence[Path]) -> Iterator[tuple[int, Address, int]]:
     """Yield each access that is not to one location, as its path, address and instruction."""
-    accesses: set[tuple[Address, int]] = set()
+    accesses: set[_Access] = set()
     for path in paths:
         accesses.update(path.accesses)
     if test.architecture.confined_accesses:
         accesses = {(x, _confined(test, x, size)) for x, size in accesses}
     if not test.cells and _are_whole(test.sizes, accesses):
         return
+    layout = _Layout(test, paths, accesses)
     for number, path in enumerate(paths):
         for (address, size), instruction in path.accesses.items():
-            if size and _is_mixed(test, paths, accesses, address, _confined(test, address, size)):
+            if size and layout.is_mixed(address, _confined(test, address, size)):
                 yield number, address, instruction
 
 
@@ -61,7 +67,7 @@ def _confined(test: Test, address: Address, size: int) -> int:
     return min(size, limit or size)
 
 
-def _are_whole(declared: Mapping[str, int], accesses: Iterable[tuple[Address, int]]) -> bool:
+def _are_whole(declared: Mapping[str, int], accesses: Iterable[_Access]) -> bool:
     """Whether each variable has one access, which is to all of it if any sizes are declared."""
     names = set()
     for (name, offset), size in accesses:
@@ -71,39 +77,53 @@ def _are_whole(declared: Mapping[str, int], accesses: Iterable[tuple[Address, in
     return True
 
 
-def _is_mixed(
-    test: Test,
-    paths: Sequence[Path],
-    accesses: Collection[tuple[Address, int]],
-    address: Address,
-    size: int,
-) -> bool:
-    declared = test.sizes.get(address.name) or size
-    if Address(address.name) in test.cells:
-        is_inside = address._replace(offset=address.offset // declared * declared) in test.cells
-        return is_inside and test.cells.get(address) != size
-    if address.offset % declared:
-        return True
-    if size > declared and address._replace(offset=address.offset + declared) in test.memory:
-        return True
-    overlapping = [
-        other
-        for other, length in accesses
-        if other.name == address.name
-        and address.offset - length < other.offset < address.offset + size
-        and (other, length) != (address, size)
-    ]
-    if not overlapping and size >= declared:
-        return False
-    written = {x.size for path in paths for _, x in path.writes if x.location == address}
-    if overlapping:
-        # A read of the low bytes of whole writes has one source, like any other read.
-        exact = set(overlapping) == {address} and all(size <= length for length in written)
-        if not (exact and test.architecture.narrow_reads):
+class _Layout:
+    """Where in their variables some paths read and write."""
+
+    def __init__(self, test: Test, paths: Sequence[Path], accesses: Iterable[_Access]) -> None:
+        self._test, self._paths, self._accesses = test, paths, accesses
+
+    @cached_property
+    def _covering(self) -> dict[tuple[str, int], list[_Access]]:
+        """The accesses that cover each byte."""
+        covering = defaultdict(list)
+        for address, size in self._accesses:
+            for offset in range(address.offset, address.offset + size):
+                covering[address.name, offset].append((address, size))
+        return covering
+
+    @cached_property
+    def _written(self) -> dict[object, set[int]]:
+        """The sizes of the writes at each address."""
+        written: dict[object, set[int]] = defaultdict(set)
+        for path in self._paths:
+            for _, write in path.writes:
+                written[write.location].add(write.size)
+        return written
+
+    def is_mixed(self, address: Address, size: int) -> bool:
+        test, (name, offset) = self._test, address
+        declared = test.sizes.get(name) or size
+        if Address(name) in test.cells:
+            element = Address(name, offset // declared * declared)
+            return element in test.cells and test.cells.get(address) != size
+        if offset % declared or (
+            size > declared and Address(name, offset + declared) in test.memory
+        ):
             return True
-    # Formats store values zero-extended, which is right if the bytes left alone are 0.
-    initial = test.memory.get(address, 0)
-    return any(
-        length < declared and not (isinstance(initial, int) and 0 <= initial < 1 << 8 * length)
-        for length in written
-    )
+        overlapping = {x for i in range(offset, offset + size) for x in self._covering[name, i]}
+        overlapping.remove((address, size))
+        written = self._written[address]
+        if overlapping:
+            # A read of the low bytes of whole writes has one source, like any other read.
+            is_low = all(other == address for other, _ in overlapping)
+            if not (
+                test.architecture.narrow_reads and is_low and size <= min(written, default=size)
+            ):
+                return True
+        elif size >= declared:
+            return False
+        # Formats store values zero-extended, which is right if the bytes left alone are 0.
+        initial, narrowest = test.memory.get(address, 0), min(written, default=declared)
+        fits = isinstance(initial, int) and 0 <= initial < 1 << 8 * narrowest
+        return narrowest < declared and not fits

@@ -11,7 +11,9 @@ def _joined(name: str, neutral: int, conditions: Iterable[Expr]) -> Expr:
     parts = [x for x in dict.fromkeys(conditions) if x != neutral]
     if 1 - neutral in parts:
         return 1 - neutral
-    return op(name, *parts) if len(parts) > 1 else parts[0] if parts else neutral
+    if len(parts) > 1:
+        return op(name, *parts)
+    return parts[0] if parts else neutral
 
 
 def all_of(conditions: Iterable[Expr]) -> Expr:
@@ -23,8 +25,9 @@ def any_of(conditions: Iterable[Expr]) -> Expr:
 
 
 def negation(condition: Expr) -> Expr:
-    is_negated = type(condition) is Apply and condition.name == "not"
-    return condition.args[0] if is_negated else op("not", condition)  # type: ignore[union-attr]
+    if type(condition) is Apply and condition.name == "not":
+        return condition.args[0]
+    return op("not", condition)
 
 
 def implies(premise: Expr, conclusion: Expr) -> Expr:

@@ -10,20 +10,12 @@ from relmodel.base.source import Source
 from relmodel.formats import Options
 from relmodel.formats.cpu.arm_flags import CONDITIONS, C, arithmetic_flags, result_flags
 from relmodel.formats.cpu.jumps import jump_through, read_value_or_label, with_jumps
-from relmodel.formats.cpu.reservations import (
-    load_exclusive,
-    store_exclusive,
-)
+from relmodel.formats.cpu.reservations import load_exclusive, store_exclusive
 from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.frame import read_frame
 from relmodel.formats.litmus.operands import exactly, number, split_instruction, unknown_instruction
 from relmodel.formats.litmus.registers import Registers, depending_on
-from relmodel.formats.widths import (
-    BYTES,
-    LOADED,
-    extended,
-    store_low,
-)
+from relmodel.formats.widths import BYTES, LOADED, extended, store_low
 from relmodel.program.architecture import Architecture, event_set
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import BRANCH, Assign, If, Jump, Operation, fence, load
@@ -122,7 +114,7 @@ def _unconditional(mnemonic: str, operands: list[str]) -> list[Operation]:
     if mnemonic == "b":
         return [Jump(exactly(1, operands)[0])]
     if mnemonic == "bx":
-        target = _read(exactly(1, operands)[0])
+        target = Reg(_REGISTERS.name(exactly(1, operands)[0]))
         return jump_through(target, is_link=target.name == "LR")
     if mnemonic in ("cbz", "cbnz"):
         register, label = exactly(2, operands)
@@ -158,7 +150,7 @@ def _arithmetic(mnemonic: str, operands: list[str]) -> list[Operation]:
         first, rest = operands[0], operands[1:]
     else:
         first, rest = operands[1], operands[2:]
-    a: Expr = _read(first)
+    a = _read(first)
     b = _operand(rest)
     if name in ("mvn", "bic"):
         b = op("^", b, -1)
@@ -192,7 +184,7 @@ def _address(words: list[str]) -> tuple[Expr, list[Operation]]:
     match = _BRACKETED.fullmatch(words[0])
     # herd7 lets the brackets be left out.
     register, *offset = [word.strip() for word in match[1].split(",")] if match else words[:1]
-    base = _read(register)
+    base = Reg(_REGISTERS.name(register))
     if words[1:]:
         if offset or not match or match[2]:
             raise InputError(f"unexpected '{words[1][:40]}' after the address")

@@ -10,9 +10,7 @@ from relmodel.base.errors import InputError
 from relmodel.base.source import Source
 from relmodel.formats.litmus.frame import Frame, read_frame
 from relmodel.formats.litmus.operands import number, unknown_instruction
-from relmodel.formats.widths import (
-    store_low,
-)
+from relmodel.formats.widths import store_low
 from relmodel.program.architecture import event_set
 from relmodel.program.dartagnan import renamed
 from relmodel.program.expressions import Expr, Reg, fold, op, signed, unsigned
@@ -76,19 +74,8 @@ _SHIFTS = ("shl", "sal", "shr", "sar")
 FLUSHES = {"clflush": "ClFlush", "clflushopt": "ClFlushOpt"}
 _FENCES = ("mfence", "lfence", "sfence")
 _LOCKABLE = (
-    "add",
-    "sub",
-    "and",
-    "or",
-    "xor",
-    "inc",
-    "dec",
-    "neg",
-    "not",
-    "xchg",
-    "xadd",
-    "cmpxchg",
-)
+    "add", "sub", "and", "or", "xor", "inc", "dec", "neg", "not", "xchg", "xadd", "cmpxchg",
+)  # fmt: skip
 _OPERAND_COUNTS = {
     **dict.fromkeys(("mov", "movnti", "xchg", "xadd", "cmpxchg", *_BINARY, *_SHIFTS), 2),
     **{f"cmov{name}": 2 for name in _CONDITIONS},

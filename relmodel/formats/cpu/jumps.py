@@ -5,7 +5,6 @@ The address of a label can only be copied, compared and jumped to.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from functools import partial
 
@@ -15,7 +14,7 @@ from relmodel.formats import Options
 from relmodel.formats.litmus.columns import Column, LayOut
 from relmodel.formats.litmus.frame import Frame
 from relmodel.formats.litmus.initial import Initial
-from relmodel.formats.litmus.registers import read_value_or_instruction
+from relmodel.formats.litmus.registers import label_text, read_label, read_value_or_instruction
 from relmodel.program.expressions import Expr, Reg, Value, op
 from relmodel.program.instructions import (
     Assign,
@@ -29,19 +28,14 @@ from relmodel.program.instructions import (
     labels_of,
 )
 
-_LABEL = re.compile(r'(?:label:")?P?([0-9]{1,6}) ?: ?([A-Za-z_.][\w.]*)"?')
 _TARGET, _RETURNS = Reg("%target"), Reg("%returns")
 #: Ends a jump until `with_jumps` knows where it may go.
 _PENDING = Refuse("a jump through a register")
 
 
 def read_value_or_label(text: str) -> Value | None:
-    match = _LABEL.fullmatch(text)
-    return _address(int(match[1]), match[2]) if match else read_value_or_instruction(text)
-
-
-def _address(thread: int, label: str) -> str:
-    return f'label:"P{thread}:{label}"'
+    label = read_label(text)
+    return label_text(*label) if label else read_value_or_instruction(text)
 
 
 def jump_through(register: Reg, is_link: bool) -> list[Operation]:
@@ -81,8 +75,8 @@ def _targets(values: Iterable[Value], columns: Sequence[Column], frame: Frame) -
     """Return each thread's labels that are among some values."""
     targets: list[list[str]] = [[] for _ in columns]
     for value in values:
-        if isinstance(value, str) and (match := _LABEL.fullmatch(value)):
-            thread, label = int(match[1]), match[2]
+        if isinstance(value, str) and (found := read_label(value)):
+            thread, label = found
             known = labels_of(columns[thread].code) if thread < len(columns) else {}
             if label not in known:
                 span = frame.source.at(frame.text.find(label, frame.init.start))
@@ -92,7 +86,7 @@ def _targets(values: Iterable[Value], columns: Sequence[Column], frame: Frame) -
 
 
 def _jump(thread: int, labels: Sequence[str], returns: Expr) -> Either:
-    hits = {label: op("==", _TARGET, _address(thread, label)) for label in labels}
+    hits = {label: op("==", _TARGET, label_text(thread, label)) for label in labels}
     ways: list[tuple[Operation, ...]] = [(Assume(hit), Jump(x)) for x, hit in hits.items()]
     misses = Assume(op("not", op("or", 0, *hits.values())))
     stray = Refuse("a jump to outside the thread's own labels")

@@ -11,7 +11,13 @@ from relmodel.formats.cpu.jumps import jump_through, read_value_or_label, with_j
 from relmodel.formats.cpu.reservations import load_exclusive, store_exclusive
 from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.frame import read_frame
-from relmodel.formats.litmus.operands import exactly, number, split_instruction, unknown_instruction
+from relmodel.formats.litmus.operands import (
+    exactly,
+    number,
+    split_displaced,
+    split_instruction,
+    unknown_instruction,
+)
 from relmodel.formats.litmus.registers import Registers
 from relmodel.formats.widths import (
     BYTES,
@@ -26,7 +32,7 @@ from relmodel.formats.widths import (
 )
 from relmodel.program.architecture import Architecture, event_set
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
-from relmodel.program.instructions import BRANCH, Assign, Jump, Operation, fence, load
+from relmodel.program.instructions import BRANCH, Jump, Operation, fence, load
 from relmodel.program.litmus import Test
 
 ARCHITECTURE = Architecture(
@@ -48,9 +54,8 @@ _NAMES = {abi: f"${i}" for i, abi in enumerate(_ABI_NAMES)}
 # herd7 has a4 to a7 as further registers, apart from t0 to t3.
 _NAMES |= {f"a{i}": f"$a{i}" for i in range(4, 8)}
 _SPELLINGS = {x: name for abi, name in _NAMES.items() for x in (abi, f"${abi}", name)}
-_REGISTERS = Registers((), _SPELLINGS)
-_name = _REGISTERS.name
-_MEMORY = re.compile(r"([^()]*)\(([^()]*)\)")
+_REGISTERS = Registers((), _SPELLINGS, zero="$0")
+_name, _read, _write = _REGISTERS.name, _REGISTERS.read, _REGISTERS.write
 _ACCESS = re.compile(r"(l|s|ll|sc)((?<=ll|sc)d?|(?<!ll|sc)[bhwd])((?<=l[bhw])u)?")
 
 #: These are on 32 bits, or on 64 with a `d` before them. Overflow does not trap.
@@ -77,14 +82,6 @@ _ZERO_BRANCHES = {
     "beqz": ("==", False), "bnez": ("!=", False), "bltz": ("<", False), "blez": ("<=", False),
     "bgtz": ("<", True), "bgez": ("<=", True),
 }  # fmt: skip
-
-
-def _read(word: str) -> Expr:
-    return 0 if _name(word) == "$0" else Reg(_name(word))
-
-
-def _write(word: str, value: Expr) -> Assign:
-    return Assign("%discarded" if _name(word) == "$0" else _name(word), value)
 
 
 def _lower(text: str) -> list[Operation]:
@@ -143,10 +140,8 @@ def _computed(mnemonic: str, operands: list[str]) -> Expr:
 
 def _access(access: re.Match[str], register: str, place: str) -> list[Operation]:
     kind, size = access[1], BYTES[access[2] or "w"]
-    if not (match := _MEMORY.fullmatch(place)):
-        raise InputError(f"expected an address such as 0($4), found '{place}'")
-    base, offset = _read(match[2]), signed(number(match[1].strip() or "0"), 16)
-    address = op("+", base, offset) if offset else base
+    offset, base = split_displaced(place, "0($4)")
+    address = op("+", _read(base), signed(offset, 16)) if offset else _read(base)
     if kind == "s":
         return [store_low(address, _read(register), size)]
     if kind == "sc":

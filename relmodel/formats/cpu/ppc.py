@@ -10,20 +10,18 @@ from relmodel.base.source import Source
 from relmodel.formats import Options
 from relmodel.formats.cpu.doublewords import with_whole_loads
 from relmodel.formats.cpu.jumps import jump_through, read_value_or_label, with_jumps
-from relmodel.formats.cpu.reservations import (
-    load_exclusive,
-    store_exclusive,
-)
+from relmodel.formats.cpu.reservations import load_exclusive, store_exclusive
 from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.frame import read_frame
-from relmodel.formats.litmus.operands import exactly, number, split_instruction, unknown_instruction
-from relmodel.formats.litmus.registers import Registers
-from relmodel.formats.widths import (
-    BYTES,
-    LOADED,
-    extended,
-    store_low,
+from relmodel.formats.litmus.operands import (
+    exactly,
+    number,
+    split_displaced,
+    split_instruction,
+    unknown_instruction,
 )
+from relmodel.formats.litmus.registers import Registers
+from relmodel.formats.widths import BYTES, LOADED, extended, store_low
 from relmodel.program.architecture import Architecture, event_set
 from relmodel.program.dartagnan import renamed
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
@@ -53,7 +51,6 @@ _FENCES = {x: x.upper() for x in ("sync", "lwsync", "eieio", "isync")} | {"hwsyn
 _ACCESS = re.compile(r"(?P<kind>l[bhw]z|l[hw]a|ld|st[bhwd])(?P<update>u?)(?P<indexed>x?)")
 _EXCLUSIVE = re.compile(r"l([bhwd])arx|st([bhwd])cx\.")
 _COMPARE = re.compile(r"cmp(l?)([wd])(i?)")
-_DISPLACED = re.compile(r"([^()]*)\(([^()]*)\)")
 _FIELD = re.compile(r"(?:cr)?([0-7])", re.IGNORECASE)
 #: The bit of a condition field that a branch tests, and whether it must be set.
 _BRANCHES = {
@@ -147,7 +144,7 @@ def _lower(text: str) -> list[Operation]:
         return [Jump(exactly(1, operands)[0])]
     if mnemonic == "blr":
         exactly(0, operands)
-        return jump_through(_read("lr"), is_link=True)
+        return jump_through(Reg("lr"), is_link=True)
     if branch := _BRANCHES.get(mnemonic.rstrip("+-")):
         field, (label,) = _field(operands, 1)
         bit = Reg(f"{field}.{branch[0]}")
@@ -197,12 +194,9 @@ def _indexed(operands: list[str]) -> Expr:
 def _displaced(operands: list[str]) -> tuple[str, Expr]:
     """Return the base register and the address of `d(rA)`, or of herd7's `d,rA`."""
     if len(operands) == 3:
-        offset, base = operands[1:]
-    elif match := _DISPLACED.fullmatch(exactly(2, operands)[1]):
-        offset, base = match.groups()
+        displacement, base = number(operands[1] or "0"), operands[2]
     else:
-        raise InputError(f"expected an address such as 0(r2), found '{operands[1]}'")
-    displacement = number(offset.strip() or "0")
+        displacement, base = split_displaced(exactly(2, operands)[1], "0(r2)")
     return base, op("+", _read(base), displacement) if displacement else _read(base)
 
 

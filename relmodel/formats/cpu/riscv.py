@@ -11,12 +11,7 @@ from relmodel.base.source import Source
 from relmodel.formats import Options
 from relmodel.formats.cpu.doublewords import with_whole_loads
 from relmodel.formats.cpu.jumps import jump_through, read_value_or_label, with_jumps
-from relmodel.formats.cpu.reservations import (
-    attempt,
-    is_reserved,
-    reserve,
-    sized,
-)
+from relmodel.formats.cpu.reservations import attempt, is_reserved, reserve, sized
 from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.frame import read_frame
 from relmodel.formats.litmus.operands import exactly, number, split_instruction, unknown_instruction
@@ -36,7 +31,6 @@ from relmodel.program.architecture import ONE_EVENT_UPDATES, Architecture, event
 from relmodel.program.expressions import Expr, Reg, op, signed, unsigned
 from relmodel.program.instructions import (
     BRANCH,
-    Assign,
     Assume,
     Either,
     Jump,
@@ -82,11 +76,12 @@ _ABI_NAMES = [
     *(f"s{i}" for i in range(2, 12)), "t3", "t4", "t5", "t6",
 ]  # fmt: skip
 _REGISTERS = Registers(
-    (f"x{i}" for i in range(32)), {abi: f"x{i}" for i, abi in enumerate(_ABI_NAMES)} | {"fp": "x8"}
+    (f"x{i}" for i in range(32)),
+    {abi: f"x{i}" for i, abi in enumerate(_ABI_NAMES)} | {"fp": "x8"},
+    zero="x0",
 )
-_name = _REGISTERS.name
+_name, _read, _write = _REGISTERS.name, _REGISTERS.read, _REGISTERS.write
 _ORDERING = re.compile(r"(.*?)(\.aq)?(\.rl|(?<=\.aq)rl)?")
-_MEMORY = re.compile(r"([^()]*)\(([^()]*)\)")
 _ACCESS = re.compile(r"([ls])([bhwd])(u?)|(lr|sc|amo[a-z]+)\.([bhwd])")
 
 
@@ -119,22 +114,6 @@ _UNARY: dict[str, Callable[[Expr], Expr]] = {
     **{f"sext.{x}": partial(extended, size=BYTES[x], sign=True) for x in "bhwd"},
     **{f"zext.{x}": partial(extended, size=BYTES[x], sign=False) for x in "bhw"},
 }
-
-
-def _read(word: str) -> Expr:
-    return 0 if _name(word) == "x0" else Reg(_name(word))
-
-
-def _write(word: str, value: Expr) -> Assign:
-    return Assign("%discarded" if _name(word) == "x0" else _name(word), value)
-
-
-def _address(text: str) -> Expr:
-    match = _MEMORY.fullmatch(text)
-    if not match:
-        raise InputError(f"expected an address such as 0(x5), found '{text}'")
-    base, offset = _read(match[2].strip()), number(match[1].strip() or "0")
-    return op("+", base, offset) if offset else base
 
 
 def _lower(text: str) -> list[Operation]:
@@ -216,7 +195,8 @@ def _access(access: re.Match[str], operands: list[str], tags: list[str]) -> list
     is_odd = (access[3] and (kind == "s" or size == 8)) or (kind in ("lr", "sc") and size < 4)
     if kind not in ("l", "s", "lr", "sc", "amocas", *_AMO) or is_odd:
         raise unknown_instruction(access[0], _AMO)
-    address = _address(exactly(2 if kind in ("l", "s", "lr") else 3, operands)[-1])
+    exactly(2 if kind in ("l", "s", "lr") else 3, operands)
+    address = _REGISTERS.displaced(operands[-1], "0(x5)")
     if kind == "s":
         return [store_low(address, _read(operands[0]), size, tags)]
     if kind == "sc":

@@ -19,13 +19,12 @@ from relmodel.formats.cpu.intel import (
     split_address,
     without_data,
 )
-from relmodel.formats.cpu.returns import with_returns
 from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.initial import Syntax, read_value
 from relmodel.formats.litmus.operands import number, split_instruction
 from relmodel.program.architecture import Architecture, event_set
 from relmodel.program.expressions import Address, Expr, Reg, op
-from relmodel.program.instructions import Operation
+from relmodel.program.instructions import Halt, Operation
 from relmodel.program.litmus import Test
 
 ARCHITECTURE = Architecture(
@@ -98,9 +97,15 @@ def _lower(text: str) -> list[Operation]:
     return Lowering(bits, locked, "rax").lower(mnemonic, decoded)
 
 
+def _lower_function(text: str) -> list[Operation]:
+    """Under herd7's variant telechat, a thread is a compiled function."""
+    return [Halt()] if text.lower() in ("ret", "retq") else _lower(text)
+
+
 _SYNTAX = Syntax(_register_name, rank=lambda name: ([*_REGISTERS, name].index(name), name))
 
 
 def parse(source: Source, options: Options) -> list[Test]:
     frame = read_locked_frame(source)
-    return [read_test(frame, ARCHITECTURE, _SYNTAX, *with_returns(frame, options, _lower))]
+    is_compiled = "telechat" in frame.variants or "telechat" in options.variants
+    return [read_test(frame, ARCHITECTURE, _SYNTAX, _lower_function if is_compiled else _lower)]

@@ -67,18 +67,22 @@ def read_final(
     threads: int,
     variables: Callable[[], Iterable[str]],
 ) -> Final:
-    """`variables` gives the test's variables; it is called only for one that has no entry."""
+    """`variables` gives the test's variables; it is read only as far as it needs to be."""
     key = (frame.text[frame.final], context_of(syntax, initial, threads))
     if not (parsed := _parsed.get(key)):
         parser = _Parser(frame, syntax, initial, threads)
         parsed = _parsed.keep(key, (parser.final(), parser.variables()))
     final, named = parsed
-    for name, token in named.items():
-        if Address(name) not in initial.memory and name not in variables():
-            span = Tokens(frame.source, _TOKEN, frame.text, frame.final.start).span(token)
-            hint = suggestion(name, variables())
-            raise InputError(f"the test has no location '{name}'{hint}", span)
-    return final
+    missing = {name: token for name, token in named.items() if Address(name) not in initial.memory}
+    for name in variables() if missing else ():
+        missing.pop(name, None)
+        if not missing:
+            break
+    if not missing:
+        return final
+    name = min(missing, key=missing.__getitem__)
+    span = Tokens(frame.source, _TOKEN, frame.text, frame.final.start).span(missing[name])
+    raise InputError(f"the test has no location '{name}'{suggestion(name, variables())}", span)
 
 
 @memo(4096)

@@ -31,6 +31,7 @@ _ENTRY = re.compile(
 _ELEMENT = r"=\s*&?\s*([A-Za-z_][\w.]*)\s*\[\s*([0-9]{1,6})\s*\]$"
 #: What only tests of virtual memory or of memory tags have in their states.
 _PAGE_TABLES = re.compile(r"\b(?:pte|pa|ttd|tag|phy|parel1)\s*\(|\b(?:pte|phy)_|\boa\s*:", re.I)
+#: `_ENTRY` takes quadratic time over what comes before the `=`.
 _LONGEST_TYPE = 200
 
 
@@ -170,46 +171,61 @@ def _read_entry(text: str, syntax: Syntax) -> _Entry:
     match = _ENTRY.fullmatch(text) if len(text.partition("=")[0]) < _LONGEST_TYPE else None
     if not match:
         raise InputError("expected an entry such as 'x=1' or '0:r1=x', and then ';'")
-    words = match["type"].replace("*", " * ").split()
-    declared = read_type(words) if words else None
-    if words and not declared and match["register"] and words[-1].endswith("_t"):
-        declared = UNBOUNDED  # As in herd7: a register's type only affects how it is shown.
-    if words and not declared:
-        raise UnsupportedError(f"the type '{' '.join(words)}'")
-    written = (match["value"] or "").strip()
-    is_list = written[:1] + written[-1:] == "{}" and syntax.value(written) is None
-    texts = (
-        written[1:-1].split(",")
-        if is_list or (match["length"] and written[:1] == "{")
-        else [written]
-    )
-    values = [_initial_value(x.strip(), declared, syntax) for x in texts if written]
+    declared = _declared_type(match["type"], is_register=bool(match["register"]))
+    if word := match["register"] or match["shared"]:
+        if (register := syntax.register(word)) is None:
+            raise InputError(f"'{word}' is not a register")
+        values = _initial_values(match["value"], declared, syntax)
+        return _Entry(int(match["thread"] or ALL_THREADS), register, declared, values)
     place = _location(match["name"] or match["bracketed"], syntax)
-    if place and match["length"]:
-        length = int(match["length"])
-        if length > limits.ARRAY_CELLS:
-            raise UnsupportedError(f"an array of more than {limits.ARRAY_CELLS} elements")
-        if len(values) > length or (values and written[0] != "{"):
-            raise InputError(f"expected up to {length} values in {{ }}")
-        return _Entry(None, place.name, declared, (*values, *[0] * (length - len(values))), True)
-    if len(values) > 1:
-        raise InputError("only an array takes several values")
-    if place:
-        values = [syntax.completed(place, x) for x in values] if syntax.completed else values
-        return _Entry(None, place.name, declared, tuple(values), offset=place.offset)
-    word = match["register"] or match["shared"]
-    if (register := syntax.register(word)) is None:
-        raise InputError(f"'{word}' is not a register")
-    return _Entry(int(match["thread"] or ALL_THREADS), register, declared, tuple(values))
+    if match["length"]:
+        values = _elements(match["value"], int(match["length"]), declared, syntax)
+        return _Entry(None, place.name, declared, values, is_array=True)
+    values = _initial_values(match["value"], declared, syntax)
+    if syntax.completed:
+        values = tuple(syntax.completed(place, value) for value in values)
+    return _Entry(None, place.name, declared, values, offset=place.offset)
 
 
-def _location(text: str | None, syntax: Syntax) -> Address | None:
-    if text is None:
+def _declared_type(text: str, is_register: bool) -> Type | None:
+    if not (words := text.replace("*", " * ").split()):
         return None
-    place = syntax.location(text) if syntax.location else None if "(" in text else Address(text)
+    if declared := read_type(words):
+        return declared
+    if is_register and words[-1].endswith("_t"):
+        return UNBOUNDED  # As in herd7: a register's type only affects how it is shown.
+    raise UnsupportedError(f"the type '{' '.join(words)}'")
+
+
+def _location(text: str, syntax: Syntax) -> Address:
+    plain = None if "(" in text else Address(text)
+    place = syntax.location(text) if syntax.location else plain
     if place is None:
         raise InputError(f"'{text[:40]}' is not a location")
     return place
+
+
+def _initial_values(text: str | None, declared: Type | None, syntax: Syntax) -> tuple[Value, ...]:
+    """Return the one value of what is not an array, or none if the entry only declares a type."""
+    if not text:
+        return ()
+    if text[0] + text[-1] == "{}" and syntax.value(text) is None:
+        if "," in text:
+            raise InputError("only an array takes several values")
+        text = text[1:-1]
+    return (_initial_value(text.strip(), declared, syntax),)
+
+
+def _elements(
+    text: str | None, length: int, declared: Type | None, syntax: Syntax
+) -> tuple[Value, ...]:
+    if length > limits.ARRAY_CELLS:
+        raise UnsupportedError(f"an array of more than {limits.ARRAY_CELLS} elements")
+    texts = text[1:-1].split(",") if text else []
+    if len(texts) > length or (text and text[0] + text[-1] != "{}"):
+        raise InputError(f"expected up to {length} values in {{ }}")
+    values = [_initial_value(x.strip(), declared, syntax) for x in texts]
+    return (*values, *[0] * (length - len(values)))
 
 
 def _initial_value(text: str, declared: Type | None, syntax: Syntax) -> Value:

@@ -9,6 +9,7 @@ from relmodel.base.errors import InputError, UnsupportedError, suggestion
 from relmodel.base.tokens import integer
 
 _OPERAND = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|\{[^}]*\}|[^,])+|(?<=,)(?=,|$)|^(?=,)")
+_DISPLACED = re.compile(r"([^()]*)\(([^()]*)\)")
 
 
 def split_instruction(text: str) -> tuple[str, list[str]]:
@@ -28,6 +29,13 @@ def number(text: str) -> int:
     if value is None:
         raise InputError(f"expected a number, found '{text}'")
     return value
+
+
+def split_displaced(text: str, example: str) -> tuple[int, str]:
+    """Return the displacement and the base register of an address such as `8(r2)`."""
+    if not (match := _DISPLACED.fullmatch(text)):
+        raise InputError(f"expected an address such as {example}, found '{text}'")
+    return number(match[1].strip() or "0"), match[2].strip()
 
 
 def unknown_instruction(mnemonic: str, known: Iterable[str]) -> UnsupportedError:

@@ -110,6 +110,7 @@ def test_a_second_fault_after_a_retry_leaves_no_execution():
         ("af:0", "TTHM=HA", "LDR W0,[X1]", "", ""),
         ("db:0,dbm:1", "TTHM=HA", "STR W0,[X1]", "Permission", ", db:0, dbm:1"),
         ("db:0,dbm:1", "TTHM=P0:HD", "STR W0,[X1]", "", ", dbm:1"),
+        ("db:0,dbm:1", "TTHM=HD P0:SW", "STR W0,[X1]", "Permission", ", db:0, dbm:1"),
         ("db:0,dbm:1", "TTHM=P1:HD", "STR W0,[X1]", "Permission", ", db:0, dbm:1"),
     ],
 )
@@ -292,6 +293,29 @@ def test_a_feature_is_refused_where_the_test_does_not_get_its_events():
 def test_mistakes_are_reported(parts, kind, words):
     with pytest.raises(kind, match=words):
         check("L0: LDR W0,[X1]", **{"variants": "vmsa", **parts})
+
+
+def test_under_telechat_a_branch_out_of_the_code_ends_the_thread():
+    code = "MOV W0,#1; RET X30; MOV W0,#2"
+    assert states(code, shown="0:X0", variants="telechat") == ["0:X0=1;"]
+
+
+@pytest.mark.parametrize("offset", ["#16", "#0x10"])
+def test_a_granule_beyond_a_variable_has_a_tag(offset):
+    code = f"STG X2,[X1,{offset}]"
+    assert states(code, init="0:X2=x:red;", shown="tag(x+16)", variants="memtag") == [
+        "[tag(x+16)]=:red;"
+    ]
+
+
+def test_the_initial_state_may_give_lanes():
+    assert states("MOV X2,V1.D[1]", init="0:V1.2D={1,2};", shown="0:X2") == ["0:X2=2;"]
+
+
+@pytest.mark.parametrize("mnemonic", ["ST1R", "LDAP1R", "LDAP2", "STL2"])
+def test_a_neon_access_that_does_not_exist_is_refused(mnemonic):
+    with pytest.raises(UnsupportedError, match=mnemonic):
+        check(f"{mnemonic} {{V0.2D}},[X1]")
 
 
 def test_a_tlbi_of_an_operand_that_has_no_value_is_an_error():

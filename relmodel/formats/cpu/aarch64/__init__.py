@@ -10,7 +10,6 @@ from relmodel.base.source import Source
 from relmodel.formats import Options
 from relmodel.formats.cpu.aarch64 import plain
 from relmodel.formats.cpu.aarch64.names import ARCHITECTURE
-from relmodel.formats.cpu.returns import with_returns
 from relmodel.formats.litmus.columns import read_test
 from relmodel.formats.litmus.frame import Frame, read_frame
 from relmodel.formats.litmus.variants import FEATURES
@@ -46,8 +45,7 @@ def parse(source: Source, options: Options) -> list[Test]:
         return [_speculating(frame, options)]
     if _looks_plain(frame, options):
         with suppress(plain.NotPlainError):
-            lower, lay_out = with_returns(frame, options, plain.lower)
-            return [read_test(frame, ARCHITECTURE, plain.SYNTAX, lower, lay_out)]
+            return [read_test(frame, ARCHITECTURE, plain.SYNTAX, plain.lower)]
     from relmodel.formats.cpu.aarch64.system import reader  # most tests do not need it
 
     return [reader.read(frame, options)]

@@ -33,7 +33,7 @@ _NUMBER = "([12]?[0-9]|3[01])"
 _SCALAR = re.compile(rf"([BHSDQ]){_NUMBER}", re.IGNORECASE)
 _VECTOR = re.compile(rf"V{_NUMBER}\.([0-9]{{0,2}})([BHSD]) ?(?:\[ ?(\w+) ?\])?", re.IGNORECASE)
 _LIST = re.compile(r"\{ ?(V[^}]*)\} ?(\[[^\]]*\])?", re.IGNORECASE)
-_STRUCTURES = re.compile(r"(ld|ldap|st|stl)([1-4])(r?)")
+_STRUCTURES = re.compile(r"(ld|st|ldap(?=1$)|stl(?=1$))([1-4])((?<=ld.)r|)")
 _WHOLE = {
     "ldr": (), "ldur": (), "ldapur": ("Q",), "ldp": (), "ldnp": ("NT",),
     "str": (), "stur": (), "stlur": ("L",), "stp": (), "stnp": ("NT",),

@@ -6,14 +6,14 @@ import re
 
 from relmodel.base.tokens import integer
 from relmodel.formats.litmus.operands import split_instruction
+from relmodel.formats.litmus.registers import label_text, read_label
 from relmodel.program.expressions import Address, Value
 
 QUOTED_LABEL = re.compile(r'label:"P?([0-9]{1,6}):([\w.]+)"')
-_LABEL = re.compile(r'(?:label:")?P?([0-9]{1,6}) ?: ?([A-Za-z_.][\w.]*)"?')
 
 
 def label_address(thread: int, label: str) -> Address:
-    return Address(f'label:"P{thread}:{label}"')
+    return Address(label_text(thread, label))
 
 
 def is_code(address: Value) -> int:
@@ -39,5 +39,5 @@ def text_of(value: Value) -> str | None:
 def read_code_value(text: str) -> Value | None:
     if (instruction := text_of(text)) is not None:
         return instruction_value(instruction)
-    match = _LABEL.fullmatch(text)
-    return label_address(int(match[1]), match[2]) if match else None
+    label = read_label(text)
+    return label_address(*label) if label else None

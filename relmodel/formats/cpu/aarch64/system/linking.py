@@ -193,7 +193,8 @@ class Linker(NamedTuple):
             for place in range(len(listing.lines)):
                 jump = Jump(self._name(listing, listing.label_at(place)))
                 yield If(op("==", _TARGET, listing.number(place)), (jump,))
-        yield Refuse("a branch to what is not the address of an instruction")
+        stray = Refuse("a branch to what is not the address of an instruction")
+        yield Halt() if self.mode.ends_at_return else stray
 
 
 def _resolved(instruction: Instruction, jump: tuple[Operation, ...]) -> Instruction:

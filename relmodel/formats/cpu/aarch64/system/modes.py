@@ -57,7 +57,7 @@ class Mode(NamedTuple):
     #: What the hardware of any thread sets.
     any_updates: Updates
     is_el0: bool
-    #: Whether a bare RET ends the thread, as under the variant telechat.
+    #: Whether a bare RET, or a branch out of the code, ends the thread, as under telechat.
     ends_at_return: bool
 
 
@@ -91,7 +91,10 @@ def model_variants(frame: Frame, given: Collection[str]) -> frozenset[str]:
 
 
 def _updates(words: Sequence[re.Match[str]], thread: int | None) -> Updates:
+    """Return what one thread's hardware sets, or with None what any does."""
     own = {x[2].upper() for x in words if thread is None or not x[1] or int(x[1]) == thread}
+    if any(x[1] and int(x[1]) == thread and x[2].upper() == "SW" for x in words):
+        return Updates()
     return Updates(bool(own & {"HA", "HD"}), "HD" in own)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 
 from relmodel.base.errors import InputError
+from relmodel.base.tokens import integer
 from relmodel.formats.cpu.aarch64.operands import ADDRESS, register, registers
 from relmodel.formats.cpu.aarch64.system.checks import VIRTUAL, Check
 from relmodel.formats.cpu.aarch64.system.code_values import is_code
@@ -28,7 +29,7 @@ COLOURS = (":green", ":red", ":blue", ":black", ":white", ":cyan", ":yellow", ":
 #: The bytes that share a tag.
 GRANULE = 16
 CHECK = Check("tag")
-_WITH_OFFSET = re.compile(r"\b(?:LDG|STZ?2?G) [^|;\[]*\[\w+, ?#?([0-9]{1,3}) ?\]", re.IGNORECASE)
+_WITH_OFFSET = re.compile(r"\b(?:LDG|STZ?2?G) [^|;\[]*\[\w+, ?#?(\w+) ?\]", re.IGNORECASE)
 
 
 def untagged(pointer: Value) -> Value:
@@ -59,7 +60,8 @@ def tag_location(address: Value) -> Value:
 
 def offsets_in(code: str) -> list[int]:
     """Return the offsets at which some code handles tags, which may lie beyond a variable."""
-    return [int(match[1]) for match in _WITH_OFFSET.finditer(code)]
+    offsets = (integer(match[1]) for match in _WITH_OFFSET.finditer(code))
+    return [offset for offset in offsets if offset is not None]
 
 
 def differs(pointer: Expr) -> Expr:
