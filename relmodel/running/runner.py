@@ -29,7 +29,7 @@ from relmodel.running.workers import Pending, Pool, WorkerLostError, Workers
 #: A test's result under each model.
 Row = list[Result]
 
-#: Tests in the first unit, which shows how long they take, and in the largest, which fits in memory.
+#: Tests in the first unit, which shows how long they take, and the most that fit in memory.
 _FIRST_UNIT, _LARGEST_UNIT = 24, 2048
 #: Units are sized to take about this long, so that results keep coming.
 _SECONDS_PER_UNIT = 2.0
