@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
+from glob import glob
 
 from relmodel.base import files, inputs
 from relmodel.base.errors import InputError, suggestion
@@ -35,7 +35,7 @@ class Library:
             path = next(filter(os.path.isfile, paths), None)
             if path is None:
                 inputs.note_sought(*paths)
-                near = [x.name for folder in folders for x in Path(folder).glob("*.cat")]
+                near = [x for folder in folders for x in glob("*.cat", root_dir=folder)]
                 hint = suggestion(name, near) or "; -I FOLDER adds a folder to search"
                 raise InputError(f"cannot find {name}{hint}", span)
             self.found[name, beside] = files.read(path, span)
