@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 from relmodel.base import files
 from relmodel.base.errors import InputError, LimitError, UnsupportedError
@@ -27,8 +28,7 @@ from relmodel.tools.amdgpu.llc import module_target, run_llc
 from relmodel.tools.amdgpu.places import Place
 
 IMAGE_DIMENSIONS = (1, 2, 3)
-#: Stands for each statement that holds no register. Those only bear on the order of others, and
-#: told apart, thousands could be outstanding.
+#: One number for all plain stores, of which thousands could otherwise be outstanding.
 _ANY_STORE = -1
 
 
@@ -113,12 +113,14 @@ def _assembly(source: Source, mcpu: str | None, llc: str | None) -> Source:
 def _further(listing: Listing, given: Assumptions) -> Iterator[Assumptions]:
     """Yield what else the user might know, weakest first."""
     families = {x.mnemonic.partition("_")[0] for x in listing.statements}
-    flats = [given.flat, *[Flat.GLOBAL] * ("flat" in families and given.flat is Flat.ANY)]
-    open_dimensions = IMAGE_DIMENSIONS[::-1] * ("image" in families and not given.image_dim)
-    for flat in flats:
-        for dimensions in (given.image_dim, *open_dimensions):
-            if (flat, dimensions) != given:
-                yield Assumptions(flat, dimensions)
+    flats, dimensions = [given.flat], [given.image_dim]
+    if "flat" in families and given.flat is Flat.ANY:
+        flats.append(Flat.GLOBAL)
+    if "image" in families and not given.image_dim:
+        dimensions += reversed(IMAGE_DIMENSIONS)
+    for facts in product(flats, dimensions):
+        if facts != given:
+            yield Assumptions(*facts)
 
 
 def _hazards(listing: Listing, assumed: Assumptions) -> dict[tuple[int, int], Hazard]:
@@ -149,6 +151,14 @@ def _hazards(listing: Listing, assumed: Assumptions) -> dict[tuple[int, int], Ha
     return hazards
 
 
+def _is_plain_store(done: Effects) -> bool:
+    """Whether an instruction matters only for the order of others, so that it needs no number.
+
+    One on expcnt does need its own: the end of an access ends the expcnt request of that number.
+    """
+    return not any(x.registers or x.counter is Counter.EXP for x in done.requests)
+
+
 def _fixed_point(listing: Listing, all_effects: list[Effects]) -> dict[int, Outstanding]:
     """Return what may be outstanding before each statement, over all paths to it."""
     before: dict[int, Outstanding] = {}
@@ -164,8 +174,7 @@ def _fixed_point(listing: Listing, all_effects: list[Effects]) -> dict[int, Outs
             if reported := [x for x in after if conflict(x, done)]:
                 after = after.difference(reported)
             if done.waits or done.requests:
-                holds = any(request.registers for request in done.requests)
-                statement = index if holds else _ANY_STORE
+                statement = _ANY_STORE if _is_plain_store(done) else index
                 after = merge(advance(after, done, statement, 0, listing.target.generation))
             for following in successors(listing, index, done):
                 known = before.get(following)

@@ -114,6 +114,22 @@ def test_counter_rules(code, expected):
     assert hazards(code) == expected
 
 
+@pytest.mark.parametrize("other_kind", ["exp null off, off, off, off", "ds_gws_sema_v gds"])
+def test_the_end_of_a_store_ends_no_export(other_kind):
+    exports = "exp pos0 v1, off, off, off; exp pos1 v2, off, off, off"
+    code = f"{STORE}; s_waitcnt vmcnt(0); {exports}; s_waitcnt expcnt(1); v_mov_b32 v1, 0"
+    assert hazards(code) == []
+    assert hazards(f"{other_kind}; {code}") == [(4, 7, "expcnt(0)")]
+
+
+def test_any_outstanding_store_keeps_its_counter_out_of_order():
+    flat = "flat_store_dword v[8:9], v3"
+    loads = f"{A}; {B}; s_waitcnt vmcnt(1); {USE}"
+    assert hazards(f"{flat}; s_waitcnt vmcnt(0); {STORE}; {loads}") == []
+    assert hazards(f"{flat}; s_waitcnt vmcnt(0); {flat}; {loads}") == [(4, 7, "vmcnt(0)")]
+    assert hazards(f"{flat}; {f'{STORE}; ' * 100}{loads}") == [(102, 105, "vmcnt(0)")]
+
+
 def test_a_flat_access_may_be_known_to_be_global():
     code = f"{FLAT}\nflat_load_dword v2, v[8:9]\ns_waitcnt vmcnt(1)\n{USE}"
     assert check_waits(text(code), mcpu="gfx803").hazards[0].unless
