@@ -6,7 +6,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, product
 
 from relmodel.base.errors import InputError
 from relmodel.base.source import Source, Span
@@ -15,7 +15,9 @@ from relmodel.formats import tables
 
 #: What programs write where they have no value.
 _BLANKS = frozenset({"", "-", "na", "n/a", "nan", "null", "none"})
-#: A row that starts with #N/A, as a spreadsheet writes it, is not one.
+#: How spreadsheets and pandas write a long number, without its last digits.
+_ROUNDED = re.compile(r"-?[0-9]+([.,][0-9]+)?[eE]\+[0-9]+")
+#: A row of several cells is no comment without a space, as a spreadsheet may start one with #N/A.
 _COMMENT = re.compile(r"\s*#+(\s.*|[^,;\t]*)")
 
 
@@ -39,25 +41,28 @@ class Row:
         """Return an error at the start of a cell."""
         cell = rf'(?: *"[^"]*")*[^{self.delimiter}]*{self.delimiter}? *'
         before = re.match(rf"(?:{cell}){{{self.columns.get(column, 0)}}}", self.start.line_text)
-        return InputError(
-            message, self.start.source.at(self.start.offset + len(before[0] if before else ""))
-        )
+        offset = self.start.offset + (before.end() if before else 0)
+        return InputError(message, self.start.source.at(offset))
 
     def required(self, column: str) -> str:
-        if not self[column]:
-            raise self.error(column, f"this row has no {column}")
+        if not self.has(column):
+            reason = f", as '{self[column]}' stands for an empty cell" if self[column] else ""
+            raise self.error(column, f"this row has no {column}{reason}")
         return self[column]
 
     def number(self, column: str, text: str | None = None) -> int:
         text = self.required(column) if text is None else text.strip()
         if (value := _integer(text)) is None:
-            hint = "; write hexadecimal with 0x" * bool(re.fullmatch("[0-9a-fA-F]+", text))
+            hint = "; write hexadecimal with 0x" if re.fullmatch("[0-9a-fA-F]+", text) else ""
             raise self.error(column, f"expected a whole number for {column}, found '{text}'{hint}")
         return value
 
     def key(self, column: str) -> int | str:
         """Return a name, or a number however it is spelt."""
-        number = _integer(text := self.required(column))
+        text = self.required(column)
+        if _ROUNDED.fullmatch(text):
+            raise self.error(column, f"'{text}' has been rounded; save the {column} in full")
+        number = _integer(text)
         return text if number is None else number
 
 
@@ -87,9 +92,8 @@ def read_rows(source: Source) -> Iterator[Row]:
                 header = Row(start, delimiter, _columns(cells, start), cells)
             elif any(cells) and cells != header.cells:
                 if any(cells[len(header.cells) :]):
-                    raise InputError(
-                        f"this row has more cells than the {len(header.cells)} of the header", start
-                    )
+                    message = f"this row has more cells than the {len(header.cells)} of the header"
+                    raise InputError(message, start)
                 if cells[0].startswith("#"):
                     raise InputError("if this row is a comment, put a space after the #", start)
                 yield Row(start, delimiter, header.columns, cells)
@@ -117,20 +121,12 @@ def _columns(headings: Sequence[str], span: Span) -> dict[str, int]:
         if places:
             found[column] = places[0]
         elif column in tables.REQUIRED:
-            raise InputError(
-                f"there is no column '{column}'; a recorded execution has a header with "
-                f"{', '.join(tables.REQUIRED)}",
-                span,
-            )
-    for heading in headings:
-        # Left out, these would weaken the check without a word.
-        for column in ("tags", "source"):
-            if (
-                column not in found
-                and len(heading) >= len(column)
-                and _is_typo(heading.lower(), column)
-            ):
-                raise InputError(f"unknown column '{heading}'; did you mean '{column}'?", span)
+            hint = f"a recorded execution has a header with {', '.join(tables.REQUIRED)}"
+            raise InputError(f"there is no column '{column}'; {hint}", span)
+    # Left out, these would weaken the check without a word.
+    for heading, column in product(headings, ("tags", "source")):
+        if column not in found and _is_typo(heading.lower(), column):
+            raise InputError(f"unknown column '{heading}'; did you mean '{column}'?", span)
     return found
 
 
