@@ -49,14 +49,15 @@ def leaves(roots: Sequence[Term]) -> list[Term]:
 def shape_axioms(leaf: Term) -> Iterator[Query]:
     """Yield what makes a subset of a choice's pairs one of its values."""
     shape, flipped = leaf.data.shape if leaf.op is Op.CHOICE else None, terms.inverse(leaf)
-    empty: list[Term] = []
     if shape is Shape.ORDER:
-        empty = [terms.difference(simplify(_pairs(leaf)), terms.union(leaf, flipped))]
+        missing = terms.difference(simplify(_pairs(leaf)), terms.union(leaf, flipped))
         yield Query(leaf, acyclic=True, negated=False)
     elif shape is Shape.PARTIAL_ORDER:
-        empty = [terms.difference(terms.sequence(leaf, leaf), leaf)]
-    # Simplifying a choice once more could make it another term.
-    for term in [*empty, diagonal(terms.sequence(leaf, leaf))] if empty else ():
+        missing = terms.difference(terms.sequence(leaf, leaf), leaf)
+    else:
+        return
+    # These are not simplified, as that could make the choice in them another term.
+    for term in (missing, diagonal(terms.sequence(leaf, leaf))):
         yield Query(term, acyclic=False, negated=False)
 
 
@@ -112,7 +113,8 @@ class _Deduction:
         elif term.op is Op.SEQUENCE:
             back = [terms.inverse(self._lower(x)) for x in args]
             for i, arg in enumerate(args):
-                self._forbid(arg, terms.sequence(*back[:i][::-1], edges, *back[i + 1 :][::-1]))
+                before, after = reversed(back[:i]), reversed(back[i + 1 :])
+                self._forbid(arg, terms.sequence(*before, edges, *after))
 
 
 class Bounder:

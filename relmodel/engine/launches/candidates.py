@@ -57,9 +57,10 @@ class Candidates:
         self.crowds.fences([x for some in crowded for wave in some for x in wave.fences], order)
         self.crowds.pin(allowance)
         self.inputs = {leaf: self._noted(leaf) for leaf in rules.inputs}
-        for leaf in rules.inputs if any(self.is_relaxed) else ():
-            edges = (wave_edges(table, x, limits[leaf].may, self.circuit) for x in crowded)
-            self.inputs[leaf] = ops.union([self.inputs[leaf], *edges], self.circuit)
+        if any(self.is_relaxed):
+            for leaf in rules.inputs:
+                edges = (wave_edges(table, x, limits[leaf].may, self.circuit) for x in crowded)
+                self.inputs[leaf] = ops.union([self.inputs[leaf], *edges], self.circuit)
         #: By trace, each read that has several possible sources, with those and their literals.
         self.options: list[dict[Event, list[tuple[Event, int]]]] = [{} for _ in traces]
         #: The other reads, where their one source is not the run's.

@@ -18,7 +18,7 @@ import numpy as np
 from relmodel.engine.launches.table import TraceTable
 from relmodel.events.traces import Event, Trace
 from relmodel.query import relation as ops
-from relmodel.query.relation import Relation
+from relmodel.query.relation import Relation, edge_keys
 from relmodel.sat.circuit import TRUE, Circuit
 
 #: Gives a key that sorts a trace's fences.
@@ -85,11 +85,13 @@ def wave_edges(
                     (first.end, second.start, is_wholly),
                     (second.before, first.after, -is_wholly),
                 )
-    for wave in own if edges else ():
-        edges += (x for y in wave.fences for x in ((wave.start, y, TRUE), (y, wave.end, TRUE)))
-    rows = [(table.numbers[a] << 32 | table.numbers[b], x) for a, b, x in edges if a and b]
-    keys, notes = np.array(rows, np.int64).reshape(-1, 2).T
-    return ops.group(keys, circuit, (notes, np.arange(len(keys))))
+    if edges:
+        for wave in own:
+            for fence in wave.fences:
+                edges += (wave.start, fence, TRUE), (fence, wave.end, TRUE)
+    rows = [(table.numbers[a], table.numbers[b], x) for a, b, x in edges if a and b]
+    sources, targets, notes = np.array(rows, np.int64).reshape(-1, 3).T
+    return ops.group(edge_keys(sources, targets), circuit, (notes, np.arange(len(rows))))
 
 
 def _hurrying(trace: Trace, goal: Event) -> FenceOrder:

@@ -186,10 +186,10 @@ class Formula:
         for options in self.options.values():
             picks.append(next(((needs[x], y) for x, y in options if y in solution), (0, FALSE)))
         rows = [mask for mask, _ in picks]
-        for part in graphs.cyclic(rows, graphs.components(rows))[:1]:
-            cycle = graphs.shortest_cycle(rows, [0] * len(rows), part, part.bit_length() - 1)
-            return [picks[read][1] for read, _ in cycle]
-        return []
+        if not (parts := graphs.cyclic(rows, graphs.components(rows))):
+            return []
+        cycle = graphs.shortest_cycle(rows, [0] * len(rows), parts[0], parts[0].bit_length() - 1)
+        return [picks[read][1] for read, _ in cycle]
 
     def first(self, literals: Sequence[int]) -> tuple[int, Solution] | None:
         """Find an execution that follows the trace, and the place of a literal that holds there."""

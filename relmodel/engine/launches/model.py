@@ -34,7 +34,7 @@ class Rules(NamedTuple):
 
 @memo(8)
 def rules(model: Model, architecture: Architecture, race_flags: frozenset[str]) -> Rules:
-    question = Question(_ASKED + _RACES * bool(race_flags))
+    question = Question(_ASKED + _RACES if race_flags else _ASKED)
     asking = replace(architecture, question=question, race_flags=race_flags)
     plan = model.plan(asking, frozenset(), {})
     if plan.error:
@@ -47,6 +47,5 @@ def rules(model: Model, architecture: Architecture, race_flags: frozenset[str]) 
     inputs = leaves([co, races, *(query.term for query in plan.axioms)])
     shapes = (query for leaf in inputs for query in shape_axioms(leaf))
     axioms = list(dict.fromkeys([*plan.axioms, *shapes]))
-    return Rules(
-        axioms, inputs, co, races, Bounder(inputs, plan.axioms), asked["launch-no-thin-air"]
-    )
+    bounder = Bounder(inputs, plan.axioms)
+    return Rules(axioms, inputs, co, races, bounder, asked["launch-no-thin-air"])

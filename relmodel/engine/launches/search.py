@@ -80,7 +80,9 @@ class Search:
             size = min(len(pending), _BATCH.runs, 1 + _BATCH.events // len(pending[0].events))
             batch = [pending.popleft() for _ in range(size)]
             for formula in self._examine(batch):
-                for script in () if self._has_enough() else formula.scripts(known):
+                if self._has_enough():
+                    continue
+                for script in formula.scripts(known):
                     if self._runs >= self._most.runs or self._events >= self._most.events:
                         text = f"the threads have more paths than the {self._runs:,} that were run"
                         self._doubt(formula.trace.decisions[0].at, f"{text}; try a smaller launch")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import cached_property
-from itertools import count
+from itertools import count, product
 
 import numpy as np
 import polars as pl
@@ -117,15 +117,16 @@ class TraceTable(CountingTable):
 
     def relation(self, links: Iterable[tuple[Collection[Event], Collection[Event]]]) -> Relation:
         """Relate each of some events to each of some others, as far as the table has them."""
-        numbers, keys, blocks = self.numbers, list[int](), []
+        numbers, pairs, blocks = self.numbers, list[tuple[int, int]](), []
         for sources, targets in links:
             src = [numbers[x] for x in sources if x in numbers]
             dst = [numbers[x] for x in targets if x in numbers]
             if len(src) > 1 and len(dst) > 1:
                 blocks.append(edge_keys(np.array(src)[:, None], np.array(dst)).ravel())
             else:
-                keys += [a << 32 | b for a in src for b in dst]
-        return Relation(distinct(np.concatenate([np.array(keys, np.int64), *blocks])))
+                pairs += product(src, dst)
+        blocks.append(edge_keys(*np.array(pairs, np.int64).reshape(-1, 2).T))
+        return Relation(distinct(np.concatenate(blocks)))
 
     def listed(self, name: str) -> Relation:
         if name != "other-piece":

@@ -183,10 +183,11 @@ def _update(modifiers: Modifiers, operands: list[str], nvlitmus: bool) -> list[O
         scope = _scope(modifiers, nvlitmus and semantics == "relaxed")
     else:
         semantics, scope = "relaxed", _scope(modifiers, optional=True) or ["GPU"]  # PTX's defaults
-    exactly(2 + returns + (operation == "cas"), operands)
-    target, *rest = operands[returns:]
+    results, values = int(returns), 2 if operation == "cas" else 1
+    target, *rest = exactly(results + 1 + values, operands)[results:]
     arguments, tags = [value(word) for word in rest], [_UPDATES[modifiers.name], *scope]
-    tags += [] if returns else ["RED"]
+    if not returns:
+        tags.append("RED")
     read_tag, write_tag = _HALVES[semantics]
     return atomic_update(
         register(operands[0]) if returns else None,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
 from relmodel.formats.gpu.gcn import reader as gcn
 from relmodel.formats.gpu.gcn.accesses import Layout
-from relmodel.formats.gpu.gcn.arithmetic import APERTURE, table_entry
 from relmodel.formats.gpu.gcn.assembly import Descriptor, Listing
+from relmodel.formats.gpu.gcn.operands import APERTURE, table_entry
 from relmodel.formats.gpu.gcn.waves import lower_wave
 from relmodel.formats.ssa.llvm.module import GLOBAL, LDS, Kernel, Module
 from relmodel.program.expressions import Address, Value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -14,19 +13,17 @@ from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.engine.outcome import Outcome
 from relmodel.engine.settings import Settings
-from relmodel.events.exploration import unrolled
-from relmodel.events.paths import Event, Path
 from relmodel.formats.gpu.gcn.assembly import Listing, read_listing
 from relmodel.formats.gpu.gcn.targets import target
 from relmodel.formats.ssa.llvm.module import Module, read_module
 from relmodel.formats.ssa.llvm.reader import lower_module
-from relmodel.program.expressions import Address
 from relmodel.program.litmus import Test
 from relmodel.running.loading import load_model
 from relmodel.tools.amdgpu.comparison import Comparer, Violation, succeeded
 from relmodel.tools.amdgpu.llc import llc_name, run_llc
 from relmodel.tools.amdgpu.minimize import Need, minimize
 from relmodel.tools.amdgpu.progress import StaleSpin
+from relmodel.tools.amdgpu.sketches import sketches
 from relmodel.tools.explain.explanation import Explanation
 from relmodel.tools.explain.findings import explain
 
@@ -108,46 +105,10 @@ def check_listings(
             violations=tuple(x for x in found.violations if x.stands(comparer.assumed)),
             excused=tuple(x for x in found.violations if not x.stands(comparer.assumed)),
             spins=found.spins,
-            sketches=_sketches(subject.module, found.compiled.test),
+            sketches=sketches(subject.module, found.compiled.test),
             needs=need,
             compiled=found.compiled.test,
             settings=comparer.settings,
         )
         for subject, found, need in zip(subjects, comparisons, needs, strict=True)
     ]
-
-
-def _sketches(module: Module, test: Test) -> dict[str, str]:
-    """Follow each kernel's longest way that goes round no loop."""
-    paths = [
-        max(found, key=lambda path: (not (path.cut or path.fault), len(path.events)))
-        for found in unrolled(test, 0)
-    ]
-    uses = Counter(event.location for path in paths for event in path.events)
-    # A store that only hands a value to the condition is no part of the pattern.
-    results = {x.place for x in test.observed if uses[x.place] == 1}
-    return {
-        kernel.name: _sketch(path, results, module.lds)
-        for kernel, path in zip(module.kernels, paths, strict=True)
-    }
-
-
-def _sketch(path: Path, results: Collection[object], lds: frozenset[str]) -> str:
-    def counter(event: Event) -> str:
-        local = isinstance(event.location, Address) and event.location.name in lds
-        return "lg" if local or "K" in event.tags else "vm"
-
-    words: list[str] = []
-    for i, event in enumerate(path.events):
-        if "Wait" in event.tags:
-            covered = [path.events[a] for a, b in path.edges.get("covers", ()) if b == i]
-            words += sorted({counter(x) for x in covered}, reverse=True)
-        elif "Inv" in event.tags:
-            words.append("inv")
-        elif isinstance(event.location, Address) and (event.reads or event.location not in results):
-            letter = next(x for x in ("X", "GLC", "K", "R", "W") if x in event.tags)[0]
-            name = event.location.name
-            words.append(letter + (name.upper() if name in lds else name))
-    while words and words[-1] in ("vm", "lg"):
-        words.pop()
-    return " ".join(words)

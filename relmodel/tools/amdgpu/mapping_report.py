@@ -11,15 +11,12 @@ from relmodel.running.wording import as_text, counted, state_text
 from relmodel.tools.amdgpu.comparison import Violation
 from relmodel.tools.amdgpu.mapping import MappingReport
 from relmodel.tools.amdgpu.minimize import Need, Purpose
+from relmodel.tools.amdgpu.sketches import LEGEND
 from relmodel.tools.amdgpu.sweep import Case, Sweep
 from relmodel.tools.amdgpu.waits_report import place_record
 from relmodel.tools.explain.explanation import Explanation
 from relmodel.tools.explain.report import explanation_record, explanation_text
 
-_LEGEND = (
-    "W store, R load, G load with glc, K scalar load, X atomic update; capitals are in LDS; "
-    "vm, lg: waits; inv: L1 invalidation"
-)
 _CAVEAT = "gcn.cat is derived from LLVM's documentation and was not validated on hardware."
 
 
@@ -73,16 +70,18 @@ def text(report: MappingReport, explanations: Sequence[Explanation]) -> str:
     lines += [f"  P{i} @{kernel}: {x}" for i, (kernel, x) in enumerate(report.sketches.items())]
     lines.append(
         f"  {report.source.verdict.condition.text}: {report.source.observation} in the source, "
-        f"{report.target.observation} on the target" + " under no variant" * bool(report.assumed)
+        f"{report.target.observation} on the target"
     )
+    if report.assumed:
+        lines[-1] += " under no variant"
     if report.source.cut_loops or report.target.cut_loops:
         lines.append("  Executions that go beyond the loop bound were left out.")
     for i, violation in enumerate(report.violations):
         lines += ["", f"The target allows and the source forbids {_state(report, violation)}"]
         if variants := _variants([violation]):
             lines.append(f"This is an open question: the target forbids it if {variants} holds.")
-        for shown in explanations[i : i + 1]:
-            lines += ["", *indent(explanation_text(shown), "  ").splitlines()]
+        if i < len(explanations):
+            lines += ["", *indent(explanation_text(explanations[i]), "  ").splitlines()]
     for violation in report.excused:
         state, variants = _state(report, violation), _variants([violation])
         lines += [
@@ -155,7 +154,7 @@ def _needed(report: MappingReport, needs: Sequence[Need]) -> str:
     for need in needs:
         if need.purpose in (Purpose.ORDERING, Purpose.PROGRESS):
             word = need.counter[:2] if need.counter else "inv"
-            words[need.kernel].append(word + "?" * bool(_variants(need.violations)))
+            words[need.kernel].append(f"{word}?" if _variants(need.violations) else word)
     return " ; ".join(" ".join(found) or "-" for found in words.values())
 
 
@@ -176,16 +175,18 @@ def _row(case: Case, report: MappingReport) -> list[str]:
 
 def sweep_text(sweep: Sweep) -> str:
     headings = ["shape", "form", "orderings", "scope", "memory", "code", "source", "target"]
-    minimized = any(report.needs is not None for _, report in sweep.rows)
-    headings += ["verdict", *["needs"] * minimized]
+    headings.append("verdict")
+    legend = [f"code: {LEGEND}; || between CUs, / between waves of one CU"]
     reports = [report for _, report in sweep.rows]
+    if any(report.needs is not None for report in reports):
+        headings.append("needs")
+        legend.append("needs: by thread, beyond what registers need; ? unless a variant holds")
     forbidden = sum(not report.source.verdict.positive for report in reports)
     findings = sum(report.status for report in reports)
     lines = [
         *table(headings, [_row(*row) for row in sweep.rows]).splitlines(),
         "",
-        f"code: {_LEGEND}; || between CUs, / between waves of one CU",
-        *["needs: by thread, beyond what registers need; ? unless a variant holds"] * minimized,
+        *legend,
         _CAVEAT,
         f"{sweep.processor} ({sweep.compiler}): {counted(len(reports), 'test')}; the source "
         f"forbids the outcome in {forbidden}; {findings} with a finding",

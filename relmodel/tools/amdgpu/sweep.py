@@ -99,7 +99,8 @@ def _kernel(case: Case, accesses: str, first_result: int) -> str:
         ordering = case.write if kind == "W" else case.read
         if case.form == "fence":
             side = case.write if accesses[0] == "W" else case.read
-            lines += [f"fence{scope} {side}"] * position
+            if position:
+                lines.append(f"fence{scope} {side}")
             ordering = "monotonic"
         plain = case.shape == "MP" and location == "x"
         atomic, order = ("", "") if plain else ("atomic ", f"{scope} {ordering}")
@@ -107,17 +108,18 @@ def _kernel(case: Case, accesses: str, first_result: int) -> str:
             # Adding 0 would be turned into a load, so a read adds a bit that is masked off.
             update = f"xchg {pointer}, i32 1" if kind == "W" else f"or {pointer}, i32 2"
             lines.append(f"%old{position} = atomicrmw {update}{order}")
-            lines += [f"{value} = and i32 %old{position}, 1"] * (kind == "R")
+            if kind == "R":
+                lines.append(f"{value} = and i32 %old{position}, 1")
         elif kind == "W":
             lines.append(f"store {atomic}i32 1, {pointer}{order}, align 4")
         else:
             lines.append(f"{value} = load {atomic}i32, {pointer}{order}, align 4")
-        results += [f"%r{first_result + len(results)}"] * (kind == "R")
+        if kind == "R":
+            results.append(f"%r{first_result + len(results)}")
     lines += [f"store i32 %v{i}, {_GLOBAL} {name}" for i, name in enumerate(results)]
     arguments = [f"{pointers[x]} %{x}" for x in "xy"] + [f"{_GLOBAL} {x}" for x in results]
-    return (
-        f"({', '.join(arguments)}) {{\n" + "".join(f"  {x}\n" for x in [*lines, "ret void"]) + "}"
-    )
+    body = "".join(f"  {x}\n" for x in [*lines, "ret void"])
+    return f"({', '.join(arguments)}) {{\n{body}}}"
 
 
 def _definition(name: str, kernel: str) -> str:
@@ -160,7 +162,6 @@ def sweep_mappings(
     modules = [read_module(case_source(case, names)) for case in chosen]
     everything = Source("sweep.ll", "".join(map(_definition, names.values(), names)))
     listing = read_listing(run_llc(everything, processor, llc), processor)
-    reports = check_listings(
-        comparer, [(module, listing) for module in modules], llc_name(llc), minimize
-    )
+    pairs = [(module, listing) for module in modules]
+    reports = check_listings(comparer, pairs, llc_name(llc), minimize)
     return Sweep(processor, llc_name(llc), list(zip(chosen, reports, strict=True)))

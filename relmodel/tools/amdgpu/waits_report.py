@@ -13,16 +13,19 @@ def place_record(place: Place) -> dict[str, object]:
     return {"file": span.source.name, "line": span.line, "instruction": place.text}
 
 
-def _flags(assumed: Assumptions) -> list[str]:
-    flat = ["--flat-is-global"] * (assumed.flat is Flat.GLOBAL)
-    return flat + [f"--image-dim {assumed.image_dim}"] * bool(assumed.image_dim)
+def _flags(assumed: Assumptions) -> dict[str, str]:
+    """Return the options that state some assumptions, each with its meaning."""
+    flags = {}
+    if assumed.flat is Flat.GLOBAL:
+        flags["--flat-is-global"] = "no flat access reaches LDS"
+    if count := assumed.image_dim:
+        flags[f"--image-dim {count}"] = f"the images have at most {counted(count, 'dimension')}"
+    return flags
 
 
 def _condition(assumed: Assumptions) -> str:
-    facts = ["no flat access reaches LDS"] * (assumed.flat is Flat.GLOBAL)
-    if assumed.image_dim:
-        facts.append(f"the images have at most {counted(assumed.image_dim, 'dimension')}")
-    return f"no hazard if {' and '.join(facts)}; say so with {' '.join(_flags(assumed))}"
+    flags = _flags(assumed)
+    return f"no hazard if {' and '.join(flags.values())}; say so with {' '.join(flags)}"
 
 
 def _hazard(hazard: Hazard) -> list[str]:
@@ -59,7 +62,7 @@ def record(report: WaitReport) -> dict[str, object]:
             "kind": "overwrite" if hazard.overwrites else "read",
             "counts": hazard.counts,
             "wait": hazard.wait,
-            "unless": _flags(hazard.unless) if hazard.unless else None,
+            "unless": list(_flags(hazard.unless)) if hazard.unless else None,
         }
         for hazard in report.hazards
     ]

@@ -153,7 +153,7 @@ def _within(
 def _has_two_invocations(some: Sequence[Access], others: Sequence[Access]) -> bool:
     """Accesses are listed in the order of their invocations."""
     one = some[0].invocation
-    return not one == some[-1].invocation == others[0].invocation == others[-1].invocation
+    return any(x.invocation != one for x in (some[-1], others[0], others[-1]))
 
 
 def _contested_cells(entries: Sequence[_Entry]) -> Iterator[list[_Entry]]:

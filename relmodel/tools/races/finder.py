@@ -111,7 +111,8 @@ def _racy(situations: Sequence[Situation], span: Span) -> set[Situation]:
     verdicts = {x: _VERDICTS[x] for x in situations if x in _VERDICTS}
     fresh = [x for x in situations if x not in verdicts]
     # The engine allows each test of a batch the whole time, so under a limit they go one by one.
-    for batch in [[x] for x in fresh] if budget().left() else filter(None, [fresh]):
+    batches = [[x] for x in fresh] if budget().left() else [fresh]
+    for batch in filter(None, batches):
         for situation, is_racy in zip(batch, _ask_model(batch, span), strict=True):
             verdicts[situation] = _VERDICTS.keep(situation, is_racy)
     return {situation for situation, is_racy in verdicts.items() if is_racy}
@@ -123,9 +124,9 @@ def _ask_model(situations: Sequence[Situation], span: Span) -> list[bool]:
 
     tests = [as_test(situation, span) for situation in situations]
     results = check_many(tests, _model(), Settings(timeout=budget().left()))
-    for failure in results.failures:
+    if results.failures:
         budget().check()  # Its message has the limit that the user gave.
-        raise failure.error
+        raise results.failures[0].error
     return [bool(x.flags & tests[0].architecture.race_flags) for x in results.outcomes]
 
 

@@ -10,6 +10,7 @@ from relmodel.formats.ssa.shaders.steps import Storage
 from relmodel.running.wording import as_text, counted
 from relmodel.tools.races.finder import Access, Race, RaceReport
 
+#: Pairs that are shown for two instructions: enough to see the pattern of their indexes.
 _EXAMPLES = 3
 _STRICT = (
     "only by the strict reading of 'memoryBarrierBuffer(); barrier();', in which nothing acquires "
@@ -32,7 +33,9 @@ def _pair(race: Race, flat: bool) -> str:
         where = f"line {_line(access.span)}, {_bytes(access.start, access.end)}"
         return f"invocation {who} ({access.kind}, {where})"
 
-    memory = "buffer " * (race.first.storage is Storage.BUFFER) + race.first.buffer
+    memory = race.first.buffer
+    if race.first.storage is Storage.BUFFER:
+        memory = f"buffer {memory}"
     overlap = _bytes(race.overlap.start, race.overlap.stop)
     return f"  {memory}, {overlap}: {side(race.first)} and {side(race.second)}"
 
@@ -54,11 +57,12 @@ def text(report: RaceReport, every: bool = False) -> str:
         if strict := len(report.strict_only.intersection(races)):
             lines.append(f"  note: {counted(strict, 'pair')} {_STRICT}")
     verdict = counted(len(report.races), "racing pair") if report.races else "race-free"
+    if not report.complete:
+        verdict = f"more than {verdict}"
+    accesses = "1 access" if report.accesses == 1 else f"{report.accesses} accesses"
     lines.append(
         f"{report.file} ({report.language}): {counted(prod(report.invocations), 'invocation')} "
-        f"in workgroups of {'x'.join(map(str, report.local_size))}, "
-        f"{report.accesses} access{'es' * (report.accesses != 1)}, "
-        f"{'more than ' * (not report.complete)}{verdict}"
+        f"in workgroups of {'x'.join(map(str, report.local_size))}, {accesses}, {verdict}"
     )
     return as_text(lines)
 

@@ -8,16 +8,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from relmodel.base.errors import UnsupportedError
-from relmodel.formats.gpu.gcn.arithmetic import (
-    ACTIVE,
-    APERTURE,
-    FUNCTIONS,
-    assign,
-    destination,
-    operand,
-    word,
-)
+from relmodel.formats.gpu.gcn.arithmetic import FUNCTIONS
 from relmodel.formats.gpu.gcn.assembly import Statement, registers
+from relmodel.formats.gpu.gcn.operands import ACTIVE, APERTURE, assign, destination, operand, word
 from relmodel.formats.litmus.operands import exactly, number
 from relmodel.program.expressions import Address, Expr, Reg, Value, op
 from relmodel.program.instructions import Assign, Emit, If, Operation, Refuse, load, store, update
@@ -116,7 +109,7 @@ def _add(*parts: Expr) -> Expr:
     return total
 
 
-def _read(register: str, address: Expr, *tags: str) -> tuple[Operation, ...]:
+def _read(register: str, address: Expr, tags: Iterable[str] = ()) -> tuple[Operation, ...]:
     return load(_OLD.name, address, _WORD_BYTES, tags), Assign(register, word(_OLD))
 
 
@@ -153,7 +146,7 @@ def _vector(statement: Statement, match: re.Match[str], layout: Layout) -> Acces
         values = operand(data, 2 if atomic == "cmpswap" else 1)
         events = _update(atomic, _ADDRESS, values, result if returns else "")
     elif returns:
-        events = _read(destination(result)[0], _ADDRESS, *["GLC"] * glc)
+        events = _read(destination(result)[0], _ADDRESS, ["GLC"] if glc else [])
     else:
         events = (store(_ADDRESS, operand(data)[0], _WORD_BYTES),)
     prepare, in_lds = (Assign(_ADDRESS.name, address),), layout.in_lds(_ADDRESS)
@@ -204,7 +197,7 @@ def _lds_update(statement: Statement, match: re.Match[str], layout: Layout) -> A
     result = texts.pop(0) if match[2] else ""
     (address,), checks = _lds_addresses(texts[0], [_offset(statement)], layout)
     # ds_cmpst takes the expected value first, unlike the vector instructions.
-    data = [x for text in texts[:0:-1] for x in operand(text)]
+    data = [x for text in reversed(texts[1:]) for x in operand(text)]
     return Access((), ACTIVE, (*checks, *_update(name, address, data, result)))
 
 
@@ -220,7 +213,7 @@ def _scalar(statement: Statement, words: int, layout: Layout, generation: int) -
     ]
     events: tuple[Operation, ...] = (
         If(layout.in_lds(_ADDRESS), (Refuse("a scalar load cannot reach a location in LDS"),)),
-        *_read(names[0], _ADDRESS, "K"),
+        *_read(names[0], _ADDRESS, ["K"]),
     )
     if words > 1:
         events = (Refuse("a scalar load of several locations at once"),)

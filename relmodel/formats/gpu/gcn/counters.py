@@ -57,11 +57,11 @@ def wait_counts(operands: Sequence[str], generation: int) -> dict[Counter, int]:
     """Read the operands of s_waitcnt. A counter that it does not wait for is left out."""
     text = " ".join(operands).lower()
     if (bits := integer(text)) is not None and 0 <= bits < 2**16:
-        high = bits >> 14 << 4 if generation == 9 else 0
+        high = bits >> 14 if generation == 9 else 0  # gfx9 has two more bits of vmcnt.
         counts = {
-            Counter.VM: bits & 15 | high,
-            Counter.EXP: bits >> 4 & 7,
-            Counter.LGKM: bits >> 8 & 15,
+            Counter.VM: (high << 4) | (bits & 15),
+            Counter.EXP: (bits >> 4) & 7,
+            Counter.LGKM: (bits >> 8) & 15,
         }
     else:
         if not text or _FIELD.sub("", text).strip(" &"):

@@ -102,7 +102,7 @@ def effects(statement: Statement, target: Target, assumed: Assumptions) -> Effec
     for prefix, first in _FIRST_GENERATION.items():
         if name.startswith(prefix) and generation < first:
             raise InputError(f"gfx{generation} has no {name}")
-    for modifier in filter(statement.has, _LATER_MODIFIERS):
+    if modifier := next(filter(statement.has, _LATER_MODIFIERS), None):
         raise UnsupportedError(f"the modifier {modifier}, which gfx6 to gfx9 do not have")
     if name == "s_waitcnt":
         return Effects(waits=counters.wait_counts(operands, generation))
@@ -150,15 +150,18 @@ def _control(statement: Statement) -> Effects:
 def _arithmetic(statement: Statement) -> Effects:
     """No v_ instruction touches a counter, so they need not be listed."""
     name, operands = statement.mnemonic, statement.operands
-    written = 0 if _SCALAR_READER.fullmatch(name) else 2 if name.startswith("v_swap") else 1
+    written = 2 if name.startswith("v_swap") else 1
+    if _SCALAR_READER.fullmatch(name):
+        written = 0
     reads, writes = _named(operands[written:]), _named(operands[:written])
     # The short encodings may leave vcc unsaid.
     if name.startswith("v_cmp") and len(operands) == 2:
         reads, writes = reads | writes, _VCC
     elif name.startswith("v_div_fmas") or (name.startswith("v_cndmask") and len(operands) == 3):
         reads |= _VCC
-    indexes = name[0] if "movrel" in name else "v" if name == "s_set_gpr_idx_on" else None
-    return Effects(reads, writes, indexes=indexes)
+    if name == "s_set_gpr_idx_on":
+        return Effects(reads, writes, indexes="v")
+    return Effects(reads, writes, indexes=name[0] if "movrel" in name else None)
 
 
 def _result(statement: Statement, loads: bool) -> frozenset[str]:
@@ -229,7 +232,7 @@ def _image_address_size(statement: Statement, dimensions: int) -> int:
     if "resinfo" in parts:
         return 1
     extras = sum(part in ("o", "b", "c", "l", "cl", "mip") for part in parts)
-    gradients = 2 * dimensions * ("d" in parts or "cd" in parts)
+    gradients = 2 * dimensions if "d" in parts or "cd" in parts else 0
     return dimensions + statement.has("da") + extras + gradients
 
 
@@ -251,7 +254,7 @@ def effects_at(listing: Listing, index: int, assumed: Assumptions) -> Effects:
 
 
 def successors(listing: Listing, index: int, done: Effects) -> list[int]:
-    following = [index + 1] * done.continues
+    following = [index + 1] if done.continues else []
     return [*following, listing.destination(index)] if done.branches else following
 
 
@@ -275,4 +278,4 @@ def conflict(pending: Pending, done: Effects) -> frozenset[str]:
         return request.registers
     if request.kind and done.requests and done.requests[0].kind == request.kind:
         return request.registers & done.reads
-    return request.registers & done.reads | request.registers & done.writes
+    return request.registers & (done.reads | done.writes)

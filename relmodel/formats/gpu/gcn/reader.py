@@ -9,9 +9,9 @@ from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, su
 from relmodel.base.source import Source, Span
 from relmodel.formats import Options
 from relmodel.formats.gpu.gcn.accesses import Layout
-from relmodel.formats.gpu.gcn.arithmetic import ACTIVE
 from relmodel.formats.gpu.gcn.assembly import Listing, registers, statement
 from relmodel.formats.gpu.gcn.effects import Assumptions, effects_at
+from relmodel.formats.gpu.gcn.operands import ACTIVE
 from relmodel.formats.gpu.gcn.targets import Target, target
 from relmodel.formats.gpu.gcn.waves import Wave, lower_wave
 from relmodel.formats.litmus.columns import Column, assemble, read_columns
@@ -119,7 +119,7 @@ def _check_lds(frame: Frame, lds: frozenset[str], test: Test, threads: Sequence[
     for value in test.memory.values():
         if isinstance(value, Address) and value.name in lds:
             raise UnsupportedError(f"a pointer to {value.name}, in LDS, is kept in memory", span)
-    for name in sorted(lds - users.keys()):
+    if name := min(lds - users.keys(), default=""):
         known = [x.name for t in threads for _, x in t.registers if isinstance(x, Address)]
         raise InputError(f"no thread has the address of {name}{suggestion(name, known)}", span)
 

@@ -97,13 +97,12 @@ class _Lowering:
         targets = {
             listing.destination(i) for i in self._cases if effects_at(listing, i, _GLOBAL).branches
         }
-        code = [
-            Instruction(
-                listing.statements[i].text,
-                (*[Label(self._label(i))] * (i in targets), *self._choice(self._cases[i])),
-            )
-            for i in sorted(self._cases)
-        ]
+        code = []
+        for index in sorted(self._cases):
+            operations = self._choice(self._cases[index])
+            if index in targets:
+                operations = Label(self._label(index)), *operations
+            code.append(Instruction(listing.statements[index].text, operations))
         if not code:
             return Wave((), ())
         end = Instruction("", (Label(_END),))

@@ -104,7 +104,8 @@ def _check(tokens: set[str]) -> None:
 
 
 def _missing(subject: str, options: tuple[str, ...]) -> InputError:
-    return InputError(f"{subject} needs {'one of ' * (len(options) > 1)}{', '.join(options)}")
+    wanted = f"one of {', '.join(options)}" if len(options) > 1 else options[0]
+    return InputError(f"{subject} needs {wanted}")
 
 
 def lower(step: Step, result: str, stored: Value) -> list[Operation]:

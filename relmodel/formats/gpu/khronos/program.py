@@ -192,7 +192,7 @@ class _Values:
         step = line.step
         stores = self._stores.get((step.variable, step.loaded), [])
         if len(stores) + (step.loaded == 0) > 1 or line in stores:
-            sources = ["the initial value"] * (step.loaded == 0)
+            sources = ["the initial value"] if step.loaded == 0 else []
             sources += [f"line {store.span.line}" for store in stores]
             message = f"{step.variable} = {step.loaded} must name one other store"
             raise InputError(f"{message}, but names {' and '.join(sources[:2])}", line.span)

@@ -127,11 +127,12 @@ class _Parser:
     def _thread(self, known: dict[str, Place]) -> None:
         """A thread that appears again is continued."""
         tokens, start = self._tokens, self._tokens.index
+        # With its dots, d0.c0.b0.t0 has seven tokens, and d0.b0.t0 five.
         length = 7 if tokens.peek(2)[:1] in ("c", "C") else 5
         match = _THREAD.fullmatch("".join(tokens.take() for _ in range(length)).lower())
         if not match:
             tokens.seek(start)
-            command = ", or permit, assert or check" * bool(self._threads)
+            command = ", or permit, assert or check" if self._threads else ""
             raise tokens.expected(f"a thread such as d0.b0.t0{command}")
         place = tuple(int(number) for number in match.groups() if number)
         code = self._threads.setdefault(place, [])
@@ -148,7 +149,8 @@ class _Parser:
     def _step(self, thread: int, known: dict[str, Place]) -> Instruction:
         tokens, words = self._tokens, list[str]()
         while tokens.next not in (";", "{", "}", ""):
-            if words[-1:] not in ([], ["."]) and tokens.peek(1) == "." and tokens.next != ".":
+            starts_mnemonic = tokens.next != "." and tokens.peek(1) == "."
+            if starts_mnemonic and words and words[-1] != ".":
                 raise InputError("expected ';' at the end of this instruction")
             words.append(tokens.take())
         if not words:
@@ -176,7 +178,7 @@ class _Parser:
         text = " ".join(tokens.source.text[start : tokens.span().offset + 1].split())
         tokens.expect(")")
         self._keyword("as")
-        name = "check_" * (kind == "check") + self._name()
+        name = f"check_{self._name()}" if kind == "check" else self._name()
         tokens.expect(";")
         quantifier = Quantifier.FORALL if kind == "assert" else Quantifier.EXISTS
         return Condition(quantifier, proposition, f"{kind} {text}", name, kind != "check")

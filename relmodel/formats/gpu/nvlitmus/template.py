@@ -50,7 +50,8 @@ class Instance:
             pieces += (self._body[done : hole.start()], cell)
             length += hole.start() - done + len(cell)
             self._starts += (length - len(cell), length)
-            self._origins += (origin, done := hole.end())
+            done = hole.end()
+            self._origins += (origin, done)
         self.cells = {f"${index}": " ".join(cells[index][0].split()) for index in sorted(used)}
         filled = self.file._replace(text="".join(pieces) + self._body[done:])
         return filled._replace(text=blank_comments(filled, _COMMENTS))
@@ -65,7 +66,8 @@ class Instance:
         span = error.span
         if span and span.source is not self.file:
             span = Span(self.file, self.origin(span.offset))
-        return type(error)(f"row {self.number}: " * bool(self._row) + error.message, span)
+        row = f"row {self.number}: " if self._row else ""
+        return type(error)(row + error.message, span)
 
 
 def _rows(file: Source, body: str, table: str) -> Iterator[re.Match[str]]:

@@ -122,9 +122,7 @@ class Flow:
         while len(places) < 3 and places[-1] < len(self.code):
             places.append(self._landing[places[-1] + 1])
         match [self.code[x] for x in places[:-1]]:
-            case [Compute(results=[truth]) as test, Jump(operands=[asked]) as jump] if (
-                truth == asked
-            ):
+            case [Compute(results=[truth]) as test, Jump() as jump] if [*jump.operands] == [truth]:
                 target, following = self._landing[jump.target], places[-1]
             case _:
                 return None

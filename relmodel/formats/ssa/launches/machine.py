@@ -66,7 +66,8 @@ class Launch:
 class Manner(NamedTuple):
     """What a run takes for things that no script decides."""
 
-    #: How often a loop may go round again by what an atomic or volatile read sees.
+    #: How often a loop may go round again by what an atomic or volatile read sees. More turns
+    #: would, as a rule, make more writes to one place than a solver can order.
     unroll: int = 16
     #: A byte for unset memory. Without one, what it holds is unknown.
     fill: int | None = None

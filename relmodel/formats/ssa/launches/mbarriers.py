@@ -28,7 +28,6 @@ from relmodel.events.traces import (
     apply,
 )
 from relmodel.formats.ssa.launches.accesses import Access, Target, touch, write
-from relmodel.formats.ssa.launches.barriers import hub
 from relmodel.formats.ssa.launches.code import (
     Compute,
     Jump,
@@ -37,6 +36,7 @@ from relmodel.formats.ssa.launches.code import (
     StopError,
     Wait,
 )
+from relmodel.formats.ssa.launches.meetings import hub
 
 if TYPE_CHECKING:
     from relmodel.formats.ssa.launches.threads import Thread
@@ -93,7 +93,8 @@ class MBarrier:
         phase = self.phases[-1]
         self.follow(event, len(self.phases) - 2)
         self.pending -= change.arrivals
-        self.expected -= change.arrivals * change.drops
+        if change.drops:
+            self.expected -= change.arrivals
         self.bytes += change.bytes
         if not 0 <= self.pending <= _MOST or abs(self.bytes) > _MOST:
             text = (
@@ -114,8 +115,9 @@ class MBarrier:
         self._trace.link(MEETS, [phase.hub], phase.waits)
         self._trace.link("awaited", phase.changes, phase.waits)
         # A wait that is a whole phase late would miss the one that it is for.
-        for event in self.phases[-2].waits if self.phases[1:] else ():
-            self._order(event, phase.hub, event)
+        if len(self.phases) > 1:
+            for event in self.phases[-2].waits:
+                self._order(event, phase.hub, event)
         if firsts := [*phase.delays, *phase.early]:
             arrived, early = hub(self._trace, changes, [phase.hub.control]), set(phase.early)
             self._trace.link(MEETS, [x for x in phase.arrivals if x not in early], [arrived])

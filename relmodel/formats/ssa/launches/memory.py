@@ -29,12 +29,12 @@ class Variable(NamedTuple):
 
 @memo(_WIDEST**2)
 def _extracting(offset: int, size: int) -> Function:
-    return lambda value: value >> 8 * offset & (1 << 8 * size) - 1
+    return lambda value: (value >> (8 * offset)) % (1 << (8 * size))
 
 
 @memo(_WIDEST)
 def _joining(offset: int) -> Function:
-    return lambda low, high: low | high << 8 * offset
+    return lambda low, high: low | (high << (8 * offset))
 
 
 def part(datum: Datum, offset: int, size: int) -> Datum:
@@ -86,10 +86,8 @@ class Region:
             value = int.from_bytes(variable.initial[start : start + size], "little")
         elif self._fill is not None:
             value = int.from_bytes([self._fill] * size)
-        cell = self._cells[start] = Cell(
-            variable.name, start, size, value, variable.block is not None
-        )
-        return cell
+        self._cells[start] = Cell(variable.name, start, size, value, variable.block is not None)
+        return self._cells[start]
 
     def _cut(self, at: int) -> None:
         before = (self._cells[x] for x in range(at, at - _WIDEST, -1) if x in self._cells)

@@ -157,10 +157,10 @@ class Thread:
             if outcome.why is not Why.TIME:
                 raise needed(outcome, "a branch")
             # Leaving a loop comes first, and else not taking the branch.
-            return self._by_clock(ways, 1 - (spins[0][0] if spins else jump.when))
-        for again, spin in spins[:1]:
-            if self.turns.met(ways[again]):
-                break
+            last = spins[0][0] if spins else jump.when
+            return self._by_clock(ways, 1 - last)
+        if spins and not self.turns.met(ways[spins[0][0]]):
+            again, spin = spins[0]
             decision = self.decisions[-1]
             decision.spin, swap = (again, spin), (self.actor.key, self.step - 1, SWAPS)
             decision.swap = next((x for x in self.decisions[-2:] if x.key == swap), None)

@@ -77,7 +77,8 @@ class Turns:
         pairs = []
         for old, new in zip(turn.registers, now, strict=True):
             if isinstance(old, Traced) or isinstance(new, Traced):
-                pairs += [] if old is new else [(old, new)]
+                if old is not new:
+                    pairs.append((old, new))
             elif old != new:
                 return None
         if self._has_new_access(turn):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from relmodel.events.traces import Datum, Ending, Event, Stop
-from relmodel.formats.ssa.launches.barriers import ARRIVING, Arrival, Meeting, go_past, warp_of
 from relmodel.formats.ssa.launches.code import Operation, Patience, Running, StopError, Wait
+from relmodel.formats.ssa.launches.meetings import ARRIVING, Arrival, Meeting, go_past, warp_of
 
 if TYPE_CHECKING:
     from relmodel.formats.ssa.launches.threads import Thread

@@ -66,7 +66,7 @@ def space_of(address: int) -> str | None:
 
 
 def in_block(address: int, rank: int) -> int:
-    return address & ~(0xFF << RANK_SHIFT) | min(rank + 1, 0xFF) << RANK_SHIFT
+    return (address & ~(0xFF << RANK_SHIFT)) | (min(rank + 1, 0xFF) << RANK_SHIFT)
 
 
 def in_blocks(address: int, mask: int) -> list[int]:
@@ -86,7 +86,10 @@ class Addresses:
         """Return its address. It is aligned to 1024 bytes, the most that any instruction needs."""
         starts, variables = self._starts[space], self._variables[space]
         start, end, gap = _RANGES[space]
-        address = (starts[-1] + variables[-1].size + 2 * gap) // gap * gap if starts else start
+        address = start
+        if starts:
+            past_gap = starts[-1] + variables[-1].size + 2 * gap
+            address = past_gap - past_gap % gap
         if address + variable.size > end:
             raise UnsupportedError(f"more {space} memory than fits, with {variable.name}")
         name = variable.name

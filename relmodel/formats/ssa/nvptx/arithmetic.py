@@ -33,6 +33,8 @@ NAMES = (
 _REALS = ("f32", "f64")
 #: The qualifiers of floating-point arithmetic that are modelled.
 _EXACT = {"rn", "ftz", "sat", *_REALS}
+#: It stands for infinity, which cannot be rounded.
+_PAST_INTEGERS = 1e30
 
 
 def _absorbing(winner: int) -> Lenient:
@@ -125,7 +127,7 @@ def _move(writer: Writer) -> bool:
         each, whole = bits // len(results), writer.source(writer.operands[1], bits)
         for i, result in enumerate(results):
             into = writer.destination(result).number
-            writer.compute(lambda x, at=i * each: x >> at & (1 << each) - 1, [whole], into)
+            writer.compute(lambda x, at=i * each: (x >> at) % (1 << each), [whole], into)
     return True
 
 
@@ -187,8 +189,9 @@ def _convert(writer: Writer) -> bool:
 
     def real_to_integer(pattern: int) -> int:
         if math.isnan(value := read(pattern)):
-            return 1 << to.bits - 1 if 64 in (of.bits, to.bits) else 0
-        return to.clamped(rounded(max(-1e30, min(value, 1e30)))) & mask
+            return 1 << (to.bits - 1) if 64 in (of.bits, to.bits) else 0
+        finite = max(-_PAST_INTEGERS, min(value, _PAST_INTEGERS))
+        return to.clamped(rounded(finite)) & mask
 
     def real_to_real(pattern: int) -> int:
         value = read(pattern)

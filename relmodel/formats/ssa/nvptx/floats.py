@@ -7,8 +7,8 @@ import operator
 import struct
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cache
 
+from relmodel.base.memos import memo
 from relmodel.events.traces import Function
 from relmodel.formats.ssa.nvptx.integers import RELATIONS
 from relmodel.formats.ssa.nvptx.syntax import Real
@@ -24,7 +24,7 @@ def decoded(pattern: int, bits: int) -> float:
 
 def encoded(value: float, bits: int) -> int:
     if math.isnan(value):
-        return (1 << bits - 1) - 1
+        return (1 << (bits - 1)) - 1
     try:
         return int.from_bytes(_FORMATS[bits].pack(value), "little")
     except OverflowError:
@@ -35,7 +35,7 @@ def literal(real: Real, bits: int) -> int:
     text, sign = real.text.lstrip("-").lower(), real.text.startswith("-")
     own = {"0f": 32, "0d": 64}.get(text[:2])
     if own == bits:
-        return int(text[2:], 16) ^ sign << bits - 1
+        return int(text[2:], 16) ^ (sign << (bits - 1))
     value = decoded(int(text[2:], 16), own) if own else float(text)
     return encoded(-value if sign else value, bits if bits in _FORMATS else 64)
 
@@ -46,6 +46,7 @@ def nearest(exact: Fraction | int, bits: int) -> float:
         double = float(exact)
     except OverflowError:
         return math.inf if exact > 0 else -math.inf
+    # Rounding twice is harmless if an inexact first result is odd.
     if bits == 64 or double == exact or encoded(double, 64) & 1:
         return double
     return math.nextafter(double, math.inf if exact > double else -math.inf)
@@ -130,7 +131,7 @@ def comparison(test: str, bits: int, flushes: bool) -> Function | None:
     return compare
 
 
-@cache
+@memo(len(_PRECISION))  # Updates are pooled only if they have the very same test.
 def sums_alike(bits: int) -> Callable[[Sequence[int]], bool]:
     """Return a test of whether some numbers, added to a first, give one sum in any order."""
 

@@ -23,8 +23,10 @@ def _coordinates(number: int, shape: Shape) -> Shape:
 
 
 def _named(noun: str, number: int, shape: Shape) -> str:
-    used = 3 if shape[2] > 1 else 2 if shape[1] > 1 else 1
-    return f"{noun} {_coordinates(number, shape)[:used] if used > 1 else number}"
+    if shape[1:] == (1, 1):
+        return f"{noun} {number}"
+    axes = 3 if shape[2] > 1 else 2
+    return f"{noun} {_coordinates(number, shape)[:axes]}"
 
 
 class Grid:

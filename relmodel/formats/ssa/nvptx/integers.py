@@ -40,11 +40,11 @@ class Type(NamedTuple):
         return (1 << self.bits) - 1
 
     def value(self, pattern: int) -> int:
-        sign = 1 << self.bits - 1 if self.is_signed else 0
+        sign = 1 << (self.bits - 1) if self.is_signed else 0
         return ((pattern + sign) & self.mask) - sign
 
     def clamped(self, value: int) -> int:
-        least = -(1 << self.bits - 1) if self.is_signed else 0
+        least = -(1 << (self.bits - 1)) if self.is_signed else 0
         return max(least, min(value, least + self.mask))
 
 
@@ -72,21 +72,22 @@ def comparison(test: str, of: Type) -> Function | None:
     if not (relation := RELATIONS.get(_UNSIGNED_TESTS.get(test, test))):
         return None
     # Flipping the sign bit puts signed patterns in the order of their values.
-    sign = 1 << of.bits - 1 if of.is_signed else 0
+    sign = 1 << (of.bits - 1) if of.is_signed else 0
     return lambda a, b: int(relation(a ^ sign, b ^ sign))
 
 
 def _product(name: str, of: Type, words: Collection[str]) -> Formula:
     factor = of._replace(bits=24) if name.endswith("24") else of
     bits = 2 * of.bits if "wide" in words else of.bits
-    shift = 0 if "hi" not in words else 16 if name.endswith("24") else of.bits
+    high_part = 16 if name.endswith("24") else of.bits
+    shift = high_part if "hi" in words else 0
     mask = (1 << bits) - 1
     # The low half is the same whether or not the factors are signed.
     extend = int if "lo" in words and factor is of else factor.value
     if name.startswith("mul"):
-        return Formula((of.bits,) * 2, lambda a, b: extend(a) * extend(b) >> shift & mask)
+        return Formula((of.bits,) * 2, lambda a, b: ((extend(a) * extend(b)) >> shift) & mask)
     operands = of.bits, of.bits, bits
-    return Formula(operands, lambda a, b, c: (extend(a) * extend(b) >> shift) + c & mask)
+    return Formula(operands, lambda a, b, c: (((extend(a) * extend(b)) >> shift) + c) & mask)
 
 
 def _field(of: Type, a: int, start: int, length: int) -> int:
@@ -95,8 +96,9 @@ def _field(of: Type, a: int, start: int, length: int) -> int:
 
 
 def _inserted(a: int, b: int, start: int, length: int) -> int:
-    mask = (1 << (length & 0xFF)) - 1 << (start & 0xFF)
-    return b & ~mask | a << (start & 0xFF) & mask
+    start, length = start & 0xFF, length & 0xFF
+    mask = ((1 << length) - 1) << start
+    return (b & ~mask) | ((a << start) & mask)
 
 
 def _leading_bit(of: Type, a: int, as_shift: bool) -> int:
@@ -151,7 +153,7 @@ def _others(of: Type, words: Collection[str]) -> dict[str, tuple[tuple[int, ...]
         "bfe": ((bits, 32, 32), lambda a, b, c: _field(of, a, b, c)),
         "bfi": ((bits, bits, 32, 32), _inserted),
         "szext": ((32, 32), lambda a, b: _field(of, a, 0, count(b))),
-        "bmsk": ((32, 32), lambda a, b: (1 << count(b)) - 1 << count(a)),
+        "bmsk": ((32, 32), lambda a, b: ((1 << count(b)) - 1) << count(a)),
         "prmt": ((32,) * 3, lambda a, b, c: _permuted(a, b, mode[c & 3] if mode else c)),
         "lop3": ((32,) * 4, _looked_up),
     }  # fmt: skip

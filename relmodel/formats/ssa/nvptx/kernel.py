@@ -16,10 +16,7 @@ from relmodel.formats.ssa.launches.threads import Place
 from relmodel.formats.ssa.nvptx.addresses import source_names
 from relmodel.formats.ssa.nvptx.arguments import Arguments
 from relmodel.formats.ssa.nvptx.grid import WARP_SIZE, Grid, Shape
-from relmodel.formats.ssa.nvptx.launch import (
-    Description,
-    unknown,
-)
+from relmodel.formats.ssa.nvptx.launch import Description, unknown
 from relmodel.formats.ssa.nvptx.lowering import Lowering
 from relmodel.formats.ssa.nvptx.syntax import Function, Module, parse
 from relmodel.formats.ssa.nvptx.variables import Variables
@@ -83,12 +80,12 @@ def read_launch(source: Source, description: Description) -> Launch:
         return values
 
     all_start = description.cooperative or len(grid.clusters) == 1
-    clusters = range(0 if all_start else len(grid.clusters))
+    optional = () if all_start else range(len(grid.clusters))
     return Launch(
         Flow(lowering.code.operations),
         dict(grid.threads()),
         registers,
-        {cluster: grid.cluster_name(cluster) for cluster in clusters},
+        {cluster: grid.cluster_name(cluster) for cluster in optional},
         [x for item in description.final.items() for x in arguments.expected(*item)],
         WARP_SIZE,
     )
@@ -125,7 +122,8 @@ def _grid(kernel: Function, description: Description) -> Grid:
     cluster = shape("cluster", description.cluster, ".reqnctapercluster") or (1, 1, 1)
     if not block:
         raise InputError("say how many threads a block has, with --block or --launch", kernel.span)
-    if prod(block) > (most := min(_MOST_IN_BLOCK, prod(kernel.directives.get(".maxntid", block)))):
+    most = min(_MOST_IN_BLOCK, prod(kernel.directives.get(".maxntid", block)))
+    if prod(block) > most:
         raise InputError(f"a block of this kernel has at most {most} threads", at("block"))
     if prod(cluster) > _MOST_IN_CLUSTER:
         raise InputError(f"a cluster has at most {_MOST_IN_CLUSTER} blocks", at("cluster"))

@@ -50,7 +50,7 @@ class Element(NamedTuple):
             except ValueError:
                 raise InputError(f"expected a number of type {self.name}, found '{text}'") from None
         value = integer(text)
-        if value is None or not -(1 << bits - 1) <= value < 1 << bits:
+        if value is None or not -(1 << (bits - 1)) <= value < 1 << bits:
             raise InputError(f"expected an integer that fits {self.name}, found '{text}'")
         return value % (1 << bits)
 

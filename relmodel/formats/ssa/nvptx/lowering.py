@@ -10,7 +10,7 @@ from relmodel.base.limits import budget
 from relmodel.events.traces import SELECT, Ending, Site, equal
 from relmodel.formats.ssa.launches.accesses import Load
 from relmodel.formats.ssa.launches.code import Compute, Fail, Jump
-from relmodel.formats.ssa.nvptx import accesses, arithmetic, synchronisation
+from relmodel.formats.ssa.nvptx import accesses, arithmetic, async_copies, synchronisation
 from relmodel.formats.ssa.nvptx.sources import Sources
 from relmodel.formats.ssa.nvptx.syntax import (
     Block,
@@ -28,9 +28,11 @@ from relmodel.formats.ssa.nvptx.syntax import (
 from relmodel.formats.ssa.nvptx.variables import Variables
 from relmodel.formats.ssa.nvptx.writer import Code, Register, Symbol, Writer, same
 
+#: By an instruction's name, or by that and its first qualifier.
 _INSTRUCTIONS: dict[str, Callable[[Writer], None]] = {
     **dict.fromkeys(arithmetic.NAMES, arithmetic.lower),
     **accesses.INSTRUCTIONS,
+    **async_copies.INSTRUCTIONS,
     **synchronisation.INSTRUCTIONS,
 }
 #: These are hints, or concern other launches.
@@ -174,14 +176,15 @@ class Lowering:
             writer.compute(SELECT, [new, old, condition] if when else [old, new, condition], old)
 
     def _unguarded(self, writer: Writer, scope: _Scope) -> None:
+        qualified = ".".join([writer.name, *writer.words[:1]])
         if writer.name == "call":
             self._call(writer, scope)
         elif writer.name == "brx":
             self._switch(writer, scope)
         elif writer.name == "trap":
             writer.add(Fail(writer.site, (), (), Ending.ASSERTION, lambda: "the kernel traps"))
-        elif writer.name in _INSTRUCTIONS:
-            _INSTRUCTIONS[writer.name](writer)
+        elif lower := _INSTRUCTIONS.get(qualified) or _INSTRUCTIONS.get(writer.name):
+            lower(writer)
         elif writer.name not in _WITHOUT_EFFECT:
             raise writer.refusal()
 

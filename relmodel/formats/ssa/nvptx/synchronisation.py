@@ -25,9 +25,9 @@ def barrier(writer: Writer) -> None:
         writer.allow({"cluster", "arrive", "wait", "release", "relaxed", "acquire", "aligned"})
         if "wait" in words:
             acquiring = tags("WAIT", "ACQ", "GEN", "CLUSTER")
-            return writer.add(ClusterWait(site, (), (), acquiring, "aligned" in words))
+            return writer.add(ClusterWait(site, (), (), "aligned" in words, acquiring))
         relaxed = tags("ARRIVAL", "RLX", "GEN", "CLUSTER") if "relaxed" in words else None
-        return writer.add(ClusterArrive(site, (), (), relaxed, "aligned" in words))
+        return writer.add(ClusterArrive(site, (), (), "aligned" in words, relaxed))
     if "warp" in words:
         return writer.add(WarpBarrier(site, (), [writer.source(writer.take(1)[0])]))
     writer.allow({"cta", "sync", "arrive", "red", "aligned", *_COMBINING})
@@ -36,16 +36,19 @@ def barrier(writer: Writer) -> None:
         result, name, *count, value = writer.take(3, 4)
         results = writer.destinations(result)
     else:
-        (name, *count), value = writer.take(2) if "arrive" in words else writer.take(1, 2), 0
+        name, *count = writer.take(2) if "arrive" in words else writer.take(1, 2)
+        value = 0
     if isinstance(name, int) and not 0 <= name < BARRIERS:
         raise writer.expected(f"a barrier from 0 to {BARRIERS - 1}")
-    operands = [writer.source(name), writer.source((count or [0])[0]), writer.source(value, 1)]
+    threads = count[0] if count else 0
+    operands = [writer.source(name), writer.source(threads), writer.source(value, 1)]
     is_aligned, waits = writer.name == "bar" or "aligned" in words, "arrive" not in words
     return writer.add(Barrier(site, results, operands, is_aligned, waits, combine))
 
 
 def mbarrier(writer: Writer) -> None:
-    site, words, action = writer.site, writer.words, "".join(writer.words[:1])
+    site, words = writer.site, writer.words
+    action = words[0] if words else ""
     if action == "pending_count":
         result = writer.destination(writer.take(2)[0]).number
         writer.compute(same, [writer.code.constant(writer.unknown())], result)
@@ -90,9 +93,10 @@ def _shuffled(mode: str, lanes: Lanes) -> Sequence[Datum]:
     """Return the value, and whether its lane is in range, as the ISA's description of shfl does."""
     own, step, limits = lanes.own, lanes.operands[0] & 31, lanes.operands[1]
     segment = limits >> 8 & 31
-    last = own & segment | limits & 31 & ~segment
+    first = own & segment
+    last = first | (limits & 31 & ~segment)
     others = {"up": own - step, "down": own + step, "bfly": own ^ step}
-    lane = others.get(mode, own & segment | step & ~segment)
+    lane = others.get(mode, first | (step & ~segment))
     is_inside = lane >= last if mode == "up" else lane <= last
     return lanes.meeting.data.get(lane if is_inside else own, _ABSENT), int(is_inside)
 
@@ -129,7 +133,7 @@ def exchange(writer: Writer) -> None:
     outcome: Callable[[Lanes], Sequence[Datum]]
     result, *given, mask = writer.take({"shfl": 5, "elect": 2}.get(writer.name, 3))
     value, *others = given or [0]
-    bits = 1 if writer.name == "vote" else writer.type().bits if given else 32
+    bits = {"vote": 1, "elect": 32}.get(writer.name) or writer.type().bits
     if writer.name == "elect":
         outcome = _elected
     elif writer.name == "redux":

@@ -24,7 +24,7 @@ _TYPE = re.compile(r"(?:[bus]|b?f)(8|16|32|64|128)(x2)?")
 _SPACES = (".reg", ".param", ".local", ".shared", ".global", ".const")
 _LINKAGE = (".visible", ".extern", ".weak", ".common")
 _HANDLES = (".texref", ".samplerref", ".surfref")
-#: Of a longer chain of inlined calls, the outermost are kept.
+#: Of a longer chain of inlined calls, the outermost are kept. Each line has its own copy.
 _DEEPEST = 64
 
 
@@ -355,7 +355,7 @@ class _Parser:
             return Name(self._name(), 0, is_negated=True)
         if _NAME.fullmatch(tokens.next):
             return Name(tokens.take(), self._offset())
-        sign = "-" * tokens.accept("-")
+        sign = "-" if tokens.accept("-") else ""
         if _FLOAT.fullmatch(tokens.next):
             return Real(sign + tokens.take())
         if not _INTEGER.fullmatch(tokens.next):

@@ -79,5 +79,6 @@ class Variables:
                 if mark == "generic":
                     return value
                 # A mask such as 0xFF00 picks a byte.
-                return value >> 4 * (len(mark) - len(mark.rstrip("0"))) & 0xFF
+                zeros = len(mark) - len(mark.rstrip("0"))
+                return (value >> (4 * zeros)) & 0xFF
         raise InputError(f"cannot read the initial value of {declaration.name}", declaration.span)

@@ -149,11 +149,11 @@ class Writer:
             raise self.expected("a register or a constant")
         found, offset = self.find(operand.text), operand.offset
         if isinstance(found, Symbol):
-            return self.code.constant(found.address + offset & mask)
+            return self.code.constant((found.address + offset) & mask)
         if operand.is_negated:
             return self.compute(negated, [found.number])
         if offset or found.bits > bits:
-            return self.compute(lambda value: value + offset & mask, [found.number])
+            return self.compute(lambda value: (value + offset) & mask, [found.number])
         return found.number
 
     def pointer(self, operand: Operand, space: str | None) -> Pointer:

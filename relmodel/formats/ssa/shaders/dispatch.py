@@ -88,7 +88,7 @@ class Launch:
         for i in range(size):
             number, byte = divmod(place.offset + i, 4)
             if 0 <= number < len(words) and (word := words[number]) is not None:
-                value |= (word >> 8 * byte & 0xFF) << 8 * i
+                value |= ((word >> (8 * byte)) & 0xFF) << (8 * i)
             else:
                 missing.add(("--args", place.buffer, number))
         return Opaque(missing=frozenset(missing)) if missing else value

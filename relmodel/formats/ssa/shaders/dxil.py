@@ -168,7 +168,9 @@ class _Reader:
         if name == "createHandle":
             kind, number = self._constant(argument(1)), self._constant(argument(2))
             self._handles[result.name] = kind, number
-            prefix = "t" * (kind == _READ_ONLY) + f"{number}." * bool(number)
+            prefix = "t" if kind == _READ_ONLY else ""
+            if number:
+                prefix += f"{number}."
             return [steps.handle(span, result.name, argument(3), f"{prefix}0", prefix)]
         if name == "cbufferLoadLegacy":
             size = bits // 8
@@ -198,11 +200,8 @@ class _Reader:
         if not _HARMLESS.fullmatch(name):
             raise UnsupportedError(f"dx.op.{name[:60]} may touch memory, and is not read")
         if called := _CALLED.get(self._constant(argument(0))):
-            return [
-                steps.operation(
-                    span, result.name, bits_of(result.type), called, arguments[1:], bits
-                )
-            ]
+            result_bits = bits_of(result.type)
+            return [steps.operation(span, result.name, result_bits, called, arguments[1:], bits)]
         return opaque
 
     def _require_raw(self, handle: str) -> None:
@@ -236,9 +235,9 @@ def _arithmetic(span: Span, result: Value, word: str, operands: list[Value]) -> 
     bits, width = bits_of(result.type), bits_of(operands[0].type)
     if not width and name != "mov":
         name = ""
-    return steps.operation(
-        span, result.name, bits, name, names[::-1] if word in _SWAPPED else names, width
-    )
+    if word in _SWAPPED:
+        names.reverse()
+    return steps.operation(span, result.name, bits, name, names, width)
 
 
 def _ordering(mode: int) -> Ordering:

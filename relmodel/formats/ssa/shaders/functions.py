@@ -72,14 +72,17 @@ def _handle(span: Span, names: Sequence[str], index: Value) -> Value:
     """Without names, it is that of a table of descriptors."""
     if type(index) is not int:
         return merged([index], span)
-    return Pointer(f"{names[1]}{index}" if index else names[0]) if names else Descriptor(index)
+    if not names:
+        return Descriptor(index)
+    first, prefix = names
+    return Pointer(f"{prefix}{index}" if index else first)
 
 
 def _moved(span: Span, mask: int, terms: Sequence[Value]) -> Value:
     """An offset may be added to a descriptor."""
     match terms:
         case [Descriptor(table, start), int(offset)] | [int(offset), Descriptor(table, start)]:
-            return Descriptor(table, start + offset & mask)
+            return Descriptor(table, (start + offset) & mask)
     return merged(terms, span)
 
 

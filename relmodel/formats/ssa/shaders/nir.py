@@ -74,9 +74,11 @@ def _entry_point(text: _Lines) -> int:
                 bodies[match[2]] = number
             elif "(entrypoint)" in line:
                 marked.append(match[2])
-    for name in (*marked, "main", *(bodies if len(bodies) == 1 else ())):
+    for name in (*marked, "main"):
         if name in bodies:
             return bodies[name]
+    if len(bodies) == 1:
+        return bodies.popitem()[1]
     raise InputError("cannot tell which function is the entry point", text[0][1])
 
 

@@ -135,10 +135,9 @@ def _arguments(call: Intrinsic) -> list[Step]:
     name, scale = _CONSTANT_BUFFERS[call.name]
     buffer, offset = name or call.source(0).names, call.source(0 if name else 1).names[0]
     size, skipped = max(1, call.result.bits // 8), call.number("component")
+    base = call.number("base") * scale
     return [
-        steps.pointer(
-            call.span, call.temporary, buffer, offset, scale, call.number("base") * scale
-        ),
+        steps.pointer(call.span, call.temporary, buffer, offset, scale, base),
         *(
             steps.argument(call.span, x, call.temporary, i * size, size)
             for i, x in enumerate(call.result.names, skipped)

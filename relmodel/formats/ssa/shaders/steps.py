@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
+from itertools import compress
 from typing import NamedTuple
 
 from relmodel.base.limits import budget
@@ -171,7 +172,8 @@ def access(span: Span, place: str, kind: Kind, storage: Storage, size: int) -> S
 
 def barrier(span: Span, ordering: Ordering) -> Step:
     execution, memory, storage, acquire, release = ordering
-    words = [execution or "", *sorted(storage), *["acquire"] * acquire, *["release"] * release]
+    sides = compress(("acquire", "release"), (acquire, release))
+    words = [execution or "", *sorted(storage), *sides]
     return _step(span, "", "barrier", (), words)._replace(scope=memory or "")
 
 

@@ -60,8 +60,16 @@ def needed(value: Value, span: Span, what: str, detail: str = "") -> RelmodelErr
         )
     needs = []
     for (flag, buffer), entries in groupby(sorted(value.missing), lambda x: x[:2]):
-        numbers = [str(entry[2]) for entry in entries]
-        words = f"word{'s' * (len(numbers) > 1)} {', '.join(numbers)} (counting from 0)"
-        usage = f"{flag} {f'{buffer}=' * (buffer != '0')}WORD,WORD,..."
-        needs.append(f"{words} of constant buffer {buffer}: give {usage}" if buffer else flag)
-    return InputError(f"{what}{detail and f'{detail},'} needs {'; and '.join(needs)}", span)
+        numbers = [str(number) for *_, number in entries]
+        needs.append(_words_needed(flag, buffer, numbers) if buffer else flag)
+    subject = f"{what}{detail}," if detail else what
+    return InputError(f"{subject} needs {'; and '.join(needs)}", span)
+
+
+def _words_needed(flag: str, buffer: str, numbers: list[str]) -> str:
+    noun = "words" if len(numbers) > 1 else "word"
+    prefix = "" if buffer == "0" else f"{buffer}="
+    return (
+        f"{noun} {', '.join(numbers)} (counting from 0) of constant buffer {buffer}: "
+        f"give {flag} {prefix}WORD,WORD,..."
+    )
