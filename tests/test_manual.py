@@ -39,6 +39,8 @@ def test_commands(page, here, cli):
         cli("examples", ".")
     blocks = BLOCK.findall((ROOT / f"{page}.md").read_text("utf-8"))
     assert blocks
+    # Each block gets a shell of its own here, but a reader keeps one.
+    assert not any(re.search(r"^cd ", code, re.MULTILINE) for _, code, _ in blocks)
     environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(ROOT)}
     for language, code, expected in blocks:
         command = (
