@@ -14,7 +14,7 @@ import numpy as np
 from relmodel.base.memos import memo
 from relmodel.engine.space import Space
 from relmodel.events.values import Logic, Valuation
-from relmodel.query.bits import words_for as words_for
+from relmodel.query.bits import words_for
 from relmodel.query.relation import Array
 from relmodel.sat.domains import Domain
 

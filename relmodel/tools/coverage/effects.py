@@ -26,6 +26,8 @@ _NONE, _ALL = np.zeros((1, 1), np.uint8), np.full((1, 1), 0xFF, np.uint8)
 #: These are empty if any operand is.
 _STRICT = (Op.INTERSECTION, Op.SEQUENCE, Op.PRODUCT, Op.RESTRICT)
 _OPAQUE = (Op.CHOICE, Op.SELECT)
+#: Room for all the terms of a few unfoldings of a large model, such as Arm's.
+TERMS_REMEMBERED = 1 << 14
 
 
 class _Effect(NamedTuple):
@@ -123,7 +125,7 @@ class Effects:
         return part._replace(shrinks=own) if is_union else part._replace(grows=own)
 
 
-@memo(1 << 14)
+@memo(TERMS_REMEMBERED)
 def _room(term: Term, i: int) -> Term | None:
     """Return the events by which an operand that is a set, or `[S]`, could change a term."""
     operand, others = term.args[i], term.args[:i] + term.args[i + 1 :]

@@ -1,10 +1,14 @@
-"""Evaluating many mutants in one query: each bit of a note is a candidate under one mutant."""
+"""Evaluating many mutants in one query.
+
+Each bit of a note is a *lane*, which stands for one candidate under one mutant.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +18,7 @@ from relmodel.algebra.plan import Check
 from relmodel.algebra.terms import Kind, Op, Term
 from relmodel.base.source import Span
 from relmodel.engine.batch import Evaluation
-from relmodel.engine.candidates import words_for
+from relmodel.query.bits import unpacked, words_for
 from relmodel.query.evaluator import Evaluator
 from relmodel.query.relation import NO_EDGES, Array, Relation
 from relmodel.query.words import Words
@@ -36,8 +40,7 @@ class Lanes(NamedTuple):
 
 
 def to_bits(words: Array) -> Array:
-    bits = np.unpackbits(np.ascontiguousarray(words).view(np.uint8), axis=-1, bitorder="little")
-    return bits.view(np.bool_)
+    return unpacked(words, 64 * words.shape[1])
 
 
 def _to_words(bits: Array) -> Array:
@@ -65,13 +68,11 @@ def strikes(
         evaluator = _LaneEvaluator(evaluation, group)
         numbers = np.unique(np.concatenate([lanes.mutants for lanes in group])).tolist()
         switched = _Switcher({mutants[i].key: i for i in numbers}).switched
-        struck = {
-            check: to_bits(
-                evaluator.answer(replace(check, term=term).striking, evaluator.skeletons)
-            )
-            for check in checks
-            if (term := switched(check.term)) is not check.term
-        }
+        struck = {}
+        for check in checks:
+            if (term := switched(check.term)) is not check.term:
+                query = replace(check, term=term).striking
+                struck[check] = to_bits(evaluator.answer(query, evaluator.skeletons))
         for i, lanes in enumerate(group):
             yield lanes, {check: bits[i, : len(lanes.mutants)] for check, bits in struck.items()}
 
@@ -141,10 +142,9 @@ class _LaneEvaluator(Evaluator):
         #: For each event, its place in the group, or -1.
         self._places = places[self.table.owners]
         self._mutants = np.full((len(group), 64 * width), -1, np.int32)
-        self._candidates = np.zeros_like(self._mutants)
-        for i, (_, mutants, candidates) in enumerate(group):
-            self._mutants[i, : len(mutants)] = mutants
-            self._candidates[i, : len(candidates)] = candidates
+        for i, lanes in enumerate(group):
+            self._mutants[i, : len(lanes.mutants)] = lanes.mutants
+        self._group = group
 
     def compute(self, term: Term) -> Relation:
         if term.op is Op.ERROR:
@@ -163,9 +163,17 @@ class _LaneEvaluator(Evaluator):
         return self.value(term)
 
     def _in_lanes(self, edges: Relation) -> Relation:
+        """Give each lane the bit of its candidate."""
         edges = edges.where(self._places[edges.src] >= 0)
-        if edges.notes is None or not len(edges):
-            return edges if len(edges) else NO_EDGES
-        candidates = self._candidates[self._places[edges.src]]
-        notes = _to_words(np.take_along_axis(to_bits(edges.notes), candidates, axis=1))
+        if not len(edges):
+            return NO_EDGES
+        if edges.notes is None:
+            return edges
+        old = np.ascontiguousarray(edges.notes).view(np.uint8)
+        new = np.zeros((len(edges), self._mutants.shape[1]), np.uint8)
+        bounds = self._places[edges.src].searchsorted(np.arange(len(self._group) + 1)).tolist()
+        for (_, _, candidates), (first, end) in zip(self._group, pairwise(bounds), strict=True):
+            byte, bit = candidates >> 3, (1 << (candidates & 7)).astype(np.uint8)
+            new[first:end, : len(candidates)] = old[first:end].take(byte, axis=1) & bit
+        notes = _to_words(new)
         return Relation(edges.keys, notes).where(self.algebra.possible(notes))

@@ -48,17 +48,20 @@ class Marked:
 class Mutator:
     def __init__(self, model: Model, mutants: Collection[Mutant]) -> None:
         self.model, self._keys = model, frozenset(mutant.key for mutant in mutants)
-        self._marked: dict[Hashable, Marked] = {}
+        #: By architecture and variants.
+        self._marked: dict[Hashable, list[Marked]] = defaultdict(list)
         #: By mutant, architecture and variants.
         self._plans: dict[Hashable, list[Plan]] = defaultdict(list)
 
     def marked(self, architecture: Architecture, variants: frozenset[str], facts: Facts) -> Marked:
-        key = (architecture, variants, frozenset(facts.items()))
-        if key not in self._marked:
-            marker = _Marker(self.model.request(architecture, variants, facts), self._keys)
-            marker.unfold()
-            self._marked[key] = marker.found
-        return self._marked[key]
+        known = self._marked[architecture, variants]
+        for marked in known:
+            if _serves(marked.plan, facts):
+                return marked
+        marker = _Marker(self.model.request(architecture, variants, facts), self._keys)
+        marker.unfold()
+        known.append(marker.found)
+        return marker.found
 
     def mutated(self, mutant: Mutant) -> Model:
         return replace(self.model, planner=partial(self._plan, mutant), label="mutant")
@@ -68,8 +71,7 @@ class Mutator:
     ) -> Plan:
         known = self._plans[mutant, architecture, variants]
         for plan in known:
-            # Models that run together are given each other's facts, which most never look at.
-            if all(facts.get(term, frozenset()) == pairs for term, pairs in plan.facts.items()):
+            if _serves(plan, facts):
                 return plan
         plan = _Replacer(self.model.request(architecture, variants, facts), {mutant.key}).unfold()
         # What the model asserts of itself need not hold of a mutant.
@@ -78,6 +80,19 @@ class Mutator:
             plan.error = UnsupportedError(f"the mutant cannot be unfolded: {plan.error.message}")
         known.append(plan)
         return plan
+
+
+def _serves(plan: Plan, facts: Facts) -> bool:
+    """Whether a plan holds wherever one that was unfolded with these facts would.
+
+    Models that run together are given each other's facts, and most only count them or ignore them.
+    """
+    for term, pairs in plan.facts.items():
+        given = facts.get(term, frozenset())
+        is_bound = term in plan.counted and not plan.error
+        if given != pairs and not (is_bound and len(given) <= len(pairs)):
+            return False
+    return True
 
 
 class _Changer(Unfolder, ABC):

@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from itertools import compress
 
 import numpy as np
 
@@ -25,9 +24,8 @@ from relmodel.engine.settings import Settings
 from relmodel.engine.states import counts_by
 from relmodel.engine.tally import Tally
 from relmodel.program.architecture import Architecture
-from relmodel.program.litmus import Test
 from relmodel.query.relation import Array
-from relmodel.tools.coverage.effects import Effects, Extremes
+from relmodel.tools.coverage.effects import TERMS_REMEMBERED, Effects, Extremes
 from relmodel.tools.coverage.lanes import Lanes, in_lanes, strikes, to_bits
 from relmodel.tools.coverage.marking import Marked, Mutator
 from relmodel.tools.coverage.mutants import Mutant
@@ -43,6 +41,8 @@ class Findings:
 
     #: Why it has learnt nothing, if so.
     trouble: RelmodelError | None = None
+    #: Whether the trouble came from work that it shared with other tests, and so may be theirs.
+    is_unlucky: bool = False
     #: The mutants of which it cannot tell, as they need a run of their own.
     apart: set[Mutant] = field(default_factory=set)
     #: For each state and flag, how many slices of candidates have it under the model.
@@ -67,18 +67,16 @@ class _Pruning(Plan):
 def search_together(
     mutator: Mutator,
     mutants: Sequence[Mutant],
-    tests: Sequence[Test],
+    jobs: Sequence[Job],
     settings: Settings,
-    most_candidates: int,
     by_verdict: bool,
 ) -> list[Findings]:
-    """A test that has a skeleton with more candidates than that, after pruning, is in trouble."""
+    """Return what is found of each job. With `by_verdict`, see `Noticer`."""
     prune = cache(partial(_pruning, mutants=mutants))
 
     def planner(architecture: Architecture, variants: frozenset[str], facts: Facts) -> Plan:
         return prune(mutator.marked(architecture, variants, facts))
 
-    jobs = [replace(Job.of(test, settings), largest=most_candidates) for test in tests]
     findings = {job: Findings() for job in jobs}
     try:
         with deep_recursion():
@@ -89,9 +87,10 @@ def search_together(
                     except RelmodelError as error:
                         batch.fail(error)
     except RelmodelError as error:
-        return [Findings(trouble=error) for _ in tests]
+        return [Findings(trouble=error, is_unlucky=True) for _ in jobs]
     for job, found in findings.items():
         found.trouble = job.trouble(0) or (None if found.seen else job.stray)
+        found.is_unlucky = bool(job.unlucky)
     return list(findings.values())
 
 
@@ -103,7 +102,9 @@ def _pruning(marked: Marked, mutants: Sequence[Mutant]) -> Plan:
         if check.role is Role.ASSERTION
         or (check.role is Role.AXIOM and (check.implied or not effects.may_spare([check]).any()))
     ]
-    return _Pruning(kept, plan.choices, plan.facts, error=plan.error, whole=marked)
+    return _Pruning(
+        kept, plan.choices, plan.facts, error=plan.error, counted=plan.counted, whole=marked
+    )
 
 
 class _Comparison:
@@ -141,11 +142,21 @@ class _Comparison:
         for row, number in zip(*reshaped.nonzero(), strict=True):
             self._findings[row].apart.add(self._mutants[number])
         checks = [*effects.axioms, *effects.flags]
+        telling = np.array([self._may_show(row) for row in range(len(self._findings))])
+        wanted = telling[:, None] & ~reshaped
         # The mutants that undo a closure would slow down the others.
         for kind in (self._is_closing, ~self._is_closing):
-            work = list(self._lanes(kind & ~reshaped))
+            work = list(self._lanes(wanted & kind))
             for lanes, struck in strikes(self._evaluation, checks, self._mutants, work):
                 self._compare(lanes, struck)
+
+    def _may_show(self, row: int) -> bool:
+        """An execution that stops at a loop's bound has no state or flag, though it may fail."""
+        candidates = self._batch.members[row]
+        if candidates.space.skeleton.complete:
+            return True
+        no_flags = [0] * len(self._effects.flags)
+        return self._observed_in(row, candidates.feasible, *no_flags) != set()
 
     def _observed(self, sifted: Sifted) -> set[Hashable]:
         tally = Tally(self._memory, exhaustive=True)
@@ -153,7 +164,8 @@ class _Comparison:
         if not self._by_verdict:
             return {*tally.states, *tally.flags}
         counts = counts_by(tally.states, sifted.job.test.conditions[0].proposition)
-        return {*compress((True, False), counts), *tally.flags}
+        truths = [truth for truth, count in zip((True, False), counts, strict=True) if count]
+        return {*truths, *tally.flags}
 
     def _lanes(self, wanted: Array) -> Iterator[Lanes]:
         """Leave out the candidates on which a mutant is bound to agree with the model."""
@@ -210,7 +222,7 @@ class _Comparison:
             return None
 
 
-_is_unfinished = memo(1 << 14)(unfinished)
+_is_unfinished = memo(TERMS_REMEMBERED)(unfinished)
 
 
 def _extremes(evaluation: Evaluation) -> Extremes:

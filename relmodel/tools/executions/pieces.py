@@ -12,14 +12,14 @@ import numpy as np
 from relmodel.algebra.plan import Plan, Role
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.engine.batch import Batch, Sifted, stated
-from relmodel.engine.candidates import Candidates, from_words, to_words, words_for
+from relmodel.engine.candidates import Candidates, from_words, to_words
 from relmodel.engine.goal import Job
 from relmodel.engine.states import State, satisfies
 from relmodel.engine.tally import Tally, by_sources, with_values
 from relmodel.events.skeletons import Skeleton
 from relmodel.events.values import Spread
 from relmodel.program.expressions import Expr, Invalid
-from relmodel.query.bits import unpacked
+from relmodel.query.bits import unpacked, words_for
 from relmodel.query.relation import Array
 
 #: The states of value cycles, by the writes that are read and last. They recur with each co.

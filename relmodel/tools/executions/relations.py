@@ -13,8 +13,7 @@ from relmodel.base.errors import UnsupportedError
 from relmodel.base.limits import budget
 from relmodel.base.source import Source
 from relmodel.engine.batch import Evaluation
-from relmodel.engine.candidates import words_for
-from relmodel.query.bits import unpacked
+from relmodel.query.bits import unpacked, words_for
 from relmodel.query.relation import Array, Relation
 from relmodel.tools.executions.frames import afford, joined, test_column
 from relmodel.tools.executions.pieces import Piece

@@ -5,8 +5,9 @@ import pytest
 
 import relmodel
 from relmodel.base import files
+from relmodel.base.errors import TimeLimitError
 from relmodel.running import api, loading
-from relmodel.tools.coverage import noticing
+from relmodel.tools.coverage import noticing, together
 from relmodel.tools.coverage.mutants import Change
 from relmodel.tools.coverage.results import Status
 
@@ -31,6 +32,22 @@ acyclic ordered(po) | rfe | co | fr
 flag ~empty (next ; [R]) & (ext ; rf) as forwarded
 undefined_unless empty [R] ; (fr & ext) ; po ; [F]
 """
+#: It takes apart a set whose size differs between tests.
+APART = """"Apart"
+include "cos.cat"
+let rec after s = match s with || {} -> 0 || e ++ rest -> [{e}] ; po | after rest end
+acyclic after (range(rfe) & R) | [W] ; po ; [W] | rfe | co | fr
+"""
+SPIN = """X86 spin
+{ }
+ P0         | P1          ;
+ MOV [x],$1 | L:          ;
+ MOV [y],$1 | MOV EAX,[y] ;
+            | CMP EAX,$0  ;
+            | JE L        ;
+            | MOV EBX,[x] ;
+exists (1:EBX=0)
+"""
 
 
 def x86(*names):
@@ -51,7 +68,11 @@ def shown(tests, model):
     return [(set(x.states), x.flags) for x in api.check_many(tests, model)]
 
 
-@pytest.mark.parametrize(("text", "most"), [(ODD, noticing.SMALL), (TSO, 0)], ids=["odd", "large"])
+@pytest.mark.parametrize(
+    ("text", "most"),
+    [(ODD, noticing.SMALL), (APART, noticing.SMALL), (TSO, 0)],
+    ids=["odd", "apart", "large"],
+)
 def test_a_mutant_is_noticed_just_if_editing_the_text_changes_a_result(text, most, monkeypatch):
     """With no room for candidates, the tests are taken for large ones."""
     monkeypatch.setattr("relmodel.engine.strategy.SMALL", most)
@@ -64,6 +85,28 @@ def test_a_mutant_is_noticed_just_if_editing_the_text_changes_a_result(text, mos
         differs = shown(tests, edited(text, finding.mutant)) != before
         assert (finding.status is Status.NOTICED) == differs, finding
     assert {Status.NOTICED, Status.UNNOTICED} <= found.counts.keys()
+
+
+def test_a_loop_notices_what_editing_the_text_changes():
+    tests, model = [loading.text(SPIN)], loading.text(TSO)
+    before = shown(tests, model)
+    for finding in relmodel.coverage(model, tests).findings:
+        differs = shown(tests, edited(TSO, finding.mutant)) != before
+        assert (finding.status is Status.NOTICED) == differs, finding
+
+
+@pytest.mark.parametrize("most", [noticing.SMALL, 0], ids=["small", "large"])
+def test_a_test_that_is_out_of_time_is_not_run_again_for_each_mutant(most, monkeypatch):
+    def out_of_time(_):
+        raise TimeLimitError("too slow")
+
+    monkeypatch.setattr("relmodel.engine.strategy.SMALL", most)
+    monkeypatch.setattr(noticing, "SMALL", most)
+    monkeypatch.setattr(together._Comparison, "run", out_of_time)
+    found = relmodel.coverage(loading.text(TSO), x86("SB", "MP"))
+    assert (found.status, found.tests) == (3, 2)
+    assert found.counts.keys() == {Status.UNDECIDED, Status.UNUSED}
+    assert results(found)["order", "ppo"].reason == "SB: too slow"
 
 
 def test_mutants_have_their_text_and_definition():
