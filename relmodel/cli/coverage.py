@@ -14,6 +14,7 @@ from relmodel.cli.generate import ARCHITECTURES, add_only_and_force
 from relmodel.cli.progress import progress
 from relmodel.running.wording import counted
 
+#: Enough for IRIW and for two threads with fences. Each further event costs several times more.
 _EVENTS = 6
 
 

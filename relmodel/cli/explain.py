@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from relmodel.base.errors import InputError, RelmodelError
 from relmodel.cli import options, output
+
+if TYPE_CHECKING:
+    from relmodel.engine.outcome import Failure
+    from relmodel.program.litmus import Test
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,13 +43,9 @@ def run(args: argparse.Namespace) -> int:
     model, settings = options.one_model(args), options.settings(args)
     inputs, macros = options.tests(args.tests), options.macros(args)
     output.check_paths([args.svg, args.dot], inputs, [model])
-    tests = list(read_tests(inputs, options_for(model, macros)))
-    if args.row is not None:
-        if not 1 <= args.row <= len(tests):
-            raise InputError(f"--row {args.row}: the tests are numbered 1 to {len(tests)}")
-        tests = [tests[args.row - 1]]
-    if (args.svg or args.dot) and len(tests) != 1:
-        raise InputError(f"a picture is of one test, and there are {len(tests)}; --row N picks one")
+    tests: Iterable[Test | Failure] = read_tests(inputs, options_for(model, macros))
+    if args.row is not None or args.svg or args.dot:
+        tests = [_one_test(list(tests), args.row)]
     printer = output.Printer(args, between="\n")
     for test in tests:
         if isinstance(test, Failure):
@@ -58,3 +60,11 @@ def run(args: argparse.Namespace) -> int:
             printer.result(text, record, found.status)
             output.write_pictures(args, found, args.picture - 1)
     return printer.status
+
+
+def _one_test(tests: Sequence[Test | Failure], row: int | None) -> Test | Failure:
+    if row is None and len(tests) != 1:
+        raise InputError(f"a picture is of one test, and there are {len(tests)}; --row N picks one")
+    if row is not None and not 1 <= row <= len(tests):
+        raise InputError(f"--row {row}: the tests are numbered 1 to {len(tests)}")
+    return tests[(row or 1) - 1]

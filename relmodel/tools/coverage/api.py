@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from relmodel import formats
@@ -20,8 +19,9 @@ from relmodel.program.litmus import Test
 from relmodel.running.api import ModelLike, as_model
 from relmodel.running.loading import Tests, options_for, parsed, read_once
 from relmodel.tools.coverage.effects import Effects
-from relmodel.tools.coverage.filling import Filler, NewTest
+from relmodel.tools.coverage.filling import Filler
 from relmodel.tools.coverage.marking import Mutator
+from relmodel.tools.coverage.minimal import minimal_tests
 from relmodel.tools.coverage.mutants import Mutant, mutants_of
 from relmodel.tools.coverage.noticing import Noticer
 from relmodel.tools.coverage.results import Coverage, Finding, Status
@@ -58,6 +58,9 @@ def coverage(
     if not given and (failures or fill is None):
         raise failures[0].error if failures else InputError("give some tests, or --fill")
     target = None
+    kinds = sorted({test.architecture.name for test in given})
+    if len(kinds) > 1 and not (model.source or architecture):
+        raise InputError(f"the tests are for {' and '.join(kinds)}, so name one model with -m")
     if fill is not None or architecture or not model.source:
         target = _architecture(architecture, given, model, macros)
         model = replace(model, source=model.source or model.library.model(target.default_model))
@@ -88,7 +91,7 @@ def coverage(
         fill,
         list(filler.tests.values()) if filler else [],
         untried,
-        _minimal(mutator, settings, noticer, filler) if minimal else None,
+        minimal_tests(mutator, settings, noticer, filler) if minimal else None,
     )
 
 
@@ -155,36 +158,3 @@ def _finding(mutant: Mutant, noticer: Noticer, filler: Filler | None) -> Finding
     if quest.stopped:
         return Finding(mutant, Status.UNNOTICED, none_up_to=searched, reason=quest.stopped.message)
     return Finding(mutant, Status.REDUNDANT, none_up_to=searched)
-
-
-def _minimal(
-    mutator: Mutator, settings: Settings, noticer: Noticer, filler: Filler | None
-) -> list[str | NewTest]:
-    """A mutant was left alone once noticed, so the tests of a first cover may notice more."""
-    new = filler.tests if filler else {}
-    noticed: dict[Mutant, list[Test]] = defaultdict(list, noticer.noticed)
-    by_name = {made.name: test for test, made in new.items()}
-    for mutant, quest in filler.quests.items() if filler else ():
-        if quest.test:
-            noticed[mutant] = [by_name[quest.test.name]]
-    again, first = Noticer(mutator, settings), _cover(noticed)
-    again.try_all(first, list(noticed))
-    few = _cover({x: [*again.noticed[x], *(t for t in noticed[x] if t in first)] for x in noticed})
-    return list(dict.fromkeys(new.get(test, test.span.source.name) for test in few))
-
-
-def _cover(noticed: Mapping[Mutant, Sequence[Test]]) -> list[Test]:
-    """Take the test that notices the most, and so on; then drop those that the rest make idle."""
-    mutants_of_test: dict[Test, set[Mutant]] = defaultdict(set)
-    for mutant, tests in noticed.items():
-        for test in tests:
-            mutants_of_test[test].add(mutant)
-    chosen, left = [], set(noticed)
-    while left:
-        chosen.append(max(mutants_of_test, key=lambda test: len(mutants_of_test[test] & left)))
-        left -= mutants_of_test[chosen[-1]]
-    for test in chosen[::-1]:
-        others = [other for other in chosen if other is not test]
-        if mutants_of_test[test] <= set[Mutant]().union(*map(mutants_of_test.__getitem__, others)):
-            chosen = others
-    return chosen

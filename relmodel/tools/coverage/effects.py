@@ -60,6 +60,7 @@ class Effects:
         return self._table(self._ways(check)[0] for check in checks)
 
     def may_spare(self, checks: Iterable[Check]) -> Array:
+        """Whether a check may newly pass, or a flag be no longer raised."""
         return self._table(self._ways(check)[1] for check in checks)
 
     def may_reshape(self) -> Array:
@@ -72,6 +73,7 @@ class Effects:
         return self.may_strike(checks) | self.may_spare(checks) | self.may_reshape()
 
     def _ways(self, check: Check) -> tuple[Array, Array]:
+        """Return the mutants that may make a check strike, and those that may make it spare."""
         _, grows, shrinks = self._of(check.term)
         return (grows, shrinks) if check.negated == (check.role is Role.FLAG) else (shrinks, grows)
 
@@ -135,8 +137,11 @@ def _room(term: Term, i: int) -> Term | None:
         return terms.difference(terms.intersection(*others), operand)
     if term.op is not Op.SEQUENCE or operand.op is not Op.IDENTITY:
         return None
-    ends = [_ends(x, terms.range_) for x in term.args[:i][-1:]]
-    ends += [_ends(x, terms.domain) for x in term.args[i + 1 :][:1]]
+    ends = []
+    if i > 0:
+        ends.append(_ends(term.args[i - 1], terms.range_))
+    if i + 1 < len(term.args):
+        ends.append(_ends(term.args[i + 1], terms.domain))
     return terms.difference(terms.intersection(terms.EVENTS, *ends), operand.args[0])
 
 

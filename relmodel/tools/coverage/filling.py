@@ -110,7 +110,8 @@ class Filler:
         except (LimitError, UnsupportedError) as error:
             quest.stopped = error
         else:
-            quest.none_up_to = quest.none_up_to if quest.reserve else size
+            if not quest.reserve:
+                quest.none_up_to = size
 
     def _add(self, mutant: Mutant, specimen: Specimen) -> None:
         model, start = self.mutator.model, mutant.start

@@ -21,7 +21,8 @@ _LIBRARY = re.compile(
     r"(stdlib|n?cos|cos(-no|-ok)?-opt|co-from-base|n?cross|enumerations|filters"
     r"|(aarch64|arm|mips|ppc|x86)?fences)\.cat|(cells|dartagnan|optace)\.inc"
 )
-_DEPTH = dict.fromkeys(("(", "[", "{", "begin", "match"), 1) | dict.fromkeys((*")]}", "end"), -1)
+#: What a token adds to the depth of brackets.
+_DEPTH = {"(": 1, "[": 1, "{": 1, "begin": 1, "match": 1, ")": -1, "]": -1, "}": -1, "end": -1}
 
 
 class Change(StrEnum):
@@ -33,7 +34,13 @@ class Change(StrEnum):
     KEEP = "keep"
 
 
-_CHANGES = {"|": Change.DROP_ARM, "\\": Change.KEEP} | dict.fromkeys(("&", "*", "[]"), Change.WIDEN)
+_CHANGES = {
+    "|": Change.DROP_ARM,
+    "\\": Change.KEEP,
+    "&": Change.WIDEN,
+    "*": Change.WIDEN,
+    "[]": Change.WIDEN,
+}
 
 
 class Mutant(NamedTuple):
@@ -117,7 +124,8 @@ class _Text:
         spans = (part.span for part in syntax.nodes([node]))  # type: ignore[attr-defined]
         indexes: Sequence[int] = [self._indexes[span.offset] for span in spans]
         first, after = min(indexes), max(indexes) + 1
-        after += self._words[after - 1] == "^"
+        if self._words[after - 1] == "^":
+            after += 1  # The rest of ^-1.
         outermost = min(self._depths[first : after + 1])
         while self._depths[first] > outermost:
             first -= 1

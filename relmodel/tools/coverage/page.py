@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from relmodel.base.errors import printable
 from relmodel.base.source import Source
+from relmodel.base.templates import environment
 from relmodel.tools.coverage.report import summary, verdict
 from relmodel.tools.coverage.results import Coverage, Finding, Status
 
@@ -23,19 +22,12 @@ class _Line(NamedTuple):
 
 
 def coverage_html(found: Coverage) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
-    )
-    environment.filters.update(verdict=verdict, printable=printable, visible=_visible)
+    pages = environment(__package__)
+    pages.filters["verdict"] = verdict
     by_file = groupby(found.findings, lambda finding: finding.mutant.start.source)
     files = [(source.name, list(_lines(source, list(own)))) for source, own in by_file]
-    page = environment.get_template("page.html")
+    page = pages.get_template("page.html")
     return page.render(found=found, summary=summary(found), files=files)
-
-
-def _visible(text: str) -> str:
-    """A control character, such as one that reverses the text, must not change how a line reads."""
-    return "\t".join(map(printable, text.split("\t")))
 
 
 def _lines(source: Source, findings: Sequence[Finding]) -> Iterator[_Line]:
@@ -49,9 +41,7 @@ def _lines(source: Source, findings: Sequence[Finding]) -> Iterator[_Line]:
             notes[start.line].append(finding)
     offset = 0
     for number, line in enumerate(source.text.removesuffix("\n").split("\n"), 1):
-        owners = innermost[offset : offset + len(line)]
-        cuts = [i for i in range(len(line)) if not i or owners[i] is not owners[i - 1]]
-        yield _Line(
-            [(line[a:b], owners[a]) for a, b in pairwise([*cuts, len(line)])], notes[number]
-        )
+        characters = zip(line, innermost[offset : offset + len(line)], strict=True)
+        runs = groupby(characters, key=itemgetter(1))
+        yield _Line([("".join(x for x, _ in run), owner) for owner, run in runs], notes[number])
         offset += len(line) + 1

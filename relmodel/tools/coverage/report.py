@@ -14,6 +14,7 @@ from relmodel.tools.coverage.results import Coverage, Finding, Status
 
 #: The first line of an index, by which a later run knows that it may replace the file.
 INDEX_HEADING = "# Chosen by relmodel coverage --minimal\n"
+#: A mutant's text is cut here, to leave its result on the screen.
 _LONGEST_TEXT = 44
 
 

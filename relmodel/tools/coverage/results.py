@@ -92,7 +92,7 @@ class Coverage:
     def status(self) -> int:
         """That of the worst failure, or 3 if a run or a search was cut short."""
         cut_short = any(finding.reason for finding in self.findings)
-        return max([LimitError.status * cut_short, *(x.status for x in self.failures)])
+        return max([LimitError.status if cut_short else 0, *(x.status for x in self.failures)])
 
     def frame(self) -> pl.DataFrame:
         """Return a row for each mutant."""

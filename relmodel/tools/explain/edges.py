@@ -102,7 +102,7 @@ class Deriver:
                 ends = self.derive(args[0], a, a) + self.derive(args[1], b, b)
                 return (replace(_plain(term, a, b), steps=ends),)
             case Op.DOMAIN | Op.RANGE:
-                end = term.op is Op.RANGE
+                end = 1 if term.op is Op.RANGE else 0
                 edge = next(pair for pair in self.pairs(args[0]) if pair[end] == a)
                 return (replace(_plain(term, a, a), steps=self.derive(args[0], *edge)),)
             case Op.COMPONENT:

@@ -36,7 +36,8 @@ class Example:
     def __init__(self, plan: Plan, candidates: Candidates, mask: int) -> None:
         self._plan, self._skeleton = plan, candidates.space.skeleton
         # Values that depend on themselves are harder to follow.
-        mask = mask & candidates.values.determined or mask
+        mask = (mask & candidates.values.determined) or mask
+        #: The lowest bit of the mask.
         self.bit = mask & -mask
         picks = [int(bool(variable & self.bit)) for variable in candidates.masks]
         self._candidate = Candidates(candidates.space, 1, picks, candidates.cycle)

@@ -9,7 +9,7 @@ from relmodel.base.errors import InconclusiveError
 from relmodel.base.source import Span
 
 Pair = tuple[int, int]
-#: An execution with more events than this is not listed whole.
+#: An execution with more events than this is not listed whole, as it would fill several screens.
 MOST_LISTED = 100
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from relmodel.tools.explain.explanation import Edge, Execution, Explanation, Violation, leaves, path
-from relmodel.tools.explain.report import covering, flag_heading, heading
+from relmodel.tools.explain.report import flag_heading, heading
+from relmodel.tools.explain.routes import Graph
 
 HIGHLIGHT = "#c62828"
 _COLOURS = {"rf": "#2e7d32", "co": "#1565c0", "fr": "#b26a00"}
@@ -31,15 +32,14 @@ class Arrow(NamedTuple):
 def pictures(explanation: Explanation) -> list[Picture]:
     """Return what can be drawn, the most telling first: rejections, flags, then witnesses."""
     findings = explanation.findings
-    examples = [(finding, x.example) for finding in findings for x in finding.rejections]
-    return [
-        *(
-            Picture(f"{heading(f)}\nRejected by {x.axiom.name}", x.execution, x)
-            for f, x in examples
-        ),
-        *(Picture(flag_heading(flag), flag.execution, flag) for flag in explanation.flags),
-        *(Picture(heading(finding), finding.witness) for finding in findings if finding.witness),
-    ]
+    found = []
+    for finding in findings:
+        for example in (rejection.example for rejection in finding.rejections):
+            title = f"{heading(finding)}\nRejected by {example.axiom.name}"
+            found.append(Picture(title, example.execution, example))
+    found += (Picture(flag_heading(flag), flag.execution, flag) for flag in explanation.flags)
+    found += (Picture(heading(finding), finding.witness) for finding in findings if finding.witness)
+    return found
 
 
 def _legs(edges: Iterable[Edge], execution: Execution) -> Iterator[Edge]:
@@ -90,7 +90,7 @@ def arrows_of(picture: Picture) -> list[Arrow]:
         arrows += [Arrow(a, b, name, colour) for a, b in pairs if a != b]
     # Initial writes are drawn only where the point of the picture needs them.
     wanted = {end for arrow in arrows for end in arrow[:2]}
-    co = covering(execution.co)
+    co = list(Graph.of(execution.co).covering())
     fr = [(read, b) for write, read in execution.rf for a, b in co if a == write and b != read]
     for name, edges in (("rf", execution.rf), ("co", co), ("fr", fr)):
         if name not in execution.shown:

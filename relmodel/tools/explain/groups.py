@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from itertools import count
 from operator import or_
 
@@ -18,10 +18,11 @@ from relmodel.events.skeletons import Skeleton
 from relmodel.tools.explain.example import Example
 from relmodel.tools.explain.explanation import Rejection
 
-#: Bounds on the work of grouping. They have no bearing on the verdict.
-_MOST_CANDIDATES = 1 << 20
-_MOST_SKELETONS = 1024
+#: Grouping has no bearing on the verdict, so it stops after a few seconds' worth of these.
+_MOST_CANDIDATES, _MOST_SKELETONS = 1 << 20, 1024
+#: The solver is asked about this many large skeletons. Each needs a formula of its own.
 _MOST_SAMPLED_SKELETONS = 16
+#: The solver's batches grow, so a few of them give enough examples of an axiom to choose from.
 _SAMPLE_BATCHES = 6
 
 
@@ -56,6 +57,12 @@ class _Group:
     count: int = 0
     alone: int = 0
 
+    def rejection(self) -> Rejection:
+        is_chosen = not any(check.implied for check in (self.axiom, *self.also))
+        also = tuple(dict.fromkeys(check.label for check in self.also))
+        example = self.example.violation(self.axiom, chosen=is_chosen)
+        return Rejection(example, self.count, self.alone, also)
+
 
 class Groups:
     def __init__(self) -> None:
@@ -87,7 +94,7 @@ class Groups:
             for rule in filter(stated, reversed(_rules(plan))):
                 for queries in _failing_first(plan, rule):
                     if check_key(rule) not in self.found:
-                        yield Wish(queries, partial(_has_come_to, count(), _SAMPLE_BATCHES))
+                        yield Wish(queries, _true_after(_SAMPLE_BATCHES))
 
     def add(self, batch: Batch) -> None:
         axioms = list(filter(None, map(stated, _rules(batch.plan))))
@@ -121,16 +128,10 @@ class Groups:
 
     def rejections(self) -> tuple[Rejection, ...]:
         """Models start with their basic axioms, so a later one tells more about a test."""
-        return tuple(
-            Rejection(
-                x.example.violation(x.axiom, chosen=not any(c.implied for c in [x.axiom, *x.also])),
-                x.count,
-                x.alone,
-                tuple(dict.fromkeys(check.label for check in x.also)),
-            )
-            for x in sorted(self.found.values(), key=lambda x: (not x.alone, -x.place))
-        )
+        groups = sorted(self.found.values(), key=lambda x: (not x.alone, -x.place))
+        return tuple(group.rejection() for group in groups)
 
 
-def _has_come_to(counter: Iterator[int], limit: int) -> bool:
-    return next(counter) >= limit
+def _true_after(calls: int) -> Callable[[], bool]:
+    counter = count()
+    return lambda: next(counter) >= calls

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import html
 from collections.abc import Iterable
 from contextlib import suppress
 
 from relmodel.base.errors import RelmodelError
+from relmodel.base.templates import environment
 from relmodel.tools.explain.explanation import MOST_LISTED, Explanation
 from relmodel.tools.explain.graph import explanation_dot, rendered
 from relmodel.tools.explain.graph_edges import pictures
 from relmodel.tools.explain.report import explanation_text
 
+#: Each is a run of Graphviz, which a cell's output must wait for.
 MOST_PICTURES = 8
 
 
 def page(text: str, graphs: Iterable[str]) -> str:
     """Return the graphs, as far as they can be drawn, above some text."""
-    parts = []
+    drawn = []
     with suppress(RelmodelError):
         for graph in graphs:
-            parts.append(f'<div style="overflow-x: auto">{rendered(graph)}</div>')
-    return "\n".join([*parts, f"<pre>{html.escape(text)}</pre>"])
+            drawn.append(rendered(graph))
+    return environment(__package__).get_template("notebook.html").render(pictures=drawn, text=text)
 
 
 def explanation_html(explanation: Explanation) -> str:

@@ -20,11 +20,12 @@ from relmodel.tools.explain.explanation import (
     Violation,
     touched,
 )
+from relmodel.tools.explain.routes import Graph
 
 #: Where the model's lines are given, unless the text before them is longer.
 _POSITION_COLUMN = 64
-_WIDTH = 100
-_LONGEST_STATEMENT = 200
+#: Lists are wrapped at this width, and an axiom's text is cut after two such lines.
+_WIDTH, _LONGEST_STATEMENT = 100, 200
 
 
 def explanation_text(explanation: Explanation) -> str:
@@ -99,7 +100,9 @@ def _finding(finding: Finding) -> Iterator[str]:
 
 def _summary(rejection: Rejection, total: int) -> str:
     axiom, count, alone = rejection.example.axiom, rejection.count, rejection.alone
-    share = "it" if total == 1 else "all of them" if count == total else f"{count:,} of them"
+    share = f"{count:,} of them"
+    if count == total:
+        share = "it" if total == 1 else "all of them"
     summary = f"Axiom {axiom.name} rejects {share}"
     if axiom.implied:
         summary = f"The choice {axiom.name} has nothing to choose from in {share}"
@@ -116,10 +119,11 @@ def _violation(violation: Violation) -> Iterator[str]:
     yield from _execution(execution, violation.edges)
     yield ""
     if not violation.edges and not violation.member:
-        cyclic = "has no cycle" if "empty" not in axiom.predicate else "is empty"
-        yield (
-            "  The set to choose from is empty." if axiom.implied else f"  What it checks {cyclic}."
-        )
+        if axiom.implied:
+            yield "  The set to choose from is empty."
+        else:
+            fact = "is empty" if "empty" in axiom.predicate else "has no cycle"
+            yield f"  What it checks {fact}."
         return
     if violation.member:
         what = "Pair" if len(violation.member) > 1 else "Event"
@@ -130,14 +134,6 @@ def _violation(violation: Violation) -> Iterator[str]:
     else:
         yield f"  Cycle: {names[violation.edges[0].source]} is related to itself"
     yield from _tree(violation.edges, names, "    ", set())
-
-
-def covering(order: Sequence[Pair]) -> list[Pair]:
-    """Return the edges of an order that have no event between their ends."""
-    after: dict[int, set[int]] = {}
-    for a, b in order:
-        after.setdefault(a, set()).add(b)
-    return [(a, b) for a, b in order if not any(b in after.get(x, ()) for x in after[a] - {a, b})]
 
 
 def _execution(execution: Execution, edges: Iterable[Edge]) -> Iterator[str]:
@@ -168,7 +164,7 @@ def _execution(execution: Execution, edges: Iterable[Edge]) -> Iterator[str]:
         others = sum("IW" not in event.tags for event in execution.events) - len(rows)
         yield f"  and {others:,} other events"
     if execution.co:
-        yield from _wrapped("  co: ", _runs(covering(execution.co), names))
+        yield from _wrapped("  co: ", _runs(Graph.of(execution.co).covering(), names))
     for name, pairs in execution.shown.items():
         members = [names[a] if a == b else f"{names[a]} -> {names[b]}" for a, b in pairs]
         yield from _wrapped(f"  {name}: ", members or ["empty"])
@@ -231,7 +227,8 @@ def _tree(
     for edge in edges:
         repeated = edge in seen
         if not (edge.steps or edge.position) or edge.absent or (repeated and edge.is_set):
-            facts += {_fact(edge, names)}.difference(facts)
+            if (fact := _fact(edge, names)) not in facts:
+                facts.append(fact)
             continue
         yield from _wrapped(indent, facts)
         facts = []

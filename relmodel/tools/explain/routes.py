@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from operator import or_
 
+from relmodel.base.masks import members
 from relmodel.query import graphs
-from relmodel.query.graphs import members
 from relmodel.tools.explain.explanation import Pair
 
 
@@ -16,6 +16,13 @@ class Graph:
 
     def __init__(self, rows: Mapping[int, int]) -> None:
         self._rows = rows
+
+    @classmethod
+    def of(cls, edges: Iterable[Pair]) -> Graph:
+        rows: dict[int, int] = {}
+        for a, b in edges:
+            rows[a] = rows.get(a, 0) | 1 << b
+        return cls(rows)
 
     def __contains__(self, edge: Pair) -> bool:
         return bool(self._rows.get(edge[0], 0) >> edge[1] & 1)
@@ -35,7 +42,8 @@ class Graph:
 
     def covering(self) -> Graph:
         """Return the edges of an order that have no event between their ends."""
-        return Graph({a: row & ~self.after(row & ~(1 << a)) for a, row in self._rows.items()})
+        strict = Graph({a: row & ~(1 << a) for a, row in self._rows.items()})
+        return Graph({a: row & ~strict.after(strict._rows[a]) for a, row in self._rows.items()})
 
     def after(self, events: int) -> int:
         return reduce(or_, (self._rows.get(a, 0) for a in members(events)), 0)

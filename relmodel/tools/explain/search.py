@@ -24,7 +24,7 @@ from relmodel.tools.explain.example import Example
 from relmodel.tools.explain.explanation import Finding, Violation
 from relmodel.tools.explain.groups import Groups, check_key
 
-#: For work that has no bearing on the verdict.
+#: Work that has no bearing on the verdict is not worth a longer wait.
 _SAMPLING_SECONDS = 20
 
 
@@ -54,8 +54,8 @@ class Searcher:
         budget = Budget(seconds, self._settings.memory)
         return replace(self.job.narrowed(goal), budget=budget, errors={}, thinned=set())
 
-    def finding(self, outcome: str, goal: Expr) -> Finding:
-        """Explain the final states in which `goal` is true."""
+    def witness(self, goal: Expr) -> tuple[Example | None, bool]:
+        """Return an allowed execution that ends with `goal` true, and whether a loop was cut."""
         tally = Tally(self._settings.memory, exhaustive=False)
 
         def wishes(_job: Job, _model: int, skeleton: Skeleton, plan: Plan) -> list[Wish]:
@@ -65,13 +65,20 @@ class Searcher:
         job = self.job.narrowed(goal)
         with job.budget:
             for batch, sifted in self._allowed(job, Goal(wishes=wishes), tally):
-                example = Example(batch.plan, sifted.candidates, sifted.allowed)
-                return Finding(outcome, example.execution)
+                return Example(batch.plan, sifted.candidates, sifted.allowed), tally.cut_loops
         self.job.stray = job.stray
-        if job.loops[0].still_open:
+        return None, tally.cut_loops
+
+    def finding(self, outcome: str, goal: Expr) -> Finding:
+        """Explain the final states in which `goal` is true."""
+        example, cut_loops = self.witness(goal)
+        if example:
+            with self.job.budget:
+                return Finding(outcome, example.execution)
+        if self.job.loops[0].still_open:
             return Finding(outcome, None, cut_loops=True, conclusive=False)
         groups = self._groups(goal)
-        finding = Finding(outcome, None, groups.rejections(), groups.complete, tally.cut_loops)
+        finding = Finding(outcome, None, groups.rejections(), groups.complete, cut_loops)
         if groups.found or not groups.complete:
             return finding
         return replace(finding, unreachable=tuple(self._unreachable(goal)), built_in=groups.reached)

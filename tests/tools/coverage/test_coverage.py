@@ -234,3 +234,8 @@ def test_the_page_has_the_models_text_as_text():
     assert "drop arm fencerel(MFENCE) unnoticed" in reader.text
     reversing = relmodel.coverage(loading.text(f"{TSO}(* \u202e *)"), x86("SB"))
     assert "(* \\u202e *)" in relmodel.coverage_html(reversing)
+
+
+def test_tests_of_two_architectures_need_a_model(cli):
+    done = cli("coverage", *x86("SB"), LITMUS / "riscv")
+    assert (done.status, "for RISCV and X86, so name one model" in done.err) == (2, True)

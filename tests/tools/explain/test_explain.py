@@ -224,3 +224,9 @@ def test_a_filter_that_something_passes_goes_unmentioned():
 def test_an_assertion_that_holds_for_want_of_executions_is_called_vacuous():
     test = ".global x;\nd0.b0.t0 { ld r0, [x] == 1; }\nassert (r0 == 5) as five;\n"
     assert "vacuous" in text(explain(relmodel.text(test, "t.test")))
+
+
+@pytest.mark.parametrize("state", ["", " ; "])
+def test_an_empty_state_is_refused(cli, here, state):
+    done = cli("explain", here / "x86/SB.litmus", "--state", state)
+    assert (done.status, "the state is empty" in done.err) == (2, True)
