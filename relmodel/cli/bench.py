@@ -39,8 +39,12 @@ def run(args: argparse.Namespace) -> int:
         )
     printer = output.Printer(args)
     printer.errors(row.message for row in found.failures)
-    printer.result(lambda: report.text(found), lambda: report.record(found), found.status)
+    has_results = any(row.ok for rows in found.rows.values() for row in rows)
+    printer.result(
+        lambda: report.text(found) if has_results else "",
+        lambda: report.record(found),
+        found.status,
+    )
     if args.plot:
-        has_results = any(row.ok for rows in found.rows.values() for row in rows)
         output.write(args.plot, report.benchmark_svg(found), has_results=has_results)
     return printer.status

@@ -73,7 +73,7 @@ def _once(args: argparse.Namespace, verdicts: Verdicts | None = None) -> int:
     printer = output.Printer(args)
     printer.errors(row.message for row in found.rows if not row.ok)
     printer.result(
-        lambda: report.text(found, everything) + stored * bool(campaign.out),
+        lambda: report.text(found, everything) + (stored if campaign.out else ""),
         lambda: report.record(found),
         found.status,
     )
@@ -120,7 +120,7 @@ def _from_yaml(args: argparse.Namespace) -> Campaign:
 
 
 def _expectations(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Expectations]:
-    from relmodel.tools.compare.expectations import read_expectations
+    from relmodel.tools.compare.logs import read_expectations
 
     # A model goes by its name, or by what followed its -m. Either may hold an equals sign.
     known = dict(zip(args.model, names, strict=False)) | {name: name for name in names}

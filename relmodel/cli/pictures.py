@@ -62,7 +62,7 @@ def write(
 ) -> None:
     from relmodel.engine.outcome import Failure
     from relmodel.running.loading import options_for, read_tests
-    from relmodel.tools.executions.listing import Names
+    from relmodel.tools.executions.names import Names
     from relmodel.tools.executions.pictures import draw
 
     # Some file systems ignore case.

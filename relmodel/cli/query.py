@@ -87,7 +87,7 @@ def _print(parts: Iterable[pl.DataFrame], format_: str, path: str | None) -> Non
             elif format_ == "json":
                 sys.stdout.write(edges.write_ndjson())
             elif not number or not edges.is_empty():
-                sys.stdout.write("\n" * bool(number) + as_table(edges))
+                sys.stdout.write(("\n" if number else "") + as_table(edges))
 
 
 def _write_parquet(parts: Iterable[pl.DataFrame], path: str | None, memory: int) -> None:
@@ -98,7 +98,9 @@ def _write_parquet(parts: Iterable[pl.DataFrame], path: str | None, memory: int)
     held, size = [], 0.0
     for edges in parts:
         held.append(edges)
-        if (size := size + edges.estimated_size()) > memory / 2:
+        size += edges.estimated_size()
+        # The file is made in memory too.
+        if size > memory / 2:
             raise LimitError("the rows would pass the memory limit; CSV and JSON have no limit")
     if held:
         pl.concat(held).write_parquet(data := io.BytesIO())

@@ -14,7 +14,7 @@ from relmodel.running import api, loading, log, results
 from relmodel.running.configuration import Configuration, Given, Scope
 from relmodel.tools.amdgpu.waits import check_waits
 from relmodel.tools.compare.campaign import read_campaign
-from relmodel.tools.compare.expectations import read_expectations
+from relmodel.tools.compare.logs import read_expectations
 from relmodel.tools.lint.findings import lint
 from relmodel.tools.races.finder import Dispatch, find_races
 from relmodel.tools.verify.api import verify

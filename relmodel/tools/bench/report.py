@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterator
 from math import ceil, floor, log10
 
 from relmodel.running.results import table
@@ -9,6 +11,7 @@ from relmodel.running.wording import as_text, counted
 from relmodel.tools.bench.timing import Benchmark, Timing
 
 _HEADINGS = ("Model", "Median s", "Min", "Max", "Deviation", "CPU s", "Ratio", "Peak memory")
+#: So many fit on a line. `compare` lists them all.
 _NAMES_LISTED = 5
 #: On the plot's axis, where more labels would run into each other.
 _MOST_STEPS = 6
@@ -36,19 +39,21 @@ def text(benchmark: Benchmark) -> str:
         seconds = (f"{s:.3f}" for s in (x.median, x.minimum, x.maximum, x.deviation, x.cpu_median))
         spread = f" ({x.ratio_low:.2f} to {x.ratio_high:.2f})" if rows and repeats > 1 else ""
         rows.append([x.model, *seconds, f"{x.ratio:.2f}{spread}", _memory(x)])
+    return table(_HEADINGS, rows) + "\n" + as_text(_notes(benchmark, repeats))
+
+
+def _notes(benchmark: Benchmark, repeats: int) -> Iterator[str]:
+    how = "interleaved" if repeats > 1 else "which cannot tell a difference from noise"
+    yield f"{counted(repeats, 'run')} of each model, {how}"
+    first, *others = benchmark.timings
+    for timing in others:
+        if timing.ratio_low < 1 < timing.ratio_high:
+            yield f"{timing.model} and {first.model} are within the noise of each other"
+    for model, failed in Counter(row.model for row in benchmark.failures).items():
+        yield f"{model} has no verdict on {counted(failed, 'test')}, so its times leave work out"
     names = benchmark.disagreements
-    listed = ", ".join(names[:_NAMES_LISTED]) + ", ..." * (len(names) > _NAMES_LISTED)
-    notes = [
-        f"{counted(repeats, 'run')} of each model, "
-        + ("interleaved" if repeats > 1 else "which cannot tell a difference from noise"),
-        *(
-            f"{x.model} and {timings[0].model} are within the noise of each other"
-            for x in timings[1:]
-            if x.ratio_low < 1 < x.ratio_high
-        ),
-        agreement(benchmark) + f": {listed}" * bool(names),
-    ]
-    return table(_HEADINGS, rows) + "\n" + as_text(notes)
+    listed = ", ".join(names[:_NAMES_LISTED]) + (", ..." if len(names) > _NAMES_LISTED else "")
+    yield f"{agreement(benchmark)}: {listed}" if names else agreement(benchmark)
 
 
 def record(benchmark: Benchmark) -> dict[str, object]:

@@ -18,7 +18,8 @@ from relmodel.engine.batch import stated
 from relmodel.engine.model import Model
 from relmodel.program.architecture import Architecture
 from relmodel.program.litmus import Test
-from relmodel.tools.compare.matrix import Runner, Task, digest
+from relmodel.tools.compare.matrix import Task, digest
+from relmodel.tools.compare.runner import Runner
 
 
 class Axiom(NamedTuple):
@@ -61,7 +62,8 @@ def _weakened(
     if lax:
         other = lax.plan(architecture, variants, facts)
         plan.facts = {**whole.facts, **other.facts}
-        plan.checks += _axioms(other) if other.choices == whole.choices else []
+        if other.choices == whole.choices:
+            plan.checks += _axioms(other)
     return plan
 
 
@@ -106,10 +108,8 @@ def find_axioms(cases: Sequence[Case], runner: Runner) -> None:
     pending = []
     for case in cases:
         lax = case.lax.model if case.lax.test is case.test else None
-        test = case.test
-        pending.append(
-            (case, suspects_of(case.strict.model, lax, test.architecture, test.variants))
-        )
+        suspects = suspects_of(case.strict.model, lax, case.test.architecture, case.test.variants)
+        pending.append((case, suspects))
     round_ = 0
     while pending:
         trying, tasks = [], []

@@ -21,17 +21,15 @@ from relmodel.engine.settings import Settings
 from relmodel.running.configuration import Configuration, Given, Scope, check_given_variants
 from relmodel.running.loading import TestLike
 from relmodel.tools.compare.comparison import Comparison, compare
-from relmodel.tools.compare.expectations import (
-    Expectation,
-    Expectations,
-    kind_of,
-    read_expectations,
-)
+from relmodel.tools.compare.expectations import Expectation, Expectations
+from relmodel.tools.compare.logs import kind_of, read_expectations
 
 _MODEL_OPTIONS = ("conf", "include", "bell", "variants", "skip", "define", "dialect", "expect")
 _OUTPUTS = ("out", "csv", "html")
 _KEYS = ("models", "tests", "macros", "limits", *_OUTPUTS, *_MODEL_OPTIONS)
 _LIMITS = ("timeout", "memory", "unroll", "verdict-only", "jobs")
+#: No limit is meant to be this large, and timers overflow not far above it.
+_TOO_LARGE = 10**9
 
 
 @dataclass(frozen=True)
@@ -172,11 +170,11 @@ def _limit(key: str, text: str) -> float:
             raise ValueError("true or false")
         return bool(yaml.SafeLoader.bool_values[text])
     if key in ("unroll", "jobs"):
-        if not (text.isdecimal() and len(text) < 10):
+        if not (text.isdecimal() and len(text) < len(str(_TOO_LARGE))):
             raise ValueError("a whole number")
         return int(text)
     number = float(text) if text.replace(".", "", 1).isdecimal() else 0
-    if not 0 < number < 1e9:
+    if not 0 < number < _TOO_LARGE:
         raise ValueError("a positive number of " + ("seconds" if key == "timeout" else "gigabytes"))
     return number if key == "timeout" else int(number * 2**30)
 

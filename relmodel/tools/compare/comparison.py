@@ -20,8 +20,10 @@ from relmodel.program.litmus import Test
 from relmodel.running.loading import Tests
 from relmodel.running.rows import Row, comparable, frame_of, row_of
 from relmodel.tools.compare.blame import Case, find_axioms
-from relmodel.tools.compare.expectations import Expectations, Mismatch, Unseen, read_expectations
-from relmodel.tools.compare.matrix import Models, Runner, Task, named_models, tasks_for
+from relmodel.tools.compare.expectations import Expectations, Mismatch, Unseen
+from relmodel.tools.compare.logs import read_expectations
+from relmodel.tools.compare.matrix import Models, Task, named_models, tasks_for
+from relmodel.tools.compare.runner import Runner
 from relmodel.tools.compare.store import Store
 
 if TYPE_CHECKING:
@@ -126,6 +128,8 @@ class Comparison:
         return [self.rank(first, second) for first, second in combinations(self.models, 2)]
 
     def rank(self, first: str, second: str) -> Rank:
+        for name in {first, second} - self.models.keys():
+            raise InputError(f"there is no model '{name}'; there are: {', '.join(self.models)}")
         pairs = [(line.rows[first], line.rows[second]) for line in self.lines]
         pairs = [(a, b) for a, b in pairs if a.ok and b.ok]
         only_first = sum(not set(a.states) <= set(b.states) for a, b in pairs)
@@ -266,7 +270,8 @@ def _add_differences(lines: Sequence[Line], matrix: list[list[Task]], runner: Ru
     for line, case in cases:
         row, other = line.rows[case.strict.name], line.rows[case.lax.name]
         found = [(axiom.name, str(axiom.span), states) for axiom, states in case.blamed.items()]
-        found += [("", "", case.states)] if case.states else []
+        if case.states:
+            found.append(("", "", case.states))
         names = row.file, row.test, case.strict.name, case.lax.name
         line.differences += [
             Difference(*names, axiom, at, tuple(states), row.observation != other.observation)

@@ -1,23 +1,21 @@
-"""Expected results, from herd7's kinds files and from the logs of herd7, litmus7 and relmodel."""
+"""Expected results, and whether a model's results meet them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from relmodel.algebra.plan import UNDEFINED_FLAG
-from relmodel.base import files
-from relmodel.base.errors import InputError, suggestion
-from relmodel.base.files import PathLike
-from relmodel.base.source import Source, Span
+from relmodel.base.errors import InputError
+from relmodel.base.source import Span
 from relmodel.base.tokens import integer
 from relmodel.program.litmus import Quantifier, Test
 from relmodel.running.rows import Row
 
 #: The observations that meet each kind.
-_KINDS = {
+KINDS = {
     "Allowed": ("Sometimes", "Always"),
     "Forbidden": ("Never",),
     "Required": ("Always",),
@@ -25,24 +23,8 @@ _KINDS = {
     "Sometimes": ("Sometimes",),
     "Always": ("Always",),
 }
-_SPELLINGS = {kind.lower(): kind for kind in (*_KINDS, "Undefined", "Unknown")} | {
-    "allow": "Allowed",
-    "forbid": "Forbidden",
-    "require": "Required",
-    "???": "Unknown",
-    "---": "Unknown",
-    "": "Unknown",
-}
-
-_KIND_LINE = re.compile(r'([^\s#%]*+)\s*+"?+([^\s#%"]*+)"?+\s*+([#%].*)?')
-_STATES = re.compile(r"\s*(?:States\s+(\d{1,18})|Histogram\s+\((\d{1,18}) states?\))\s*")
-_TEST = re.compile(r"\s*Test\s+(\S+)(?:\s+(\w+))?\s*")
-_LOG = re.compile(r"^[ \t]*(?:States\s+\d|Histogram\s+\(|Observation\s+\S+[ \t]+\w)", re.MULTILINE)
-_FREQUENCY = re.compile(r"^\s*\d+\s*[*:]>")
 #: The ending that an element of an array has in its label, when the array is shown whole.
 _ELEMENT = re.compile(r"\{\d+\}$")
-#: A test's kind and litmus7's verdict, where they say that the proposition was seen to hold.
-_SEEN = {("Allowed", "Ok"), ("Required", "Ok"), ("Forbidden", "No")}
 _SYMBOL = re.compile(r"S\d+")
 
 #: A final state, whatever its spelling.
@@ -76,21 +58,21 @@ class Expectation:
 
     def lacks(self, row: Row) -> list[str]:
         """Return the states of a result that it does not list."""
-        return [state for state in row.states if _bindings(state) not in (self.states or ())]
+        return [state for state in row.states if bindings(state) not in (self.states or ())]
 
     def objection(self, row: Row, test: Test) -> str | None:
         """Return how a result differs from this, if it does."""
         observation = row.observation.partition(" ")[0]
         if self.kind == "Undefined" and UNDEFINED_FLAG not in row.flags:
             return f"expected Undefined, found {observation}"
-        if self.kind in _KINDS and observation not in _KINDS[self.kind]:
+        if self.kind in KINDS and observation not in KINDS[self.kind]:
             return f"expected {self.kind}, found {observation}"
         if self.states is not None and row.exhaustive:
-            reached = set(map(_bindings, row.states))
+            reached = set(map(bindings, row.states))
             if lacking := [text for x, text in self.states.items() if x not in reached]:
-                return _some("expected, but forbidden", lacking)
+                return f"expected, but forbidden: {first_of(lacking)}"
             if not self.sampled and (extra := self.lacks(row)):
-                return _some("allowed, but not expected", extra)
+                return f"allowed, but not expected: {first_of(extra)}"
         advisory = test.architecture.advisory_flags
         if self.flags is not None and not self.flags <= set(row.flags) <= self.flags | advisory:
             expected, found = (", ".join(sorted(x)) or "none" for x in (self.flags, row.flags))
@@ -98,11 +80,11 @@ class Expectation:
         return None
 
 
-def _some(what: str, states: Sequence[str]) -> str:
-    return f"{what}: {states[0]}" + (f" and {len(states) - 1} more" if states[1:] else "")
+def first_of(states: Sequence[str]) -> str:
+    return f"{states[0]} and {len(states) - 1} more" if len(states) > 1 else states[0]
 
 
-def _bindings(state: str) -> Bindings:
+def bindings(state: str) -> Bindings:
     pairs = (binding.partition("=") for binding in "".join(state.split()).split(";") if binding)
     return frozenset((_place(place), _value(value)) for place, _, value in pairs)
 
@@ -118,8 +100,9 @@ def _place(text: str) -> str:
 
 def _value(text: str) -> str:
     """The numbers of undetermined values mean nothing outside one run."""
-    number = integer(text)
-    return str(number) if number is not None else "S" if _SYMBOL.fullmatch(text) else text
+    if (number := integer(text)) is not None:
+        return str(number)
+    return "S" if _SYMBOL.fullmatch(text) else text
 
 
 class Mismatch(NamedTuple):
@@ -185,100 +168,3 @@ class Expectations:
         listed = tuple(state for state in row.states if state in states)
         found = Unseen(row.file, row.test, row.model, listed, len(row.states), is_missed)
         return found if states else None
-
-
-def kind_of(word: str, span: Span) -> str:
-    if word.lower() not in _SPELLINGS:
-        hint = suggestion(word, _KINDS) or "; expected Allowed, Forbidden or Required"
-        raise InputError(f"unknown kind '{word}'{hint}", span)
-    return _SPELLINGS[word.lower()]
-
-
-def read_expectations(file: PathLike | Source) -> Expectations:
-    """Read a kinds file or a log."""
-    source = files.read(file)
-    is_log = _LOG.search(source.text)
-    tests: dict[str, list[Expectation]] = {}
-    for name, expectation in _from_log(source) if is_log else _from_kinds(source):
-        others = tests.setdefault(name, [])
-        if others and not is_log and others[0].kind != expectation.kind:
-            message = f"{name} is already {others[0].kind} on line {others[0].span.line}"
-            raise InputError(message, expectation.span)
-        if earlier := next(filter(expectation.repeats, others), None):
-            # A model must allow what any of the runs showed.
-            earlier.states = {**(earlier.states or {}), **(expectation.states or {})}
-            earlier.kind = expectation.kind if earlier.kind == "Unknown" else earlier.kind
-        else:
-            others.append(expectation)
-    if not tests:
-        raise InputError("expected a log, or lines such as 'MP Forbidden'", source.at(0))
-    return Expectations(source.name, tests)
-
-
-def _lines(source: Source) -> Iterator[tuple[str, Span]]:
-    for match in re.finditer(r"^.*", source.text, re.MULTILINE):
-        yield match[0], source.at(match.start())
-
-
-def _from_kinds(source: Source) -> Iterator[tuple[str, Expectation]]:
-    for line, span in _lines(source):
-        match = _KIND_LINE.fullmatch(line.strip())
-        if not match:
-            raise InputError("expected a test's name and its kind, as in 'MP Forbidden'", span)
-        if match[1]:
-            kind = kind_of(match[2], source.at(span.offset + line.find(match[0]) + match.start(2)))
-            if kind != "Unknown":
-                yield match[1], Expectation(span, kind)
-
-
-def _from_log(source: Source) -> Iterator[tuple[str, Expectation]]:
-    """The lines that say nothing of a result are skipped, as logs hold all sorts of things."""
-    lines = _lines(source)
-    name, stated, current = "", "", None
-    for line, span in lines:
-        words = line.split()
-        if match := _TEST.fullmatch(line):
-            yield from _unconcluded(name, current)
-            name, current = match[1], Expectation(span, flags=set())
-            stated = _SPELLINGS.get((match[2] or "").lower(), "")
-        elif current and (match := _STATES.fullmatch(line)):
-            current.states = _states(lines, int(match[1] or match[2]), span)
-            if not match[1]:
-                current.sampled, current.flags = True, None
-        elif current and current.sampled and current.states and (stated, line.strip()) in _SEEN:
-            current.kind = "Allowed"
-        elif current and line.strip().startswith("Hash="):
-            current.digest = line.strip()
-        elif current and current.flags is not None and words[-1:] == ["Undef"]:
-            current.flags.add(UNDEFINED_FLAG)
-        elif current and current.flags is not None and words[:1] == ["Flag"]:
-            current.flags.update(words[1:2])
-        elif words[:1] == ["Observation"] and len(words) > 2:
-            if current is None or name != words[1]:
-                yield from _unconcluded(name, current)
-                current = Expectation(span)
-            current.kind = kind_of(words[2], span)
-            if current.sampled:
-                current.kind = "Unknown" if current.kind == "Never" else "Allowed"
-            yield words[1], current
-            current = None
-    yield from _unconcluded(name, current)
-
-
-def _unconcluded(name: str, result: Expectation | None) -> Iterator[tuple[str, Expectation]]:
-    """Older versions of litmus7 write no Observation line. Another log without one is cut short."""
-    if result:
-        if not result.sampled:
-            raise InputError(f"the result of {name} has no Observation line", result.span)
-        yield name, result
-
-
-def _states(lines: Iterator[tuple[str, Span]], count: int, heading: Span) -> dict[Bindings, str]:
-    states = {}
-    for _ in range(count):
-        line, span = next(lines, ("end", heading))
-        if line.strip() and "=" not in line:
-            raise InputError(f"expected {count} states, as line {heading.line} says", span)
-        text = _FREQUENCY.sub("", line).strip()
-        states[_bindings(text)] = text
-    return states

@@ -27,7 +27,9 @@ from relmodel.tools.explain.report import explanation_text
 PICTURES = 100
 #: An explanation with its picture takes about as long as this many results of a comparison.
 _RESULTS_PER_EXPLANATION = 200
+#: These take under a second, however small the comparison.
 _LEAST_EXPLANATIONS = 20
+#: A test may differ in thousands of states, which would be most of the page.
 _STATES_LISTED = 12
 
 _Record = dict[str, object]
@@ -62,7 +64,8 @@ def comparison_html(
     pictures = PICTURES if pictures is None else pictures
     questions = _questions(comparison)
     answers: dict[tuple[int, str], list[_Record]] = {}
-    for done, question in enumerate(chosen := questions[:explanations]):
+    chosen = questions[:explanations]
+    for done, question in enumerate(chosen):
         answer = _explained(comparison, question, is_drawn=done < pictures)
         answers.setdefault((question.number, question.model), []).append(answer)
         if progress:
@@ -128,8 +131,9 @@ def _cell(line: Line, model: str) -> list[str]:
 
 
 def _section(heading: str, lines: Sequence[str]) -> _Record:
-    more = len(lines) - _STATES_LISTED
-    listed = [*lines[:_STATES_LISTED], *[f"and {more} more"] * (more > 0)]
+    listed = list(lines[:_STATES_LISTED])
+    if more := len(lines) - len(listed):
+        listed.append(f"and {more} more")
     return {"heading": visible(heading), "text": visible("\n".join(listed))}
 
 
@@ -140,10 +144,11 @@ def _forbidden(line: Line, model: str) -> Iterator[_Record]:
         if x.forbidden_by == model:
             allowing.setdefault((x.axiom, x.axiom_at, x.states), []).append(x.allowed_by)
     for (axiom, place, states), others in allowing.items():
-        heading = f"{model} forbids what {', '.join(others)} allow{'s' * (len(others) == 1)}"
-        yield _section(
-            heading + f", by {axiom} ({report.short_place(place)})" * bool(axiom), states
-        )
+        verb = "allows" if len(others) == 1 else "allow"
+        heading = f"{model} forbids what {', '.join(others)} {verb}"
+        if axiom:
+            heading += f", by {axiom} ({report.short_place(place)})"
+        yield _section(heading, states)
 
 
 def _explained(comparison: Comparison, question: _Question, *, is_drawn: bool) -> _Record:

@@ -12,7 +12,7 @@ from relmodel.running.results import table
 from relmodel.running.rows import Row
 from relmodel.running.wording import as_text, counted, inert
 from relmodel.tools.compare.comparison import Comparison, Line, Rank
-from relmodel.tools.compare.expectations import Unseen
+from relmodel.tools.compare.expectations import Unseen, first_of
 
 _VERBS = {
     "stronger": "is stronger than",
@@ -37,7 +37,7 @@ def result_text(row: Row) -> str:
     if not row.ok:
         return row.status
     count = [f"({len(row.states)})"] if row.exhaustive else []
-    marks = [*(f"+{flag}" for flag in row.flags), *["+loop"] * row.cut_loops]
+    marks = [f"+{flag}" for flag in row.flags] + (["+loop"] if row.cut_loops else [])
     return " ".join([row.observation.replace(" ", ","), *count, *marks])
 
 
@@ -52,7 +52,8 @@ def _rank_text(rank: Rank, compared: str) -> str:
     if not reasons:
         reasons = [f"the same {compared} in {counted(rank.compared, 'test')}"]
     for what, count in (("verdicts", rank.verdicts_differ), ("flags", rank.flags_differ)):
-        reasons += [f"{what} differ in {count:,}"] if count else []
+        if count:
+            reasons.append(f"{what} differ in {count:,}")
     detail = "; ".join(reasons) if rank.compared else "no test has a verdict under both"
     return f"{rank.first} {_VERBS[rank.relation]} {rank.second}: {detail}"
 
@@ -87,7 +88,7 @@ def summary(comparison: Comparison) -> list[str]:
         rest = f"; nothing is expected of {counted(others, 'result')}" if others else ""
         found.append(f"{met:,} of {counted(comparison.expected, 'expectation')} met{rest}")
     if names := comparison.unchecked:
-        some = ", ".join(names[:3]) + ", ..." * (len(names) > 3)
+        some = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
         found.append(f"Not checked, for want of a test or a verdict: {len(names):,} more ({some})")
     for model in comparison.models:
         if unseen := [x for x in comparison.unseen if x.model == model]:
@@ -111,9 +112,8 @@ def _cells(line: Line, name: str) -> list[str]:
 
 def _unseen_cells(unseen: Unseen, name: str) -> list[str]:
     states = unseen.states
-    listed = states[0] + f" and {len(states) - 1} more" * (len(states) > 1)
     seen = f"{unseen.allowed - len(states)} of {unseen.allowed}"
-    return [name, unseen.model, seen, "never seen" if unseen.condition else "", listed]
+    return [name, unseen.model, seen, "never seen" if unseen.condition else "", first_of(states)]
 
 
 def text(comparison: Comparison, everything: bool = False) -> str:
@@ -126,7 +126,7 @@ def text(comparison: Comparison, everything: bool = False) -> str:
     uses = Counter(line.name for line in comparison.lines)
 
     def shown(name: str, file: str) -> str:
-        return name + f" ({file})" * (uses[name] > 1)
+        return f"{name} ({file})" if uses[name] > 1 else name
 
     cells = [_cells(x, shown(x.name, x.file)) for x in lines]
     unseen = [_unseen_cells(x, shown(x.test, x.file)) for x in comparison.unseen]

@@ -32,8 +32,10 @@ from relmodel.tools.explain import notebook
 from relmodel.tools.explain.explanation import MOST_LISTED
 from relmodel.tools.explain.graph import rendered
 
+#: Beside the cells of its state: a candidate's entries in a piece and a frame, and a state's tuple.
 _BYTES_PER_CANDIDATE, _BYTES_PER_STATE = 96, 64
-#: The most by which a skeleton's candidates are taken to fall short of the bound on their number.
+#: A skeleton's size is only a bound on its candidates. It is refused unseen only if it passes what
+#: the memory can hold by this factor.
 _SLACK = 64
 
 
@@ -126,8 +128,9 @@ class Executions:
         tests = {x.test for x in self._pieces} | {x.id for x in self._summaries}
         allowed = sum(int(piece.allowed.sum()) for piece in self._pieces)
         parts = [counted(len(tests), "test"), counted(sum(map(len, self._pieces)), "candidate")]
-        parts += [f"{allowed:,} allowed"]
-        parts += [counted(len(self.failures), "failure")] if self.failures else []
+        parts.append(f"{allowed:,} allowed")
+        if self.failures:
+            parts.append(counted(len(self.failures), "failure"))
         return f"<Executions under {self._run.model.name()}: {', '.join(parts)}>"
 
     def _repr_html_(self) -> str:
@@ -211,12 +214,8 @@ def _size(piece: Piece) -> int:
     candidate = _BYTES_PER_CANDIDATE + 8 * cells + len(piece.checks)
     states = len(piece.states) * (_BYTES_PER_STATE + 8 * cells)
     masks = len(piece.candidates.masks) * (8 + len(piece) // 8)
-    return (
-        len(piece) * candidate
-        + states
-        + masks
-        + len(piece.skeleton.events) * frames.BYTES_PER_EVENT
-    )
+    events = len(piece.skeleton.events) * frames.BYTES_PER_EVENT
+    return len(piece) * candidate + states + masks + events
 
 
 def _batches(

@@ -15,7 +15,8 @@ from relmodel.events.values import Spread
 from relmodel.program.expressions import Invalid, Value
 from relmodel.query.relation import Array
 from relmodel.running.wording import valid
-from relmodel.tools.executions.listing import NARROW_IT, Names, Summary
+from relmodel.tools.executions.listing import NARROW_IT, Summary
+from relmodel.tools.executions.names import Names
 from relmodel.tools.executions.pieces import Piece, entries
 from relmodel.tools.explain.events import UNKNOWN, accessed, described, kind
 
@@ -31,6 +32,7 @@ _EVENTS: dict[str, Any] = {
 _VALUES = pl.Schema({"value": pl.Int64, "old": pl.Int64, "text": pl.String})
 #: With the copies that are made on the way into a frame.
 _BYTES_PER_CELL, _BYTES_PER_VALUE = 16, 96
+#: A row of `events`, which is made from Python's objects.
 BYTES_PER_EVENT = 600
 
 
@@ -124,7 +126,7 @@ def _truths(piece: Piece) -> Iterator[tuple[tuple[str, Hashable], Array]]:
     if conditions:
         yield ("condition", None), piece.meets(conditions[0].proposition)
     names = Names()
-    for condition in conditions if conditions[1:] else ():
+    for condition in conditions if len(conditions) > 1 else ():
         name = names.fresh(f"condition {condition.name or ''}".strip())
         yield (name, "condition"), piece.meets(condition.proposition)
     yield from piece.checks.items()
@@ -174,7 +176,7 @@ def values_frame(pieces: Sequence[Piece]) -> pl.DataFrame:
     ]
     counts = [len(piece) * len(own) for piece, own in zip(pieces, accesses, strict=True)]
     afford(sum(counts) * _BYTES_PER_VALUE, "the values")
-    #: Numbers what events read and write, as few of those differ.
+    # Few values differ, so each distinct one gets a number, and a row that is made once.
     known: dict[tuple[Value | None, ...], int] = {}
     candidates, events, codes = [], [], []
     for piece, own in zip(pieces, accesses, strict=True):

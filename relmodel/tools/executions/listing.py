@@ -6,10 +6,9 @@ its own, for no more than is wanted of it, and is numbered as it comes.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -28,10 +27,12 @@ from relmodel.engine.tally import Tally
 from relmodel.events.skeletons import Skeleton
 from relmodel.program.expressions import Expr
 from relmodel.program.litmus import Test
+from relmodel.tools.executions.names import Names
 from relmodel.tools.executions.pieces import Member, Piece, Solved, members, piece_of
 
+#: Enough to share the cost of starting each query, and few enough to hold all their candidates.
 _TESTS_AT_A_TIME = 256
-#: A test with more candidates than this is large.
+#: A test with more candidates than this is large: they are passed on as they come, and not held.
 _SMALL = 1 << 14
 #: A skeleton, or a candidate whose values depend on themselves, counts as this many.
 _COSTLY = 16
@@ -62,23 +63,6 @@ class Summary:
     cut_loops: bool = False
     #: If not, only a witness was looked for.
     exhaustive: bool = True
-
-
-class Names:
-    """Makes names distinct: SB, SB#2, SB#3."""
-
-    def __init__(self, mark: str = "#", key: Callable[[str], str] = str) -> None:
-        self._mark, self._key = mark, key
-        self._uses: Counter[str] = Counter()
-
-    def fresh(self, name: str) -> str:
-        key, found = self._key(name), name
-        for number in count(self._uses[key] + 1) if self._uses[key] else ():
-            found, self._uses[key] = f"{name}{self._mark}{number}", number
-            if not self._uses[self._key(found)]:
-                break
-        self._uses[self._key(found)] = 1
-        return found
 
 
 def listing(
@@ -113,7 +97,8 @@ def _numbered(pieces: Iterable[Piece], test: str) -> Iterator[Piece]:
             known[piece.skeleton.serial] = len(known), events
             events += len(piece.skeleton.events)
         number, first = known[piece.skeleton.serial]
-        ids = np.arange(candidates, candidates := candidates + len(piece))
+        ids = np.arange(candidates, candidates + len(piece))
+        candidates += len(piece)
         yield replace(piece, test=test, skeleton_id=number, first_event=first, ids=ids)
 
 
@@ -125,7 +110,8 @@ def _narrowed(pieces: Iterable[Piece], proposition: Expr, wanted: Wanted) -> Ite
             kept = kept & piece.meets(proposition)
         rows = kept.nonzero()[0][: int(min(room, len(piece)))]
         yield piece.take(rows)
-        if (room := room - len(rows)) <= 0:
+        room -= len(rows)
+        if room <= 0:
             return
 
 
@@ -154,7 +140,7 @@ class _Found:
             cyclic = mask & ~sifted.candidates.values.determined
             self._size += mask.bit_count() + _COSTLY * (1 + cyclic.bit_count())
             if self._size > self._most:
-                raise HugeError("too many candidates")
+                raise HugeError
             if piece := piece_of(member, mask, self._solved, self.exhaustive):
                 self.held.append(piece)
 

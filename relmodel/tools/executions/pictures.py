@@ -104,7 +104,8 @@ def draw(
     pieces: list[Piece] = []
     for found in listing(tests, model, settings, wanted):
         if isinstance(found, Piece):
-            pieces += [found] if len(found) else []
+            if len(found):
+                pieces.append(found)
             continue
         own, pieces = pieces, []
         if found.failure:

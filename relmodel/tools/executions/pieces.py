@@ -12,7 +12,7 @@ import numpy as np
 from relmodel.algebra.plan import Plan, Role
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.engine.batch import Batch, Sifted, stated
-from relmodel.engine.candidates import Candidates, from_words, to_words
+from relmodel.engine.candidates import Candidates, from_words, to_masks, to_words
 from relmodel.engine.goal import Job
 from relmodel.engine.states import State, satisfies
 from relmodel.engine.tally import Tally, by_sources, with_values
@@ -24,6 +24,7 @@ from relmodel.query.relation import Array
 
 #: The states of value cycles, by the writes that are read and last. They recur with each co.
 Solved = dict[tuple[Skeleton, tuple[int, ...]], Sequence[State | None]]
+#: So many take about 100 MB. Past that they are forgotten, and solved again if they recur.
 _MOST_SOLVED = 1 << 18
 
 
@@ -100,7 +101,7 @@ def _selected(candidates: Candidates, places: Array) -> tuple[Candidates, Array]
     """Return just the candidates at some places, and their new places."""
     kept = np.zeros(candidates.count, np.bool_)
     kept[places] = True
-    mask = int.from_bytes(np.packbits(kept, bitorder="little").tobytes(), "little")
+    (mask,) = to_masks(kept[None, :])
     return candidates.select(mask), kept.cumsum()[places] - 1
 
 
@@ -182,10 +183,11 @@ def _solutions(
 
 
 def _solve(member: Member, bit: int, exhaustive: bool) -> Sequence[State | None]:
-    if not with_values(member.sifted.candidates, bit):
-        return ()
+    """Return one candidate's states, with None for a solution that has no defined state."""
     tally = Tally(member.job.budget.memory, exhaustive)
     # An allowed candidate's error has been raised by now, and a rejected one's is none.
     with suppress(InputError, UnsupportedError):
         tally.add(member.sifted._replace(allowed=bit, flags={}))
-    return [state for state, count in tally.states.items() for _ in range(count)] or [None]
+    if tally.states:
+        return [state for state, count in tally.states.items() for _ in range(count)]
+    return [None] if with_values(member.sifted.candidates, bit) else []

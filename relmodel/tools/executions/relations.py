@@ -40,15 +40,10 @@ def relation_frame(pieces: Sequence[Piece], scope: Scope, expression: Source) ->
         shift = piece.first_event - start
         found[piece] = piece.ids[candidate], edges.src[edge] + shift, edges.dst[edge] + shift
     parts = [found[piece] for piece in pieces]
-    return pl.DataFrame(
-        [
-            test_column(pieces, [len(part[0]) for part in parts]),
-            *(
-                pl.Series(name, joined(part[i] for part in parts))
-                for i, name in enumerate(("candidate", "src", "dst"))
-            ),
-        ]
-    )
+    columns = [test_column(pieces, [len(part[0]) for part in parts])]
+    for i, name in enumerate(("candidate", "src", "dst")):
+        columns.append(pl.Series(name, joined(part[i] for part in parts)))
+    return pl.DataFrame(columns)
 
 
 def _evaluated(

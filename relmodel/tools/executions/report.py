@@ -26,16 +26,13 @@ def readable(found: Executions, expression: str) -> pl.DataFrame:
         on=["test", "candidate"],
         maintain_order="left",
     )
+    described = pl.concat_str("label", "text", separator="=", ignore_nulls=True)
     for end in ("src", "dst"):
         edges = (
             edges.with_columns(event=end)
             .join(events, on=["test", "event"], maintain_order="left")
             .join(values, on=["test", "candidate", "event"], how="left", maintain_order="left")
-            .with_columns(
-                pl.concat_str("label", "text", separator="=", ignore_nulls=True).alias(
-                    f"{end}_event"
-                )
-            )
+            .with_columns(described.alias(f"{end}_event"))
             .drop("label", "text")
         )
     return edges.select(_COLUMNS)

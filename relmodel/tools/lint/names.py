@@ -76,7 +76,7 @@ class Mentions:
                 yield from each([members])
                 yield from self._block(block, local | {name})
             case syntax.Procedure(_, name, parameter, block, recursive):
-                own = [*syntax.names_in(parameter), *[name] * recursive]
+                own = [*syntax.names_in(parameter), *([name] if recursive else [])]
                 yield from self._block(block, local.union(own))
 
     def _block(self, block: syntax.Block, local: frozenset[str]) -> Iterator[Mention]:

@@ -46,7 +46,8 @@ class Usage:
         found = list(self.mentions.get(None, ()))
         reached = set(found)
         for definition in found:
-            found += (fresh := self.mentions.get(definition, set()) - reached)
+            fresh = self.mentions.get(definition, set()) - reached
+            found += fresh
             reached |= fresh
         return reached
 
@@ -162,11 +163,13 @@ class Trial(TimedUnfolder):
         owners = [
             self._register(syntax.names_in(x.pattern), x.span, env, after) for x in let.bindings
         ]
-        for binding, self._owners in zip(let.bindings, owners, strict=True):
-            for name, _ in self._owners:
+        for binding, own in zip(let.bindings, owners, strict=True):
+            self._owners = own
+            for name, _ in own:
                 try:
                     value = self.lookup(syntax.Var(binding.span, name), after)
-                    self.terms += [value] if isinstance(value, Term) else []
+                    if isinstance(value, Term):
+                        self.terms.append(value)
                 except RelmodelError as error:
                     self._note(error.at(binding.span))
                     after[name] = unknown = Lazy(lambda: UNKNOWN)
@@ -188,7 +191,8 @@ class Trial(TimedUnfolder):
         return definitions
 
     def _meaning(self, name: str, env: Environment) -> Definition:
-        return self._by_value.get(id(env[name]), (Definition(name, None),))[0]
+        known = self._by_value.get(id(env[name]))
+        return known[0] if known else Definition(name, None)
 
     def _resolve(self, nodes: Iterable[object], env: Environment) -> None:
         """Look up the names in some syntax, parts that evaluation did not come to included."""

@@ -1,4 +1,4 @@
-"""All that this tool asks of the engine."""
+"""The skeletons of a test, each with the plan that the model has on it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from relmodel.algebra.plan import Plan
 from relmodel.algebra.terms import Term
 from relmodel.base.errors import InconclusiveError, LimitError
 from relmodel.base.limits import budget
-from relmodel.engine.cycles import Choice, final_states
 from relmodel.engine.goal import Job
 from relmodel.engine.loops import Deepening, first_bounds, given_bound
 from relmodel.engine.model import Model
@@ -22,8 +21,7 @@ from relmodel.events.skeletons import Skeleton, skeletons
 from relmodel.program.litmus import Test
 from relmodel.query.evaluator import Evaluator
 
-__all__ = ["Case", "Choice", "cases", "final_states"]
-
+#: Each pair may be a fact of several relations, so more would make a program too long to ground.
 MOST_PAIRS = 2_000_000
 
 

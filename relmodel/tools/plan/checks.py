@@ -45,7 +45,7 @@ class ModelRules:
                 owners.setdefault(member, set()).add(number)
         for member, numbers in owners.items():
             everywhere = len(numbers) == len(self._plans)
-            yield member, [] if everywhere else [pool("unfolding", zip(sorted(numbers)))]
+            yield member, [] if everywhere else [pool("unfolding", ([x] for x in sorted(numbers)))]
 
     def _choice(self, choice: Term, guard: Body, scope: Scope) -> None:
         rules, ends, shape = self.rules, variables(choice.kind), choice.data.shape

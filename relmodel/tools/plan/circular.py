@@ -9,11 +9,12 @@ from math import prod
 
 from relmodel.base.errors import RelmodelError
 from relmodel.base.limits import budget
+from relmodel.engine.cycles import Choice, final_states
 from relmodel.events.skeletons import Skeleton
-from relmodel.tools.plan.cases import Choice, final_states
 from relmodel.tools.plan.syntax import Body, atom, comment, constant, error, exactly_one, rule
 from relmodel.tools.plan.values import slots
 
+#: Each choice of writes is solved here and gets rules of its own, which takes seconds for so many.
 MOST_CANDIDATES = 4_096
 
 
@@ -43,10 +44,9 @@ def circular_values(skeleton: Skeleton, guard: Body) -> Iterator[str]:
         for finals in product(*places.values()):
             body = [*guard, *(atom("rf", w, r) for r, w in sources.items())]
             body += [atom("fw", write) for write in finals]
+            choice = Choice(sources, dict(zip(places, finals, strict=True)))
             try:
-                states = final_states(
-                    skeleton, Choice(sources, dict(zip(places, finals, strict=True)))
-                )
+                states = final_states(skeleton, choice)
             except RelmodelError as refusal:
                 yield rule(error(refusal.message), body)
                 continue

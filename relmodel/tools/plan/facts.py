@@ -37,6 +37,5 @@ def _description(skeleton: Skeleton, number: int) -> str:
         return f"{number}: initially {event.location}={event.value}"
     action = "R" * event.reads + "W" * (event.value is not None)
     access = f" ({action} {event.location})" if action else ""
-    return (
-        f"{number}: P{thread} {skeleton.test.threads[thread].code[event.instruction].text}{access}"
-    )
+    instruction = skeleton.test.threads[thread].code[event.instruction].text
+    return f"{number}: P{thread} {instruction}{access}"

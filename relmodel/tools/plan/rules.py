@@ -32,6 +32,7 @@ _CONJUNCTIONS = (
 )  # fmt: skip
 #: Each further variable in a rule multiplies its ground instances by the number of events.
 _INNER_VARIABLES = ("Z", "W")
+#: A rule with more of a term's operators would be too long to read.
 _MOST_OPERATORS = 12
 
 
@@ -164,8 +165,7 @@ class Rules:
         if term.op in (Op.UNIVERSE, Op.EMPTY):
             events = [atom(self.predicate(terms.EVENTS, scope), x) for x in ends]
             return [*events, "#false"] if term.op is Op.EMPTY else events
-        inner = len(term.args) - 1 if term.op is Op.SEQUENCE else term.op in (Op.DOMAIN, Op.RANGE)
-        fits = room.operators > 0 and inner <= len(room.variables)
+        fits = room.operators > 0 and _inner_variables(term) <= len(room.variables)
         if term.op in _CONJUNCTIONS and fits and term not in self._definitions.names:
             room.operators -= 1
             return self._conjunction(term, ends, scope, room)
@@ -183,6 +183,12 @@ class Rules:
         elif term.op is Op.DIFFERENCE:
             found.append(f"not {atom(self.predicate(term.args[1], scope), *ends)}")
         return list(dict.fromkeys(found))
+
+
+def _inner_variables(term: Term) -> int:
+    if term.op is Op.SEQUENCE:
+        return len(term.args) - 1
+    return 1 if term.op in (Op.DOMAIN, Op.RANGE) else 0
 
 
 def _operands(

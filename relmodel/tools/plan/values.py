@@ -26,6 +26,7 @@ from relmodel.program.expressions import (
 )
 from relmodel.tools.plan.syntax import Body, atom, constant, error, rule
 
+#: Each row is a rule, so this is already megabytes of text for one skeleton.
 MOST_ROWS = 100_000
 #: The scope of the filter, whose slots are the observed values.
 _FINAL = -1
@@ -143,10 +144,10 @@ class Values:
             yield _value(substitute(expr, dict(zip(parts, values, strict=True)))), body
 
     def _quantity(self, part: Expr, start: int) -> _Quantity:
+        if type(part) is Slot and start == _FINAL:
+            return self._observed[part.number]
         if type(part) is Slot:
-            return (
-                self._observed[part.number] if start == _FINAL else self._reads[start + part.number]
-            )
+            return self._reads[start + part.number]
         if (start, part) not in self._parts:
             rows = list(self._rows(part, start))
             self._parts[start, part] = self._define(partial(atom, "value", len(self._parts)), rows)

@@ -170,17 +170,18 @@ class _Profiler:
                 self._ending.add(sifted.job)
 
     def _count(self, real: Array, struck: dict[Owner, Array]) -> None:
+        # The candidates that fail at least one axiom, and at least two.
         once, twice = np.zeros_like(real), np.zeros_like(real)
         for owner, words in struck.items():
             if owner.role is Role.AXIOM:
-                once, twice = once | words, twice | once & words
+                twice |= once & words
+                once |= words
         self._candidates += _bits(real)
         self._allowed += _bits(real & ~once)
         for owner, words in struck.items():
             self._rejects[owner] += _bits(real & words)
-            self._alone[owner] += _bits(
-                real & words & ~(twice if owner.role is Role.AXIOM else once)
-            )
+            others = twice if owner.role is Role.AXIOM else once
+            self._alone[owner] += _bits(real & words & ~others)
 
     def summary(self, jobs: Sequence[Job], unread: Sequence[Failure]) -> Profile:
         checks, definitions = [], []
@@ -199,8 +200,9 @@ class _Profiler:
         phases = [Phase(str(x), seconds[x]) for x in (_PARSING, *Stage, _ENUMERATION)]
         errors = {job.test: error for job in jobs if (error := job.trouble(0))}
         failures = [*unread, *(Failure.of(test, self._model, x) for test, x in errors.items())]
+        names = dict.fromkeys(self._model.name(job.test.architecture) for job in jobs)
         return Profile(
-            model=self._model.name(),
+            model=", ".join(names) or self._model.name(),
             tests=len(jobs) - len(errors),
             candidates=self._candidates,
             allowed=self._allowed,

@@ -15,9 +15,9 @@ from relmodel.tools.proofs.inclusion import Prover
 from relmodel.tools.proofs.normal import normal, opaque, unfolded
 
 _LEAVES = (Op.CHOICE, Op.SELECT)
-#: After so many parts of a term that it failed on, the prover is not given larger ones.
+#: After failing on so many parts of a term, the prover is not given larger ones, which are harder.
 _MOST_FAILURES = 3
-#: How many layers of shared definitions are opened one by one, before all the rest are at once.
+#: So many layers of shared definitions are opened in turn, each for one more proof. Then all are.
 _MOST_GENERALISED = 3
 
 
@@ -75,7 +75,8 @@ class Congruence:
             return False
         claims = dict.fromkeys(_generalised(part, whole))
         is_proved = self._prover.attempt(lambda: any(starmap(self._prover.includes, claims)))
-        self._failures += not is_proved
+        if not is_proved:
+            self._failures += 1
         return is_proved
 
     def _by_operands(self, part: Term, whole: Term) -> bool:

@@ -47,7 +47,8 @@ def _alternatives(whole: Term) -> tuple[Term, ...]:
             inner = normal.arms(normal.normal(body))
         elif term.op is Op.INVERSE and term.args[0].op is Op.COMPONENT:
             inner = map(normal.converse, _alternatives(term.args[0]))
-        pending += (new := [x for x in inner if x not in found])
+        new = [x for x in inner if x not in found]
+        pending += new
         found |= dict.fromkeys(new)
     return tuple(found)
 

@@ -48,7 +48,8 @@ def sources(term: Term) -> Term:
         case Op.INTERSECTION | Op.CLOSURE:
             return normal.both(map(sources, term.args))
         case Op.SEQUENCE:
-            return normal.both(map(sources, term.args[: 1 + (term.args[0].op is Op.IDENTITY)]))
+            count = 2 if term.args[0].op is Op.IDENTITY else 1
+            return normal.both(map(sources, term.args[:count]))
     return terms.domain(term)
 
 

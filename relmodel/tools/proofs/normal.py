@@ -17,9 +17,10 @@ from relmodel.query.base import BASE_RELATIONS
 
 ALL = terms.universe(Kind.RELATION)
 _SYMMETRIC = {terms.base(x, Kind.RELATION) for x, base in BASE_RELATIONS.items() if not base.rising}
-#: An intersection of unions is multiplied out only up to this many arms.
+#: An intersection of unions is multiplied out only up to this many arms, as each needs a proof.
 _MOST_ARMS = 48
 
+#: A proof asks for the same few thousand terms again and again. This has room for a large model's.
 memoised = memo(1 << 16)
 
 

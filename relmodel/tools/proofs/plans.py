@@ -8,7 +8,7 @@ from math import prod
 from typing import NamedTuple
 
 from relmodel.algebra import terms
-from relmodel.algebra.plan import UNDEFINED_FLAG, Check, Plan, Predicate, Role
+from relmodel.algebra.plan import Check, Plan, Predicate, Role
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import ID, Choice, Op, Shape, Term
 from relmodel.tools.proofs import laws
@@ -16,6 +16,7 @@ from relmodel.tools.proofs.congruence import Congruence
 from relmodel.tools.proofs.inclusion import Prover
 from relmodel.tools.proofs.normal import converse, normal, then
 from relmodel.tools.proofs.statements import Statement, contradict, statement
+from relmodel.tools.synthesis.judge import flag_of, lacking
 
 #: For each CHOICE the term that stands for it, and for the `Choice` of each SELECT an option.
 _Picks = Mapping[Term | Choice, Term | int]
@@ -54,23 +55,17 @@ def _axioms(plan: Plan, picks: _Picks) -> list[Statement]:
     """Return what an allowed execution meets, beyond the shapes of its choices."""
     found = [_stated(x, picks) for x in plan.checks if x.role is Role.AXIOM]
     choices = (x for x in plan.choices if x.op is Op.CHOICE)
-    return found + [statement(Predicate.EMPTY, _missing(x, _chosen(x, picks))) for x in choices]
-
-
-def _missing(choice: Term, value: Term) -> Term:
-    """Return what a choice is forced to have, and a value for it lacks."""
-    missing = terms.difference(choice.args[1], value)
-    return missing if choice.data.shape is Shape.SUBSET else terms.difference(missing, ID)
+    return found + [statement(Predicate.EMPTY, lacking(x, _chosen(x, picks))) for x in choices]
 
 
 def _flags(plan: Plan, picks: _Picks) -> dict[str, list[Statement]]:
     """Return, for each flag, the statements any of which raises it."""
     flags: dict[str, list[Statement]] = {}
     for check in plan.checks:
-        if check.role is Role.FLAG:
-            flags.setdefault(check.label, []).append(_stated(check, picks))
-        elif check.role is Role.UNDEFINED:
-            flags.setdefault(UNDEFINED_FLAG, []).append(_stated(check, picks).negation())
+        if name := flag_of(check):
+            stated = _stated(check, picks)
+            raising = stated if check.role is Role.FLAG else stated.negation()
+            flags.setdefault(name, []).append(raising)
     return flags
 
 
@@ -90,7 +85,7 @@ class Executions:
 
     def _describe(self, choice: Term) -> None:
         pairs, shape = normal(choice.args[0]), choice.data.shape
-        self._empty += [terms.difference(choice, pairs), _missing(choice, choice)]
+        self._empty += [terms.difference(choice, pairs), lacking(choice, choice)]
         if shape is Shape.SUBSET:
             return
         self._orders.append(choice)

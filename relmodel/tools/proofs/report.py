@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from textwrap import fill
 
 from relmodel.base.errors import printable
+from relmodel.running.wording import counted
 from relmodel.tools.proofs.api import Equivalence, Inclusion
-from relmodel.tools.synthesis.report import distinction_record, distinction_summary
+from relmodel.tools.synthesis.report import (
+    distinction_record,
+    distinction_summary,
+    out_of_time,
+    wrapped,
+)
 from relmodel.tools.synthesis.search import Distinction
 
 
@@ -38,7 +43,7 @@ def equivalence_summary(found: Equivalence) -> str:
     lines = [printable(line) for line in _conclusion(found)]
     if found.excluded:
         excluded = printable(f"The proof leaves out {'; '.join(found.excluded)}.")
-        lines.append(fill(excluded, 100, break_on_hyphens=False))
+        lines.append(wrapped(excluded))
     ways = found.first_in_second, found.second_in_first
     for search in filter(None, [*(way.search for way in ways), found.flag_search]):
         lines.append(_of_relations(search) if found.model else distinction_summary(search))
@@ -49,9 +54,10 @@ def _of_relations(search: Distinction) -> str:
     excess = f"a candidate in which {_quoted(search.allowing)} exceeds {_quoted(search.forbidding)}"
     if search.test:
         return printable(f"A smallest test with {excess} has size {search.test.events}.")
-    tests = f"{search.architecture} test of up to {search.none_up_to} events"
+    tests = f"{search.architecture} test of up to {counted(search.none_up_to, 'event')}"
+    stopped = f" {out_of_time(search)}" if search.timed_out else ""
     untried = f" Not tried: {', '.join(search.untried)}." if search.untried else ""
-    return printable(f"The search found no {tests} with {excess}.{untried}")
+    return printable(f"The search found no {tests} with {excess}.{stopped}{untried}")
 
 
 def _quoted(expression: str) -> str:
@@ -86,7 +92,8 @@ def _conclusion(found: Equivalence) -> Iterator[str]:
             if verdict == "second inside":
                 inner, outer, back = second, first, found.first_in_second
             if found.model:
-                yield f"{inner} lies {'strictly ' * back.refuted}inside {outer}, in {tests}."
+                degree = "strictly inside" if back.refuted else "inside"
+                yield f"{inner} lies {degree} {outer}, in {tests}."
             else:
                 degree = "stronger than" if back.refuted else "at least as strong as"
                 yield f"{inner} is {degree} {outer}, in {tests}."

@@ -63,20 +63,21 @@ def presumed_absent(plans: Iterable[Plan]) -> list[str] | None:
     return sorted(x.data for x in absent)
 
 
+def _tested_by(architecture: Architecture) -> set[str]:
+    return {variant for name in architecture.names.values() for variant in variants_in(name)}
+
+
 def features(architecture: Architecture) -> dict[str, str]:
     """Return the variants that a test gets for what it contains, each with the words for that."""
     found = {MIXED: "mixed-size accesses"} if architecture.mixed_sizes else {}
-    tested = set[str]().union(*map(variants_in, architecture.names.values()))
-    found |= {variant: variant for variant in sorted(tested - formats.READING_VARIANTS)}
+    found |= {x: x for x in sorted(_tested_by(architecture) - formats.READING_VARIANTS)}
     return found | {variant: words for variant, (words, _) in architecture.features.items()}
 
 
 def free_variants(models: Sequence[Model], architecture: Architecture) -> list[str]:
     """Return the other variants by which a test's header could change either model."""
     everywhere = frozenset.intersection(*(model.variants for model in models))
-    tested = (
-        check_variants(models).of_models().union(*map(variants_in, architecture.names.values()))
-    )
+    tested = check_variants(models).of_models() | _tested_by(architecture)
     return sorted(tested - {MIXED, *features(architecture), *map(str.lower, everywhere)})
 
 

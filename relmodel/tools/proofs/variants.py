@@ -20,7 +20,7 @@ from relmodel.tools.synthesis.workshop import sound_plan
 
 #: Proves that the second of two plans allows all that the first does.
 Prove = Callable[[Plan, Plan, Laws, Provers], Implication | None]
-#: Beside the features, all combinations of up to this many variants are tried.
+#: Beside the features, this many variants are tried in all combinations. Each doubles the proofs.
 _MOST_VARIANTS = 2
 
 

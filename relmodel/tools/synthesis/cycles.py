@@ -22,6 +22,7 @@ from relmodel.tools.synthesis.writers import writer_for
 from relmodel.tools.synthesis.writers.sketch import Action, Sketch, Step
 from relmodel.tools.synthesis.writers.writer import Writer
 
+#: Past 12 accesses even the plainest vocabulary gives more tests than anyone runs.
 SIZES = range(2, 13)
 #: In this order, the least rotation of a family is the one that the literature prints.
 _SHAPES = ("W", "WW", "RR", "RW", "WR")
@@ -126,7 +127,8 @@ def _threads(writer: Writer, shape: str, scope: str) -> list[_Thread]:
     threads = [_Thread(name, (first, x, last)) for name, x in fences.items() if name not in special]
     for name, labels in writer.sections.items():
         section = tuple(Step(x) for label in labels for x in forms if x.label == label)
-        threads += [_Thread(name, (first, last), section=section)] if len(section) == 2 else []
+        if len(section) == 2:
+            threads.append(_Thread(name, (first, last), section=section))
     if shape[0] == "R":
         for kind in writer.dependencies(last.form):
             threads.append(_Thread(kind, (first, last._replace(sources={kind: 0}))))
@@ -164,7 +166,8 @@ def _placements(writer: Writer, scope: str, threads: int) -> dict[str, dict[str,
         # Threads share a group of this level only in the tests of its scope.
         i = levels.index(optional.name)
         apart = f"{optional.within}s", levels[: i + 1]
-        spreads[i : i + 2] = (f"1{scope}", levels[:i]) if i == reach else apart, apart
+        together = f"1{scope}", levels[:i]
+        spreads[i : i + 2] = [together if i == reach else apart, apart]
     return {name: dict.fromkeys(x, range(threads)) for name, x in spreads[reach : reach + 2]}
 
 
@@ -179,7 +182,7 @@ def _tests(writer: Writer, family: Family) -> Iterator[GeneratedTest]:
             threads = [choices[pick] for choices, pick in zip(options, picks, strict=True)]
             scoped = any(step.form.scope for thread in threads for step in thread.steps)
             for placement, groups in _placements(writer, scope, len(family)).items():
-                where = "-".join(filter(None, (scope * scoped, placement)))
+                where = "-".join(filter(None, (scope if scoped else "", placement)))
                 name = "+".join(filter(None, (nickname, *_labels(threads), where)))
                 # A test of unscoped instructions comes up under several scopes.
                 if name not in names:
@@ -211,12 +214,11 @@ def _sketch(
         value = 0
         for thread, position in [(before, -1), *lone, (owner, 0)]:
             step = code[thread][position]._replace(location=location)
-            value += step.form.action.writes
-            code[thread][position] = (
-                step._replace(written=value)
-                if step.form.action.writes
-                else step._replace(read=value)
-            )
+            if step.form.action.writes:
+                value += 1
+                code[thread][position] = step._replace(written=value)
+            else:
+                code[thread][position] = step._replace(read=value)
         if value > 1:
             finals[location] = value
     for steps, made in zip(code, threads, strict=True):
@@ -225,5 +227,7 @@ def _sketch(
         steps[:] = [*ends[:1], *steps, *ends[1:]]
     edges = []
     for shape, made, following in zip(family, threads, family[1:] + family[:1], strict=True):
-        edges += [made.label] * (shape != "W") + [_EDGES[shape[-1] + following[0]]]
+        if shape != "W":
+            edges.append(made.label)
+        edges.append(_EDGES[shape[-1] + following[0]])
     return Sketch(name, f"The cycle {' '.join(edges)}", code, finals, groups)

@@ -12,6 +12,7 @@ from relmodel.sat.solver import Solver
 from relmodel.tools.synthesis.formula import Answer, Gates
 from relmodel.tools.synthesis.judge import Judge, Picks, counterparts, settled
 from relmodel.tools.synthesis.programs import Programs
+from relmodel.tools.synthesis.solutions import preferences, sketch_of
 from relmodel.tools.synthesis.vocabulary import Vocabulary
 from relmodel.tools.synthesis.writers.sketch import Sketch
 
@@ -91,11 +92,11 @@ class Finder:
         if not (first := self._first(find)):
             return None
         assumed, solution = first
-        for preference in dict.fromkeys(self._programs.preferences()):
+        for preference in dict.fromkeys(preferences(self._programs, self._gates)):
             if preference not in (TRUE, FALSE) and (better := find([*assumed, preference])):
                 solution = better
                 assumed.append(preference)
-        return self._programs.sketch(solution)
+        return sketch_of(self._programs, solution)
 
     def _first(self, find: _Find) -> tuple[list[int], set[int]] | None:
         for sizes in sorted(_partitions(self._size, self._size), key=len):

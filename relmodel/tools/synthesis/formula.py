@@ -138,7 +138,8 @@ class Symbols(Evaluator):
         return self.all_of(map(self._holds, queries))
 
     def all_of(self, answers: Iterable[Answer]) -> Answer:
-        return Answer(*map(self._gates.every, zip((TRUE, TRUE), *answers, strict=True)))
+        listed, every = list(answers), self._gates.every
+        return Answer(every(x.surely for x in listed), every(x.maybe for x in listed))
 
     def _holds(self, query: Query) -> Answer:
         if query not in self._answers:

@@ -112,11 +112,16 @@ def flag_of(check: Check) -> str | None:
     return {Role.FLAG: check.label, Role.UNDEFINED: UNDEFINED_FLAG}.get(check.role)
 
 
+def lacking(choice: Term, value: Term) -> Term:
+    """Return what a choice is forced to have, and a value for it lacks."""
+    missing = terms.difference(choice.args[1], value)
+    return missing if choice.data.shape is Shape.SUBSET else terms.difference(missing, terms.ID)
+
+
 def _strays(choice: Term) -> Iterator[Term]:
     """Yield terms that are empty when a choice is one of the values that it ranges over."""
     if choice.op is Op.CHOICE:
-        missing = terms.difference(choice.args[1], choice)
-        yield missing if choice.data.shape is Shape.SUBSET else terms.difference(missing, terms.ID)
+        yield lacking(choice, choice)
         if choice.data.shape is Shape.PARTIAL_ORDER:
             yield terms.difference(terms.sequence(choice, choice), choice)
 

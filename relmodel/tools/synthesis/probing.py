@@ -69,7 +69,8 @@ def layouts(writer: Writer) -> Iterator[Layout]:
     for form in writer.forms:
         kinds = writer.dependencies(form)
         # A branch always depends on something.
-        for count in range(form.action is Action.BRANCH, len(kinds) + 1):
+        fewest = 1 if form.action is Action.BRANCH else 0
+        for count in range(fewest, len(kinds) + 1):
             yield from (_layout(writer, form, some) for some in combinations(kinds, count))
 
 

@@ -7,7 +7,7 @@ of the location that slot i is the first to access, if it is. Event n + i is slo
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from itertools import combinations, pairwise, permutations, product
 from typing import Protocol
 
@@ -20,7 +20,7 @@ from relmodel.query.base import BASE_RELATIONS, Base
 from relmodel.sat.circuit import FALSE, TRUE, Clause
 from relmodel.tools.synthesis.formula import Edges, Gates, Symbols
 from relmodel.tools.synthesis.vocabulary import Part, Vocabulary
-from relmodel.tools.synthesis.writers.sketch import Action, Sketch, Step
+from relmodel.tools.synthesis.writers.sketch import Action
 
 Pairs = dict[tuple[int, int], int]
 _DEPENDENCIES = ("addr", "data", "ctrl")
@@ -71,31 +71,35 @@ class Programs:
             {x: self._new() for x in vocabulary.parts if x.position <= i < size - x.remaining}
             for i in slots
         ]
-        self._starts = [TRUE, *(self._new() for _ in slots[1:])]
+        #: For each slot, whether a thread starts there.
+        self.starts = [TRUE, *(self._new() for _ in slots[1:])]
         self._thread = {
-            (i, j): gates.every(-x for x in self._starts[min(i, j) + 1 : max(i, j) + 1])
+            (i, j): gates.every(-x for x in self.starts[min(i, j) + 1 : max(i, j) + 1])
             for i, j in product(slots, slots)
         }
         self._instance = self._same_instance()
-        self._location = self._equivalence(self._where(lambda part: part.located))
-        self._groups = {x: self._equivalence([TRUE] * size) for x in vocabulary.writer.levels}
+        #: For two slots, whether they access one location.
+        self.location = self._equivalence(self.where(lambda part: part.located))
+        #: For each level, and two slots, whether their threads are in one group.
+        self.groups = {x: self._equivalence([TRUE] * size) for x in vocabulary.writer.levels}
         self._shape_threads()
         if not vocabulary.writer.mixes_locks:
-            locks = self._where(lambda part: part.form.action is Action.LOCK)
+            locks = self.where(lambda part: part.form.action is Action.LOCK)
             pairs = ((i, j) for i, j in permutations(slots, 2) if locks[i] != FALSE)
-            self.clauses += [[-self._location[i, j], -locks[i], locks[j]] for i, j in pairs]
+            self.clauses += [[-self.location[i, j], -locks[i], locks[j]] for i, j in pairs]
         #: For each kind of dependency, whether it goes from a read to the form at a later slot.
         self.sources = {kind: self._dependency(kind) for kind in _DEPENDENCIES}
         self._initial = [
-            gates.every([self._location[i, i], *(-self._location[j, i] for j in range(i))])
+            gates.every([self.location[i, i], *(-self.location[j, i] for j in range(i))])
             for i in slots
         ]
-        self.exists = [*self._initial, *self._where(lambda part: part.real)]
-        self._rf, self._final = self._reads_from(), self._final_writes()
+        self.exists = [*self._initial, *self.where(lambda part: part.real)]
+        #: For two events, whether one reads the other, and for each slot whether its write is last.
+        self.rf, self.final = self._reads_from(), self._final_writes()
         universe = self.set_of(self.exists)
         self._inputs = {
-            terms.RF: self.symbols.leaf(Kind.RELATION, self._rf),
-            terms.FW: self.set_of([FALSE] * size + self._final),
+            terms.RF: self.symbols.leaf(Kind.RELATION, self.rf),
+            terms.FW: self.set_of([FALSE] * size + self.final),
             terms.EVENTS: universe,
             terms.universe(Kind.RELATION): terms.product(universe, universe),
         }
@@ -118,7 +122,7 @@ class Programs:
         self._gates.fresh(counter.nv - self._gates.variables)
         self.clauses += counter.clauses
 
-    def _where(self, test: Callable[[Part], object]) -> list[int]:
+    def where(self, test: Callable[[Part], object]) -> list[int]:
         """Return, for each slot, whether its part passes a test."""
         return [self._gates.some(x for part, x in at.items() if test(part)) for at in self.parts]
 
@@ -138,20 +142,20 @@ class Programs:
                 if part in here and part.remaining:
                     this, following = here[part], self.parts[i + 1][parts[number + 1]]
                     self.clauses += [[-this, following], [this, -following]]
-                    self.clauses.append([-this, -self._starts[i + 1]])
+                    self.clauses.append([-this, -self.starts[i + 1]])
                     rest = parts[number + 1 : number + 1 + part.remaining]
                     for j, other in enumerate(rest, i + 1):
                         if part.located and other.located:
-                            self.clauses.append([-this, self._location[i, j]])
-        nested = [self._thread, *self._groups.values()]
+                            self.clauses.append([-this, self.location[i, j]])
+        nested = [self._thread, *self.groups.values()]
         for inner, outer in pairwise(nested):
             self.clauses += [[-inner[x], outer[x]] for x in combinations(self.slots, 2)]
 
     def _dependency(self, kind: str) -> Pairs:
         """Choose for the form that starts at each slot at most one read that it depends on."""
         writer = self.vocabulary.writer
-        reads = self._where(lambda part: part.reads)
-        takes = self._where(lambda x: not x.position and kind in writer.dependencies(x.form))
+        reads = self.where(lambda part: part.reads)
+        takes = self.where(lambda x: not x.position and kind in writer.dependencies(x.form))
         pairs = combinations(self.slots, 2)
         sources = {(i, j): self._new(reads[i], takes[j], self._thread[i, j]) for i, j in pairs}
         for j in self.slots:
@@ -159,30 +163,28 @@ class Programs:
         return sources
 
     def _reads_from(self) -> Pairs:
-        size, same, rf = self._size, self._location, {}
-        writes, instance = self._where(lambda part: part.writes), self._instance
-        for j, reads in enumerate(self._where(lambda part: part.reads)):
+        size, same, rf = self._size, self.location, {}
+        writes, instance = self.where(lambda part: part.writes), self._instance
+        for j, reads in enumerate(self.where(lambda part: part.reads)):
             for i in self.slots:
-                rf[i, size + j] = self._new(
-                    reads, self._initial[i] if i <= j else FALSE, same[i, j]
-                )
+                initial = self._initial[i] if i <= j else FALSE
+                rf[i, size + j] = self._new(reads, initial, same[i, j])
                 # No read sees a write of its own instruction.
-                rf[size + i, size + j] = self._new(
-                    reads, writes[i], same[i, j], FALSE if i == j else -instance[i, j]
-                )
+                apart = FALSE if i == j else -instance[i, j]
+                rf[size + i, size + j] = self._new(reads, writes[i], same[i, j], apart)
             self._one_if(reads, (rf[i, size + j] for i in range(2 * size)))
         return rf
 
     def _final_writes(self) -> list[int]:
-        writes = self._where(lambda part: part.writes)
+        writes = self.where(lambda part: part.writes)
         final = [self._new(write) for write in writes]
         for i in self.slots:
-            rivals = (self._gates.and_(final[j], self._location[i, j]) for j in self.slots)
+            rivals = (self._gates.and_(final[j], self.location[i, j]) for j in self.slots)
             self._one_if(writes[i], rivals)
         return final
 
     def _same_instance(self) -> Pairs:
-        continues = self._where(lambda part: part.continues)
+        continues = self.where(lambda part: part.continues)
         return {
             (i, j): self._gates.every(continues[min(i, j) + 1 : max(i, j) + 1])
             for i, j in self._thread
@@ -201,7 +203,7 @@ class Programs:
             raise UnsupportedError("the search cannot take a model that names a location")
         if term.kind is Kind.SET:
             initial = [x if name in self.vocabulary.initial_tags else FALSE for x in self._initial]
-            return self.set_of(initial + self._where(lambda part: name in part.tags))
+            return self.set_of(initial + self.where(lambda part: name in part.tags))
         if base := BASE_RELATIONS.get(name):
             return self.symbols.leaf(Kind.RELATION, decided(base, self, self._gates))
         return self.between_slots(*self._scoped(name), *self._listed(name), *self.linked(name))
@@ -222,7 +224,7 @@ class Programs:
 
     def same(self, column: str, a: int, b: int) -> int:
         """Whether two events both have a value in a column of `EventTable`, and the same one."""
-        size, location = self._size, self._location
+        size, location = self._size, self.location
         i, j, slots = a % size, b % size, (a - size, b - size)
         match column:
             case "skeleton":
@@ -242,8 +244,8 @@ class Programs:
     def _scoped(self, name: str) -> Iterator[tuple[tuple[int, int], int]]:
         if name in self.vocabulary.scopes:
             level = self.vocabulary.scopes[name]
-            same = self._groups[level] if level else dict.fromkeys(self._thread, TRUE)
-            is_given = -self._is_left_out(level)
+            same = self.groups[level] if level else dict.fromkeys(self._thread, TRUE)
+            is_given = -self.is_left_out(level)
             yield from ((pair, self._gates.and_(x, is_given)) for pair, x in same.items())
 
     def linked(self, name: str) -> list[tuple[tuple[int, int], int]]:
@@ -254,8 +256,8 @@ class Programs:
         """An access's key is a name for its location."""
         keys = (key for part in self.vocabulary.parts for key in part.keys if key[0] == name)
         for key in dict.fromkeys(keys):
-            has = self._where(lambda part, key=key: key in part.keys)  # type: ignore[misc]
-            for (i, j), same in self._location.items():
+            has = self.where(lambda part, key=key: key in part.keys)  # type: ignore[misc]
+            for (i, j), same in self.location.items():
                 yield (i, j), self._gates.every((has[i], has[j], same))
 
     def _listed(self, name: str) -> Iterator[tuple[tuple[int, int], int]]:
@@ -288,88 +290,12 @@ class Programs:
     def thread_sizes(self, sizes: Sequence[int]) -> list[int]:
         """Return the literals that say that the threads have these numbers of events."""
         firsts = {sum(sizes[:i]) for i in range(len(sizes))}
-        return [x if i in firsts else -x for i, x in enumerate(self._starts)]
+        return [x if i in firsts else -x for i, x in enumerate(self.starts)]
 
-    def preferences(self) -> list[int]:
-        """Return literals that make a test easier to read, the most wanted first."""
-        writer, parts = self.vocabulary.writer, self.vocabulary.parts
-        common_tags = {tag for part in parts if not part.form.rare for tag in part.tags}
-        rare_tags = sorted({tag for part in parts for tag in part.tags} - common_tags)
-        return [
-            *self._where(lambda part: not part.form.view),
-            *self._where(lambda part: not part.form.rare),
-            *self._without_optional_level(),
-            *self._where(lambda part: not (part.form.action.reads and part.form.action.writes)),
-            *(-self._gates.some(sources.values()) for sources in self.sources.values()),
-            *(-x for sources in self.sources.values() for x in sources.values() if x != FALSE),
-            *self._where(lambda part: writer.is_plain(part.form)),
-            *self._where(lambda part: part.form.scope not in writer.scopes[:-1]),
-            *(self._gates.every(same.values()) for same in reversed(self._groups.values())),
-            *(-x for (i, j), x in self._location.items() if i < j),
-            *(x for tag in rare_tags for x in self._where(partial(_lacks, tag))),
-        ]
-
-    def _is_left_out(self, level: str | None) -> int:
+    def is_left_out(self, level: str | None) -> int:
+        """Whether a level is the optional one, and its groups are those of the level within."""
         optional = self.vocabulary.writer.optional_level
         if not optional or optional.name != level:
             return FALSE
-        outer, inner = self._groups[optional.name], self._groups[optional.within]
+        outer, inner = self.groups[optional.name], self.groups[optional.within]
         return self._gates.every(self._gates.or_(-outer[pair], inner[pair]) for pair in outer)
-
-    def _without_optional_level(self) -> list[int]:
-        """Other tools can read a test that neither has that scope nor needs the level."""
-        if not (level := self.vocabulary.writer.optional_level):
-            return []
-        unscoped = self._where(lambda part: part.form.scope != level.name)
-        return [*unscoped, self._is_left_out(level.name)]
-
-    def sketch(self, solution: set[int]) -> Sketch:
-        """Return a solution's test. Its outcome has every read and every written location."""
-        size, writer = self._size, self.vocabulary.writer
-        parts = [next(part for part, x in at.items() if x in solution) for at in self.parts]
-        located = [i for i in self.slots if parts[i].located]
-        location = _classes(located, self._location, solution)
-        stored, counts = {}, dict.fromkeys(location.values(), 0)
-        for i in located:
-            if parts[i].writes:
-                stored[i] = counts[location[i]] = counts[location[i]] + 1
-        seen = {
-            b - size: stored.get(a - size, 0) for (a, b), x in self._rf.items() if x in solution
-        }
-        threads: list[list[Step]] = []
-        positions: dict[int, int] = {}
-        firsts = []
-        for i, part in enumerate(parts):
-            if self._starts[i] in solution:
-                threads.append([])
-                firsts.append(i)
-            if not part.position:
-                own = range(i, i + part.remaining + 1)
-                positions |= dict.fromkeys(own, len(threads[-1]))
-                sources = {
-                    kind: positions[read]
-                    for kind, chosen in self.sources.items()
-                    for read in range(i)
-                    if chosen[read, i] in solution
-                }
-                facts = (
-                    next((x[j] for j in own if j in x), None) for x in (location, stored, seen)
-                )
-                threads[-1].append(Step(part.form, next(facts), next(facts), next(facts), sources))
-        finals = {location[i]: stored[i] for i in self.slots if self._final[i] in solution}
-        groups = {
-            level: list(_classes(firsts, self._groups[level], solution).values())
-            for level in writer.levels
-        }
-        return Sketch("", "", threads, finals, groups)
-
-
-def _lacks(tag: str, part: Part) -> bool:
-    return tag not in part.tags
-
-
-def _classes(members: Sequence[int], same: Pairs, solution: set[int]) -> dict[int, int]:
-    """Number the classes of an equivalence in the order of their first members."""
-    leaders = {i: next(j for j in members if i == j or same[i, j] in solution) for i in members}
-    order = list(dict.fromkeys(leaders.values()))
-    return {i: order.index(leader) for i, leader in leaders.items()}

@@ -50,8 +50,8 @@ class Registers:
                 self.exists[event] = self._gates.or_(self.exists[event], chosen)
         edges = [(name, a, b) for name, pairs in layout.edges.items() for a, b in pairs]
         for (a, first), (b, second) in product(enumerate(layout.steps), repeat=2):
-            order = _TOGETHER if first == second else _EARLIER if first < second else _LATER
-            edges.append((order, a, b))
+            order = _EARLIER if first < second else _LATER
+            edges.append((_TOGETHER if first == second else order, a, b))
         for name, a, b in edges:
             pair = events[a], events[b]
             self._inside[name][pair] = self._gates.or_(self._inside[name].get(pair, FALSE), chosen)

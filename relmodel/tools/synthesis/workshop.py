@@ -29,7 +29,10 @@ from relmodel.tools.synthesis.writers import writer_for
 from relmodel.tools.synthesis.writers.sketch import Sketch
 from relmodel.tools.synthesis.writers.writer import Writer
 
+#: The time of a search grows so steeply that a larger one would not end.
 EVENTS = range(1, 17)
+#: Two of these, and a number, must fit a file's name.
+_LONGEST_SLUG = 60
 
 
 class Question(NamedTuple):
@@ -133,7 +136,8 @@ class Workshop:
                     finder = self._finder(*question[:2], size, rounds, deadline)
                     found = self._sketch(finder, question, accept_tainted)
             except UnfinishedError as error:
-                if (rounds := rounds + 1) > size + 1 and error.may_never_end:
+                rounds += 1
+                if rounds > size + 1 and error.may_never_end:
                     message = "the search cannot take a 'let rec' that is still changing"
                     raise UnsupportedError(message) from None
             else:
@@ -192,7 +196,7 @@ class Workshop:
 
 def slug(text: str) -> str:
     """What comes from the user must not break a test's syntax or a file's name."""
-    return "-".join(re.findall(r"\w+", text, re.ASCII))[:60]
+    return "-".join(re.findall(r"\w+", text, re.ASCII))[:_LONGEST_SLUG]
 
 
 def _differ(forbidden: Outcome, allowed: Outcome, flags: frozenset[str]) -> bool:

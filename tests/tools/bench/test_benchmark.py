@@ -5,7 +5,8 @@ import pytest
 
 from relmodel.running.rows import Row
 from relmodel.tools.bench import report
-from relmodel.tools.bench.timing import Benchmark, Sample, benchmark
+from relmodel.tools.bench.measuring import Sample
+from relmodel.tools.bench.timing import Benchmark, benchmark
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -42,3 +43,11 @@ def test_statistics_and_plot():
 def test_bad_options(cli):
     assert "at least one repeat" in cli("bench", "x86", "-n", "0").err
     assert "should end in .svg" in cli("bench", "x86", "--plot", "p.png").err
+
+
+def test_the_times_of_a_model_that_fails_are_not_taken_for_a_run(cli, here):
+    (here / "broken.cat").write_text("acyclic unknown")
+    beside = cli("bench", "-m", "sc", "-m", "broken.cat", "x86/SB.litmus", "-n1")
+    assert "broken has no verdict on 1 test, so its times leave work out" in beside.out
+    alone = cli("bench", "-m", "broken.cat", "x86/SB.litmus", "-n1")
+    assert (alone.status, alone.out) == (2, "")

@@ -6,6 +6,7 @@ import pytest
 
 from relmodel import check_all, load_model, text
 from relmodel.base import files
+from relmodel.base.errors import InputError
 from relmodel.engine.settings import Settings
 from relmodel.tools.compare.comparison import compare
 
@@ -185,3 +186,8 @@ def test_a_result_without_states_is_compared_by_its_verdict():
     plain = compare(test, ["sc", "coherence"], Settings(verdict_only=True))
     assert (mixed.reused, mixed.ranking[0].relation) == (1, "stronger")
     assert mixed.differences == plain.differences
+
+
+def test_ranking_an_unknown_model_is_an_error(here):
+    with pytest.raises(InputError, match="no model 'pso'; there are: sc, tso"):
+        compare(here / "x86/SB.litmus", ["sc", "tso"]).rank("sc", "pso")

@@ -10,7 +10,7 @@ import pytest
 from relmodel import load_model
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.engine.settings import Settings
-from relmodel.tools.compare import matrix
+from relmodel.tools.compare import matrix, runner
 from relmodel.tools.compare.comparison import compare
 from relmodel.tools.compare.store import read_results
 
@@ -64,7 +64,7 @@ def test_moved_tests_keep_their_results(here):
 def test_the_search_for_axioms_is_kept_too(here, monkeypatch):
     (here / "none.cat").write_text('include "cos.cat"')
     first = compare("x86", ["sc", "none.cat"], out="kept")
-    monkeypatch.setattr(matrix, "check_all", None)
+    monkeypatch.setattr(runner, "check_all", None)
     assert compare("x86", ["sc", "none.cat"], out="kept").differences == first.differences
     assert {x.axiom for x in first.differences} == {"coherence", "atomicity", "sc"}
 
@@ -120,11 +120,10 @@ def test_a_newer_or_damaged_store_is_refused(here):
 #: The command, storing each row at once and stalling after seven, so that it dies midway.
 STALLING = """
 import sys, time
-from relmodel.tools.compare import matrix
-from relmodel.tools.compare import store
+from relmodel.tools.compare import runner, store
 from relmodel.cli import main
 
-matrix._MOST_UNSAVED_SECONDS = -1
+runner._MOST_UNSAVED_SECONDS = -1
 add = store.Store.add
 def stalling(self, rows):
     add(self, rows)

@@ -88,3 +88,7 @@ def test_a_faulty_test_is_an_error_as_in_run(address, message):
     test = f"BPF t\n{{ int x; 0:r8=x; }}\nP0;\nr1 = *(u32 *)({address});\nexists (0:r1=0)"
     found = profile(text(test))
     assert found.status == 2 and message in found.failures[0].error.message
+
+
+def test_a_default_model_goes_by_its_name(here):
+    assert profile(here / "x86/SB.litmus").model == "tso"

@@ -20,6 +20,7 @@ from relmodel.tools.synthesis.probing import skeleton_of
 from relmodel.tools.synthesis.programs import Programs
 from relmodel.tools.synthesis.registers import Registers
 from relmodel.tools.synthesis.search import distinguish
+from relmodel.tools.synthesis.solutions import sketch_of
 from relmodel.tools.synthesis.vocabulary import Vocabulary
 from relmodel.tools.synthesis.writers import WRITABLE, writer_for
 from tests.tools.synthesis.kernel import MACROS, kernel
@@ -190,7 +191,7 @@ def test_random_programs_mean_what_their_text_means(architecture):
     literals = {base: edges_of(programs, programs.meaning(base), gates) for base in bases(target)}
     shown = [x for edges in literals.values() for x in edges.values()]
     for solution in samples(programs, gates, shown, architecture):
-        sketch = programs.sketch(solution)._replace(name="random")
+        sketch = sketch_of(programs, solution)._replace(name="random")
         text = writer.write(sketch)
         fixed = [x if x in solution else -x for x in programs.variables]
         positive = api.check(loading.text(text), judged, macros=macros).verdict.positive
@@ -226,7 +227,7 @@ def test_register_events_are_those_of_a_real_run(architecture):
     literals = {base: edges_of(programs, meaning(base), gates) for base in names}
     shown = [x for edges in literals.values() for x in edges.values()]
     for solution in samples(programs, gates, shown, architecture):
-        sketch = programs.sketch(solution)._replace(name="random")
+        sketch = sketch_of(programs, solution)._replace(name="random")
         real = Evaluator(EventTable([skeleton_of(writer, sketch, detailed=True)]))
         ours = {
             str(k): [p for p, x in edges.items() if x in solution] for k, edges in literals.items()
@@ -285,3 +286,11 @@ def test_command(tmp_path, capsys):
     assert main(["distinguish", "tso", "sc", "--arch", "X86", *limited]) == 3
     record = json.loads(capsys.readouterr().out)
     assert (record["timed_out"], record["none_up_to"], record["test"]) == (True, 0, None)
+
+
+def test_a_search_with_no_time_rules_nothing_out(cli):
+    done = cli("distinguish", "sc", "tso", "--arch", "X86", "--timeout", "1e-9")
+    assert (done.status, done.out) == (
+        3,
+        "The time ran out at 1 event.\nNo test has been ruled out.\n",
+    )

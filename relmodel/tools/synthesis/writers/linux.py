@@ -3,7 +3,16 @@
 from dataclasses import replace
 
 from relmodel.tools.synthesis.writers import c
-from relmodel.tools.synthesis.writers.sketch import Action, fence, load, lock, rare, store, update
+from relmodel.tools.synthesis.writers.sketch import (
+    Action,
+    Form,
+    fence,
+    load,
+    lock,
+    rare,
+    store,
+    update,
+)
 
 _SUFFIXES = {"": "", "rlx": "_relaxed", "acq": "_acquire", "rel": "_release"}
 _RARE_FENCES = {
@@ -13,6 +22,16 @@ _RARE_FENCES = {
     "after-unlock-lock": "smp_mb__after_unlock_lock",
     "barrier": "barrier",
 }
+
+
+def _compare_and_swaps(label: str, suffix: str) -> list[Form]:
+    """Return one that succeeds and one that fails."""
+    call = f"int r{{result}} = cmpxchg{suffix}({{address}},"
+    return rare(
+        update(f"cas{label}", f"{call} {{expected}}, {{value}});"),
+        load(f"casfail{label}", f"{call} {{unwritten}}, {{unwritten}});"),
+    )
+
 
 WRITER = replace(
     c.WRITER,
@@ -28,15 +47,7 @@ WRITER = replace(
             update(f"xchg{x}", f"int r{{result}} = xchg{suffix}({{address}}, {{value}});")
             for x, suffix in _SUFFIXES.items()
         ),
-        *(
-            form
-            for x, suffix in _SUFFIXES.items()
-            for call in [f"int r{{result}} = cmpxchg{suffix}({{address}},"]
-            for form in rare(
-                update(f"cas{x}", f"{call} {{expected}}, {{value}});"),
-                load(f"casfail{x}", f"{call} {{unwritten}}, {{unwritten}});"),
-            )
-        ),
+        *(form for x, suffix in _SUFFIXES.items() for form in _compare_and_swaps(x, suffix)),
         *(fence(name, f"smp_{name}();") for name in ("mb", "rmb", "wmb")),
         *rare(*(fence(label, f"{macro}();") for label, macro in _RARE_FENCES.items())),
         fence("sync-rcu", "synchronize_rcu();"),

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from itertools import count, zip_longest
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
+from relmodel.base.memos import memo
 from relmodel.formats import Options
 from relmodel.tools.synthesis.writers.sketch import UNWRITTEN, Action, Form, Sketch, Step
 
@@ -158,7 +158,8 @@ class Writer:
         return "\n".join(lines) + "\n"
 
 
-@cache
+# Room for every template of the largest vocabulary, which is Vulkan's.
+@memo(2048)
 def _placeholders(code: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(re.findall(r"\{(\w+)\}", "".join(code))))
 
