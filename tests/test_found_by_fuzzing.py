@@ -73,6 +73,11 @@ def test_a_test_is_refused(run, name):
     assert_refused(run({"t.litmus": text}), f"t.litmus:{place}: ", cause)
 
 
+def test_a_long_row_of_hashes_in_a_recorded_run(run):
+    table = f"thread,kind,location,value\n{'#' * 100_000},W,x,1\n"
+    assert_refused(run({"run.csv": table}), "run.csv:2:1: ", "put a space after the #")
+
+
 MODELS = {
     "postfix operators": ("\nacyclic po" + "?" * 20_000, "2:1", "too long a chain"),
     "deep body": (f"let rec f x = {'~(' * 90}f(x){')' * 90}\nempty f(po)", "2:1", "too long a"),

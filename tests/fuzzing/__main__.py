@@ -7,14 +7,17 @@ import resource
 import signal
 import time
 import traceback
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from hashlib import sha1
 from pathlib import Path
 
 from tests.fuzzing.mutation import Mutator, seeds
 
-MEMORY, LONGEST_INPUT = 4 * 2**30, 16_384
-#: The first stays under the limit on an instruction.
+#: Past this, an input that eats memory gets a MemoryError, and spares the machine.
+MEMORY = 4 * 2**30
+#: A small compiled kernel fits.
+LONGEST_INPUT = 16_384
+#: The characters that --stretch adds. The first stays under the limit on an instruction.
 STRETCHES = (3_500, 3_500, 30_000, 100_000)
 
 
@@ -61,21 +64,24 @@ def main():
     import atheris
 
     with nullcontext() if args.stretch else atheris.instrument_imports(include=["relmodel"]):
-        from relmodel import formats
+        from relmodel.base.errors import RelmodelError
         from tests.fuzzing.targets import TARGETS
 
-        formats.architectures()
-    if not (target := TARGETS.get(args.target)):
-        parser.error(f"the targets are {', '.join(TARGETS)}")
-    home = args.folder.resolve() / args.target
-    corpus, findings, scratch = (home / name for name in ("corpus", "findings", "scratch"))
-    for folder in (corpus, findings, scratch):
-        folder.mkdir(parents=True, exist_ok=True)
+        if not (target := TARGETS.get(args.target)):
+            parser.error(f"the targets are {', '.join(TARGETS)}")
+        home = args.folder.resolve() / args.target
+        corpus, findings, scratch = (home / name for name in ("corpus", "findings", "scratch"))
+        for folder in (corpus, findings, scratch):
+            folder.mkdir(parents=True, exist_ok=True)
+        os.chdir(scratch)
+        # Most modules load when an input first needs them, and only those that load here guide us.
+        for seed in seeds(target):
+            with suppress(RelmodelError):
+                target.run(seed)
     for seed in map(str.encode, seeds(target)):
         (corpus / sha1(seed).hexdigest()).write_bytes(seed)
     texts = [path.read_bytes().decode(errors="replace") for path in corpus.iterdir()]
     mutator = Mutator(target, texts)
-    os.chdir(scratch)
 
     if args.stretch:
         chance, end = random.Random(), time.monotonic() + args.seconds

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from relmodel import formats
 from relmodel.base import files
 from relmodel.engine.settings import Settings
+from relmodel.formats.ssa.nvptx import syntax
 from relmodel.formats.ssa.nvptx.launch import describe_launch
 from relmodel.running import api, loading, log, results
 from relmodel.running.configuration import Configuration, Given, Scope
@@ -19,6 +20,7 @@ from relmodel.tools.lint.findings import lint
 from relmodel.tools.races.finder import Dispatch, find_races
 from relmodel.tools.verify.api import verify
 
+#: A run is cut short, as most faults show at its start and many inputs find more of them.
 SETTINGS = Settings(timeout=0.05, memory=2**28)
 KERNEL_SETTINGS = Settings(timeout=1, memory=2**28)
 MODEL = r"^(let|acyclic|empty|irreflexive|with|include) "
@@ -87,13 +89,23 @@ def program(text):
 
 
 def kernel(text):
-    arguments = ["u32[64]"] * len(re.findall(r"\.param \.[bu]64 \w+_param_", text))
-    given = describe_launch(grid="2", block="2", arguments=arguments)
-    verify(loading.text(text, "fuzzed.ptx"), default_models(), KERNEL_SETTINGS, launch=given)
+    """Launch the first kernel with arguments that fit it, so that it gets to run."""
+    source = loading.text(text, "fuzzed.ptx")
+    functions = syntax.parse(source).functions.values()
+    given = describe_launch(block="2")
+    if entry := next((x for x in functions if x.is_kernel), None):
+        given = describe_launch(
+            kernel=entry.name,
+            grid="2",
+            block=None if ".reqntid" in entry.directives else "2",
+            shared="256",
+            arguments=["u32[64]" if x.bits == 64 else "2" for x in entry.parameters],
+        )
+    verify(source, default_models(), KERNEL_SETTINGS, launch=given)
 
 
 def launch(text):
-    example = files.bundled("litmus") / "kernels" / "last_block.ptx"
+    example = bundled("kernels/last_block.ptx")
     verify(example, default_models(), SETTINGS, launch=loading.text(text, "fuzzed.yaml"))
 
 

@@ -18,7 +18,7 @@ _BLANKS = frozenset({"", "-", "na", "n/a", "nan", "null", "none"})
 #: How spreadsheets and pandas write a long number, without its last digits.
 _ROUNDED = re.compile(r"-?[0-9]+([.,][0-9]+)?[eE]\+[0-9]+")
 #: A row of several cells is no comment without a space, as a spreadsheet may start one with #N/A.
-_COMMENT = re.compile(r"\s*#+(\s.*|[^,;\t]*)")
+_COMMENT = re.compile(r"\s*#++(\s.*|[^,;\t]*)")
 
 
 @dataclass(eq=False)
