@@ -49,8 +49,7 @@ class Effects:
         cases: int = 1,
     ) -> None:
         self._marked, self._extremes, self._shape = marked, extremes, (cases, len(mutants))
-        bits = np.packbits(np.eye(len(mutants), dtype=np.bool_), axis=1)
-        self._bits = {mutant.key: row[None, :] for mutant, row in zip(mutants, bits, strict=True)}
+        self._numbers = {mutant.key: i for i, mutant in enumerate(mutants)}
         self._known: dict[Term, _Effect] = {}
         self.axioms = [x for x in marked.plan.checks if x.role is Role.AXIOM]
         self.flags = [x for x in marked.plan.checks if x.role in (Role.FLAG, Role.UNDEFINED)]
@@ -82,6 +81,9 @@ class Effects:
         packed = reduce(or_, masks, np.zeros((cases, (count + 7) // 8), np.uint8))
         return np.unpackbits(packed, axis=1, count=count).astype(np.bool_)
 
+    def _bit(self, number: int) -> Array:
+        return np.packbits(np.arange(len(self._numbers)) == number)[None, :]
+
     def _of(self, term: Term) -> _Effect:
         if term not in self._known:
             effect = self._from_operands(term)
@@ -100,7 +102,8 @@ class Effects:
         parts = [self._of(arg) for arg in term.args]
         parts = [self._in_place(term, i, parts) for i in range(len(parts))]
         empties, grows, shrinks = zip(*parts, strict=True)
-        if (mark := mark_of(term)) and (bit := self._bits.get(mark.span)) is not None:
+        if (mark := mark_of(term)) and mark.span in self._numbers:
+            bit = self._bit(self._numbers[mark.span])
             if mark.text == NOTHING:
                 return parts[0]._replace(shrinks=shrinks[0] | bit & ~empties[0])
             return parts[0]._replace(grows=grows[0] | bit)
@@ -145,6 +148,7 @@ def _room(term: Term, i: int) -> Term | None:
     return terms.difference(terms.intersection(terms.EVENTS, *ends), operand.args[0])
 
 
+@memo(TERMS_REMEMBERED)
 def _ends(relation: Term, side: Callable[[Term], Term]) -> Term:
     """Return a static set with all of a relation's sources or targets, which takes no join."""
     plain, is_source = simplify(relation), side is terms.domain

@@ -23,6 +23,8 @@ from relmodel.tools.coverage.together import Findings, search_together
 _FIRST_ROUND, _GROWTH = 64, 6
 #: Past this many candidates of a skeleton, each mutant had better prune them by its own axioms.
 _MOST_SHARED = 1 << 22
+#: With more instructions than this, just counting a recorded run's candidates takes seconds.
+_LONG = 64
 
 
 class Noticer:
@@ -45,7 +47,7 @@ class Noticer:
 
     def run(self, tests: Sequence[Test], mutants: Sequence[Mutant]) -> Iterator[int]:
         """Try the tests, smallest first, until each mutant is noticed. Yields how many are done."""
-        tests = sorted(tests, key=lambda test: sum(len(thread.code) for thread in test.threads))
+        tests = sorted(tests, key=_length)
         for part in _rounds(len(tests), _FIRST_ROUND):
             self._search(tests[part], self._unnoticed(mutants))
             yield part.stop - len(self._large)
@@ -71,7 +73,13 @@ class Noticer:
 
     def _search(self, tests: Sequence[Test], mutants: Sequence[Mutant]) -> None:
         """Search the small tests, and set the large ones aside."""
-        jobs = [replace(Job.of(test, self._settings), largest=SMALL) for test in tests]
+        jobs = []
+        for test in tests:
+            job = replace(Job.of(test, self._settings), largest=SMALL)
+            if _is_long_recording(test):
+                self._large[test] = job.budget
+            else:
+                jobs.append(job)
         troubled = []
         for job, found in zip(jobs, self._together(jobs, mutants), strict=True):
             if isinstance(found.trouble, HugeError):
@@ -99,13 +107,15 @@ class Noticer:
 
     def _search_large(self, test: Test, mutants: Sequence[Mutant]) -> None:
         budget, apart = self._large[test], []
-        for group in self._by_weakened_axioms(test, mutants):
-            (found,) = self._together([Job(test, budget, largest=_MOST_SHARED)], group)
-            apart += self._record(test, group, found)
-            if found.trouble:
-                self._run_model([test])
-        if apart:
+        if _is_long_recording(test):
+            apart = list(mutants)
             self._run_model([test])
+        else:
+            for group in self._by_weakened_axioms(test, mutants):
+                (found,) = self._together([Job(test, budget, largest=_MOST_SHARED)], group)
+                apart += self._record(test, group, found)
+                if found.trouble or apart:
+                    self._run_model([test])
         for mutant in apart if self._outcomes.get(test) else ():
             try:
                 settings = replace(self._settings, timeout=budget.left())
@@ -176,6 +186,15 @@ class Noticer:
         self._run_model([test])
         for mutant in mutants if self._outcomes[test] else ():
             self.doubts.setdefault(mutant, f"{test.name}: {reason}")
+
+
+def _length(test: Test) -> int:
+    return sum(len(thread.code) for thread in test.threads)
+
+
+def _is_long_recording(test: Test) -> bool:
+    """A run asks such a test only for its verdict, and its candidates are too many to list."""
+    return test.architecture.verdict_only and _length(test) > _LONG
 
 
 def _verdicts(outcome: Outcome) -> object:

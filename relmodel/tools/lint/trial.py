@@ -69,6 +69,7 @@ class Trial(TimedUnfolder):
         super().__init__(request, deadline)
         #: A mistake is here once for each time that it was met.
         self._met: list[Mistake] = []
+        self._spans_met: set[Span | None] = set()
         self.usage = Usage()
         #: The values of the definitions that are sets or relations.
         self.terms: list[Term] = []
@@ -97,6 +98,7 @@ class Trial(TimedUnfolder):
             return
         if not isinstance(error, FollowOnError):
             self._met.append(Mistake(error, self._owners, excuse))
+            self._spans_met.add(error.span)
 
     def evaluate(self, expr: syntax.Expr, env: Environment) -> Value:
         before = len(self._met)
@@ -197,12 +199,11 @@ class Trial(TimedUnfolder):
     def _resolve(self, nodes: Iterable[object], env: Environment) -> None:
         """Look up the names in some syntax, parts that evaluation did not come to included."""
         users: list[Definition | None] = [*self._owners] or [None]
-        met = {mistake.error.span for mistake in self._met}
         for variable, need, local in (x for node in nodes for x in self._mentions.of(node)):
             if variable.name in env:
                 meaning = self._meaning(variable.name, env)
                 for user in users:
                     self.usage.mentions.setdefault(user, set()).add(meaning)
-            elif need is not Need.OPTIONAL and variable.span not in met:
+            elif need is not Need.OPTIONAL and variable.span not in self._spans_met:
                 excuse = "its 'try' has no need of it here" if need is Need.FALLBACK else ""
                 self._note(UnboundNameError(variable, {*env, *local}), excuse)

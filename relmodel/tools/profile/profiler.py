@@ -9,21 +9,22 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from relmodel.algebra.plan import Role
+from relmodel.algebra.plan import Plan, Role
 from relmodel.algebra.terms import Term
-from relmodel.base.errors import RelmodelError
+from relmodel.base.errors import LimitError, RelmodelError
 from relmodel.base.files import PathLike
 from relmodel.base.limits import deep_recursion
 from relmodel.base.memos import one_run
 from relmodel.base.source import Source
 from relmodel.engine.batch import Batch, stated
-from relmodel.engine.goal import Goal, Job
+from relmodel.engine.goal import Goal, HugeError, Job, Wish
 from relmodel.engine.model import Model
 from relmodel.engine.outcome import Failure
 from relmodel.engine.search import search
 from relmodel.engine.settings import Settings
 from relmodel.engine.tables import Stage
 from relmodel.engine.tally import with_values
+from relmodel.events.skeletons import Skeleton
 from relmodel.program.litmus import Test
 from relmodel.query.relation import Array
 from relmodel.running.api import ModelLike, as_model
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 _PARSING, _ENUMERATION, _EVALUATION = "parsing", "enumeration", "evaluation"
+#: A test with more is refused. It would take hours, and a run gives it only a verdict.
+_MOST_CANDIDATES = 1 << 32
 
 
 class Definition(NamedTuple):
@@ -113,6 +116,8 @@ def profile(
     with profiler.clock.charging(_PARSING):
         read = list(parsed(items, options_for(loaded, macros)))
     jobs = [Job.of(test, profiler.settings) for test in read if isinstance(test, Test)]
+    for job in jobs:
+        job.largest = _MOST_CANDIDATES
     with deep_recursion():
         profiler.run(jobs)
     return profiler.summary(jobs, [x for x in read if isinstance(x, Failure)])
@@ -132,7 +137,7 @@ class _Profiler:
         self._ending: set[Job] = set()
 
     def run(self, jobs: Sequence[Job]) -> None:
-        goal = Goal(rejected=True, watch=self.clock.charging)
+        goal = Goal(rejected=True, wishes=self._wishes, watch=self.clock.charging)
         with self.clock.charging(_ENUMERATION):
             for batch in search(jobs, [self._model], self.settings, goal):
                 try:
@@ -143,6 +148,14 @@ class _Profiler:
         for job in jobs:
             if job.stray and job not in self._ending:
                 job.errors.setdefault(0, job.stray)
+            if isinstance(job.errors.get(0), HugeError):
+                job.errors[0] = LimitError("too many candidates to count; profile a smaller test")
+
+    def _wishes(self, job: Job, _model: int, _skeleton: Skeleton, plan: Plan) -> list[Wish] | None:
+        """As in a run, a large recorded execution is searched only for a witness."""
+        if job.test.architecture.verdict_only:
+            return [Wish(plan.axioms, lambda: job in self._ending)]
+        return None
 
     def _evaluate(self, batch: Batch) -> None:
         struck: dict[Owner, Array] = {}

@@ -10,6 +10,7 @@ from relmodel.running import api, loading
 from relmodel.tools.coverage import noticing, together
 from relmodel.tools.coverage.mutants import Change
 from relmodel.tools.coverage.results import Status
+from tests import families
 
 LITMUS = files.bundled("litmus")
 TSO = """"Total store order"
@@ -87,11 +88,16 @@ def test_a_mutant_is_noticed_just_if_editing_the_text_changes_a_result(text, mos
     assert {Status.NOTICED, Status.UNNOTICED} <= found.counts.keys()
 
 
-def test_a_loop_notices_what_editing_the_text_changes():
-    tests, model = [loading.text(SPIN)], loading.text(TSO)
+@pytest.mark.parametrize(
+    "test",
+    [loading.text(SPIN), loading.text(families.buffered_run(70), "run.csv")],
+    ids=["loop", "recorded"],
+)
+def test_other_kinds_of_test_notice_what_editing_the_text_changes(test):
+    tests, model = [test], loading.text(TSO.replace("fencerel(MFENCE) | addr | ", ""))
     before = shown(tests, model)
     for finding in relmodel.coverage(model, tests).findings:
-        differs = shown(tests, edited(TSO, finding.mutant)) != before
+        differs = shown(tests, edited(model.text, finding.mutant)) != before
         assert (finding.status is Status.NOTICED) == differs, finding
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from relmodel import check, load_model, text
 from relmodel.tools.profile.profiler import profile
+from tests import families
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -92,3 +93,13 @@ def test_a_faulty_test_is_an_error_as_in_run(address, message):
 
 def test_a_default_model_goes_by_its_name(here):
     assert profile(here / "x86/SB.litmus").model == "tso"
+
+
+def test_a_long_recorded_run_is_profiled_on_a_witness():
+    found = profile(text(families.buffered_run(200), "run.csv"), "tso")
+    assert (found.status, found.pruned, bool(found.allowed)) == (0, ["run"], True)
+
+
+def test_a_test_with_endless_executions_is_refused():
+    (failure,) = profile(text(families.writers(14)), "tso").failures
+    assert (failure.status, "too many candidates" in failure.error.message) == (3, True)
