@@ -26,7 +26,7 @@ def read(path: PathLike | Source, span: Span | None = None) -> Source:
         return path
     name = os.fspath(path)
     try:
-        with open(name, "rb") as stream:
+        with open(name, "rb", buffering=0) as stream:
             return read_stream(stream, name)
     except (OSError, ValueError) as error:
         inputs.note_sought(name)

@@ -34,7 +34,8 @@ class Printer:
     ) -> None:
         """`text` gives a string, or else its pieces."""
         shown = json.dumps(record()) + "\n" if self._json else text()
-        print("" if self._json else self._before, end="")
+        if self._before and not self._json:
+            sys.stdout.write(self._before)
         sys.stdout.writelines([shown] if isinstance(shown, str) else shown)
         sys.stdout.flush()
         self._before, self.status = self._between, max(self.status, status)
