@@ -19,7 +19,7 @@ from relmodel.engine.blasting import BitValuation
 from relmodel.engine.chained import ChainedEvaluator, forbids_closures
 from relmodel.engine.inputs import Choices
 from relmodel.engine.lemmas import Lemmas
-from relmodel.engine.space import FW, GUARD, RF, Space, refuse_long_orders
+from relmodel.engine.space import FIRST_CHOICE, FW, GUARD, RF, Space, refuse_long_orders
 from relmodel.engine.spreads import LiteralValuation
 from relmodel.events.skeletons import reads_in
 from relmodel.program.expressions import Expr
@@ -239,4 +239,6 @@ class Encoding:
         for part in sorted(filter(undecided, parts), key=undecided, reverse=True):
             by_input.setdefault(space.inputs[spans[part][0]], []).append(part)
         by_input.pop(FW, None)
-        return [*by_input.values(), sorted(by_input.get(RF, []), key=step)]
+        # Guards mostly follow from the other choices, so they come after those.
+        chosen = [x for input_, own in by_input.items() if input_ >= FIRST_CHOICE for x in own]
+        return [*by_input.values(), sorted(by_input.get(RF, []), key=step) + chosen]

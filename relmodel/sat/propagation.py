@@ -7,7 +7,7 @@ depth of their gates, so that one sweep carries facts up a circuit and what they
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +55,8 @@ class Propagator:
         self.kept = np.append(np.arange(len(inputs)), recursive)
         self._rows = 2 * len(variables)
         self._steps = list(_steps(rows, depths))
+        #: The rules among the inputs alone. They are cheap, and spare nodes if they come last too.
+        self._closing = list(takewhile(lambda step: not depths[step.heads[0] >> 1], self._steps))
         #: The rows that a sweep combines, by which its time grows.
         self.size = sum(step.left.size for step in self._steps)
         #: How many assignments to take at a time, for their bits to fill an eighth of the memory.
@@ -69,9 +71,9 @@ class Propagator:
         variables[self.kept[: len(values)]] = values
         truth[_TRUE_ROW] = ONES
         take, either = truth.take, np.bitwise_or.reduce
-        for _ in range(sweeps):
+        for steps in [*[self._steps] * sweeps, self._closing]:
             budget().check()
-            for heads, left, right in self._steps:
+            for heads, left, right in steps:
                 holds = take(left, 0)
                 holds &= take(right, 0)
                 gained = either(holds, 0) if len(holds) > 1 else holds[0]
