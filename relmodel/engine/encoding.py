@@ -21,7 +21,6 @@ from relmodel.engine.inputs import Choices
 from relmodel.engine.lemmas import Lemmas
 from relmodel.engine.space import FIRST_CHOICE, FW, GUARD, RF, Space, refuse_long_orders
 from relmodel.engine.spreads import LiteralValuation
-from relmodel.events.skeletons import reads_in
 from relmodel.program.expressions import Expr
 from relmodel.query.evaluator import CandidateEvaluator, Evaluator
 from relmodel.query.relation import Array, Relation, notes_of
@@ -171,11 +170,14 @@ class Encoding:
         return roots, True
 
     def single_values(self, axioms: Sequence[Query]) -> list[Clause]:
-        """Say that each read has one of its values, if no value can come out of thin air."""
-        if not any(map(self._forbids_thin_air, axioms)):
+        """Say that each read has one of its values, if no value can come out of thin air.
+
+        That spares a search from following each chain of writes back to the initial one. It covers
+        the reads that the constraints, and the propositions so far, have asked about.
+        """
+        if not any(map(self._forbids_thin_air, axioms)) or FALSE in self.constraints:
             return []
-        spreads = self._values.complete_spreads()
-        return [x for own in spreads for x in one_just_if([*own.values()], TRUE, self.circuit)]
+        return self._values.one_each()
 
     def _forbids_thin_air(self, axiom: Query) -> bool:
         """Whether it forbids each cycle of rf and of the ways from reads to what is written."""
@@ -185,13 +187,8 @@ class Encoding:
             return False
         sure = self._statics.value_in(self._space.number, bound(static_bound(whole), upper=False))
         skeleton = self._space.skeleton
-        flows = [
-            (start + read) << 32 | (start + write)
-            for path, start in zip(skeleton.paths, skeleton.starts, strict=True)
-            for write in path.computed_writes
-            for read in reads_in(path.events[write].value)
-            if read != write
-        ]
+        writes = range(len(skeleton.events))
+        flows = [r << 32 | w for w in writes for r in skeleton.reads_for(w) if r != w]
         return bool(np.isin(flows, sure.keys).all())
 
     def lemmas(self) -> list[Lemma]:
@@ -211,14 +208,22 @@ class Encoding:
             x.free or len(self._evaluator.value(x)) for x in others
         )
 
-    def formula(self, roots: Sequence[int], parts: Sequence[int] | None = None) -> Formula:
+    def formula(
+        self,
+        roots: Sequence[int],
+        parts: Sequence[int] | None = None,
+        further: Sequence[Clause] = (),
+    ) -> Formula:
         """Return a formula for some parts of the space, or for all, in which the roots hold."""
         spans = self._space.variables()
         chosen = range(len(spans)) if parts is None else parts
         variables = [x for part in chosen for x in spans[part]]
         literals = [self.literals[x] for x in variables]
         domains = [clause for part in chosen for clause in self.domains[part]]
-        clauses = self.circuit.with_gates(domains + [[x] for x in dict.fromkeys(roots)], literals)
+        required = [[x] for x in dict.fromkeys(roots)]
+        # Propagation takes a clause to define its first literal.
+        required += ([FALSE, *clause] for clause in further)
+        clauses = self.circuit.with_gates(domains + required, literals)
         place = {variable: i for i, variable in enumerate(variables)}
         orders = [
             [place[x] for part in order for x in spans[part]] for order in self._sequences(chosen)

@@ -22,6 +22,8 @@ _FIRST_BUDGET, _GROWTH = 200_000, 8
 _PATIENCE, _RIVAL_PER_GATE = 32, 10_000
 #: Nanoseconds, of which `raced` allows a part: for a brief wish, and before lemmas are tried.
 _BRIEF, _HARD = 5e7, 4e8
+#: Lemmas that turn out useless take a small part of so many nanoseconds of listing.
+_WORTH_LEMMAS = 2e9
 #: More threads have so many orders that a proof takes many conflicts, however small its formula.
 _FEW_THREADS = 4
 
@@ -38,6 +40,7 @@ class Prover(ABC):
         self._required: set[int] = set()
         self._lister = CircuitLister(encoding.circuit, encoding.literals, is_deep)
         self._lister.require([clause for clauses in encoding.domains for clause in clauses])
+        self._has_single_values = self._has_lemmas = False
 
     def solutions(self, wish: Wish, most: int) -> Iterator[Array]:
         # Most gates of a vast formula are never sent to the solver, and cost little.
@@ -57,8 +60,11 @@ class Prover(ABC):
             gates *= _GROWTH
         if wish.is_brief:
             yield from self._within([_BRIEF], question, most)
-        else:
-            yield from self._all(question, most)
+            return
+        if not self._has_single_values:
+            self._has_single_values = True
+            self._lister.require(self._encoding.single_values(self._axioms))
+        yield from self._all(question, most)
 
     def _within(
         self, rivals: Iterable[float], question: int, most: int
@@ -66,6 +72,14 @@ class Prover(ABC):
         """Yield solutions while the solver has its chance. Return whether they were all."""
         yield from raced(self._lister, rivals, most, [question])
         return self._lister.finished
+
+    def _add_lemmas(self) -> None:
+        self._has_lemmas = True
+        for lemma in (lemmas := self._encoding.lemmas()):
+            self._lister.require(lemma.clauses, lemma.premises)
+            self._lister.add(lemma.conclusions)
+        for lemma in lemmas:
+            self._lister.try_to_prove(lemma.conjectures)
 
     @abstractmethod
     def _all(self, question: int, most: int) -> Iterator[Array]:
@@ -103,45 +117,46 @@ class ListingProver(Prover):
     def __init__(self, encoding: Encoding, axioms: Sequence[Query], has_all: bool) -> None:
         super().__init__(encoding, axioms)
         self._has_all, self._is_listed = has_all, False
+        # Later, this would bring in the gates of all values that some wish has asked about.
+        self._single_values = encoding.single_values(axioms)
 
     def solutions(self, wish: Wish, most: int) -> Iterator[Array]:
         return iter(()) if self._is_listed else super().solutions(wish, most)
 
     def _all(self, question: int, most: int) -> Iterator[Array]:
-        if not (yield from self._within(self._rivals(), question, most)):
+        if not self._has_lemmas:
+            if (yield from self._within(self._rivals(_HARD), question, most)):
+                return
+            if self._listing_cost() > _WORTH_LEMMAS:
+                self._add_lemmas()
+        if not self._has_lemmas or not (yield from self._within(self._rivals(), question, most)):
             yield from self._everything.tables(most)
             self._is_listed = True
 
     @cached_property
     def _everything(self) -> Search:
-        formula = self._encoding.formula(sorted(self._required))
+        formula = self._encoding.formula(sorted(self._required), further=self._single_values)
         return Search(formula, self._encoding.circuit.deadline)
 
-    def _rivals(self) -> Iterator[float]:
-        yield survey_cost(self._lister) if self._has_all else inf
-        yield self._everything.tree_cost()
+    def _listing_cost(self) -> float:
+        return self._everything.tree_cost() if self._has_all else inf
+
+    def _rivals(self, most: float = inf) -> Iterator[float]:
+        yield survey_cost(self._lister)
+        yield min(self._listing_cost(), most)
 
 
 class VastProver(Prover):
-    """Where a proof is hard, the solver gets lemmas."""
+    """There are too many candidates to list, so the solver has to finish."""
 
     _is_vast = True
 
     def __init__(self, encoding: Encoding, axioms: Sequence[Query], threads: int) -> None:
         super().__init__(encoding, axioms, is_deep=threads > _FEW_THREADS)
-        self._is_first, self._has_lemmas = True, False
 
     def _all(self, question: int, most: int) -> Iterator[Array]:
-        if self._is_first:
-            self._is_first = False
-            self._lister.require(self._encoding.single_values(self._axioms))
         if not self._has_lemmas:
             if (yield from self._within([_HARD], question, most)):
                 return
-            self._has_lemmas = True
-            for lemma in (lemmas := self._encoding.lemmas()):
-                self._lister.require(lemma.clauses, lemma.premises)
-                self._lister.add(lemma.conclusions)
-            for lemma in lemmas:
-                self._lister.try_to_prove(lemma.conjectures)
+            self._add_lemmas()
         yield from self._within([inf], question, most)

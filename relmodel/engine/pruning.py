@@ -98,7 +98,8 @@ class Pruner:
             return None
         gates = max(min(alternative / _GATE_COST, budget.memory / BYTES_PER_GATE), _LEAST_GATES)
         roots, _ = encoding.require(plan.pruning, gates)
-        return Search(encoding.formula([*roots, *encoding.constraints]), budget)
+        roots += encoding.constraints
+        return Search(encoding.formula(roots, further=encoding.single_values(plan.pruning)), budget)
 
     def _unpruned(self, parts: list[int]) -> list[Factor]:
         domains = self.space.parts

@@ -7,11 +7,12 @@ from functools import cached_property
 from itertools import chain
 from operator import neg
 
-from relmodel.events.skeletons import Skeleton, reads_in
+from relmodel.events.skeletons import Skeleton
 from relmodel.events.values import Logic, Spread, Valuation
 from relmodel.program.expressions import Expr
 from relmodel.query import graphs
-from relmodel.sat.circuit import FALSE, TRUE, Circuit
+from relmodel.sat.circuit import FALSE, TRUE, Circuit, Clause
+from relmodel.sat.domains import one_just_if
 
 #: A spread of more values has more gates than the same value has as bits.
 MOST_VALUES = 128
@@ -52,20 +53,18 @@ class LiteralValuation(Valuation):
         self.is_cut |= len(spread) >= MOST_VALUES
         return spread
 
-    def complete_spreads(self) -> list[Spread]:
-        """Return the reads' spreads so far, unless some value has been left out."""
+    def one_each(self) -> list[Clause]:
+        """Say that each read so far has just one value, as it does if none depends on itself."""
         spreads = list(map(self.of_read, list(self._reads)))
-        return [] if self.is_cut else spreads
+        if self.is_cut:
+            return []
+        return [x for own in spreads for x in one_just_if([*own.values()], TRUE, self._circuit)]
 
     @cached_property
     def cycles(self) -> dict[int, list[int]]:
         """For each read whose value may come from itself, all the reads on those cycles."""
         skeleton = self._skeleton
-        rows = [0] * len(skeleton.events)
-        for write, event in enumerate(skeleton.events):
-            if reads := reads_in(event.value):
-                start = skeleton.starts[skeleton.thread_of(write)]
-                rows[write] = sum(1 << start + read for read in reads)
+        rows = [sum(1 << x for x in skeleton.reads_for(w)) for w in range(len(skeleton.events))]
         needs = [0] * len(rows)
         for read, sources in self.sources.items():
             for write, picked in sources:

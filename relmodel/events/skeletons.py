@@ -219,6 +219,11 @@ class Skeleton:
         """Return an event's thread, or -1 for an initial write."""
         return bisect_right(self.starts, event) - 1
 
+    def reads_for(self, write: int) -> list[int]:
+        """Return the events whose values a write's value is computed from."""
+        reads = reads_in(self.events[write].value)
+        return [self.starts[self.thread_of(write)] + read for read in reads]
+
     def event_at(self, site: Site) -> int:
         thread, instruction = site
         events = self.paths[thread].events

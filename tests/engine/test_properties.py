@@ -15,7 +15,7 @@ import relmodel
 from relmodel.algebra.bounds import local_bound, static_bound
 from relmodel.algebra.simplify import simplify
 from tests import naive, random_inputs, random_programs
-from tests.engine.forcing import VAST
+from tests.engine.forcing import LEMMAS, VAST
 
 SEEDS = range(24)
 PROGRAM_SEEDS = range(*map(int, os.environ.get("RELMODEL_SEEDS", "0:5").split(":")))
@@ -39,6 +39,7 @@ PATHS = {
     "frames": {"engine.counting._FEW": 1, "engine.sieve._NARROW": 64},
     "merged-propagated": _MERGED | _PROPAGATED,
     "vast": _MERGED | VAST,
+    "lemmas": _MERGED | _PRUNED | LEMMAS,
     "large-batch": {
         "query.evaluator._LARGE_BATCH": 0,
         "query.narrowing._FEW_OF_A_BATCH": 0,

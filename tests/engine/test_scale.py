@@ -161,3 +161,18 @@ def test_twins_number_free_values_like_any_threads(monkeypatch):
     expected = check(test, model).states
     monkeypatch.setattr(strategy, "SMALL", 0)
     assert ("S1", "S2") in expected and check(test, model).states == expected
+
+
+def test_one_of_many_tries_takes_a_lock():
+    counting = f"atomic_store_explicit(y, atomic_load_explicit(y, {RELAXED}) + 1, {RELAXED});"
+    section = f"{counting} atomic_store_explicit(x, 0, memory_order_release);"
+    tries = (f"atomic_exchange_explicit(x, {i}, memory_order_acquire)" for i in range(1, 11))
+    test = c_test(*(f"if (!{x}) {{ {section} }}" for x in tries), condition="exists (y=0)")
+    assert check(test, settings=VERDICT).observation == "Never"
+
+
+@pytest.mark.parametrize(("total", "observation"), [(66, "Always"), (65, "Never")])
+def test_different_additions_have_one_sum(total, observation):
+    additions = (f"atomic_fetch_add_explicit(x, {i}, {RELAXED});" for i in range(1, 12))
+    test = c_test(*additions, condition=f"exists (x={total})")
+    assert check(test, settings=VERDICT).observation == observation
