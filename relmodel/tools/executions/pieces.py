@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -185,9 +184,9 @@ def _solutions(
 def _solve(member: Member, bit: int, exhaustive: bool) -> Sequence[State | None]:
     """Return one candidate's states, with None for a solution that has no defined state."""
     tally = Tally(member.job.budget.memory, exhaustive)
-    # An allowed candidate's error has been raised by now, and a rejected one's is none.
-    with suppress(InputError, UnsupportedError):
+    try:
         tally.add(member.sifted._replace(allowed=bit, flags={}))
-    if tally.states:
-        return [state for state, count in tally.states.items() for _ in range(count)]
-    return [None] if with_values(member.sifted.candidates, bit) else []
+    except (InputError, UnsupportedError):
+        # An allowed candidate's error has been raised by now, and a rejected one's is none.
+        return [None] if with_values(member.sifted.candidates, bit) else []
+    return [state for state, count in tally.states.items() for _ in range(count)]
