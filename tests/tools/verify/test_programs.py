@@ -9,38 +9,11 @@ import relmodel
 from relmodel.base import files
 from relmodel.base.programs import find_program
 from tests.engine.forcing import VAST
+from tests.tools.verify.c_sources import PRELUDE, crowd, needs_clang, program
 
-pytestmark = pytest.mark.skipif(not find_program("clang"), reason="needs clang")
+pytestmark = needs_clang
 
 EXAMPLES = files.bundled("litmus") / "programs"
-HEADERS = "assert pthread stdatomic stdint stdio stdlib string threads"
-PRELUDE = "".join(f"#include <{name}.h>\n" for name in HEADERS.split()) + (
-    "#define LD(x, o) atomic_load_explicit(&x, memory_order_##o)\n"
-    "#define ST(x, v, o) atomic_store_explicit(&x, v, memory_order_##o)\n"
-    "void __VERIFIER_assume(int);\n"
-    "atomic_int x, y; int d, e; pthread_mutex_t m, n; pthread_cond_t c; pthread_barrier_t bar;\n"
-    "struct node { int value; struct node *next; }; _Atomic(struct node *) top;\n"
-)
-
-
-def program(a="", b="", before="", after="", top=""):
-    return (
-        f"{PRELUDE}{top}\nvoid *a(void *p) {{ {a}; return 0; }}\n"
-        f"void *b(void *p) {{ {b}; return 0; }}\n"
-        f"int main(void) {{ pthread_t s, t; {before}; pthread_create(&s, 0, a, 0);\n"
-        f"pthread_create(&t, 0, b, 0); pthread_join(s, 0); pthread_join(t, 0); {after}; }}\n"
-    )
-
-
-@pytest.fixture
-def check(tmp_path):
-    def run(text, model=None, **options):
-        (path := tmp_path / "test.c").write_text(text)
-        return relmodel.verify(path, model, **options)
-
-    return run
-
-
 LOCK, UNLOCK = "pthread_mutex_lock(&m);", "pthread_mutex_unlock(&m);"
 NEW = "struct node *q = malloc(sizeof *q);"
 TAKE = "struct node *q = LD(top, acquire);"
@@ -450,15 +423,6 @@ def test_use_after_free_in_a_turn_that_fails_needs_no_race(check):
     retry = "for (;;) { int *q = w, v = *q; if (q == &d) break; }"
     text = program("int *q = w; w = &d; free(q)", retry, "w = calloc(1, 4)", top="int *_Atomic w;")
     assert [finding.kind for finding in check(text, "sc").findings] == ["memory"]
-
-
-def crowd(body, after, threads):
-    return (
-        f"{PRELUDE}void *a(void *p) {{ long me = (long)p; {body}; return 0; }}\n"
-        f"int main(void) {{ pthread_t t[{threads}];\n"
-        f"for (long i = 0; i < {threads}; i++) pthread_create(t + i, 0, a, (void *)i);\n"
-        f"for (int i = 0; i < {threads}; i++) pthread_join(t[i], 0); {after}; }}\n"
-    )
 
 
 SPIN = "while (atomic_exchange_explicit(&x, 1, me == 2 ? {} : memory_order_acquire));"

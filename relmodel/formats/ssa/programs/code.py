@@ -32,6 +32,8 @@ from relmodel.program.stops import Ending, Stop, Stops
 
 #: An object's values, by offset and size.
 Cells = dict[tuple[int, int], Expr]
+#: A kind of fact, and what it is about.
+Flag = tuple[str, Hashable]
 _TESTS = ("==", "<", "<=", "not", "and", "or")
 
 
@@ -56,7 +58,7 @@ class State:
     #: What only this thread writes. The inner dictionaries are shared, and so never changed.
     cells: dict[str, Cells] = field(default_factory=dict)
     #: What the checker keeps track of. One that is absent is 0.
-    flags: dict[Hashable, Expr] = field(default_factory=dict)
+    flags: dict[Flag, Expr] = field(default_factory=dict)
     #: The conditions that were decided on the way.
     known: dict[Expr, int] = field(default_factory=dict)
 
@@ -78,6 +80,10 @@ class Code:
         self.is_certain = True
         #: The names of the accesses so far.
         self.accesses: list[str] = []
+        #: The conditions on which ways have parted so far.
+        self.forks: list[Expr] = []
+        #: For a register in which ways meet: what each had decided, and its value.
+        self._meetings: dict[Expr, list[tuple[dict[Expr, int], Expr]]] = {}
         #: The depths of the running loops whose turns are of use only if they are idle.
         self.trials: list[int] = []
 
@@ -124,6 +130,7 @@ class Code:
         if (condition := given(condition, state.known)) in (0, 1):
             return (state, None) if condition else (None, state)
         self.is_certain = False
+        self.forks.append(condition)
         (first, taken), (second, other) = self._block(), self._block()
         self.add(Jump(first, condition), Jump(second))
         yes, no = state.copy(taken), state.copy(other)
@@ -187,9 +194,20 @@ class Code:
             return values[0]
         register = self.register(all(map(self.is_condition, values)))
         self.unset.one_of(register, values)
+        self._meetings[register] = list(zip((x.known for x in states), values, strict=True))
         for state, value in zip(states, values, strict=True):
             state.block.append(Line(self.span, (Assign(register.name, value),)))
         return register
+
+    def resolved(self, value: Expr) -> Expr:
+        """Return what a register was given, if only one of the ways that met can be this one."""
+        known = self.state.known
+        while ways := self._meetings.get(value):
+            left = {x for own, x in ways if all(known.get(y, z) == z for y, z in own.items())}
+            if len(left) != 1:
+                break
+            (value,) = left
+        return value
 
     def meet(self, states: Sequence[State], merged: State) -> None:
         """Let some ways go on as one."""

@@ -71,3 +71,6 @@ class Pass:
     joins: dict[str, tuple[int, list[int]]] = field(default_factory=dict)
     #: Until main starts a thread or makes a choice, what it does only sets the initial state.
     is_alone: bool = True
+
+    def start_events(self) -> None:
+        self.is_alone = False

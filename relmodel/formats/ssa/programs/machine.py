@@ -22,19 +22,16 @@ from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.flow import Flow, accessed_size
 from relmodel.formats.ssa.programs.memory import (
     ALL_LOCKS,
-    CHANGED,
-    EXPOSED,
-    SPURIOUS,
     TURN_FLAGS,
-    WOKEN,
     Memory,
     Turn,
 )
 from relmodel.formats.ssa.programs.objects import Object, Storage
 from relmodel.formats.ssa.programs.steps import ALIGNMENT, Steps, tagged
+from relmodel.formats.ssa.programs.turns import Turns
 from relmodel.program.expressions import SYMBOLIC, Address, Expr, Invalid
 from relmodel.program.instructions import Emit
-from relmodel.program.logic import all_of, any_of, equal, given, negation
+from relmodel.program.logic import all_of, equal, negation
 from relmodel.program.stops import Ending
 
 _RESULT, _HAS_IDLED = "the result", ("has idled", 0)
@@ -72,7 +69,7 @@ class Machine:
         self._run, self._program, self._thread, self._library = run, run.program, thread, library
         function = run.spawns[thread].function
         start = self._program.debug.span(function.debug, function.offset)
-        self.code = Code(run.stops, start, lambda: setattr(run, "is_alone", False))
+        self.code = Code(run.stops, start, run.start_events)
         self.memory = Memory(run, thread, self.code)
         self._steps = Steps(run, thread, self.code, self.memory)
         self._frames: list[_Frame] = []
@@ -173,8 +170,7 @@ class Machine:
         for name in dict.fromkeys(name for state in states for name in state.cells):
             merged.cells[name] = memory.merged_cells(states, name)
         for key in dict.fromkeys(key for state in states for key in state.flags):
-            kind, detail = key  # type: ignore[misc]  # every key is a pair
-            if kind not in TURN_FLAGS or detail < len(memory.turns):  # type: ignore[has-type]
+            if key[0] not in TURN_FLAGS or key[1] in range(len(memory.turns)):
                 merged.flags[key] = self.code.either(states, [x.flags.get(key, 0) for x in states])
         self.code.meet(states, merged)
 
@@ -207,7 +203,10 @@ class Machine:
             if frame.waiting.get(block):
                 with suppress(Stopped):
                     self._arrive(block)
-                    self._loop(block) if block in frame.flow.loops else self._block(block)
+                    if block in frame.flow.loops:
+                        self._loop(block)
+                    else:
+                        self._block(block)
 
     @contextmanager
     def _turn(self, head: str) -> Iterator[State]:
@@ -224,13 +223,13 @@ class Machine:
         finally:
             memory.turns.pop()
 
-    def _idle_turn(self, head: str) -> None:
+    def _idle_turn(self, head: str, turns: Turns) -> None:
         """Let the thread make an idle turn that may race, and then go on as it was.
 
         A race has one access of this thread, so one such turn is enough. As it is a turn of its
         own, the writes of the others are the same events with it as without.
         """
-        frame, code, depth = self._frames[-1], self.code, len(self.memory.turns)
+        frame, code = self._frames[-1], self.code
         is_first = negation(self.memory.flag(_HAS_IDLED))
         trial, rest = code.fork(all_of([code.choice([0, 1]), is_first]))
         assert rest
@@ -238,13 +237,13 @@ class Machine:
             return
         code.state, ways = trial, [rest]
         waiting, frame.waiting = frame.waiting, defaultdict(list)
-        with code.on_trial(depth), self._turn(head) as start:
+        with code.on_trial(turns.depth), self._turn(head) as start:
             self._keep_live(head, frame.waiting[head])
             for block, states in frame.waiting.items():
                 for code.state in states:
                     with suppress(Stopped):
                         code.rule_out(int(block != head))
-                        code.rule_out(negation(self._may_race(start, depth)))
+                        code.rule_out(negation(turns.may_race(start)))
                         ways.append(start.copy(code.state.block))
                         ways[-1].flags[_HAS_IDLED] = 1
         frame.waiting = waiting
@@ -253,72 +252,31 @@ class Machine:
     def _loop(self, head: str) -> None:
         frame, code, memory = self._frames[-1], self.code, self.memory
         loop, exits = (*(x.function.name for x in self._frames), head), frame.flow.exits(head)
-        code.state.flags["woken for nothing", len(memory.turns)] = 0
-        depth, first_access, counted, open_ = len(memory.turns), len(code.accesses), 0, 0
-        for turns in count():
+        turns, first_access = Turns(self._run, code, memory), len(code.accesses)
+        # How many turns have counted towards the bound, and how many could have left the loop.
+        counted = open_ = 0
+        for number in count():
             if loop in self._program.footprint.noted("racing loops") and not self._run.is_alone:
-                self._idle_turn(head)
+                self._idle_turn(head, turns)
             accesses, waiting = len(code.accesses), sum(map(len, frame.waiting.values()))
             frame.decided -= exits
             with self._turn(head) as start:
                 self._arrive(head)
             open_ += sum(map(len, frame.waiting.values())) > waiting
             code.span = self._span(frame.flow.steps[head][-1])
-            if self._may_race(start, depth) != 0:
+            if turns.may_race(start) != 0:
                 self._program.footprint.note("racing loops", loop)
-            may_idle = self._stop_if_idle(start, depth, code.accesses[accesses:])
+            may_idle = turns.end(start, code.accesses[accesses:])
             if may_idle or loop in self._program.endless or not frame.decided & exits:
                 if (counted := counted + 1) > self._program.bounds.get(loop, 0):
                     code.stop_if(1, Ending.CUT, "this loop", loop=loop)
             elif (
-                turns > limits.KNOWN_TURNS
+                number > limits.KNOWN_TURNS
                 or open_ > _OPEN_TURNS
                 or len(code.accesses) - first_access > limits.EVENTS // 2
             ):
                 self._program.endless.add(loop)
                 raise EndlessError
-
-    def _may_race(self, start: State, depth: int) -> Expr:
-        """Whether a turn has been idle, and has an access that the last turn may lack."""
-        exposed, woken = (self.memory.flag((x, depth)) for x in (EXPOSED, WOKEN))
-        parts = [exposed, negation(woken), self._is_idle(start, depth)]
-        return given(all_of(parts), self.code.state.known)
-
-    def _is_idle(self, start: State, depth: int) -> Expr:
-        parts = [negation(self.memory.flag((CHANGED, depth))), self._is_as(start)]
-        return given(all_of(parts), self.code.state.known)
-
-    def _stop_if_idle(self, start: State, depth: int, accesses: Sequence[str]) -> bool:
-        """Stop after a turn that leaves all as it was. Return whether this may be such a turn.
-
-        Without that turn the execution is the same, so nothing is lost by stopping.
-        """
-        code, idle = self.code, self._is_idle(start, depth)
-        spurious, woken = (self.memory.flag((x, depth)) for x in (SPURIOUS, WOKEN))
-        # A wait that follows a needless wakeup might as well have been part of the one before.
-        needless = all_of([idle, woken, self.memory.flag(("woken for nothing", depth))])
-        code.state.flags["woken for nothing", depth] = all_of([idle, woken, spurious])
-        idle = all_of([idle, negation(woken)])
-        code.rule_out(any_of([needless, all_of([idle, spurious])]))
-        code.stop_if(idle, Ending.SPINNING, "spins for ever", accesses)
-        return any_of([needless, idle]) != 0
-
-    def _is_as(self, start: State) -> Expr:
-        state, held = self.code.state, self.memory.held
-        pairs: list[tuple[Operand, Operand]] = [
-            (value, start.values.get(name, UNSET)) for name, value in state.values.items()
-        ]
-        for name, before in start.cells.items():
-            cells = state.cells.get(name, before)
-            if cells is not before and self._run.objects[name].storage is Storage.PRIVATE:
-                places = ((Address(name, offset), size) for offset, size in {**before, **cells})
-                pairs += [(held(start, *x), held(state, *x)) for x in places]
-        locks = (x for x in state.flags if isinstance(x, tuple) and x[0] == "locks")
-        pairs += [(state.flags[key], start.flags.get(key, 0)) for key in locks]
-        return all_of(
-            int(a == b) if isinstance(a, list) or isinstance(b, list) else equal(a, b)
-            for a, b in pairs
-        )
 
     def _span(self, step: Step) -> Span:
         return self._program.debug.span(step.debug, step.offset)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 from relmodel.base import limits
 from relmodel.base.errors import LimitError
 from relmodel.formats.c.atomics import halves
 from relmodel.formats.ssa.operands import UNSET
-from relmodel.formats.ssa.programs.code import Cells, Code, Line, State
+from relmodel.formats.ssa.programs.code import Cells, Code, Flag, Line, State
 from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.footprint import Use
 from relmodel.formats.ssa.programs.objects import Object, Storage, read, written
@@ -52,6 +53,18 @@ class Turn:
     read: set[str] = field(default_factory=set)
 
 
+class Swap(NamedTuple):
+    """A compare-and-swap of shared memory."""
+
+    site: int
+    pointer: Expr
+    expected: Expr
+    old: Expr
+    succeeded: Expr
+    #: How many the thread's code had just after it.
+    forks: int
+
+
 class Memory:
     def __init__(self, run: Pass, thread: int, code: Code) -> None:
         self._run, self._objects, self._facts = run, run.objects, run.program.footprint
@@ -61,9 +74,11 @@ class Memory:
         self.site = 0
         #: What a story calls the events of a library function. These change nothing by themselves.
         self.calling = ""
+        #: None once the thread has made a fence, or has touched anything that is not private.
+        self.latest_swap: Swap | None = None
         self._allocations: Counter[int] = Counter()
 
-    def flag(self, key: Hashable) -> Expr:
+    def flag(self, key: Flag) -> Expr:
         return self._code.state.flags.get(key, 0)
 
     def mark(self, name: str, condition: Expr = 1, depths: Iterable[int] | None = None) -> None:
@@ -115,6 +130,7 @@ class Memory:
             self._objects.extents[name] = -1
             return
         self._facts.note("freed", name)
+        self.latest_swap = None
         for address, size in list(self._facts.cells(name)) or [(Address(name), 1)]:
             self._code.accesses.append(access := f"access {len(self._code.accesses)}")
             self._code.add(store(address, 0, size, ("FREE",))._replace(name=access), text=text)
@@ -253,6 +269,7 @@ class Memory:
         if len(code.accesses) > limits.EVENTS:
             raise LimitError(f"a thread has more than {limits.EVENTS} events", code.span)
         self.may_stall()
+        self.latest_swap = None
         code.accesses.append(name)
         details = {"name": name, "is_depended_on": self._run.program.dependencies}
         named = [(way[0]._replace(**details), *way[1:]) for way in ways]  # type: ignore[arg-type]
@@ -378,6 +395,7 @@ class Memory:
 
     def _store_shared(self, address: Address, size: int, value: Expr, tags: Tags) -> None:
         state, is_mine = self._code.state, self._touch(address, size, True, tags)
+        self.latest_swap = None
         is_new = differ(self.held(state, address, size), value) if is_mine else 1
         if is_mine and "A" in tags:
             # Even with the same value, a relaxed store may spare its readers a synchronisation.
@@ -436,7 +454,7 @@ class Memory:
         (expected, new), own = values, self._checked(pointer, size, writes=True)
         expected = self._comparable(expected)
         if weak:
-            self._run.is_alone = False
+            self._run.start_events()
         if self._is_direct(own):
             before = self._comparable(self.load(pointer, size))
             matches = all_of([equal(before, expected), self._code.choice([1, 0][: 1 + weak])])
@@ -453,11 +471,13 @@ class Memory:
             [failure, Assume(1 if weak else differ(old, expected)), Assign(succeeded.name, 0)],
         )
         self._updated(pointer, size, expected, new, succeeded)
+        self.latest_swap = Swap(self.site, pointer, expected, old, succeeded, len(self._code.forks))
         if weak:
             self.mark(SPURIOUS, all_of([negation(succeeded), equal(old, expected)]))
         return [self._comparable(self._with_a_value(old, pointer, size)), succeeded]
 
     def fence(self, order: str) -> None:
+        self.latest_swap = None
         if not self._run.is_alone:
             self._code.add(fence(order))
 

@@ -106,7 +106,7 @@ class Life:
             raise UnsupportedError("a thread whose function the program does not define")
         if child >= _MOST_THREADS:
             raise UnsupportedError(f"more than {_MOST_THREADS} threads")
-        run.is_alone = False
+        run.start_events()
         self._memory.mark(CHANGED)
         self._memory.may_stall()
         self._memory.lose(argument)
@@ -140,7 +140,7 @@ class Life:
         code = self._code
         self.detach(handle)
         assert isinstance(handle, int)
-        self._run.is_alone = False
+        self._run.start_events()
         if not (signal := self._continued("join")):
             self._joins += 1
             signal = f"join {self._joins} of thread {self._number}"

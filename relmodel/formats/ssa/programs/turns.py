@@ -1,0 +1,127 @@
+"""The turns of a loop that need not be followed by another, as they add no new execution.
+
+An idle turn leaves all as it was, so the execution is the same without it.
+
+A retry ends with a compare-and-swap that fails, and only keeps what that has read as the next value
+to expect. Take two in a row, of which the first expects `a` and the second reads `c`. If `a` is
+`c`, the two together are idle. If not, the first turn can end with the second's compare-and-swap,
+which fails there too, and the rest of the second can go. Either way the thread goes on with `c`,
+in an execution that has only lost events. That takes away no finding, as long as:
+
+- nothing after the compare-and-swap depends on what it has read, or is an event;
+- neither turn has an access that may race, other than one with which every turn starts.
+
+The thread is stopped after the second retry, so what that turn itself runs into is still found.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from relmodel.formats.ssa.operands import UNSET, Operand
+from relmodel.formats.ssa.programs.code import Code, State
+from relmodel.formats.ssa.programs.context import Pass
+from relmodel.formats.ssa.programs.memory import CHANGED, EXPOSED, SPURIOUS, WOKEN, Memory, Swap
+from relmodel.formats.ssa.programs.objects import Storage
+from relmodel.program.expressions import Address, Expr
+from relmodel.program.logic import all_of, any_of, differ, equal, given, negation
+from relmodel.program.stops import Ending
+
+
+class _Retry(NamedTuple):
+    """A turn that has only found out what its compare-and-swap should expect."""
+
+    swap: Swap
+    #: The variables that held what it expected, and now hold what it has read.
+    holders: frozenset[Hashable]
+    #: That the turn has changed nothing else, and cannot race.
+    is_quiet: Expr
+
+    def is_like(self, other: _Retry) -> bool:
+        mine, theirs = ((x.swap.site, x.swap.pointer, x.holders) for x in (self, other))
+        return mine == theirs
+
+
+class Turns:
+    """Judges each turn of one running loop, on the way that has come back to its head."""
+
+    def __init__(self, run: Pass, code: Code, memory: Memory) -> None:
+        self._run, self._code, self._memory = run, code, memory
+        self.depth = len(memory.turns)
+        self._was_woken_for_nothing: Expr = 0
+        self._retry: _Retry | None = None
+
+    def _flag(self, name: str) -> Expr:
+        return self._memory.flag((name, self.depth))
+
+    def _compared(self, start: State) -> Iterator[tuple[Hashable, Operand, Operand]]:
+        """Yield each part of the thread's own state, as it was at the start and as it is."""
+        state, held = self._code.state, self._memory.held
+        for name, value in state.values.items():
+            yield name, start.values.get(name, UNSET), value
+        for name, before in start.cells.items():
+            cells = state.cells.get(name, before)
+            if cells is not before and self._run.objects[name].storage is Storage.PRIVATE:
+                for offset, size in {**before, **cells}:
+                    place = Address(name, offset), size
+                    yield place, held(start, *place), held(state, *place)
+        for key, count in state.flags.items():
+            if key[0] == "locks":
+                yield key, start.flags.get(key, 0), count
+
+    def _is_idle(self, start: State) -> Expr:
+        same = (
+            int(old == new) if isinstance(old, list) or isinstance(new, list) else equal(new, old)
+            for _, old, new in self._compared(start)
+        )
+        return given(all_of([negation(self._flag(CHANGED)), *same]), self._code.state.known)
+
+    def may_race(self, start: State) -> Expr:
+        """Whether a turn has been idle, and has an access that the last turn may lack."""
+        parts = [self._flag(EXPOSED), negation(self._flag(WOKEN)), self._is_idle(start)]
+        return given(all_of(parts), self._code.state.known)
+
+    def end(self, start: State, accesses: Sequence[str]) -> bool:
+        """Stop the ways that need no further turn. Return whether this one may have been idle."""
+        earlier, self._retry = self._retry, self._as_retry(start)
+        may_idle = self._stop_if_idle(start, accesses)
+        if earlier and self._retry and earlier.is_like(self._retry):
+            self._stop_after_two(earlier, self._retry)
+        return may_idle
+
+    def _stop_after_two(self, first: _Retry, second: _Retry) -> None:
+        conditions = [first.is_quiet, second.is_quiet]
+        if self._run.program.dependencies:
+            # Without both turns, what follows would depend on an earlier read than it does.
+            conditions.append(differ(first.swap.expected, second.swap.old))
+        self._code.stop_if(all_of(conditions), Ending.DISCARDED, "retries twice in a row")
+
+    def _stop_if_idle(self, start: State, accesses: Sequence[str]) -> bool:
+        code, idle = self._code, self._is_idle(start)
+        spurious, woken = self._flag(SPURIOUS), self._flag(WOKEN)
+        # A wait that follows a needless wakeup might as well have been part of the one before.
+        needless = all_of([idle, woken, self._was_woken_for_nothing])
+        self._was_woken_for_nothing = all_of([idle, woken, spurious])
+        idle = all_of([idle, negation(woken)])
+        code.rule_out(any_of([needless, all_of([idle, spurious])]))
+        code.stop_if(idle, Ending.SPINNING, "spins for ever", accesses)
+        return any_of([needless, idle]) != 0
+
+    def _as_retry(self, start: State) -> _Retry | None:
+        code, swap = self._code, self._memory.latest_swap
+        if not swap or code.state.known.get(swap.succeeded) != 0:
+            return None
+        if set(code.forks[swap.forks :]) - {swap.succeeded, negation(swap.succeeded)}:
+            return None
+        holders = []
+        for part, old, new in self._compared(start):
+            if isinstance(old, list) or isinstance(new, list):
+                return None
+            change = code.resolved(old), code.resolved(new)
+            if change == (code.resolved(swap.expected), swap.old):
+                holders.append(part)
+            elif change[0] != change[1]:
+                return None
+        is_quiet = all_of(negation(self._flag(x)) for x in (CHANGED, EXPOSED, WOKEN))
+        return _Retry(swap, frozenset(holders), is_quiet) if holders else None
