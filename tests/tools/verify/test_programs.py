@@ -26,6 +26,19 @@ UNION = "union { int whole; short half[2]; } u;"
 HALF = "struct node l; l.value = 1;"
 BITS = "struct { unsigned a : 3; int b : 5; } *w;"
 ONCE, ONCE_DOES = "pthread_once(&o, f);", "pthread_once_t o; void f(void) {{ {}; }}".format
+SAME_SWAP = (
+    "while (atomic_compare_exchange_strong_explicit("
+    "&x, &(int){{0}}, 0, memory_order_relaxed, memory_order_{}))"
+)
+TAGGED = "atomic_uintptr_t w;"
+UNTAG = "uintptr_t v = w; if (v) assert(*(int *)(v & ~3UL) == 0)"
+#: Takes two mutexes in the order that a comparison gives, starting from either.
+BY_ADDRESS = (
+    "pthread_mutex_t *q = w, *r = q == &m ? &n : &m; w = r;"
+    "if ({}) {{ q = r; r = q == &m ? &n : &m; }}"
+    "pthread_mutex_lock(q); pthread_mutex_lock(r); pthread_mutex_unlock(r); pthread_mutex_unlock(q)"
+).format
+EITHER_MUTEX = "pthread_mutex_t *_Atomic w = &m;"
 CASES = {
     "published": ("", program("d = 1; ST(x, 1, release)", "if (LD(x, acquire)) assert(d)")),
     "unpublished": ("race", program("d = 1; ST(x, 1, relaxed)", "if (LD(x, acquire)) e = d")),
@@ -36,6 +49,14 @@ CASES = {
             "while (!LD(x, relaxed)) { int r = d; } ST(y, 1, relaxed)",
             "ST(x, 1, relaxed); while (!LD(y, relaxed)); d = 1",
         ),
+    ),
+    "race of a compare-and-swap that acquires only when it fails": (
+        "race",
+        program(SAME_SWAP.format("acquire"), "*(int *)&x = 0; ST(x, 1, release)"),
+    ),
+    "race of a compare-and-swap that writes in all turns but the last": (
+        "race",
+        program(SAME_SWAP.format("relaxed"), "e = *(int *)&x; ST(x, 1, release)"),
     ),
     "signal fences": (
         "assertion race",
@@ -102,6 +123,16 @@ CASES = {
     ),
     "trylock beside turns that only read": ("", program(POLL, f"if (!{TRY}) {UNLOCK} x = 1")),
     "mutex destroyed while held": ("memory", program(f"{LOCK} pthread_mutex_destroy(&m)")),
+    "mutex initialised while held": ("memory", program(f"{LOCK} pthread_mutex_init(&m, 0)")),
+    "barrier for no threads": ("", program(f"assert({SIZED(0)})")),
+    "locks in the order of their addresses": (
+        "",
+        program(BY_ADDRESS("q > r"), BY_ADDRESS("(size_t)r <= (size_t)q"), top=EITHER_MUTEX),
+    ),
+    "locks in opposite orders of their addresses": (
+        "hang",
+        program(BY_ADDRESS("q >= r"), BY_ADDRESS("q < r"), top=EITHER_MUTEX),
+    ),
     "condition variable freed after a broadcast": (
         "",
         program(
@@ -160,6 +191,11 @@ CASES = {
             f"{TAKE} if (q) {{ q->value = 1; x = 1; }}",
         ),
     ),
+    "free that may precede the allocation": (
+        "memory",
+        program(f"{NEW} ST(top, q, relaxed)", "free(LD(top, relaxed))"),
+    ),
+    "free that follows the allocation": ("", program(f"{NEW} top = q", "free(top)")),
     "write to a constant": (
         "memory",
         program("*(x ? (int *)&k : &d) = 2", "x = 1", top="const int k = 1;"),
@@ -265,8 +301,19 @@ CASES = {
         program(
             "d = 4; w = (uintptr_t)&d | 1",
             "uintptr_t v = w; if (v & 1) assert(*(int *)(v & ~1UL) == 4)",
-            top="atomic_uintptr_t w;",
+            top=TAGGED,
         ),
+    ),
+    "tag that an update changes": (
+        "",
+        program(
+            "w |= 3; w &= ~1UL; w ^= 4; assert((w & 7) == 6)", "", "w = (size_t)&d", top=TAGGED
+        ),
+    ),
+    "tag that is read": ("", program("w = (uintptr_t)&d | x", f"x = 1; {UNTAG}", top=TAGGED)),
+    "tag that is only tested": (
+        "assertion",
+        program("w = (uintptr_t)&d | 1", "assert(!(w & 1))", top=TAGGED),
     ),
     "thread-local": (
         "",
@@ -495,6 +542,7 @@ def test_a_local_mutex_is_not_taken_for_a_plain_one(check):
     ("weak symbol", "void hook(void) __attribute__((weak));", "assert(hook)"),
     ("weak symbol", "extern int w __attribute__((weak)); int *q = &w;", "assert(q)"),
     ("part of a pointer", "int *q = &d;", "assert((char)(uintptr_t)q)"),
+    ("part of a pointer", "int *q = &d;", "assert((uintptr_t)q | ~1UL)"),
     (
         "padding",
         "struct s { int i; char c; }; _Atomic struct s w;",

@@ -225,7 +225,6 @@ class Module:
                 "a target that is not 64-bit and little-endian", source.at(match.start())
             )
         self.has_numbers_from_pointers = "ptrtoint" in self.code
-        self.casts_pointers = self.has_numbers_from_pointers and "= inttoptr" in self.code
         #: Whether such a symbol is null is decided by what the program is linked with.
         self._weak = {} if is_gpu else dict(_weak_symbols(self.code))
         self.functions: dict[str, Function] = {}

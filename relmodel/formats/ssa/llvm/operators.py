@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from relmodel.formats.gpu.gcn.accesses import WRAPPING
 from relmodel.formats.widths import Binary, on_bits, on_signed
-from relmodel.program.expressions import Address, Expr, Invalid, Value, compute, op, signed
+from relmodel.program.expressions import Expr, op, signed
 
 CASTS = ("zext", "sext", "trunc", "bitcast", "ptrtoint", "inttoptr", "addrspacecast")
 ARITHMETIC: dict[str, Binary] = {
@@ -25,12 +25,6 @@ UPDATES: dict[str, Binary] = {
 }  # fmt: skip
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": "<", "ge": "<="}
 COMPARISONS = ("eq", "ne", "ult", "ule", "ugt", "uge", "slt", "sle", "sgt", "sge")
-
-
-def low_bits(bits: int, value: Value) -> Value:
-    if isinstance(value, Address) and bits < 64:
-        return Invalid("a part of a pointer is not known")
-    return compute("unsigned", (value, bits))
 
 
 def compared(test: str, a: Expr, b: Expr, bits: int) -> Expr:

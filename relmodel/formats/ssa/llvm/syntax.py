@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.base.tokens import integer
-from relmodel.formats.ssa.llvm.operators import ARITHMETIC, low_bits
+from relmodel.formats.ssa.llvm.operators import ARITHMETIC
+from relmodel.formats.ssa.llvm.pointers import low_bits
 from relmodel.formats.ssa.operands import (
     POINTER,
     UNSET,

@@ -29,7 +29,8 @@ _IGNORED = (
     "__VERIFIER_annotate_begin __VERIFIER_annotate_end"
 )
 _PRINTING = "printf fprintf puts fputs putchar fputc perror"
-_EBUSY, _THRD_BUSY, _SERIAL_THREAD = 16, 1, 2**32 - 1
+#: As glibc has them.
+_EBUSY, _EINVAL, _THRD_BUSY, _SERIAL_THREAD = 16, 22, 1, 2**32 - 1
 _LARGEST_OBJECT = 1 << 30
 #: The bytes that fit in one number.
 _LONGEST_FILL = limits.INTEGER_BITS // 8
@@ -126,8 +127,9 @@ class Library:
         def wait(variable: Expr, mutex: Expr) -> None:
             each(variable, lambda x: each(mutex, lambda y: sync.wait(x, y)), "variable")
 
-        def initialise_barrier(barrier: Expr, _attributes: Expr, count: Expr) -> None:
+        def initialise_barrier(barrier: Expr, _attributes: Expr, count: Expr) -> Expr:
             each(barrier, lambda x: sync.initialise_barrier(x, count))
+            return op("if", equal(count, 0), _EINVAL, 0)
 
         def meet(barrier: Expr) -> Expr:
             return op("if", scalar(each(barrier, sync.meet)), _SERIAL_THREAD, 0)

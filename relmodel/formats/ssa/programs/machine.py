@@ -27,7 +27,7 @@ from relmodel.formats.ssa.programs.memory import (
     Turn,
 )
 from relmodel.formats.ssa.programs.objects import Object, Storage
-from relmodel.formats.ssa.programs.steps import ALIGNMENT, Steps, tagged
+from relmodel.formats.ssa.programs.steps import Steps
 from relmodel.formats.ssa.programs.turns import Turns
 from relmodel.program.expressions import SYMBOLIC, Address, Expr, Invalid
 from relmodel.program.instructions import Emit
@@ -312,9 +312,6 @@ class Machine:
                 result = self.each(
                     scalar(operands[0]), lambda x: self.invoke(x, operands[1:]), "callee"
                 )
-            case "and" | "or" | "xor" if self._may_tag(step, operands):
-                mask = constant(operands[1], "a mask")
-                result = self.each(scalar(operands[0]), lambda x: self._tag(step, x, mask))
             case "load" | "store" if self._may_be_cut(step):
                 *others, pointer = operands
                 result = self.each(scalar(pointer), lambda x: self._perform(step, [*others, x]))
@@ -340,18 +337,6 @@ class Machine:
         facts = self._program.footprint
         targets = facts.noted(("targets", self._thread, step.offset))
         return any(facts.typed_cuts(target, accessed_size(step)) for target in targets)
-
-    def _may_tag(self, step: Step, operands: Sequence[Operand]) -> bool:
-        """Whether a step may look at, set or clear the low bits of a pointer."""
-        value, mask = operands
-        is_low = type(mask) is int and min(mask, 2**64 - 1 - mask) < ALIGNMENT
-        may_point = type(value) in SYMBOLIC and self._program.module.casts_pointers
-        return step.type.bits == 64 and is_low and (may_point or isinstance(value, Address))
-
-    def _tag(self, step: Step, value: Expr, mask: int) -> Operand:
-        if isinstance(value, Address):
-            return tagged(step.opcode, value, mask)
-        return self._perform(step, [value, mask])
 
     def invoke(self, callee: Expr, arguments: Sequence[Operand]) -> Operand:
         if isinstance(callee, Invalid):

@@ -111,13 +111,19 @@ class Memory:
 
         A plain write shows that too, if its thread always makes it before publishing the object.
         """
-        for address, size in list(self._facts.cells(name)):
+        for address, size in self._parts(name):
             uses = self._facts.uses(address, size)
-            foreign = any(x.thread != self._thread and (x.writes or new.is_zeroed) for x in uses)
-            if foreign and any(address not in x for x in self._facts.noted(("published", name))):
+            # A read of what is not zeroed shows that it is too early by finding no value.
+            threads = {x.thread for x in uses if x.writes or new.is_zeroed}
+            others = threads.union(self._facts.noted(("freed by", name))) - {self._thread}
+            if others and any(address not in x for x in self._facts.noted(("published", name))):
                 tags = ("ALLOC",) if new.is_zeroed else ("ALLOC", "UNSET")
                 value = self._objects.first_written(address, size, self._facts)
                 self._code.add(store(address, value, size, tags), text="allocates")
+
+    def _parts(self, name: str) -> list[tuple[Address, int]]:
+        """An object that nothing touches still has to start and end somewhere."""
+        return list(self._facts.cells(name)) or [(Address(name), 1)]
 
     def release(self, name: str, text: str) -> None:
         """The end of an object is a write to each part of it, after which none may come."""
@@ -129,9 +135,9 @@ class Memory:
         if self._run.is_alone:
             self._objects.extents[name] = -1
             return
-        self._facts.note("freed", name)
+        self._facts.note(("freed by", name), self._thread)
         self.latest_swap = None
-        for address, size in list(self._facts.cells(name)) or [(Address(name), 1)]:
+        for address, size in self._parts(name):
             self._code.accesses.append(access := f"access {len(self._code.accesses)}")
             self._code.add(store(address, 0, size, ("FREE",))._replace(name=access), text=text)
 
@@ -224,7 +230,7 @@ class Memory:
     def _is_unseen(self, address: Address, size: int, tags: Tags) -> bool:
         """Whether an access to bytes that are `_is_mine` can neither race nor order anything."""
         uses = self._facts.uses(address, size)
-        if "A" in tags or address.name in self._facts.noted("freed"):
+        if "A" in tags or self._facts.noted(("freed by", address.name)):
             return False
         if self._objects[address.name].storage is Storage.STATIC and not any(
             x.writes for x in uses
@@ -286,7 +292,7 @@ class Memory:
             for depth in range(len(self.turns)):
                 self.mark(CHANGED, self.flag((WOKEN, depth)), [depth])
         if not is_exempt:
-            self._expose(first, self._targets(first.address))
+            self._expose(first, self._targets(first.address), has_one_way=len(ways) == 1)
 
     def _halves(self, whole: Emit) -> tuple[Emit, Emit, Link]:
         before, after = halves(whole)
@@ -294,11 +300,11 @@ class Memory:
         self._code.accesses.insert(-1, name := f"write of {whole.name}")
         return before, after._replace(name=name), Link("iico_ctrl", str(whole.name), name)
 
-    def _expose(self, access: Emit, targets: Iterable[Address]) -> None:
+    def _expose(self, access: Emit, targets: Iterable[Address], has_one_way: bool) -> None:
         """A turn may race where the last one does not, if that makes other accesses."""
         is_plain, writes = "A" not in access.tags, access.value is not None
         if self.turns and any(
-            x.name in self._facts.noted("freed")
+            self._facts.noted(("freed by", x.name))
             or any(
                 self._run.program.races
                 and use.thread != self._thread
@@ -309,7 +315,9 @@ class Memory:
             for x in targets
         ):
             # If each turn starts with it, and it acquires nothing, it races alike in all of them.
-            is_alike = isinstance(access.address, Address) and (is_plain or "RLX" in access.tags)
+            # A compare-and-swap does not: it may write in one turn, and acquire in another.
+            is_relaxed = is_plain or "RLX" in access.tags
+            is_alike = isinstance(access.address, Address) and is_relaxed and has_one_way
             start = (id(self._code.state.block), len(self._code.accesses) - 1)
             turns = enumerate(self.turns)
             depths = (i for i, x in turns if not is_alike or (id(x.block), x.first) != start)

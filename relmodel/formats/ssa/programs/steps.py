@@ -7,7 +7,8 @@ from itertools import pairwise
 
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.formats.ssa.blocks import Step
-from relmodel.formats.ssa.llvm.operators import ARITHMETIC, CASTS, UPDATES, compared, low_bits
+from relmodel.formats.ssa.llvm.operators import ARITHMETIC, CASTS, UPDATES, compared
+from relmodel.formats.ssa.llvm.pointers import TAGGING, is_below, is_tag_mask, low_bits, tagged
 from relmodel.formats.ssa.llvm.syntax import INDEX
 from relmodel.formats.ssa.operands import Operand, Type, Typed, scalar, scalars
 from relmodel.formats.ssa.programs.code import Code
@@ -15,6 +16,7 @@ from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.memory import Memory, Tags
 from relmodel.formats.ssa.programs.unset import BITWISE
 from relmodel.program.expressions import (
+    SYMBOLIC,
     Address,
     Apply,
     Expr,
@@ -33,8 +35,6 @@ _ORDERS = {
     "unordered": "RLX", "monotonic": "RLX", "acquire": "ACQ", "release": "REL",
     "acq_rel": "ACQ_REL", "seq_cst": "SC",
 }  # fmt: skip
-#: Every object starts at a multiple of this.
-ALIGNMENT = 16
 
 
 def _orders(step: Step, wanted: int) -> list[Tags]:
@@ -50,15 +50,6 @@ def _access_tags(step: Step) -> Tags:
 
 def plus(pointer: Expr, offset: Expr) -> Expr:
     return fold("+", pointer, offset)
-
-
-def tagged(opcode: str, value: Address, mask: int) -> Expr:
-    """Apply a bitwise operator whose mask is about the low bits alone."""
-    offset = ARITHMETIC[opcode](value.offset, signed(mask, 64), 64)
-    keeps_object = (opcode == "and") == (mask >= ALIGNMENT)
-    if not keeps_object and opcode != "and":
-        raise UnsupportedError("a change to the high bits of a pointer")
-    return plus(Address(value.name), offset) if keeps_object else offset
 
 
 class Steps:
@@ -154,16 +145,23 @@ class Steps:
     def _modify(self, step: Step, pointer: Expr, value: Expr) -> Expr:
         if not (name := next((word for word in step.words if word in UPDATES), None)):
             raise UnsupportedError("this kind of atomic update")
-        size, _, bits, *_ = step.operands[1].type
-
+        type_, (tags,) = step.operands[1].type, _orders(step, 1)
         if name == "xchg":
-            return self._memory.exchange(pointer, size, value, _orders(step, 1)[0])
+            return self._memory.exchange(pointer, type_.size, value, tags)
         operand = self._code.used(value)
 
         def change(old: Expr) -> Expr:
-            return unsigned(UPDATES[name](old, operand, bits), bits)
+            return self._combined(name, old, operand, type_)
 
-        return self._memory.modify(pointer, size, change, _orders(step, 1)[0])
+        return self._memory.modify(pointer, type_.size, change, tags)
+
+    def _combined(self, name: str, a: Expr, b: Expr, type_: Type) -> Expr:
+        """Apply an arithmetic instruction, or the operation of an atomicrmw."""
+        if name in TAGGING and all(is_tag_mask(x) for x in (a, b) if type(x) is int):
+            if self._may_point(type_, a) or self._may_point(type_, b):
+                return call(tagged, a, b, bound=(name,))
+        operation = ARITHMETIC.get(name) or UPDATES[name]
+        return unsigned(operation(a, b, type_.bits), type_.bits)
 
     def _computed(self, step: Step, operands: Sequence[Expr]) -> Expr:
         opcode, bits, is_condition = step.opcode, step.type.bits, self._code.is_condition
@@ -176,17 +174,24 @@ class Steps:
                     return unsigned(signed(value, width), bits)
                 if bits >= width or is_condition(value):
                     return value
-                if width == 64 and self._run.program.module.has_numbers_from_pointers:
+                if self._may_point(step.operands[0].type, value):
                     return call(low_bits, value, bound=(bits,))
                 return unsigned(value, bits)
             case [a, b] if opcode == "icmp" and step.words:
-                return self._compared(step.words[-1], a, b, bits)
+                return self._compared(step.words[-1], a, b, step.type)
             case [a, 1] if opcode == "xor" and is_condition(a):
                 return negation(a)
             case [a, b] if opcode in ARITHMETIC:
                 self._check_operands(opcode, a, b, bits)
-                return unsigned(ARITHMETIC[opcode](a, b, bits), bits)
+                return self._combined(opcode, a, b, step.type)
         raise InputError(f"this {opcode} has the wrong operands")
+
+    def _may_point(self, type_: Type, value: Expr) -> bool:
+        """Only then is a function called on a value, as a solver cannot look into one."""
+        if type(value) not in SYMBOLIC:
+            return isinstance(value, Address)
+        has_casts = self._run.program.module.has_numbers_from_pointers
+        return type_.space is not None or (type_.bits == 64 and has_casts)
 
     def _check_operands(self, opcode: str, a: Expr, b: Expr, bits: int) -> None:
         stop_if = self._code.stop_if
@@ -198,17 +203,18 @@ class Steps:
         if opcode in ("shl", "lshr", "ashr"):
             stop_if(op("<=", bits, b), Ending.ASSERTION, f"shift by {bits} bits or more")
 
-    def _compared(self, test: str, a: Expr, b: Expr, bits: int) -> Expr:
+    def _compared(self, test: str, a: Expr, b: Expr, type_: Type) -> Expr:
         if isinstance(a, Invalid):
             return a  # It need not be equal to another that has the same reason.
         if test in ("eq", "ne"):
             if b in (0, 1) and self._code.is_condition(a):
                 return a if (test == "eq") == b else negation(a)
             return equal(a, b) if test == "eq" else differ(a, b)
-        if isinstance(a, Address) and isinstance(b, Address) and a.name != b.name:
-            # Any one order of the objects serves code that takes locks by their addresses.
-            return compared(test, int(a.name > b.name), int(b.name > a.name), bits)
-        return compared(test, a, b, bits)
+        if self._may_point(type_, a) and self._may_point(type_, b):
+            is_constant = isinstance(a, Address) and isinstance(b, Address)
+            if test.startswith("u") or is_constant:
+                return _ordered(test, a, b)
+        return compared(test, a, b, type_.bits)
 
     def copy(self, target: Expr, source: Expr, size: int, may_overlap: bool) -> None:
         memory = self._memory
@@ -220,6 +226,12 @@ class Steps:
         values = [memory.load(plus(source, start), n, ("COPY",)) for start, n in pieces]
         for (start, length), value in zip(pieces, values, strict=True):
             memory.store(plus(target, start), length, value, ("COPY",))
+
+
+def _ordered(test: str, a: Expr, b: Expr) -> Expr:
+    """Return the result of an icmp, other than eq and ne, of what may be two pointers."""
+    low, high = (b, a) if test.endswith(("gt", "le")) else (a, b)
+    return equal(call(is_below, low, high), int(test.endswith("t")))
 
 
 def _member(step: Step, operands: Sequence[Operand]) -> Operand:

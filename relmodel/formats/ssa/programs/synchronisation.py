@@ -85,6 +85,8 @@ class Synchronisation:
         return self._beside(variable)
 
     def initialise_mutex(self, mutex: Expr, kind: Expr) -> None:
+        is_held = differ(self._memory.flag(("locks", mutex)), 0)
+        self._code.stop_if(is_held, Ending.MEMORY, "a mutex is initialised while it is held")
         self._run.program.footprint.note(("kinds", mutex), kind)
         self.initialise(mutex)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from relmodel.formats.ssa.llvm.operators import low_bits
+from relmodel.formats.ssa.llvm.pointers import TAGGING, low_bits, tagged
 from relmodel.formats.ssa.operands import UNSET, Partial
 from relmodel.program.expressions import (
     SYMBOLIC,
@@ -47,6 +47,8 @@ def _resized(width: int, bits: int, value: Value) -> Value:
 
 
 def _bitwise(opcode: str, bits: int, a: Value, b: Value) -> Value:
+    if opcode in TAGGING and Address in (type(a), type(b)):
+        return tagged(opcode, a, b)
     if not (isinstance(a, int | Partial) and isinstance(b, int | Partial)):
         return Invalid(f"cannot compute {a} {opcode} {b}")
     (x, x_known), (y, y_known) = _split(a, bits), _split(b, bits)
