@@ -18,7 +18,7 @@ from relmodel.program.instructions import Assign, Halt, Operation
 from relmodel.program.litmus import Observed, Test
 from relmodel.program.logic import any_of
 
-ENDING, STOP = "how it ended", "where it stopped"
+FATE, STOP = "how it ended", "where it stopped"
 #: The names by which the check for hangs knows the events that would repeat for ever.
 REPEATING_NAMES = {
     "REPEATED": event_set("events that a thread goes on repeating"),
@@ -27,7 +27,7 @@ REPEATING_NAMES = {
 }
 
 
-class Ending(IntEnum):
+class Fate(IntEnum):
     DONE = 0
     #: Nothing has created it.
     UNBORN = 1
@@ -47,31 +47,31 @@ class Ending(IntEnum):
     REFUSED = 9
 
 
-class Stop(NamedTuple):
-    ending: Ending
+class StopPoint(NamedTuple):
+    fate: Fate
     text: str
     span: Span
     #: What to raise the bound of.
     loop: Hashable = None
 
 
-class Stops:
+class StopPoints:
     """Numbers the places where threads stop, from 1. Threads with one text get the same numbers."""
 
     def __init__(self) -> None:
-        self._numbers: dict[Stop, int] = {}
+        self._numbers: dict[StopPoint, int] = {}
 
-    def number(self, stop: Stop) -> int:
+    def number(self, stop: StopPoint) -> int:
         return self._numbers.setdefault(stop, len(self._numbers) + 1)
 
-    def halt(self, stop: Stop) -> tuple[Operation, ...]:
-        return Assign(ENDING, int(stop.ending)), Assign(STOP, self.number(stop)), Halt()
+    def halt(self, stop: StopPoint) -> tuple[Operation, ...]:
+        return Assign(FATE, int(stop.fate)), Assign(STOP, self.number(stop)), Halt()
 
-    def __getitem__(self, number: int) -> Stop:
+    def __getitem__(self, number: int) -> StopPoint:
         return list(self._numbers)[number - 1]
 
-    def of(self, ending: Ending) -> list[Stop]:
-        return [stop for stop in self._numbers if stop.ending is ending]
+    def of(self, fate: Fate) -> list[StopPoint]:
+        return [stop for stop in self._numbers if stop.fate is fate]
 
 
 class Finals:
@@ -85,8 +85,8 @@ class Finals:
             self.observed.append(wanted)
         return Slot(self.observed.index(wanted))
 
-    def ended(self, thread: int, *endings: Ending) -> Expr:
-        return any_of(op("==", self.register(thread, ENDING), int(x)) for x in endings)
+    def ended(self, thread: int, *fates: Fate) -> Expr:
+        return any_of(op("==", self.register(thread, FATE), int(x)) for x in fates)
 
 
 def _plain_name(address: Address, _size: int) -> str:
@@ -100,8 +100,8 @@ def _plain_value(value: Value, _address: Address, _size: int) -> str:
 @dataclass
 class Unrolled:
     test: Test
-    stops: Stops
-    #: It has ENDING and STOP for every thread, and `test.observed` is its list.
+    stops: StopPoints
+    #: It has FATE and STOP for every thread, and `test.observed` is its list.
     finals: Finals
     #: For each thread, where each instruction is in the source.
     spans: Sequence[Sequence[Span]]

@@ -11,7 +11,7 @@ from relmodel.events.exploration import flowcharts, requests
 from relmodel.events.flowchart import Flowchart
 from relmodel.formats.ssa.operands import UNSET
 from relmodel.formats.ssa.programs.context import Program
-from relmodel.formats.ssa.programs.footprint import Footprint, Use
+from relmodel.formats.ssa.programs.footprint import Footprint, Topic, Use
 from relmodel.formats.ssa.programs.machine import EndlessError
 from relmodel.formats.ssa.programs.translation import Translation, translate
 from relmodel.program.expressions import Address, Value
@@ -21,13 +21,13 @@ from relmodel.program.stops import Unrolled
 def unrolled_program(program: Program) -> tuple[Unrolled, Sequence[Flowchart]]:
     facts = program.footprint
     while True:
-        facts.has_grown, escaping = not facts.is_known, len(facts.noted("escaping"))
+        facts.has_grown, escaping = not facts.is_known, len(facts.noted(Topic.ESCAPING))
         try:
             translation = translate(program)
         except EndlessError:
             continue
         # A local variable that turns out to be shared has made this pass meaningless.
-        if len(facts.noted("escaping")) > escaping:
+        if len(facts.noted(Topic.ESCAPING)) > escaping:
             continue
         is_indirect = any(line.site is not None for own in translation.lines for line in own)
         # In the first pass no read has a known value, so its addresses would be far too many.
@@ -61,7 +61,7 @@ def _learn(facts: Footprint, translation: Translation, thread: int, chart: Flowc
             use = Use.of(thread, event.value is not None, event.tags, True, event.size)
             facts.touch(event.location, event.size, use, "COPY" not in event.tags)
         target = dict(event.keys).get("asked", event.location)
-        facts.note(("targets", thread, site), target)
+        facts.note((Topic.TARGETS, thread, site), target)
 
 
 def _keep_accessed(translation: Translation, charts: Sequence[Flowchart], facts: Footprint) -> None:

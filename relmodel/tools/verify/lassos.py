@@ -30,13 +30,13 @@ from relmodel.program.litmus import Test, Thread
 from relmodel.program.liveness import Use, live_registers
 from relmodel.program.logic import all_of, any_of, implies, negation
 from relmodel.program.stops import (
-    ENDING,
+    FATE,
     REPEATING_NAMES,
     STOP,
-    Ending,
+    Fate,
     Finals,
-    Stop,
-    Stops,
+    StopPoint,
+    StopPoints,
     Unrolled,
 )
 from relmodel.tools.verify.findings import Progress
@@ -90,23 +90,23 @@ def _aside(*operations: Operation) -> Instruction:
 class _Rewriter:
     """Yields instructions, each after the number of the one that it comes from."""
 
-    def __init__(self, test: Test, thread: int, stops: Stops, progress: Progress) -> None:
+    def __init__(self, test: Test, thread: int, stops: StopPoints, progress: Progress) -> None:
         self._test, self._thread, self._stops, self._progress = test, thread, stops, progress
         self._code = test.threads[thread].code
         self._heads = {head for head, _, _ in loops_of(self._code)}
         self._live = live_registers(self._code, (), Use.VALUE)
         self._waits = {i for x in test.waits if x.thread == thread for i in x.instructions}
 
-    def stop(self, place: int, ending: Ending, text: str) -> Stop:
-        return Stop(ending, text, self._test.position(self._thread, place))
+    def stop(self, place: int, fate: Fate, text: str) -> StopPoint:
+        return StopPoint(fate, text, self._test.position(self._thread, place))
 
-    def blocked(self, place: int) -> Stop:
-        return self.stop(place, Ending.BLOCKED, "waits for ever at a barrier")
+    def blocked(self, place: int) -> StopPoint:
+        return self.stop(place, Fate.BLOCKED, "waits for ever at a barrier")
 
-    def unstarted(self) -> Stop | None:
-        return self.stop(0, Ending.STALLED, "is never started") if self._code else None
+    def unstarted(self) -> StopPoint | None:
+        return self.stop(0, Fate.STALLED, "is never started") if self._code else None
 
-    def _may_stop(self, stop: Stop) -> Either:
+    def _may_stop(self, stop: StopPoint) -> Either:
         return Either(((), self._stops.halt(stop)))
 
     def _parts(self, place: int) -> tuple[list[Operation], list[Operation]]:
@@ -128,11 +128,11 @@ class _Rewriter:
                     Assign(_HEAD.name, i + 1),
                     Jump(f"entry {i}"),
                 )
-                cut = self._stops.halt(self.stop(i, Ending.DISCARDED, "goes no further"))
+                cut = self._stops.halt(self.stop(i, Fate.DISCARDED, "goes no further"))
                 yield i, _aside(Either(((), move, cut) if leaves else ((), (Halt(),))))
             # Only under HSA may a thread that has started be left waiting.
             if self._progress is Progress.HSA and (_writes([instruction]) or i in self._waits):
-                yield i, _aside(self._may_stop(self.stop(i, Ending.STALLED, "is never resumed")))
+                yield i, _aside(self._may_stop(self.stop(i, Fate.STALLED, "is never resumed")))
             yield i, Instruction(instruction.text, tuple(rest))
             if i in self._waits:
                 yield i, _aside(self._may_stop(self.blocked(i)))
@@ -147,11 +147,11 @@ class _Rewriter:
             if i in self._heads:
                 same = (op("==", Reg(f"saved {x}"), Reg(x)) for x in sorted(self._live[i]))
                 is_back = all_of([op("==", _HEAD, i + 1), *same])
-                spins = self._may_stop(self.stop(i, Ending.SPINNING, "loops for ever"))
+                spins = self._may_stop(self.stop(i, Fate.SPINNING, "loops for ever"))
                 yield i, _aside(If(is_back, (spins,)))
                 yield i, _aside(Label(f"entry {i}"))
             yield i, Instruction(instruction.text, tuple(map(_repeated, rest)))
-        yield 0, _aside(*self._stops.halt(self.stop(0, Ending.DISCARDED, "leaves its loop")))
+        yield 0, _aside(*self._stops.halt(self.stop(0, Fate.DISCARDED, "leaves its loop")))
 
 
 def _thread(thread: Thread, code: Iterable[tuple[int, Instruction]]) -> Thread:
@@ -163,7 +163,7 @@ def _thread(thread: Thread, code: Iterable[tuple[int, Instruction]]) -> Thread:
 def without_repeats(test: Test) -> Test:
     """Return a test whose loops go as far as those of the first copies, to find their bounds."""
     threads = [
-        _thread(thread, _Rewriter(test, i, Stops(), Progress.FAIR).first_copy(leaves=False))
+        _thread(thread, _Rewriter(test, i, StopPoints(), Progress.FAIR).first_copy(leaves=False))
         for i, thread in enumerate(test.threads)
     ]
     return replace(test, threads=threads, observed=(), shown=0, conditions=(), filter=1)
@@ -182,7 +182,7 @@ def _probed(test: Test) -> list[Address]:
 
 
 def _barriers(
-    test: Test, rewriters: Sequence[_Rewriter], stops: Stops, finals: Finals
+    test: Test, rewriters: Sequence[_Rewriter], stops: StopPoints, finals: Finals
 ) -> Iterator[Expr]:
     for thread, instructions, passes, passed_before, is_open in test.waits:
         numbers = (stops.number(rewriters[thread].blocked(i)) for i in instructions)
@@ -195,7 +195,7 @@ def _barriers(
 def with_lassos(test: Test, progress: Progress) -> Unrolled:
     stated = test.stated_filter if test.waits else test.filter
     finals = Finals(test.observed if test.waits or stated != 1 else ())
-    stops, every = Stops(), range(len(test.threads))
+    stops, every = StopPoints(), range(len(test.threads))
     rewriters = [_Rewriter(test, i, stops, progress) for i in every]
     threads = [
         _thread(thread, [*own.first_copy(leaves=True), *own.second_copy()])
@@ -208,12 +208,12 @@ def with_lassos(test: Test, progress: Progress) -> Unrolled:
     ]
     threads += [Thread((_aside(*probes),), [0])] if probes else []
     for i in range(len(threads)):
-        finals.register(i, ENDING)
+        finals.register(i, FATE)
         finals.register(i, STOP)
     seen = [finals.register(len(every), probe.result or "") for probe in probes]
     is_restored = all_of(op("==", *pair) for pair in zip(seen[::2], seen[1::2], strict=True))
-    stuck = (Ending.SPINNING, Ending.BLOCKED)
-    ended = all_of(finals.ended(i, Ending.DONE, Ending.STALLED, *stuck) for i in every)
+    stuck = (Fate.SPINNING, Fate.BLOCKED)
+    ended = all_of(finals.ended(i, Fate.DONE, Fate.STALLED, *stuck) for i in every)
     started = [
         op("!=", finals.register(i, STOP), stops.number(stop)) if (stop := x.unstarted()) else 1
         for i, x in enumerate(rewriters)
@@ -221,7 +221,7 @@ def with_lassos(test: Test, progress: Progress) -> Unrolled:
     is_stuck = any_of(finals.ended(i, *stuck) for i in every)
     hangs = all_of([ended, is_stuck, is_restored, is_fair(test, progress, finals, started)])
     # The test's own filter is about final states.
-    is_wanted = implies(all_of(finals.ended(i, Ending.DONE) for i in every), stated)
+    is_wanted = implies(all_of(finals.ended(i, Fate.DONE) for i in every), stated)
     filter_ = all_of([is_wanted, *_barriers(test, rewriters, stops, finals)])
     rewritten = replace(
         test, threads=threads, observed=finals.observed, shown=0, conditions=(), filter=filter_

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from relmodel.program.expressions import Expr
 from relmodel.program.litmus import Test
 from relmodel.program.logic import all_of, any_of, implies, negation
-from relmodel.program.stops import Ending, Finals, Unrolled
+from relmodel.program.stops import Fate, Finals, Unrolled
 from relmodel.tools.verify.findings import Progress
 
 
@@ -38,8 +38,8 @@ def is_fair(test: Test, progress: Progress, finals: Finals, started: Sequence[Ex
 
     def group(threads: Sequence[int], level: int) -> _Group:
         if len(threads) == 1:
-            can_run = finals.ended(threads[0], Ending.SPINNING, Ending.STALLED)
-            is_served = negation(finals.ended(threads[0], Ending.STALLED))
+            can_run = finals.ended(threads[0], Fate.SPINNING, Fate.STALLED)
+            is_served = negation(finals.ended(threads[0], Fate.STALLED))
             return _Group(started[threads[0]], can_run, is_served)
         members: dict[Hashable, list[int]] = {}
         for thread in threads:
@@ -57,7 +57,7 @@ def is_fair(test: Test, progress: Progress, finals: Finals, started: Sequence[Ex
 def is_fair_to_program(program: Unrolled, progress: Progress) -> Expr:
     """A thread of C is stalled midway only under a guarantee that ignores who has started."""
     finals, threads = program.finals, range(len(program.test.threads))
-    started = [negation(finals.ended(x, Ending.UNBORN, Ending.STALLED)) for x in threads]
+    started = [negation(finals.ended(x, Fate.UNBORN, Fate.STALLED)) for x in threads]
     return is_fair(program.test, progress, finals, started)
 
 

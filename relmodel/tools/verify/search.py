@@ -19,7 +19,7 @@ from relmodel.events.flowchart import Flowchart
 from relmodel.events.skeletons import Skeleton
 from relmodel.program.expressions import Expr
 from relmodel.program.logic import any_of, equal
-from relmodel.program.stops import STOP, Ending, Stop, Unrolled
+from relmodel.program.stops import STOP, Fate, StopPoint, Unrolled
 from relmodel.tools.verify import checks
 from relmodel.tools.verify.findings import Finding, Kind
 from relmodel.tools.verify.story import Story
@@ -29,10 +29,10 @@ class _Question(NamedTuple):
     """Is there an execution that raises a flag, and whose threads end in some way?"""
 
     #: What it would show: a kind of finding, or the way of ending itself.
-    topic: Kind | Ending
+    topic: Kind | Fate
     proposition: Expr = 1
     flag: str = ""
-    ending: Ending | None = None
+    fate: Fate | None = None
     loop: Hashable = None
 
 
@@ -57,8 +57,8 @@ class Searcher:
         self.budget = Budget(settings.timeout, settings.memory)
         self.findings: dict[Kind, Finding] = {}
         #: The loops whose bounds the latest search has reached.
-        self.cuts: dict[Hashable, Stop] = {}
-        self.refusal: Stop | None = None
+        self.cuts: dict[Hashable, StopPoint] = {}
+        self.refusal: StopPoint | None = None
 
     @property
     def is_done(self) -> bool:
@@ -67,9 +67,9 @@ class Searcher:
     def _is_answered(self, question: _Question) -> bool:
         if self.is_done or question.topic in self.findings:
             return True
-        if question.topic is Ending.REFUSED:
+        if question.topic is Fate.REFUSED:
             return bool(self.refusal)
-        return question.topic is Ending.CUT and question.loop in self.cuts
+        return question.topic is Fate.CUT and question.loop in self.cuts
 
     def _unanswered(self, questions: Sequence[_Question]) -> list[_Question]:
         return [x for x in questions if not self._is_answered(x)]
@@ -80,22 +80,22 @@ class Searcher:
     def _questions(self, program: Unrolled) -> Iterator[_Question]:
         threads = range(len(program.test.threads))
 
-        def stopped(topic: Kind | Ending, ending: Ending) -> Iterator[_Question]:
-            if program.stops.of(ending):
-                somewhere = any_of(program.finals.ended(x, ending) for x in threads)
-                yield _Question(topic, somewhere, ending=ending)
+        def stopped(topic: Kind | Fate, fate: Fate) -> Iterator[_Question]:
+            if program.stops.of(fate):
+                somewhere = any_of(program.finals.ended(x, fate) for x in threads)
+                yield _Question(topic, somewhere, fate=fate)
 
-        for stop in program.stops.of(Ending.CUT):
+        for stop in program.stops.of(Fate.CUT):
             number = program.stops.number(stop)
             there = any_of(equal(program.finals.register(x, STOP), number) for x in threads)
-            yield _Question(Ending.CUT, there, ending=Ending.CUT, loop=stop.loop)
-        yield from stopped(Ending.REFUSED, Ending.REFUSED)
+            yield _Question(Fate.CUT, there, fate=Fate.CUT, loop=stop.loop)
+        yield from stopped(Fate.REFUSED, Fate.REFUSED)
         yield _Question(Kind.RACE, flag=checks.RACE)
-        yield from stopped(Kind.ASSERTION, Ending.ASSERTION)
-        yield from stopped(Kind.MEMORY, Ending.MEMORY)
+        yield from stopped(Kind.ASSERTION, Fate.ASSERTION)
+        yield from stopped(Kind.MEMORY, Fate.MEMORY)
         for flag in (checks.AFTER_FREE, checks.EARLY_OR_LATE, checks.UNSET_READ):
             yield _Question(Kind.MEMORY, flag=flag)
-        if program.stops.of(Ending.SPINNING) or program.stops.of(Ending.BLOCKED):
+        if program.stops.of(Fate.SPINNING) or program.stops.of(Fate.BLOCKED):
             yield _Question(Kind.HANG, program.hangs, "" if program.is_c else checks.STEADY)
 
     def run(
@@ -111,7 +111,7 @@ class Searcher:
         """
         self.cuts = {}
         every = self._questions(program)
-        questions = [x for x in every if x.topic in self.kinds or type(x.topic) is Ending]
+        questions = [x for x in every if x.topic in self.kinds or type(x.topic) is Fate]
 
         def wishes(_job: Job, _model: int, skeleton: Skeleton, plan: Plan) -> Iterator[Wish]:
             if skeleton.error():
@@ -162,10 +162,10 @@ class Searcher:
                 self._note(question, Story(program, batch.plan, candidates, mask))
 
     def _note(self, question: _Question, story: Story) -> None:
-        stops = [x for x in story.stops.values() if x.ending is question.ending]
+        stops = [x for x in story.stops.values() if x.fate is question.fate]
         if isinstance(question.topic, Kind):
             self.findings[question.topic] = story.finding(question.topic, question.flag)
-        elif question.topic is Ending.CUT:
+        elif question.topic is Fate.CUT:
             self.cuts |= {stop.loop: stop for stop in stops}
         else:
             self.refusal = stops[0]

@@ -10,7 +10,7 @@ from relmodel.base.source import Span
 from relmodel.engine.candidates import Candidates
 from relmodel.events.values import Spread
 from relmodel.program.expressions import Address, Value
-from relmodel.program.stops import STOP, Ending, Stop, Unrolled
+from relmodel.program.stops import STOP, Fate, StopPoint, Unrolled
 from relmodel.tools.explain.events import MINOR_TAGS, accessed, kind
 from relmodel.tools.explain.example import Example
 from relmodel.tools.explain.explanation import Event, Execution, Thread
@@ -21,10 +21,10 @@ _ORDERS = {
     "RLX": "relaxed", "ACQ": "acquire", "REL": "release", "ACQ_REL": "acq_rel", "SC": "seq_cst",
 }  # fmt: skip
 _UNTOLD = MINOR_TAGS | {"STUCK", "QUERY", "PROBE-BEFORE", "PROBE-AFTER"}
-_ENDINGS = {
-    Kind.ASSERTION: (Ending.ASSERTION,),
-    Kind.MEMORY: (Ending.MEMORY,),
-    Kind.HANG: (Ending.SPINNING, Ending.BLOCKED),
+_FATES = {
+    Kind.ASSERTION: (Fate.ASSERTION,),
+    Kind.MEMORY: (Fate.MEMORY,),
+    Kind.HANG: (Fate.SPINNING, Fate.BLOCKED),
 }
 
 
@@ -38,7 +38,7 @@ class Story:
         self._reads_from: list[tuple[int, int]] = []
         self._threads = [x.name or f"P{i}" for i, x in enumerate(program.test.threads)]
         #: Where each thread has stopped, if not at its end.
-        self.stops: dict[int, Stop] = {}
+        self.stops: dict[int, StopPoint] = {}
         for thread in range(len(self._threads)):
             number = self._only(self._values.observed(program.finals.register(thread, STOP).number))
             if isinstance(number, int) and number:
@@ -127,7 +127,7 @@ class Story:
         if flag and kind_ is not Kind.HANG:
             check = next(x for x in self._plan.checks if x.name == flag)
             pair = next(iter(deriver.pairs(check.term)))
-        culprits = [] if pair else [t for t, x in self.stops.items() if x.ending in _ENDINGS[kind_]]
+        culprits = [] if pair else [t for t, x in self.stops.items() if x.fate in _FATES[kind_]]
         if pair:
             message, span = self._about(flag, *pair), self._span(pair[1])
         else:
@@ -163,7 +163,7 @@ class Story:
             thread = self._threads[self._skeleton.thread_of(event)]
             source = sources.get(event) if self._tells_source(event) else None
             yield Step(number, thread, self._span(event), self._text(event), source, event in pair)
-        told = (x for x in self.stops.items() if x[0] in culprits or x[1].ending is Ending.STALLED)
+        told = (x for x in self.stops.items() if x[0] in culprits or x[1].fate is Fate.STALLED)
         for number, (i, stop) in enumerate(told, len(order) + 1):
             yield Step(number, self._threads[i], stop.span, stop.text, None, i in culprits)
 

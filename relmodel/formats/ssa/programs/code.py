@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from relmodel.base.errors import UnsupportedError
 from relmodel.base.source import Span
@@ -28,13 +29,41 @@ from relmodel.program.instructions import (
     Operation,
 )
 from relmodel.program.logic import given, negation
-from relmodel.program.stops import Ending, Stop, Stops
+from relmodel.program.stops import Fate, StopPoint, StopPoints
 
 #: An object's values, by offset and size.
 Cells = dict[tuple[int, int], Expr]
-#: A kind of fact, and what it is about.
-Flag = tuple[str, Hashable]
 _TESTS = ("==", "<", "<=", "not", "and", "or")
+
+
+class Flag(Enum):
+    """What the checker keeps track of on each way, for one subject."""
+
+    #: Of the current turn of the running loop at some depth: that it has changed something,
+    CHANGED = auto()
+    #: that it has had a spurious failure or wakeup,
+    SPURIOUS = auto()
+    #: that it has an access that may race, and that another turn may lack,
+    EXPOSED = auto()
+    #: and that it has come back from a condition variable.
+    WOKEN = auto()
+    #: Of the thread: that it has made its one idle turn that may race.
+    HAS_IDLED = auto()
+    #: Of an object: that no other thread can have its address yet.
+    UNPUBLISHED = auto()
+    #: Of an address: that it had a plain write before its object was published.
+    FILLED = auto()
+    #: Of an address: that the thread's latest atomic store to it was relaxed.
+    RELAXED = auto()
+    #: Of a mutex, or of all together: how many times the thread holds it.
+    LOCKS = auto()
+    #: Of a mutex: how many of the thread's critical sections a trylock is taken to have seen.
+    SEEN = auto()
+    #: Of a thread's handle: that it has been joined or detached.
+    JOINED = auto()
+
+
+TURN_FLAGS = (Flag.CHANGED, Flag.SPURIOUS, Flag.EXPOSED, Flag.WOKEN)
 
 
 class Line(NamedTuple):
@@ -57,8 +86,8 @@ class State:
     values: dict[str, Operand] = field(default_factory=dict)
     #: What only this thread writes. The inner dictionaries are shared, and so never changed.
     cells: dict[str, Cells] = field(default_factory=dict)
-    #: What the checker keeps track of. One that is absent is 0.
-    flags: dict[Flag, Expr] = field(default_factory=dict)
+    #: Each is under its kind and its subject. One that is absent is 0.
+    flags: dict[tuple[Flag, Hashable], Expr] = field(default_factory=dict)
     #: The conditions that were decided on the way.
     known: dict[Expr, int] = field(default_factory=dict)
 
@@ -67,10 +96,12 @@ class State:
 
 
 class Code:
-    """`state` is the way that is being written, and `span` the place in the source."""
+    """`state` is the way that is being written."""
 
-    def __init__(self, stops: Stops, span: Span, on_choice: Callable[[], None]) -> None:
-        self.stops, self.span, self._on_choice = stops, span, on_choice
+    def __init__(self, stops: StopPoints, span: Span, on_choice: Callable[[], None]) -> None:
+        self.stops, self._on_choice = stops, on_choice
+        #: The instruction that is running, by its place in the source and in the module.
+        self.span, self.site = span, 0
         self._blocks: list[list[Line]] = [[]]
         self.state = State(self._blocks[0])
         self._numbers = count()
@@ -99,6 +130,17 @@ class Code:
 
     def add(self, *operations: Operation, text: str = "", site: Hashable = None) -> None:
         self.state.block.append(Line(self.span, operations, text, site))
+
+    def flag(self, kind: Flag, subject: Hashable = None) -> Expr:
+        return self.state.flags.get((kind, subject), 0)
+
+    def set_flag(self, kind: Flag, subject: Hashable, value: Expr) -> None:
+        self.state.flags[kind, subject] = value
+
+    def new_access(self) -> str:
+        """Return a name for the next access."""
+        self.accesses.append(f"access {len(self.accesses)}")
+        return self.accesses[-1]
 
     def register(self, is_condition: bool = False) -> Reg:
         register = Reg(f"r{next(self._numbers)}")
@@ -138,30 +180,27 @@ class Code:
         no.known |= {condition: 0, negation(condition): 1}
         return yes, no
 
-    def halt(self, ending: Ending, text: str, loop: Hashable = None) -> tuple[Operation, ...]:
+    def halt(self, fate: Fate, text: str, loop: Hashable = None) -> tuple[Operation, ...]:
         self.is_certain = False
         if self.trials:
             return Assume(0), Halt()
-        return self.stops.halt(Stop(ending, text, self.span, loop))
+        return self.stops.halt(StopPoint(fate, text, self.span, loop))
 
-    def may_stop(self, ending: Ending, text: str) -> None:
-        self.add(Either(((), self.halt(ending, text))))
+    def may_stop(self, fate: Fate, text: str) -> None:
+        self.add(Either(((), self.halt(fate, text))))
 
-    def stop_if(
-        self,
-        condition: Expr,
-        ending: Ending,
-        text: str,
-        repeated: Iterable[str] = (),
-        loop: Hashable = None,
-    ) -> None:
+    def stop(self, fate: Fate, text: str, loop: Hashable = None) -> NoReturn:
+        self.add(*self.halt(fate, text, loop))
+        raise Stopped
+
+    def stop_if(self, condition: Expr, fate: Fate, text: str, repeated: Iterable[str] = ()) -> None:
         """`repeated` names the accesses that the thread would then make for ever."""
         stopping, going = self.fork(condition)
         if stopping:
             self.state = stopping
             if links := [Link("last-turn", name, "stuck") for name in repeated]:
-                self.add(Emit(frozenset({"STUCK", ending.name}), name="stuck"), *links)
-            self.add(*self.halt(ending, text, loop))
+                self.add(Emit(frozenset({"STUCK", fate.name}), name="stuck"), *links)
+            self.add(*self.halt(fate, text))
         if not going:
             raise Stopped
         self.state = going
@@ -172,12 +211,12 @@ class Code:
         try:
             yield
         except UnsupportedError as error:
-            self.stop_if(1, Ending.REFUSED, error.message)
+            self.stop(Fate.REFUSED, error.message)
 
     def used(self, value: Expr) -> Expr:
         """Return a value to compute with, once it is sure to have all its bits."""
         if value in self.unset:
-            self.stop_if(self.unset.is_lacking(value), Ending.MEMORY, "use of what has no value")
+            self.stop_if(self.unset.is_lacking(value), Fate.MEMORY, "use of what has no value")
         return self.unset.or_zero(value)
 
     def rule_out(self, condition: Expr) -> None:

@@ -12,7 +12,7 @@ from relmodel.formats.ssa.programs.flow import Flow
 from relmodel.formats.ssa.programs.footprint import Footprint
 from relmodel.formats.ssa.programs.objects import Object, Objects
 from relmodel.program.expressions import Expr
-from relmodel.program.stops import Stops
+from relmodel.program.stops import StopPoints
 
 
 class Program:
@@ -64,7 +64,7 @@ class Spawn:
 class Pass:
     program: Program
     objects: Objects
-    stops: Stops = field(default_factory=Stops)
+    stops: StopPoints = field(default_factory=StopPoints)
     #: The threads so far, by number.
     spawns: list[Spawn] = field(default_factory=list)
     #: For each signal that a thread waits for in joining: that thread, and those that it joins.

@@ -14,8 +14,11 @@ from relmodel.formats.ssa.operands import Typed
 from relmodel.program.expressions import Address, Reg, subexpressions
 
 _PURE = {*ARITHMETIC, *CASTS, "icmp", "select", "getelementptr", "extractvalue", "insertvalue"}
+#: A division is needed even if its result is not, as it may fail.
 _PURE -= {"udiv", "sdiv", "urem", "srem"}
+#: An argument of a call that has no attribute.
 _PIECE = re.compile(r"[(,] ?(?:i[0-9]+|ptr|double|float) %([-\w$.]+)(?=[,)])")
+#: What clang puts after the load by which it sets a bit-field.
 _SETTING_BIT_FIELD = (
     ["and", "or", "store"],
     ["and", "and", "or", "store"],
@@ -56,15 +59,18 @@ class Flow:
         for step in reversed(steps):
             is_base = step.opcode == "getelementptr" and step.result in self.accessed
             if is_base or step.opcode in ("load", "store", "atomicrmw", "cmpxchg"):
-                self.accessed.update(_names(step.operands[step.opcode == "store" :][:1]))
+                pointer = step.operands[1 if step.opcode == "store" else 0]
+                self.accessed.update(_names([pointer]))
         #: The loads, by their places, that may read what has no value.
         self.copies = set(self._copies(function, steps))
         #: What is live in each block, once its phis have their values.
         self.live: dict[str, set[str]] = {name: set() for name in self.order}
         #: Each block without its phis, and without the steps that nothing needs.
         self.steps: dict[str, list[Step]] = {}
-        while sum(map(self._revise, reversed(self.order))):
-            pass
+        has_grown = True
+        while has_grown:
+            revisions = [self._revise(block) for block in reversed(self.order)]
+            has_grown = any(revisions)
 
     def _after(self, block: str) -> tuple[str, ...]:
         return successors(self._blocks[block][-1])

@@ -6,14 +6,48 @@ A pass stands only if it finds nothing that it was not told, so these facts only
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator
+from enum import Enum, auto
 from itertools import pairwise
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from relmodel.program.expressions import Address
 
 #: The longest piece in which bytes are copied, where nothing says what they are.
 _WORD = 8
+
+
+class Topic(Enum):
+    """What a pass notes for the next. Most are noted in a tuple with what they are about."""
+
+    #: The places in the module whose local variables other threads may reach.
+    ESCAPING = auto()
+    #: The loops that have an idle turn that may race.
+    RACING_LOOPS = auto()
+    #: For a thread and an instruction: what a value that it computes may be.
+    TARGETS = auto()
+    #: For an object: the offsets at which typed accesses start or end.
+    CUTS = auto()
+    #: For an object: the threads that may end it.
+    FREED_BY = auto()
+    #: For an object: each set of parts that have had plain writes when it is published.
+    FILLED_AT_PUBLISHING = auto()
+    #: For a thread: the bytes in which main has left it something other than a constant.
+    COMPUTED = auto()
+    #: For a thread: its thread-local variables that others may reach.
+    LENT = auto()
+    #: The threads whose results a join asks for.
+    RESULT_WANTED = auto()
+    #: For a thread's handle: the threads that join or detach it.
+    JOINED_BY = auto()
+    #: The mutexes that are destroyed.
+    DESTROYED = auto()
+    #: For a mutex: the kinds that it is initialised with.
+    KINDS = auto()
+    #: For a mutex: each trylock, by its thread and its number.
+    TRIES = auto()
+    #: The bit of each thread that waits on a condition variable.
+    WAITERS = auto()
 
 
 class Use(NamedTuple):
@@ -49,7 +83,8 @@ class Footprint:
         if fact not in (facts := self._notes.setdefault(topic, {})):
             facts[fact], self.has_grown = None, True
 
-    def noted(self, topic: Hashable) -> dict:  # type: ignore[type-arg]  # each topic has its own
+    def noted(self, topic: Hashable) -> Collection[Any]:
+        """Return the facts in the order of their noting. Each topic has its own type of them."""
         return self._notes.get(topic, {})
 
     def touch(self, address: Address, size: int, use: Use, is_typed: bool = True) -> None:
@@ -64,8 +99,8 @@ class Footprint:
             self.cut(address, size)
 
     def cut(self, address: Address, size: int) -> None:
-        self.note(("cuts", address.name), address.offset)
-        self.note(("cuts", address.name), address.offset + size)
+        self.note((Topic.CUTS, address.name), address.offset)
+        self.note((Topic.CUTS, address.name), address.offset + size)
 
     def uses(self, address: Address, size: int) -> set[Use]:
         own = self._uses.get(address.name, {})
@@ -78,7 +113,7 @@ class Footprint:
 
     def typed_cuts(self, address: Address, size: int) -> list[int]:
         """Return where some typed access starts or ends inside some bytes, in order."""
-        every = (x - address.offset for x in self.noted(("cuts", address.name)))
+        every = (x - address.offset for x in self.noted((Topic.CUTS, address.name)))
         return sorted(x for x in every if 0 < x < size)
 
     def cells(self, name: str) -> Iterator[tuple[Address, int]]:

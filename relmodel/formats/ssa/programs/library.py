@@ -11,14 +11,13 @@ from relmodel.base.errors import UnsupportedError
 from relmodel.formats.ssa.operands import Operand, scalar
 from relmodel.formats.ssa.programs.context import Pass
 from relmodel.formats.ssa.programs.machine import Machine, constant
-from relmodel.formats.ssa.programs.memory import CHANGED
 from relmodel.formats.ssa.programs.objects import Object, Storage
 from relmodel.formats.ssa.programs.steps import plus
 from relmodel.formats.ssa.programs.synchronisation import PLAIN, RECURSIVE, Synchronisation
 from relmodel.formats.ssa.programs.threads import Life
 from relmodel.program.expressions import Address, Expr, Invalid, op, unsigned
 from relmodel.program.logic import equal, negation
-from relmodel.program.stops import Ending
+from relmodel.program.stops import Fate
 
 #: These have no bearing on what threads see of each other.
 _IGNORED = (
@@ -31,6 +30,7 @@ _IGNORED = (
 _PRINTING = "printf fprintf puts fputs putchar fputc perror"
 #: As glibc has them.
 _EBUSY, _EINVAL, _THRD_BUSY, _SERIAL_THREAD = 16, 22, 1, 2**32 - 1
+#: A larger size is as a rule a negative number or an overflow.
 _LARGEST_OBJECT = 1 << 30
 #: The bytes that fit in one number.
 _LONGEST_FILL = limits.INTEGER_BITS // 8
@@ -43,16 +43,17 @@ class Library:
         self._run, self._thread = run, thread
         self._machine = machine = Machine(run, thread, self._call)
         self.code, self._memory = machine.code, machine.memory
+        self._lifetimes = machine.lifetimes
         self.life = Life(run, thread, machine)
-        tables = (
-            self._general() | self._threads() | self._locks(Synchronisation(run, thread, machine))
-        )
+        locks = self._locks(Synchronisation(run, thread, machine))
+        tables = self._general() | self._threads() | locks
         self._functions = {name: x for names, x in tables.items() for name in names.split()}
 
     def _call(self, name: str, arguments: list[Expr]) -> Operand:
         # An intrinsic's name ends in its types.
         names = (name.rsplit(".", cut)[0] for cut in range(name.count(".") + 1))
-        if not (function := next(filter(None, map(self._functions.get, names)), None)):
+        function = next((self._functions[x] for x in names if x in self._functions), None)
+        if not function:
             raise UnsupportedError(f"a call of {name}, which the program does not define")
         used = [self.code.used(x) for x in arguments]
         wanted = len(signature(function).parameters)
@@ -61,7 +62,7 @@ class Library:
         return function(*used[:wanted]) or 0
 
     def _general(self) -> dict[str, Callable[..., Operand | None]]:
-        stop_if, text = self.code.stop_if, self._run.objects.text
+        stop, stop_if, text = self.code.stop, self.code.stop_if, self._run.objects.text
         return {
             _IGNORED: lambda: 0,
             _PRINTING: lambda: Invalid("the count of what is printed is not known"),
@@ -69,7 +70,7 @@ class Library:
             "malloc __VERIFIER_malloc": lambda size: self._allocate(size, False),
             "aligned_alloc __VERIFIER_malloc_aligned": self._allocate_aligned,
             "calloc": lambda count, size: self._allocate(op("*", count, size), True),
-            "free __VERIFIER_free": lambda x: self._machine.each(x, self._free),
+            "free __VERIFIER_free": lambda x: self._machine.each(x, self._lifetimes.free),
             "llvm.memcpy memcpy": lambda to, origin, size: self._copy(
                 to, origin, size, may_overlap=False
             ),
@@ -77,16 +78,16 @@ class Library:
                 to, origin, size, may_overlap=True
             ),
             "llvm.memset memset": self._fill,
-            "__assert_fail __VERIFIER_assert_fail": lambda claim: stop_if(
-                1, Ending.ASSERTION, f"assert({text(claim)}) fails"
+            "__assert_fail __VERIFIER_assert_fail": lambda claim: stop(
+                Fate.ASSERTION, f"assert({text(claim)}) fails"
             ),
-            "__VERIFIER_assert": lambda x: stop_if(equal(x, 0), Ending.ASSERTION, "it fails"),
-            "abort reach_error __VERIFIER_error llvm.trap": lambda: stop_if(
-                1, Ending.ASSERTION, "the program aborts"
+            "__VERIFIER_assert": lambda x: stop_if(equal(x, 0), Fate.ASSERTION, "it fails"),
+            "abort reach_error __VERIFIER_error llvm.trap": lambda: stop(
+                Fate.ASSERTION, "the program aborts"
             ),
-            "exit _exit _Exit": lambda: stop_if(1, Ending.DISCARDED, "ends the program"),
+            "exit _exit _Exit": lambda: stop(Fate.DISCARDED, "ends the program"),
             "__VERIFIER_assume": lambda x: stop_if(
-                self._is_zero(x), Ending.DISCARDED, "assumes what is not so"
+                self._is_zero(x), Fate.DISCARDED, "assumes what is not so"
             ),
             "__VERIFIER_nondet_bool __VERIFIER_opt_begin": lambda: self.code.choice([0, 1]),
         }
@@ -185,27 +186,14 @@ class Library:
         def allocate(count: int) -> Address:
             objects = self._run.objects.items()
             label = f"heap{1 + sum(x.storage is Storage.HEAP for _, x in objects)}"
-            return self._memory.allocate(Object(label, count, Storage.HEAP, is_zeroed=is_zeroed))
+            return self._lifetimes.allocate(Object(label, count, Storage.HEAP, is_zeroed=is_zeroed))
 
         return self._sized(size, allocate)
 
     def _allocate_aligned(self, alignment: Expr, size: Expr) -> Operand:
         if constant(alignment, "an alignment").bit_count() != 1:
-            self.code.stop_if(1, Ending.MEMORY, "an alignment that is not a power of two")
+            self.code.stop(Fate.MEMORY, "an alignment that is not a power of two")
         return self._allocate(size, False)
-
-    def _free(self, pointer: Expr) -> None:
-        if pointer == 0:
-            return
-        objects = self._run.objects
-        own = objects.get(pointer.name) if isinstance(pointer, Address) else None
-        if not own or own.storage is not Storage.HEAP or pointer.offset:  # type: ignore[union-attr]
-            self.code.stop_if(1, Ending.MEMORY, "free of something that malloc did not return")
-        assert isinstance(pointer, Address)
-        if own and objects.extents.get(pointer.name, own.size) < own.size:
-            self.code.stop_if(1, Ending.MEMORY, f"{own.label} is freed twice")
-        self._memory.mark(CHANGED)
-        self._memory.release(pointer.name, "frees")
 
     def _copy(self, target: Expr, source: Expr, size: Expr, may_overlap: bool) -> Expr:
         def copy(count: int) -> None:

@@ -17,27 +17,26 @@ from relmodel.base.source import Span
 from relmodel.formats.ssa.blocks import Step
 from relmodel.formats.ssa.llvm.ir import Function
 from relmodel.formats.ssa.operands import UNSET, Operand, scalar
-from relmodel.formats.ssa.programs.code import Code, State, Stopped
+from relmodel.formats.ssa.programs.code import TURN_FLAGS, Code, Flag, State, Stopped
 from relmodel.formats.ssa.programs.context import Pass
+from relmodel.formats.ssa.programs.effects import Effects
 from relmodel.formats.ssa.programs.flow import Flow, accessed_size
-from relmodel.formats.ssa.programs.memory import (
-    ALL_LOCKS,
-    TURN_FLAGS,
-    Memory,
-    Turn,
-)
+from relmodel.formats.ssa.programs.footprint import Topic
+from relmodel.formats.ssa.programs.lifetimes import Lifetimes
+from relmodel.formats.ssa.programs.memory import Memory
 from relmodel.formats.ssa.programs.objects import Object, Storage
 from relmodel.formats.ssa.programs.steps import Steps
 from relmodel.formats.ssa.programs.turns import Turns
 from relmodel.program.expressions import SYMBOLIC, Address, Expr, Invalid
 from relmodel.program.instructions import Emit
 from relmodel.program.logic import all_of, equal, negation
-from relmodel.program.stops import Ending
+from relmodel.program.stops import Fate
 
-_RESULT, _HAS_IDLED = "the result", ("has idled", 0)
-#: How deep a function may call itself before it counts as a loop.
+_RESULT = "the result"
+#: How deep a function may call itself before it counts as a loop. Each bound costs a search.
 _FREE_DEPTH = 3
-#: The turns of a counted loop that may also end by what it reads.
+#: A counted loop that may also end by what it reads, and has more turns than this, is taken for
+#: spinning with a limit. It is then unrolled only as far as some execution goes.
 _OPEN_TURNS = 64
 #: Which operand says where a step goes, or what it accesses.
 _DECIDING = {"store": 1} | dict.fromkeys(
@@ -70,15 +69,17 @@ class Machine:
         function = run.spawns[thread].function
         start = self._program.debug.span(function.debug, function.offset)
         self.code = Code(run.stops, start, run.start_events)
-        self.memory = Memory(run, thread, self.code)
-        self._steps = Steps(run, thread, self.code, self.memory)
+        self.effects = Effects(run, thread, self.code)
+        self.lifetimes = Lifetimes(run, thread, self.code, self.effects)
+        self.memory = Memory(run, thread, self.code, self.effects, self.lifetimes)
+        self._steps = Steps(run, thread, self.code, self.memory, self.lifetimes)
         self._frames: list[_Frame] = []
 
     def call(self, function: Function, arguments: Sequence[Operand]) -> Operand:
         code, flow = self.code, self._program.flow(function)
         depth = sum(frame.function is function for frame in self._frames)
         if depth > _FREE_DEPTH + self._program.bounds.get(function.name, 0):
-            code.stop_if(1, Ending.CUT, "this recursion", loop=function.name)
+            code.stop(Fate.CUT, "this recursion", loop=function.name)
         outer, span = code.state.values, code.span
         self._frames.append(frame := _Frame(function, flow))
         code.state.values = {name: UNSET for name, _ in function.parameters}
@@ -102,7 +103,7 @@ class Machine:
     def _leave(self, frame: _Frame) -> None:
         """main is never left, as the other threads outlive it and may go on using its variables."""
         for address in frame.variables.values():
-            self.memory.release(address.name, "returns, which ends")
+            self.lifetimes.release(address.name, "returns, which ends")
 
     def unwind(self) -> None:
         """End the local variables of a thread that exits in the middle of its calls."""
@@ -118,11 +119,12 @@ class Machine:
         """
         if type(value) not in SYMBOLIC:
             return action(value) or 0
-        code, site, ways = self.code, (self.memory.site, role), []
+        code, ways = self.code, []
+        site = code.site, role
         code.add(Emit(frozenset({"QUERY"}), keys=(("asked", value),)), site=site)
         span, rest = code.span, code.state
-        for constant in list(self._program.footprint.noted(("targets", self._thread, site))):
-            code.state, code.span, self.memory.site = rest, span, site[0]
+        for constant in list(self._program.footprint.noted((Topic.TARGETS, self._thread, site))):
+            code.state, code.span, code.site = rest, span, site[0]
             match, other = code.fork(equal(value, constant))
             if match:
                 with suppress(Stopped), code.refusing():
@@ -135,7 +137,7 @@ class Machine:
             rest = other
         else:
             code.state = rest
-            code.add(*code.halt(Ending.REFUSED, "a value that the analysis did not foresee"))
+            code.add(*code.halt(Fate.REFUSED, "a value that the analysis did not foresee"))
         self._merge(ways, [*rest.values, _RESULT])
         return code.state.values.pop(_RESULT)
 
@@ -150,7 +152,7 @@ class Machine:
         node = frame.function.variables.get(name, "")
         label = debug.field(node, "name") or f"%{name}"
         new = Object(label, size, Storage.PRIVATE, debug.field(node, "type"), is_zeroed=False)
-        frame.variables[name] = self.memory.allocate(new)
+        frame.variables[name] = self.lifetimes.allocate(new)
         return frame.variables[name]
 
     def _merge(self, states: Sequence[State], live: Collection[str]) -> None:
@@ -170,7 +172,9 @@ class Machine:
         for name in dict.fromkeys(name for state in states for name in state.cells):
             merged.cells[name] = memory.merged_cells(states, name)
         for key in dict.fromkeys(key for state in states for key in state.flags):
-            if key[0] not in TURN_FLAGS or key[1] in range(len(memory.turns)):
+            kind, subject = key
+            # The flags of a turn that has ended are of no further use.
+            if kind not in TURN_FLAGS or subject in range(self.effects.depth):
                 merged.flags[key] = self.code.either(states, [x.flags.get(key, 0) for x in states])
         self.code.meet(states, merged)
 
@@ -211,17 +215,12 @@ class Machine:
     @contextmanager
     def _turn(self, head: str) -> Iterator[State]:
         """Run a loop's blocks once, which leaves some ways at its head. Give the start."""
-        code, memory, state = self.code, self.memory, self.code.state
-        state.flags |= {(name, len(memory.turns)): 0 for name in TURN_FLAGS}
-        start = state.copy([])
-        memory.turns.append(Turn(state.block, memory.flag(ALL_LOCKS), len(code.accesses)))
-        try:
+        with self.effects.turn():
+            start = self.code.state.copy([])
             with suppress(Stopped):
                 self._block(head)
             self._region(self._frames[-1].flow.loops[head][1:])
             yield start
-        finally:
-            memory.turns.pop()
 
     def _idle_turn(self, head: str, turns: Turns) -> None:
         """Let the thread make an idle turn that may race, and then go on as it was.
@@ -230,7 +229,7 @@ class Machine:
         own, the writes of the others are the same events with it as without.
         """
         frame, code = self._frames[-1], self.code
-        is_first = negation(self.memory.flag(_HAS_IDLED))
+        is_first = negation(code.flag(Flag.HAS_IDLED))
         trial, rest = code.fork(all_of([code.choice([0, 1]), is_first]))
         assert rest
         if not trial:
@@ -240,23 +239,26 @@ class Machine:
         with code.on_trial(turns.depth), self._turn(head) as start:
             self._keep_live(head, frame.waiting[head])
             for block, states in frame.waiting.items():
-                for code.state in states:
+                for state in states:
+                    code.state = state
                     with suppress(Stopped):
                         code.rule_out(int(block != head))
                         code.rule_out(negation(turns.may_race(start)))
                         ways.append(start.copy(code.state.block))
-                        ways[-1].flags[_HAS_IDLED] = 1
+                        ways[-1].flags[Flag.HAS_IDLED, None] = 1
         frame.waiting = waiting
         self._merge(ways, list(rest.values))
 
     def _loop(self, head: str) -> None:
-        frame, code, memory = self._frames[-1], self.code, self.memory
-        loop, exits = (*(x.function.name for x in self._frames), head), frame.flow.exits(head)
-        turns, first_access = Turns(self._run, code, memory), len(code.accesses)
+        frame, code = self._frames[-1], self.code
+        # Each chain of calls has its own bound for a loop.
+        loop = (*(x.function.name for x in self._frames), head)
+        turns = Turns(self._run, code, self.memory, self.effects)
+        exits, first_access = frame.flow.exits(head), len(code.accesses)
         # How many turns have counted towards the bound, and how many could have left the loop.
         counted = open_ = 0
         for number in count():
-            if loop in self._program.footprint.noted("racing loops") and not self._run.is_alone:
+            if loop in self._program.footprint.noted(Topic.RACING_LOOPS) and not self._run.is_alone:
                 self._idle_turn(head, turns)
             accesses, waiting = len(code.accesses), sum(map(len, frame.waiting.values()))
             frame.decided -= exits
@@ -265,11 +267,11 @@ class Machine:
             open_ += sum(map(len, frame.waiting.values())) > waiting
             code.span = self._span(frame.flow.steps[head][-1])
             if turns.may_race(start) != 0:
-                self._program.footprint.note("racing loops", loop)
+                self._program.footprint.note(Topic.RACING_LOOPS, loop)
             may_idle = turns.end(start, code.accesses[accesses:])
             if may_idle or loop in self._program.endless or not frame.decided & exits:
                 if (counted := counted + 1) > self._program.bounds.get(loop, 0):
-                    code.stop_if(1, Ending.CUT, "this loop", loop=loop)
+                    code.stop(Fate.CUT, "this loop", loop=loop)
             elif (
                 number > limits.KNOWN_TURNS
                 or open_ > _OPEN_TURNS
@@ -285,7 +287,7 @@ class Machine:
         frame, code = self._frames[-1], self.code
         limits.budget().check()
         for step in frame.flow.steps[block]:
-            self.memory.site = step.offset
+            self.code.site = step.offset
             if step.debug or not frame.function.debug:
                 code.span = self._span(step)
             try:
@@ -325,7 +327,9 @@ class Machine:
         for place, (_, operand) in enumerate(step.operands):
             decides = place == _DECIDING.get(step.opcode)
             is_element = step.opcode == "getelementptr" and step.result in frame.flow.accessed
-            value = self._steps.value(operand, frame.variables, int(not (decides or is_element)))
+            # A pointer that is not accessed may be just past the end of its array.
+            spare = 0 if decides or is_element else 1
+            value = self._steps.value(operand, frame.variables, spare)
             operands.append(self.code.used(scalar(value)) if decides else value)
         return operands
 
@@ -335,15 +339,14 @@ class Machine:
     def _may_be_cut(self, step: Step) -> bool:
         """Whether a computed address may lead to bytes that others access in smaller pieces."""
         facts = self._program.footprint
-        targets = facts.noted(("targets", self._thread, step.offset))
+        targets = facts.noted((Topic.TARGETS, self._thread, step.offset))
         return any(facts.typed_cuts(target, accessed_size(step)) for target in targets)
 
     def invoke(self, callee: Expr, arguments: Sequence[Operand]) -> Operand:
         if isinstance(callee, Invalid):
             raise UnsupportedError(callee)
         if not isinstance(callee, Address) or self._run.objects.get(callee.name):
-            self.code.stop_if(1, Ending.MEMORY, "call through a null or invalid pointer")
-        assert isinstance(callee, Address)
+            self.code.stop(Fate.MEMORY, "call through a null or invalid pointer")
         function = self._program.module.functions.get(callee.name)
         if function and not callee.name.startswith("__VERIFIER_assume"):
             return self.call(function, arguments)

@@ -92,6 +92,13 @@ class Objects:
         self._earlier[name] = replace(new, initial={})
         return Address(name)
 
+    def end(self, name: str) -> None:
+        self.extents[name] = -1
+
+    def has_ended(self, name: str) -> bool:
+        """Whether main has ended it while alone. A later end is an event."""
+        return self.extents.get(name) == -1
+
     def own(self, name: str, size: int, label: str = "") -> Address:
         """Return a variable that the library keeps for itself."""
         if name not in self._known:

@@ -13,6 +13,7 @@ from relmodel.formats.ssa.llvm.syntax import INDEX
 from relmodel.formats.ssa.operands import Operand, Type, Typed, scalar, scalars
 from relmodel.formats.ssa.programs.code import Code
 from relmodel.formats.ssa.programs.context import Pass
+from relmodel.formats.ssa.programs.lifetimes import Lifetimes
 from relmodel.formats.ssa.programs.memory import Memory, Tags
 from relmodel.formats.ssa.programs.unset import BITWISE
 from relmodel.program.expressions import (
@@ -29,7 +30,7 @@ from relmodel.program.expressions import (
     unsigned,
 )
 from relmodel.program.logic import all_of, any_of, differ, equal, negation
-from relmodel.program.stops import Ending
+from relmodel.program.stops import Fate
 
 _ORDERS = {
     "unordered": "RLX", "monotonic": "RLX", "acquire": "ACQ", "release": "REL",
@@ -53,8 +54,11 @@ def plus(pointer: Expr, offset: Expr) -> Expr:
 
 
 class Steps:
-    def __init__(self, run: Pass, thread: int, code: Code, memory: Memory) -> None:
-        self._run, self._thread, self._code, self._memory = run, thread, code, memory
+    def __init__(
+        self, run: Pass, thread: int, code: Code, memory: Memory, lifetimes: Lifetimes
+    ) -> None:
+        self._run, self._thread, self._code = run, thread, code
+        self._memory, self._lifetimes = memory, lifetimes
 
     def value(self, operand: Operand, variables: Mapping[str, Address], spare: int = 1) -> Operand:
         """An index may go `spare` elements past the end of its array."""
@@ -78,13 +82,13 @@ class Steps:
 
     def _index(self, index: Expr, last: Expr) -> Expr:
         is_outside = any_of([op("<", index, 0), op("<", last, index)])
-        self._code.stop_if(is_outside, Ending.MEMORY, "an index is outside its array")
+        self._code.stop_if(is_outside, Fate.MEMORY, "an index is outside its array")
         # This changes no value, and tells the search for possible addresses so.
         return op("max", op("min", index, last), 0)
 
     def _followed(self, result: Expr) -> Expr:
         if type(result) is Apply and not self._code.is_condition(result):
-            self._memory.lose(result)
+            self._lifetimes.lose(result)
         return result
 
     def run(self, step: Step, operands: Sequence[Operand], is_copy: bool) -> Operand:
@@ -92,7 +96,9 @@ class Steps:
         memory, types = self._memory, [x.type for x in step.operands]
         match step.opcode, operands:
             case "load", [pointer]:
-                tags = (*_access_tags(step), *["COPY"] * (is_copy or not step.type.bits))
+                tags = _access_tags(step)
+                if is_copy or not step.type.bits:
+                    tags += ("COPY",)
                 places = ((plus(scalar(pointer), x), size) for x, size in step.type.leaves())
                 values = [memory.load(*place, tags) for place in places]
                 return values[0] if step.type.bits else values
@@ -196,19 +202,19 @@ class Steps:
     def _check_operands(self, opcode: str, a: Expr, b: Expr, bits: int) -> None:
         stop_if = self._code.stop_if
         if opcode in ("udiv", "urem", "sdiv", "srem"):
-            stop_if(equal(b, 0), Ending.ASSERTION, "division by zero")
+            stop_if(equal(b, 0), Fate.ASSERTION, "division by zero")
         if opcode in ("sdiv", "srem"):
             overflows = all_of([equal(a, 2 ** (bits - 1)), equal(b, 2**bits - 1)])
-            stop_if(overflows, Ending.ASSERTION, "division of the least integer by -1")
+            stop_if(overflows, Fate.ASSERTION, "division of the least integer by -1")
         if opcode in ("shl", "lshr", "ashr"):
-            stop_if(op("<=", bits, b), Ending.ASSERTION, f"shift by {bits} bits or more")
+            stop_if(op("<=", bits, b), Fate.ASSERTION, f"shift by {bits} bits or more")
 
     def _compared(self, test: str, a: Expr, b: Expr, type_: Type) -> Expr:
         if isinstance(a, Invalid):
             return a  # It need not be equal to another that has the same reason.
         if test in ("eq", "ne"):
             if b in (0, 1) and self._code.is_condition(a):
-                return a if (test == "eq") == b else negation(a)
+                return a if (test, b) in (("eq", 1), ("ne", 0)) else negation(a)
             return equal(a, b) if test == "eq" else differ(a, b)
         if self._may_point(type_, a) and self._may_point(type_, b):
             is_constant = isinstance(a, Address) and isinstance(b, Address)
@@ -221,7 +227,7 @@ class Steps:
         # An object may be assigned to itself, for which clang calls memcpy too.
         distance = op("-", target, source) if isinstance(target, Address) else 0
         if not may_overlap and type(distance) is int and 0 < abs(distance) < size:
-            self._code.stop_if(1, Ending.MEMORY, "memcpy between bytes that overlap")
+            self._code.stop(Fate.MEMORY, "memcpy between bytes that overlap")
         pieces = [(a, b - a) for a, b in pairwise(memory.pieces([target, source], size))]
         values = [memory.load(plus(source, start), n, ("COPY",)) for start, n in pieces]
         for (start, length), value in zip(pieces, values, strict=True):
@@ -238,7 +244,7 @@ def _member(step: Step, operands: Sequence[Operand]) -> Operand:
     whole, is_insertion = step.operands[0].type, step.opcode == "insertvalue"
     type_: Type = whole
     start = 0
-    for index in operands[1 + is_insertion :]:
+    for index in operands[2:] if is_insertion else operands[1:]:
         if not isinstance(index, int):
             raise InputError("a member must be given by a number")
         offset, type_ = type_.member(index)

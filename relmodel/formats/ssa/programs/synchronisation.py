@@ -12,12 +12,14 @@ from contextlib import contextmanager
 
 from relmodel.base.errors import UnsupportedError
 from relmodel.formats.ssa.operands import UNSET, scalar
+from relmodel.formats.ssa.programs.code import Flag
 from relmodel.formats.ssa.programs.context import Pass
+from relmodel.formats.ssa.programs.footprint import Topic
 from relmodel.formats.ssa.programs.machine import Machine
-from relmodel.formats.ssa.programs.memory import ALL_LOCKS, CHANGED, SPURIOUS, WOKEN, Tags
+from relmodel.formats.ssa.programs.memory import Tags
 from relmodel.program.expressions import Address, Expr, op
 from relmodel.program.logic import all_of, differ, equal, negation
-from relmodel.program.stops import Ending
+from relmodel.program.stops import Fate
 
 _SIZE = 4
 _FREE, _HELD, _DESTROYED = 0, 1, 2
@@ -37,21 +39,23 @@ class Synchronisation:
     def __init__(self, run: Pass, thread: int, machine: Machine) -> None:
         self._run, self._thread = run, thread
         self._machine, self._code, self._memory = machine, machine.code, machine.memory
+        self._effects, self._facts = machine.effects, run.program.footprint
         self._tries: Counter[Expr] = Counter()
         #: The access of the latest step, unless no other thread could see it.
         self._latest: list[str] = []
 
     @contextmanager
     def _called(self, text: str, changes: Expr = 1) -> Iterator[None]:
-        self._memory.mark(CHANGED, changes)
+        self._effects.mark(Flag.CHANGED, changes)
         self._memory.calling, before = text, len(self._code.accesses)
         try:
             yield
         finally:
-            self._memory.calling, self._latest = "", self._code.accesses[before:][-1:]
+            made = self._code.accesses[before:]
+            self._memory.calling, self._latest = "", made[-1:]
 
     def _block_if(self, condition: Expr, text: str) -> None:
-        self._code.stop_if(condition, Ending.BLOCKED, text, self._latest)
+        self._code.stop_if(condition, Fate.BLOCKED, text, self._latest)
 
     def initialise(self, place: Expr, value: Expr = _FREE) -> None:
         with self._called("initialises"):
@@ -63,9 +67,9 @@ class Synchronisation:
 
     def destroy_mutex(self, mutex: Expr) -> None:
         is_held = equal(self._look(mutex, ("COPY",)), _HELD)
-        self._code.stop_if(is_held, Ending.MEMORY, "a mutex is destroyed while it is held")
+        self._code.stop_if(is_held, Fate.MEMORY, "a mutex is destroyed while it is held")
         self.destroy(mutex)
-        self._run.program.footprint.note("destroyed", _DESTROYED)
+        self._facts.note(Topic.DESTROYED, mutex)
 
     def _look(self, place: Expr, tags: Tags = ()) -> Expr:
         with self._called("uses", 0):
@@ -81,19 +85,19 @@ class Synchronisation:
 
     def _waiters(self, variable: Expr) -> Address:
         is_destroyed = equal(self._look(variable), _DESTROYED)
-        self._code.stop_if(is_destroyed, Ending.MEMORY, "use of a destroyed condition variable")
+        self._code.stop_if(is_destroyed, Fate.MEMORY, "use of a destroyed condition variable")
         return self._beside(variable)
 
     def initialise_mutex(self, mutex: Expr, kind: Expr) -> None:
-        is_held = differ(self._memory.flag(("locks", mutex)), 0)
-        self._code.stop_if(is_held, Ending.MEMORY, "a mutex is initialised while it is held")
-        self._run.program.footprint.note(("kinds", mutex), kind)
+        is_held = differ(self._code.flag(Flag.LOCKS, mutex), 0)
+        self._code.stop_if(is_held, Fate.MEMORY, "a mutex is initialised while it is held")
+        self._facts.note((Topic.KINDS, mutex), kind)
         self.initialise(mutex)
 
     def _kind_place(self, mutex: Expr) -> Address | None:
         """Return where a mutex has its kind, if only an initialiser can have given it one."""
         program = self._run.program
-        if not isinstance(mutex, Address) or program.footprint.noted(("kinds", mutex)):
+        if not isinstance(mutex, Address) or self._facts.noted((Topic.KINDS, mutex)):
             return None
         own, offset = self._run.objects.get(mutex.name), mutex.offset + _KIND_OFFSET
         has_one = own and offset + _SIZE <= own.size and _GLIBC_MUTEX in program.module.code
@@ -101,14 +105,14 @@ class Synchronisation:
 
     def _check_kind(self, mutex: Expr) -> None:
         """Come before a plain mutex is taken, which blocks or fails if the thread holds it."""
-        times = self._memory.flag(("locks", mutex))
+        times = self._code.flag(Flag.LOCKS, mutex)
         if times != 0 and not self._is_recursive(mutex) and (place := self._kind_place(mutex)):
             is_other = all_of([differ(times, 0), differ(self._look(place, ("COPY",)), PLAIN)])
             text = "a mutex that gets its kind from an initialiser, and is not static"
-            self._code.stop_if(is_other, Ending.REFUSED, text)
+            self._code.stop_if(is_other, Fate.REFUSED, text)
 
     def _is_recursive(self, mutex: Expr) -> bool:
-        kinds = set(self._run.program.footprint.noted(("kinds", mutex)))
+        kinds = set(self._facts.noted((Topic.KINDS, mutex)))
         if place := self._kind_place(mutex):
             kinds = {self._run.objects.first_value(place, _SIZE)} - {UNSET}
         if kinds - {PLAIN} and kinds != {RECURSIVE}:
@@ -124,17 +128,18 @@ class Synchronisation:
             self._count(mutex, more)
             return 1
 
-        times = op("+", self._memory.flag(("locks", mutex)), min(more, 0))
+        times = op("+", self._code.flag(Flag.LOCKS, mutex), min(more, 0))
         is_nested = op("<", 0, times) if self._is_recursive(mutex) else 0
         return scalar(self._machine.each(is_nested, either, "nesting"))
 
     def _count(self, mutex: Expr, more: Expr) -> None:
-        for key in (("locks", mutex), ALL_LOCKS):
-            self._code.state.flags[key] = op("+", self._memory.flag(key), more)
+        for subject in (mutex, None):
+            count = self._code.flag(Flag.LOCKS, subject)
+            self._code.set_flag(Flag.LOCKS, subject, op("+", count, more))
 
     def _check_mutex(self, old: Expr) -> None:
-        if _DESTROYED in self._run.program.footprint.noted("destroyed"):
-            self._code.stop_if(equal(old, _DESTROYED), Ending.MEMORY, "lock of a destroyed mutex")
+        if self._facts.noted(Topic.DESTROYED):
+            self._code.stop_if(equal(old, _DESTROYED), Fate.MEMORY, "lock of a destroyed mutex")
 
     def lock(self, mutex: Expr) -> None:
         self._unless_held(mutex, 1, lambda: self._take(mutex))
@@ -154,13 +159,13 @@ class Synchronisation:
         So as many turns may count as changes as there are such tries.
         """
         self._count(mutex, condition)
-        every = self._run.program.footprint.noted(("tries", mutex))
+        every = self._facts.noted((Topic.TRIES, mutex))
         tries = sum(thread != self._thread for thread, _ in every)
-        if tries and self._memory.turns and not self._run.is_alone:
-            so_far = self._memory.flag(key := ("seen", mutex))
+        if tries and self._effects.depth and not self._run.is_alone:
+            so_far = self._code.flag(Flag.SEEN, mutex)
             is_seen = all_of([condition, op("<", so_far, tries), self._code.choice([0, 1])])
-            self._code.state.flags[key] = op("+", so_far, is_seen)
-            self._memory.mark(CHANGED, is_seen)
+            self._code.set_flag(Flag.SEEN, mutex, op("+", so_far, is_seen))
+            self._effects.mark(Flag.CHANGED, is_seen)
 
     def try_lock(self, mutex: Expr) -> Expr:
         return self._unless_held(mutex, 1, lambda: self._try_to_take(mutex))
@@ -168,7 +173,7 @@ class Synchronisation:
     def _try_to_take(self, mutex: Expr) -> Expr:
         self._check_kind(mutex)
         self._tries[mutex] += 1
-        self._run.program.footprint.note(("tries", mutex), (self._thread, self._tries[mutex]))
+        self._facts.note((Topic.TRIES, mutex), (self._thread, self._tries[mutex]))
         with self._called("tries to lock", 0):
             old, is_taken = self._memory.compare_exchange(
                 mutex, _SIZE, (_FREE, _HELD), (_ACQUIRE, _RELAXED), weak=False
@@ -178,17 +183,15 @@ class Synchronisation:
         return is_taken
 
     def unlock(self, mutex: Expr) -> None:
-        """A critical section that changes nothing is idle. Letting others in for a while is not."""
-        for depth, turn in enumerate(self._memory.turns):
-            self._memory.mark(CHANGED, op("<=", self._memory.flag(ALL_LOCKS), turn.locks), [depth])
+        self._effects.unlock()
         self._let_go(mutex)
 
     def _let_go(self, mutex: Expr) -> None:
         self._unless_held(mutex, -1, lambda: self._release(mutex))
 
     def _release(self, mutex: Expr) -> Expr:
-        is_unheld = equal(self._memory.flag(("locks", mutex)), 0)
-        self._code.stop_if(is_unheld, Ending.MEMORY, "unlock of a mutex that is not held")
+        is_unheld = equal(self._code.flag(Flag.LOCKS, mutex), 0)
+        self._code.stop_if(is_unheld, Fate.MEMORY, "unlock of a mutex that is not held")
         with self._called("unlocks", 0):
             self._memory.store(mutex, _SIZE, _FREE, (*_RELEASE, "UNLOCK"))
         self._count(mutex, -1)
@@ -199,12 +202,12 @@ class Synchronisation:
         memory, waiters, bit = self._memory, self._waiters(variable), 1 << self._thread
         if bit >> 8 * _SIZE:
             raise UnsupportedError("a condition variable in a program with so many threads")
-        self._run.program.footprint.note("waiters", bit)
-        for depth in range(len(memory.turns)):
-            memory.mark(CHANGED, memory.flag((WOKEN, depth)), [depth])
+        self._facts.note(Topic.WAITERS, bit)
+        self._effects.change_if_woken()
         with self._called("starts to wait on", 0):
             memory.modify(waiters, _SIZE, lambda x: op("|", x, bit), _RELAXED)
         self._let_go(mutex)
+        # It either waits for a signal to clear its bit, or wakes spuriously and clears it itself.
         kept = self._code.choice([-1, ~bit])
         with self._called("looks for a wakeup on", 0):
             old = memory.modify(waiters, _SIZE, lambda x: op("&", x, kept), _RELAXED)
@@ -212,13 +215,13 @@ class Synchronisation:
         self._block_if(
             all_of([is_unsignalled, equal(kept, -1)]), "waits for ever on a condition variable"
         )
-        memory.mark(SPURIOUS, is_unsignalled)
-        memory.mark(WOKEN)
+        self._effects.mark(Flag.SPURIOUS, is_unsignalled)
+        self._effects.mark(Flag.WOKEN)
         self.lock(mutex)
 
     def signal(self, variable: Expr) -> None:
         waiters = self._waiters(variable)
-        bit = self._code.choice(list(self._run.program.footprint.noted("waiters")) or [0])
+        bit = self._code.choice(list(self._facts.noted(Topic.WAITERS)) or [0])
         with self._called("signals"):
             old = self._memory.modify(
                 waiters, _SIZE, lambda x: op("&", x, op("^", bit, -1)), _RELAXED
@@ -234,7 +237,7 @@ class Synchronisation:
     def once(self, flag: Expr, routine: Expr) -> None:
         def run_if(is_first: Expr) -> None:
             if is_first:
-                self._memory.mark(CHANGED)
+                self._effects.mark(Flag.CHANGED)
                 self._machine.each(routine, lambda x: self._machine.invoke(x, []), "routine")
                 with self._called("ends the routine of"):
                     self._memory.store(flag, _SIZE, _HAS_RUN, _RELEASE)
@@ -248,7 +251,7 @@ class Synchronisation:
 
     def initialise_barrier(self, barrier: Expr, count: Expr) -> None:
         old = self._look(barrier, ("COPY",))
-        self._code.stop_if(differ(old, 0), Ending.MEMORY, "a barrier is initialised twice")
+        self._code.stop_if(differ(old, 0), Fate.MEMORY, "a barrier is initialised twice")
         arrivals = self._look(self._beside(barrier), _RELAXED)
         self.initialise(barrier, op("+", count, op("*", arrivals, _COUNT)))
 
@@ -256,7 +259,7 @@ class Synchronisation:
         """Return whether this thread is the last to arrive."""
         held = self._look(barrier)
         count, arrivals = op("%", held, _COUNT), self._beside(barrier)
-        self._code.stop_if(equal(count, 0), Ending.MEMORY, "wait at an uninitialised barrier")
+        self._code.stop_if(equal(count, 0), Fate.MEMORY, "wait at an uninitialised barrier")
         with self._called("arrives at"):
             old = self._memory.modify(arrivals, _SIZE, lambda x: op("+", x, 1), _RELEASE)
         before = op("-", old, op("/", held, _COUNT))

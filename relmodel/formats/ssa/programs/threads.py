@@ -11,17 +11,18 @@ from typing import NoReturn
 
 from relmodel.base.errors import UnsupportedError
 from relmodel.base.source import Span
-from relmodel.formats.ssa.programs.code import Line, Stopped
+from relmodel.formats.ssa.programs.code import Flag, Line, Stopped
 from relmodel.formats.ssa.programs.context import Pass, Spawn
+from relmodel.formats.ssa.programs.footprint import Topic
 from relmodel.formats.ssa.programs.machine import Machine
-from relmodel.formats.ssa.programs.memory import CHANGED
 from relmodel.program.expressions import SYMBOLIC, Address, Expr
 from relmodel.program.instructions import Assign, Either, Emit, Halt
 from relmodel.program.logic import differ
-from relmodel.program.stops import Ending
+from relmodel.program.stops import Fate
 
 #: What the register named after a join's signal holds.
 JOINED, JOINING = 1, 2
+#: More come as a rule from threads that create threads without end.
 _MOST_THREADS = 64
 
 
@@ -39,8 +40,9 @@ class Life:
     def __init__(self, run: Pass, number: int, machine: Machine) -> None:
         self._run, self._number, self._machine = run, number, machine
         self._code, self._memory = machine.code, machine.memory
+        self._effects, self._lifetimes = machine.effects, machine.lifetimes
         self._facts = run.program.footprint
-        #: The latest creation and the latest join: its signal, its block and its last line.
+        #: The latest creation and the latest join: its signal and its last line.
         self._latest: dict[str, tuple[str, Line]] = {}
         self._joins = 0
         #: The blocks in which it ends, each with its place in the source.
@@ -50,9 +52,9 @@ class Life:
         spawn, code = self._run.spawns[self._number], self._code
         code.state.cells = dict(spawn.cells)
         if not spawn.is_certain:
-            code.may_stop(Ending.UNBORN, "is never created")
+            code.may_stop(Fate.UNBORN, "is never created")
         if self._number and self._run.program.may_not_start:
-            code.may_stop(Ending.STALLED, "is never started")
+            code.may_stop(Fate.STALLED, "is never started")
         if spawn.signal:
             code.add(_await(spawn.signal))
         with suppress(Stopped):
@@ -86,9 +88,10 @@ class Life:
     def exit(self, result: Expr) -> NoReturn:
         self._memory.may_stall()
         self._machine.unwind()
-        for name in self._facts.noted(("lent", self._number)) if self._number else ():
-            self._memory.release(name, "exits, which ends")
-        if self._number in self._facts.noted("results"):
+        if self._number:
+            for name in self._facts.noted((Topic.LENT, self._number)):
+                self._lifetimes.release(name, "exits, which ends")
+        if self._number in self._facts.noted(Topic.RESULT_WANTED):
             self._memory.store(self._mailbox("result", self._number), 8, result)
         self._exits.append((self._code.state.block, self._code.span))
         raise Stopped
@@ -107,9 +110,9 @@ class Life:
         if child >= _MOST_THREADS:
             raise UnsupportedError(f"more than {_MOST_THREADS} threads")
         run.start_events()
-        self._memory.mark(CHANGED)
+        self._effects.mark(Flag.CHANGED)
         self._memory.may_stall()
-        self._memory.lose(argument)
+        self._lifetimes.lose(argument)
         if is_computed := type(argument) in SYMBOLIC:
             self._memory.store(self._mailbox("argument", child), 8, argument)
         signal = self._continued("create") or ""
@@ -125,16 +128,15 @@ class Life:
         """Use up a thread's handle, as a join does too."""
         code, memory = self._code, self._memory
         if type(handle) is not int or not 1 <= handle <= _MOST_THREADS:
-            code.stop_if(1, Ending.MEMORY, "join or detach of something that is not a thread")
-        assert isinstance(handle, int)
-        self._facts.note(key := ("joined", handle), self._number)
-        memory.mark(CHANGED)
-        is_used = memory.flag(key)
-        if len(self._facts.noted(key)) > 1:
+            code.stop(Fate.MEMORY, "join or detach of something that is not a thread")
+        self._facts.note((Topic.JOINED_BY, handle), self._number)
+        self._effects.mark(Flag.CHANGED)
+        is_used = code.flag(Flag.JOINED, handle)
+        if len(self._facts.noted((Topic.JOINED_BY, handle))) > 1:
             place = self._mailbox("handle", handle - 1)
             is_used = differ(memory.modify(place, 8, lambda _: 1, ("A", "RLX")), 0)
-        code.stop_if(is_used, Ending.MEMORY, "a thread is joined or detached for a second time")
-        code.state.flags[key] = 1
+        code.stop_if(is_used, Fate.MEMORY, "a thread is joined or detached for a second time")
+        code.set_flag(Flag.JOINED, handle, 1)
 
     def join(self, handle: Expr, wants_result: bool) -> Expr:
         code = self._code
@@ -144,11 +146,11 @@ class Life:
         if not (signal := self._continued("join")):
             self._joins += 1
             signal = f"join {self._joins} of thread {self._number}"
-            waits = (Assign(signal, JOINING), *code.halt(Ending.BLOCKED, "waits for ever to join"))
+            waits = (Assign(signal, JOINING), *code.halt(Fate.BLOCKED, "waits for ever to join"))
             code.add(Either(((Assign(signal, JOINED), _await(signal)), waits)), text="joins")
             self._latest["join"] = signal, code.state.block[-1]
         self._run.joins.setdefault(signal, (self._number, []))[1].append(handle - 1)
         if not wants_result:
             return 0
-        self._facts.note("results", handle - 1)
+        self._facts.note(Topic.RESULT_WANTED, handle - 1)
         return self._memory.load(self._mailbox("result", handle - 1), 8, ("COPY",))

@@ -19,7 +19,7 @@ from relmodel.program.expressions import Expr, op
 from relmodel.program.instructions import Instruction
 from relmodel.program.litmus import Test, Thread
 from relmodel.program.logic import all_of, any_of, implies, negation
-from relmodel.program.stops import ENDING, REPEATING_NAMES, STOP, Ending, Finals, Unrolled
+from relmodel.program.stops import FATE, REPEATING_NAMES, STOP, Fate, Finals, Unrolled
 
 ARCHITECTURE = replace(
     c.ARCHITECTURE,
@@ -71,7 +71,7 @@ def translate(program: Program) -> Translation:
     lines = [life.lines() for life in lives]
     finals = Finals()
     for number in range(len(lines)):
-        finals.register(number, ENDING)
+        finals.register(number, FATE)
         finals.register(number, STOP)
     threads = [
         Thread(
@@ -85,8 +85,8 @@ def translate(program: Program) -> Translation:
     test = Test(
         source.name, ARCHITECTURE, source.at(0), threads, {}, finals.observed, 0, (), filter_
     )
-    stuck, every = (Ending.SPINNING, Ending.BLOCKED), range(len(threads))
-    quiet = (Ending.DONE, Ending.UNBORN, Ending.STALLED)
+    stuck, every = (Fate.SPINNING, Fate.BLOCKED), range(len(threads))
+    quiet = (Fate.DONE, Fate.UNBORN, Fate.STALLED)
     ended = all_of(finals.ended(i, *quiet, *stuck) for i in every)
     hangs = all_of([ended, any_of(finals.ended(i, *stuck) for i in every)])
     spans = [[line.span for line in own] for own in lines]
@@ -100,9 +100,9 @@ def _agreements(run: Pass, finals: Finals) -> Iterator[Expr]:
     for number, spawn in enumerate(run.spawns):
         if not spawn.is_certain:
             is_created = op("==", finals.register(spawn.parent, spawn.signal), 1)
-            yield op("!=", is_created, finals.ended(number, Ending.UNBORN))
+            yield op("!=", is_created, finals.ended(number, Fate.UNBORN))
     for signal, (thread, joined) in run.joins.items():
         state = finals.register(thread, signal)
-        ended = all_of(finals.ended(x, Ending.DONE) if x < len(run.spawns) else 0 for x in joined)
+        ended = all_of(finals.ended(x, Fate.DONE) if x < len(run.spawns) else 0 for x in joined)
         yield implies(op("==", state, JOINED), ended)
         yield implies(op("==", state, JOINING), negation(ended))

@@ -20,13 +20,14 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from relmodel.formats.ssa.operands import UNSET, Operand
-from relmodel.formats.ssa.programs.code import Code, State
+from relmodel.formats.ssa.programs.code import Code, Flag, State
 from relmodel.formats.ssa.programs.context import Pass
-from relmodel.formats.ssa.programs.memory import CHANGED, EXPOSED, SPURIOUS, WOKEN, Memory, Swap
+from relmodel.formats.ssa.programs.effects import Effects, Swap
+from relmodel.formats.ssa.programs.memory import Memory
 from relmodel.formats.ssa.programs.objects import Storage
 from relmodel.program.expressions import Address, Expr
 from relmodel.program.logic import all_of, any_of, differ, equal, given, negation
-from relmodel.program.stops import Ending
+from relmodel.program.stops import Fate
 
 
 class _Retry(NamedTuple):
@@ -46,14 +47,15 @@ class _Retry(NamedTuple):
 class Turns:
     """Judges each turn of one running loop, on the way that has come back to its head."""
 
-    def __init__(self, run: Pass, code: Code, memory: Memory) -> None:
+    def __init__(self, run: Pass, code: Code, memory: Memory, effects: Effects) -> None:
         self._run, self._code, self._memory = run, code, memory
-        self.depth = len(memory.turns)
+        self._effects = effects
+        self.depth = effects.depth
         self._was_woken_for_nothing: Expr = 0
         self._retry: _Retry | None = None
 
-    def _flag(self, name: str) -> Expr:
-        return self._memory.flag((name, self.depth))
+    def _flag(self, kind: Flag) -> Expr:
+        return self._code.flag(kind, self.depth)
 
     def _compared(self, start: State) -> Iterator[tuple[Hashable, Operand, Operand]]:
         """Yield each part of the thread's own state, as it was at the start and as it is."""
@@ -67,7 +69,7 @@ class Turns:
                     place = Address(name, offset), size
                     yield place, held(start, *place), held(state, *place)
         for key, count in state.flags.items():
-            if key[0] == "locks":
+            if key[0] is Flag.LOCKS:
                 yield key, start.flags.get(key, 0), count
 
     def _is_idle(self, start: State) -> Expr:
@@ -75,11 +77,11 @@ class Turns:
             int(old == new) if isinstance(old, list) or isinstance(new, list) else equal(new, old)
             for _, old, new in self._compared(start)
         )
-        return given(all_of([negation(self._flag(CHANGED)), *same]), self._code.state.known)
+        return given(all_of([negation(self._flag(Flag.CHANGED)), *same]), self._code.state.known)
 
     def may_race(self, start: State) -> Expr:
         """Whether a turn has been idle, and has an access that the last turn may lack."""
-        parts = [self._flag(EXPOSED), negation(self._flag(WOKEN)), self._is_idle(start)]
+        parts = [self._flag(Flag.EXPOSED), negation(self._flag(Flag.WOKEN)), self._is_idle(start)]
         return given(all_of(parts), self._code.state.known)
 
     def end(self, start: State, accesses: Sequence[str]) -> bool:
@@ -95,21 +97,21 @@ class Turns:
         if self._run.program.dependencies:
             # Without both turns, what follows would depend on an earlier read than it does.
             conditions.append(differ(first.swap.expected, second.swap.old))
-        self._code.stop_if(all_of(conditions), Ending.DISCARDED, "retries twice in a row")
+        self._code.stop_if(all_of(conditions), Fate.DISCARDED, "retries twice in a row")
 
     def _stop_if_idle(self, start: State, accesses: Sequence[str]) -> bool:
         code, idle = self._code, self._is_idle(start)
-        spurious, woken = self._flag(SPURIOUS), self._flag(WOKEN)
+        spurious, woken = self._flag(Flag.SPURIOUS), self._flag(Flag.WOKEN)
         # A wait that follows a needless wakeup might as well have been part of the one before.
         needless = all_of([idle, woken, self._was_woken_for_nothing])
         self._was_woken_for_nothing = all_of([idle, woken, spurious])
         idle = all_of([idle, negation(woken)])
         code.rule_out(any_of([needless, all_of([idle, spurious])]))
-        code.stop_if(idle, Ending.SPINNING, "spins for ever", accesses)
+        code.stop_if(idle, Fate.SPINNING, "spins for ever", accesses)
         return any_of([needless, idle]) != 0
 
     def _as_retry(self, start: State) -> _Retry | None:
-        code, swap = self._code, self._memory.latest_swap
+        code, swap = self._code, self._effects.latest_swap
         if not swap or code.state.known.get(swap.succeeded) != 0:
             return None
         if set(code.forks[swap.forks :]) - {swap.succeeded, negation(swap.succeeded)}:
@@ -123,5 +125,5 @@ class Turns:
                 holders.append(part)
             elif change[0] != change[1]:
                 return None
-        is_quiet = all_of(negation(self._flag(x)) for x in (CHANGED, EXPOSED, WOKEN))
+        is_quiet = all_of(negation(self._flag(x)) for x in (Flag.CHANGED, Flag.EXPOSED, Flag.WOKEN))
         return _Retry(swap, frozenset(holders), is_quiet) if holders else None
