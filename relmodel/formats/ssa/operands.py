@@ -8,6 +8,7 @@ from typing import NamedTuple
 from relmodel.base.errors import InputError, UnsupportedError
 from relmodel.program.expressions import Expr
 
+#: An aggregate is a list of its scalars, which a huge declared array must not make us build.
 _MOST_LEAVES = 1 << 16
 
 

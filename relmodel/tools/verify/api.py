@@ -1,4 +1,4 @@
-"""Verifying one file: its loops are unrolled further until no execution reaches their bounds."""
+"""Verifying one file, as a kernel, a C program or a litmus test."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from relmodel.base import files, limits
 from relmodel.base.errors import (
-    InconclusiveError,
     InputError,
     LimitError,
     OversizeError,
@@ -22,28 +21,17 @@ from relmodel.base.source import Source, words
 from relmodel.engine.model import Model
 from relmodel.engine.settings import Settings
 from relmodel.formats.ssa.llvm.ir import Module
-from relmodel.formats.ssa.programs.context import Program
 from relmodel.formats.ssa.programs.translation import ARCHITECTURE
-from relmodel.program.dartagnan import DIALECT
-from relmodel.program.logic import all_of
 from relmodel.running.loading import load_model, load_tests
-from relmodel.tools.verify import checks
-from relmodel.tools.verify.c_programs import unrolled_program
+from relmodel.tools.verify.c_programs import check_program
 from relmodel.tools.verify.clang import compiled
 from relmodel.tools.verify.findings import Kind, Progress, Verification
 from relmodel.tools.verify.litmus import check_litmus
-from relmodel.tools.verify.scheduling import is_fair_to_program
 from relmodel.tools.verify.search import Searcher
 
 if TYPE_CHECKING:
     from relmodel.formats.ssa.nvptx.launch import Description
 
-#: How often a loop may go round again, unless the user says.
-_MOST_TURNS = 12
-#: A program of many events gets only a few turns, as each further one multiplies the time.
-_FEW_TURNS, _MANY_EVENTS = 3, 300
-#: Once something is found, the bounds are raised only this many more times to look for more.
-_FURTHER_ROUNDS = 1
 _IN_PROGRAMS = tuple(kind for kind in Kind if kind is not Kind.DIVERGENCE)
 
 
@@ -76,7 +64,8 @@ def verify(
     owed = Progress(_named([progress], Progress, "progress guarantee")[0])
     source, settings = files.read(program), settings or Settings()
     model = model if isinstance(model, Model) else load_model(model)
-    defines, folders = [defines] if isinstance(defines, str) else defines, [*map(str, include)]
+    defines = [defines] if isinstance(defines, str) else defines
+    folders = [str(folder) for folder in include]
     if launch is not None or source.name.endswith((".ptx", ".cu")):
         if owed is not Progress.FAIR:
             raise UnsupportedError("--progress is not for kernels, whose progress is that of CUDA")
@@ -85,9 +74,9 @@ def verify(
         read = partial(nvcc.compiled, source, defines, folders, arch)
         return kernels.verify_kernel(source, read, launch, model, settings, wanted)
     is_c = source.name.endswith((".c", ".i"))
-    is_program = is_c or (
-        source.name.lower().endswith(".ll") and "amdgpu_kernel" not in source.text
-    )
+    # LLVM IR whose threads are kernels is a litmus test.
+    is_ir = source.name.lower().endswith(".ll") and "amdgpu_kernel" not in source.text
+    is_program = is_c or is_ir
     possible = _IN_PROGRAMS if is_program else (Kind.RACE, Kind.HANG)
     if not (kinds := [kind for kind in possible if kind in wanted]):
         if is_program:
@@ -99,7 +88,7 @@ def verify(
         with searcher.budget, limits.deep_recursion():
             if is_program:
                 module = Module(compiled(source, defines, folders, clang) if is_c else source)
-                _check_program(module, model, searcher, settings.unroll, owed)
+                check_program(module, model, searcher, settings.unroll, owed)
             else:
                 for test in load_tests(source, model=model, macros=macros):
                     name = model.name(test.architecture)
@@ -114,46 +103,3 @@ def verify(
     findings = tuple(searcher.findings[kind] for kind in kinds if kind in searcher.findings)
     reason, span = (limit.message, limit.span) if limit else (None, None)
     return Verification(source.name, name, tuple(kinds), findings, reason, span)
-
-
-def _check_program(
-    module: Module,
-    model: Model,
-    searcher: Searcher,
-    unroll: int | None,
-    progress: Progress,
-) -> None:
-    plan = model.plan(ARCHITECTURE, frozenset(), {})
-    if plan.error:
-        raise plan.error
-    if model.is_detailed(ARCHITECTURE):
-        raise UnsupportedError("a catdep model, which is about a processor's registers")
-    races = checks.race_flags(plan, is_program=True)
-    architecture = checks.asking(ARCHITECTURE, races, is_program=True)
-    frees = Kind.MEMORY in searcher.kinds
-    has_races = bool(races) and (frees or Kind.RACE in searcher.kinds)
-    splits = DIALECT in model.variants
-    program = Program(module, checks.has_dependencies(plan), has_races, frees, splits)
-    program.may_not_start = Kind.HANG in searcher.kinds and progress is not Progress.FAIR
-    program.may_not_resume = program.may_not_start and progress is Progress.HSA
-    most, further = _MOST_TURNS if unroll is None else unroll, _FURTHER_ROUNDS
-    while True:
-        unrolled, charts = unrolled_program(program)
-        unrolled.test.architecture = architecture
-        unrolled.hangs = all_of([unrolled.hangs, is_fair_to_program(unrolled, progress)])
-        is_large = unroll is None and sum(len(chart.events) for chart in charts) > _MANY_EVENTS
-        limit = 0 if further <= 0 else _FEW_TURNS if is_large else most
-        searcher.run(unrolled, charts, may_grow=partial(program.is_below, limit))
-        if searcher.refusal and not searcher.findings:
-            raise UnsupportedError(searcher.refusal.text, searcher.refusal.span)
-        if searcher.is_done or not searcher.cuts:
-            return
-        further -= bool(searcher.findings)
-        for loop, stop in searcher.cuts.items():
-            if (turns := program.bounds.get(loop, 0)) >= limit:
-                raise InconclusiveError(
-                    f"{stop.text} still changes something after {turns + 1} turns; "
-                    "-unroll N allows more",
-                    stop.span,
-                )
-            program.bounds[loop] = min(most, turns + 1 + turns // 3)

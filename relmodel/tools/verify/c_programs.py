@@ -1,83 +1,72 @@
-"""Translating a C program again and again, until a pass finds nothing that it was not told."""
+"""Verifying a C program: its loops are unrolled further until no execution reaches their bounds."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 
-from relmodel.base.errors import UnsupportedError
-from relmodel.events.executor import Unrolling
-from relmodel.events.exploration import flowcharts, requests
-from relmodel.events.flowchart import Flowchart
-from relmodel.formats.ssa.operands import UNSET
+from relmodel.base.errors import InconclusiveError, UnsupportedError
+from relmodel.engine.model import Model
+from relmodel.formats.ssa.llvm.ir import Module
 from relmodel.formats.ssa.programs.context import Program
-from relmodel.formats.ssa.programs.footprint import Footprint, Topic, Use
-from relmodel.formats.ssa.programs.machine import EndlessError
-from relmodel.formats.ssa.programs.translation import Translation, translate
-from relmodel.program.expressions import Address, Value
-from relmodel.program.stops import Unrolled
+from relmodel.formats.ssa.programs.translation import ARCHITECTURE
+from relmodel.program.dartagnan import DIALECT
+from relmodel.program.logic import all_of
+from relmodel.tools.verify import checks
+from relmodel.tools.verify.findings import Kind, Progress
+from relmodel.tools.verify.passes import unrolled_program
+from relmodel.tools.verify.scheduling import is_fair_to_program
+from relmodel.tools.verify.search import Searcher
+
+#: How often a loop may go round again, unless the user says. One that needs more seldom has an end.
+_MOST_TURNS = 12
+#: A program of many events gets only a few turns, as each further one multiplies the time.
+_FEW_TURNS, _MANY_EVENTS = 3, 300
+#: Once something is found, the bounds are raised only this many more times to look for more.
+_FURTHER_ROUNDS = 1
 
 
-def unrolled_program(program: Program) -> tuple[Unrolled, Sequence[Flowchart]]:
-    facts = program.footprint
-    while True:
-        facts.has_grown, escaping = not facts.is_known, len(facts.noted(Topic.ESCAPING))
-        try:
-            translation = translate(program)
-        except EndlessError:
-            continue
-        # A local variable that turns out to be shared has made this pass meaningless.
-        if len(facts.noted(Topic.ESCAPING)) > escaping:
-            continue
-        is_indirect = any(line.site is not None for own in translation.lines for line in own)
-        # In the first pass no read has a known value, so its addresses would be far too many.
-        is_needed = facts.is_known and (is_indirect or not facts.has_grown)
-        charts = _charts(translation, facts) if is_needed else []
-        for thread, chart in enumerate(charts):
-            _learn(facts, translation, thread, chart)
-        facts.is_known = True
-        if not facts.has_grown:
-            _keep_accessed(translation, charts, facts)
-            return translation.unrolled, charts
-
-
-def _charts(translation: Translation, facts: Footprint) -> list[Flowchart]:
-    test, objects = translation.unrolled.test, translation.objects
-    memory: dict[Address, Value] = {}
-    for name, own in objects.items():
-        memory |= {Address(name, x): y for (x, _), y in own.initial.items() if y != UNSET}  # type: ignore[misc]
-        for address, size in facts.cells(name):
-            memory[address] = objects.first_written(address, size, facts)  # type: ignore[assignment]
-    test.memory = memory
-    return flowcharts(test, requests(test, [Unrolling(0)] * len(test.threads), detailed=False))
-
-
-def _learn(facts: Footprint, translation: Translation, thread: int, chart: Flowchart) -> None:
-    """Note where the accesses through computed addresses go."""
-    for event in chart.events:
-        if (site := translation.lines[thread][event.instruction].site) is None:
-            continue
-        if isinstance(event.location, Address):
-            use = Use.of(thread, event.value is not None, event.tags, True, event.size)
-            facts.touch(event.location, event.size, use, "COPY" not in event.tags)
-        target = dict(event.keys).get("asked", event.location)
-        facts.note((Topic.TARGETS, thread, site), target)
-
-
-def _keep_accessed(translation: Translation, charts: Sequence[Flowchart], facts: Footprint) -> None:
-    """Give the test the locations that it accesses, and refuse those that overlap."""
-    unrolled, objects = translation.unrolled, translation.objects
-    cells: dict[tuple[str, int], tuple[Address, int]] = {}
-    for chart, spans in zip(charts, unrolled.spans, strict=True):
-        for (address, size), instruction in chart.accesses.items():
-            for byte in range(address.offset, address.offset + size):
-                if cells.setdefault((address.name, byte), (address, size)) != (address, size):
-                    name = objects.name(address, size)
-                    message = f"an atomic access to {name} overlaps one of another size"
-                    raise UnsupportedError(message, spans[instruction])
-    places = dict.fromkeys(cells.values())
-    unrolled.test = replace(
-        unrolled.test,
-        memory={x: objects.first_written(x, size, facts) for x, size in places},  # type: ignore[misc]
-        unset=frozenset(x for x, size in places if objects.first_value(x, size) == UNSET),
+def check_program(
+    module: Module, model: Model, searcher: Searcher, unroll: int | None, progress: Progress
+) -> None:
+    plan = model.plan(ARCHITECTURE, frozenset(), {})
+    if plan.error:
+        raise plan.error
+    if model.is_detailed(ARCHITECTURE):
+        raise UnsupportedError("a catdep model, which is about a processor's registers")
+    races = checks.race_flags(plan, is_program=True)
+    architecture = checks.asking(ARCHITECTURE, races, is_program=True)
+    frees = Kind.MEMORY in searcher.kinds
+    may_not_start = Kind.HANG in searcher.kinds and progress is not Progress.FAIR
+    program = Program(
+        module,
+        dependencies=checks.has_dependencies(plan),
+        races=bool(races) and (frees or Kind.RACE in searcher.kinds),
+        frees=frees,
+        splits=DIALECT in model.variants,
+        may_not_start=may_not_start,
+        may_not_resume=may_not_start and progress is Progress.HSA,
     )
+    most, further = _MOST_TURNS if unroll is None else unroll, _FURTHER_ROUNDS
+    while True:
+        unrolled, charts = unrolled_program(program)
+        unrolled.test.architecture = architecture
+        unrolled.hangs = all_of([unrolled.hangs, is_fair_to_program(unrolled, progress)])
+        if further <= 0:
+            limit = 0
+        elif unroll is None and sum(len(chart.events) for chart in charts) > _MANY_EVENTS:
+            limit = _FEW_TURNS
+        else:
+            limit = most
+        searcher.run(unrolled, charts, may_grow=partial(program.is_below, limit))
+        if searcher.refusal and not searcher.findings:
+            raise UnsupportedError(searcher.refusal.text, searcher.refusal.span)
+        if searcher.is_done or not searcher.cuts:
+            return
+        if searcher.findings:
+            further -= 1
+        for loop, stop in searcher.cuts.items():
+            if (turns := program.bounds.get(loop, 0)) >= limit:
+                message = f"{stop.text} still changes something after {turns + 1} turns"
+                raise InconclusiveError(f"{message}; -unroll N allows more", stop.span)
+            # Each further turn may multiply the work, so the steps are short.
+            program.bounds[loop] = min(most, turns + 1 + turns // 3)

@@ -17,7 +17,8 @@ from relmodel.tools.verify.findings import Kind, Progress
 from relmodel.tools.verify.lassos import AGAIN, with_lassos, with_probes, without_repeats
 from relmodel.tools.verify.search import Searcher
 
-#: How often a loop that keeps changing memory may go round again, unless the user says.
+#: How often a loop that keeps changing memory may go round again, unless the user says. Each
+#: turn is in both copies of the code, so fewer are affordable than in C.
 _MOST_TURNS = 4
 
 

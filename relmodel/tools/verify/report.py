@@ -29,7 +29,7 @@ def verification_text(found: Verification) -> str:
         summary += ": " + ", ".join(dict.fromkeys(finding.kind for finding in found.findings))
     elif found.verdict == "ok":
         *others, last = (_NOUNS[kind] for kind in found.sought)
-        summary += f": no {', '.join(others)}{' or ' * bool(others)}{last}"
+        summary += f": no {', '.join(others)} or {last}" if others else f": no {last}"
     return "\n".join([*lines, printable(summary), ""])
 
 
@@ -38,7 +38,8 @@ def _story(finding: Finding) -> Iterator[str]:
     width, thread = max(map(len, places), default=0), None
     for step, place in zip(finding.steps, places, strict=True):
         if step.thread != thread:
-            yield printable(f"  {(thread := step.thread)}")
+            thread = step.thread
+            yield printable(f"  {thread}")
         source = f"step {step.source}" if step.source else "the initial value"
         text = step.text if step.source is None else f"{step.text}, sees {source}"
         yield printable(

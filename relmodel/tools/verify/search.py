@@ -40,7 +40,9 @@ def _spoilers(question: _Question) -> list[str]:
     """What follows a use after free is of no interest, nor is spinning on what has no value."""
     if question.topic is Kind.MEMORY:
         return []
-    return [checks.AFTER_FREE, *[checks.UNSET_READ] * (question.topic is Kind.HANG)]
+    if question.topic is Kind.HANG:
+        return [checks.AFTER_FREE, checks.UNSET_READ]
+    return [checks.AFTER_FREE]
 
 
 def _case(question: _Question, flags: Mapping[str, Query]) -> Case:

@@ -50,6 +50,14 @@ class Story:
     def _exists(self, event: int) -> bool:
         return bool(self._values.guards[self._skeleton.guard(event)] & self._example.bit)
 
+    def _thread_name(self, event: int) -> str:
+        return self._threads[self._skeleton.thread_of(event)]
+
+    def _own_text(self, event: int) -> str:
+        """Return the text of its instruction. In C, only a call of the library has one."""
+        code = self._program.test.threads[self._skeleton.thread_of(event)].code
+        return " ".join(code[self._skeleton.events[event].instruction].text.split())
+
     def _span(self, event: int) -> Span:
         instruction = self._skeleton.events[event].instruction
         return self._program.spans[self._skeleton.thread_of(event)][instruction]
@@ -67,19 +75,19 @@ class Story:
         return [self._program.shown(x, location, event.size) for x in values]
 
     def _text(self, number: int) -> str:
-        event, thread = self._skeleton.events[number], self._skeleton.thread_of(number)
-        own = " ".join(self._program.test.threads[thread].code[event.instruction].text.split())
+        event, own = self._skeleton.events[number], self._own_text(number)
         place, values = self._place(number), self._shown(number)
         if event.tags & {"SIGNAL", "AWAIT"}:
             verb = own or ("ends" if "SIGNAL" in event.tags else "starts")
             pairs = (x for x in self._reads_from if own and number in x)
-            others = (self._threads[self._skeleton.thread_of(a + b - number)] for a, b in pairs)
+            others = (self._thread_name(b if a == number else a) for a, b in pairs)
             return f"{verb} {', '.join(others)}".strip()
         if own and self._program.is_c:
             is_held = event.reads and "lock" in own and values[0] == "1"
             return f"finds {place} locked" if is_held else f"{own} {place}"
         order = next((word for tag, word in _ORDERS.items() if tag in event.tags), "")
-        how = f" ({how})" if (how := order if self._program.is_c else own) else ""
+        manner = order if self._program.is_c else own
+        how = f" ({manner})" if manner else ""
         if len(values) == 2:
             return f"updates {place} from {values[0]} to {values[1]}{how}"
         if values:
@@ -110,17 +118,13 @@ class Story:
 
     def finding(self, kind_: Kind, flag: str) -> Finding:
         deriver = self._example.deriver
-        signals = deriver.pairs(terms.base("same-signal", terms.Kind.RELATION))
         events = self._skeleton.events
-        self._reads_from = [
-            *deriver.pairs(terms.RF),
-            *(
-                (a, b)
-                for a, b in signals
-                if "SIGNAL" in events[a].tags and "AWAIT" in events[b].tags
-            ),
+        alike = deriver.pairs(terms.base("same-signal", terms.Kind.RELATION))
+        signals = [
+            (a, b) for a, b in alike if "SIGNAL" in events[a].tags and "AWAIT" in events[b].tags
         ]
-        self._reads_from = [x for x in self._reads_from if all(map(self._exists, x))]
+        edges = [*deriver.pairs(terms.RF), *signals]
+        self._reads_from = [x for x in edges if all(map(self._exists, x))]
         co = [x for x in deriver.pairs(self._example.co) if all(map(self._exists, x))]
         order = list(self._ordered(co))
         pair: tuple[int, ...] = ()
@@ -144,8 +148,7 @@ class Story:
         if flag == checks.UNSET_READ:
             return f"{self._place(b)} is read before it has a value"
         if flag == checks.RACE:
-            first, second = (self._threads[self._skeleton.thread_of(x)] for x in (a, b))
-            return f"{first} and {second} race on {self._place(b)}"
+            return f"{self._thread_name(a)} and {self._thread_name(b)} race on {self._place(b)}"
         if all("FREE" in events[x].tags for x in (a, b)):
             return f"{self._place(b)} is freed twice"
         if flag == checks.AFTER_FREE:
@@ -160,7 +163,7 @@ class Story:
         numbers = {event: i for i, event in enumerate(order, 1)}
         sources = {read: numbers.get(write, 0) for write, read in self._reads_from}
         for event, number in numbers.items():
-            thread = self._threads[self._skeleton.thread_of(event)]
+            thread = self._thread_name(event)
             source = sources.get(event) if self._tells_source(event) else None
             yield Step(number, thread, self._span(event), self._text(event), source, event in pair)
         told = (x for x in self.stops.items() if x[0] in culprits or x[1].fate is Fate.STALLED)
@@ -169,8 +172,7 @@ class Story:
 
     def _tells_source(self, number: int) -> bool:
         """What a condition variable or a barrier holds is no part of the program."""
-        event, thread = self._skeleton.events[number], self._skeleton.thread_of(number)
-        text = self._program.test.threads[thread].code[event.instruction].text
+        event, text = self._skeleton.events[number], self._own_text(number)
         return event.reads and not (self._program.is_c and text and "lock" not in text)
 
     def _execution(self, order: list[int], co: Collection[tuple[int, int]]) -> Execution:

@@ -7,20 +7,14 @@ import re
 from functools import cache
 
 from relmodel.base.source import Source, Span
+from relmodel.formats.ssa.llvm.syntax import unescaped
 from relmodel.formats.ssa.originals import Original, original
 
 _NODE = re.compile(r"^!(\d{1,9}) = (.*)", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): (?:"([^"]*)"|!?([-\w]+))')
-_ESCAPE = re.compile(rb"\\(?:([0-9A-Fa-f]{2})|\\)")
 _ALIASES = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_atomic_type")
 #: Metadata may be circular.
 _DEEPEST = 64
-
-
-def _unescaped(text: str) -> str:
-    """LLVM doubles a backslash, and writes any byte that is not plain ASCII in hexadecimal."""
-    raw = _ESCAPE.sub(lambda x: bytes.fromhex(x[1].decode()) if x[1] else b"\\", text.encode())
-    return raw.decode(errors="replace")
 
 
 class Debug:
@@ -36,7 +30,9 @@ class Debug:
     def field(self, node: str, name: str) -> str:
         if node not in self._parsed:
             found = _FIELD.findall(self._nodes.get(node, ""))
-            self._parsed[node] = {key: _unescaped(text) or word for key, text, word in found}
+            self._parsed[node] = {
+                key: unescaped(text).decode(errors="replace") or word for key, text, word in found
+            }
         return self._parsed[node].get(name, "")
 
     def _number(self, node: str, name: str) -> int:
@@ -82,7 +78,7 @@ class Debug:
             if is_array:
                 type_, ranges = self.field(type_, "baseType"), self._elements(type_)
                 strides = [self.size(type_) or 1]
-                for inner in ranges[:0:-1]:
+                for inner in reversed(ranges[1:]):
                     strides.insert(0, strides[0] * (self._number(inner, "count") or 1))
                 for stride in strides:
                     index, offset = divmod(offset, stride)

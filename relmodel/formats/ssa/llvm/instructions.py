@@ -76,7 +76,7 @@ def _with_operands(cursor: Cursor, step: Step) -> Step:
         case "ret":
             operands = [] if cursor.accept("void") else [cursor.typed()]
         case "extractvalue" | "insertvalue":
-            operands = _member_operands(cursor, 1 + (opcode == "insertvalue"))
+            operands = _member_operands(cursor, 2 if opcode == "insertvalue" else 1)
         case "store" | "atomicrmw" | "cmpxchg" | "select" | "freeze":
             operands = [cursor.typed(), *_more_operands(cursor)]
         case _ if opcode in CASTS:

@@ -144,10 +144,6 @@ class Function:
             return cursor.listed(parameter, ")")
 
     @cached_property
-    def parameters(self) -> list[tuple[str, Type | None]]:
-        return [(x.name, x.copied) for x in self.signature]
-
-    @cached_property
     def blocks(self) -> Blocks:
         """The entry comes first."""
         module, names, offset = self._module, _Names(), self.offset

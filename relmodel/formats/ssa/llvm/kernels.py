@@ -135,13 +135,13 @@ def _check(step: Step, text: str) -> None:
 
 
 def _pointer(access: Step) -> Typed:
-    return access.operands[access.opcode == "store"]
+    return access.operands[1 if access.opcode == "store" else 0]
 
 
 def _accessed(access: Step) -> Type:
     if access.opcode == "load":
         return access.type
-    return access.operands[access.opcode != "store"].type
+    return access.operands[0 if access.opcode == "store" else 1].type
 
 
 def _result_type(step: Step) -> Type:

@@ -47,10 +47,11 @@ def lower_module(module: Module) -> Test:
     names = [address.name for address in initial.memory]
     final = read_final(frame, _SYNTAX, initial, len(bodies), lambda: names)
     for observed in final.observed:
-        if observed.thread is not None and not bodies[observed.thread].bits.get(
-            name := str(observed.place)
-        ):
-            hint = suggestion(name, [x for x, n in bodies[observed.thread].bits.items() if n])
+        if observed.thread is None:
+            continue
+        integers = [x for x, bits in bodies[observed.thread].bits.items() if bits]
+        if (name := str(observed.place)) not in integers:
+            hint = suggestion(name, integers)
             message = f"{module.kernels[observed.thread].name} has no integer %{name}{hint}"
             raise InputError(message, source.at(frame.final.start))
     threads = []

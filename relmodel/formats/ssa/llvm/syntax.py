@@ -40,18 +40,27 @@ _VALUE_WORDS = (*_CASTS, *_FOLDED, *_ZEROS, "true", "getelementptr", "asm")
 INDEX = "index"
 
 
+def _aligned(offset: int, alignment: int) -> int:
+    return offset + -offset % alignment
+
+
 def _structure(members: list[Type], packed: bool) -> Type:
     fields, end = [], 0
     for member in members:
-        end += 0 if packed else -end % member.alignment
+        end = end if packed else _aligned(end, member.alignment)
         fields.append((end, member))
-        end += member.size + -member.size % member.alignment
+        end += _aligned(member.size, member.alignment)
     alignment = 1 if packed else max((x.alignment for x in members), default=1)
-    return Type(end + -end % alignment, alignment, fields=tuple(fields))
+    return Type(_aligned(end, alignment), alignment, fields=tuple(fields))
 
 
 def unquoted(name: str) -> str:
     return name.strip('"')
+
+
+def unescaped(text: str) -> bytes:
+    """LLVM doubles a backslash, and writes any byte that is not plain ASCII in hexadecimal."""
+    return _ESCAPE.sub(lambda x: b"\\" if x[1] == b"\\" else bytes([int(x[1], 16)]), text.encode())
 
 
 def name_of(token: str) -> str:
@@ -107,7 +116,7 @@ class Cursor:
         return items
 
     def skip_brackets(self) -> None:
-        depth = int(bool(self.accept("(")))
+        depth = 1 if self.accept("(") else 0
         while depth:
             depth += {"(": 1, ")": -1}.get(self.take(), 0)
 
@@ -205,7 +214,7 @@ class Cursor:
         if not type_.is_float and (number := integer(token)) is not None:
             return unsigned(number, type_.bits)
         if token.startswith('c"'):
-            return list(_ESCAPE.sub(_unescaped, token[2:-1].encode()))
+            return list(unescaped(token[2:-1]))
         if token in ("[", "{") or (token == "<" and self.accept("{")):
             members = self.listed(self.typed, "]" if token == "[" else "}")
             if token == "<":
@@ -262,10 +271,6 @@ class Cursor:
         is_safe = isinstance(index, int) and (0 <= index < length or not self._is_run)
         # An array of no or one element may be the open end of a structure.
         return index if is_safe or length <= 1 else Apply(INDEX, (index, length))
-
-
-def _unescaped(match: re.Match[bytes]) -> bytes:
-    return b"\\" if match[1] == b"\\" else bytes([int(match[1], 16)])
 
 
 def _float_bits(token: str, type_: Type) -> int | None:

@@ -15,22 +15,24 @@ from relmodel.program.expressions import Expr
 from relmodel.program.stops import StopPoints
 
 
+@dataclass(eq=False)
 class Program:
     """What lasts from one pass to the next."""
 
-    def __init__(
-        self, module: Module, dependencies: bool, races: bool, frees: bool, splits: bool
-    ) -> None:
-        self.module, self.debug = module, Debug(module.source)
-        #: Whether the model looks at dependencies, and whether races are looked for.
-        self.dependencies, self.races = dependencies, races
-        #: Unless memory errors are looked for, an object lasts for ever.
-        self.frees = frees
-        #: Whether an update is a read and then a write, as Dartagnan's models expect.
-        self.splits = splits
-        #: Whether the scheduler may leave a thread unstarted, and may leave one that has started.
-        self.may_not_start = self.may_not_resume = False
-        self.footprint = Footprint()
+    module: Module
+    #: Whether the model looks at dependencies, and whether races are looked for.
+    dependencies: bool
+    races: bool
+    #: Unless memory errors are looked for, an object lasts for ever.
+    frees: bool
+    #: Whether an update is a read and then a write, as Dartagnan's models expect.
+    splits: bool
+    #: Whether the scheduler may leave a thread unstarted, and may leave one that has started.
+    may_not_start: bool
+    may_not_resume: bool
+
+    def __post_init__(self) -> None:
+        self.debug, self.footprint = Debug(self.module.source), Footprint()
         #: How often each loop may go round again, where nothing says when it ends.
         self.bounds: dict[Hashable, int] = {}
         #: The loops that seemed to be counted, and went on for too long.

@@ -82,9 +82,9 @@ class Machine:
             code.stop(Fate.CUT, "this recursion", loop=function.name)
         outer, span = code.state.values, code.span
         self._frames.append(frame := _Frame(function, flow))
-        code.state.values = {name: UNSET for name, _ in function.parameters}
+        code.state.values = {x.name: UNSET for x in function.signature}
         try:
-            for (name, copied), value in zip(function.parameters, arguments, strict=False):
+            for (name, _, _, copied), value in zip(function.signature, arguments, strict=False):
                 code.state.values[name] = value
                 if copied:
                     copy = self._allocate(name, copied.size)
@@ -187,7 +187,7 @@ class Machine:
     def _keep_live(self, block: str, states: Sequence[State]) -> None:
         """Drop from some ways the values and the variables that do not matter at a block."""
         frame = self._frames[-1]
-        live, parameters = frame.flow.live[block], dict(frame.function.parameters)
+        live, parameters = frame.flow.live[block], {x.name for x in frame.function.signature}
         for state in states:
             state.values = {x: state.values[x] for x in sorted(live) if x in state.values}
             for name, (own, _) in frame.variables.items():
