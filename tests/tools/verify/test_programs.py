@@ -30,6 +30,7 @@ SAME_SWAP = (
     "while (atomic_compare_exchange_strong_explicit("
     "&x, &(int){{0}}, 0, memory_order_relaxed, memory_order_{}))"
 )
+WAIT, SIGNAL = "pthread_cond_wait(&c, &m);", "pthread_cond_signal(&c);"
 TAGGED = "atomic_uintptr_t w;"
 UNTAG = "uintptr_t v = w; if (v) assert(*(int *)(v & ~3UL) == 0)"
 #: Takes two mutexes in the order that a comparison gives, starting from either.
@@ -68,6 +69,14 @@ CASES = {
     "no value in a turn that fails": (
         "memory",
         program("*w = 1", "while (*w != 1)", "w = malloc(4)", top="atomic_int *w;"),
+    ),
+    "zeroed memory before its allocation, in a turn that fails": (
+        "memory",
+        program(
+            "atomic_int *q = calloc(1, 4); ST(w, q, relaxed); *q = 1",
+            "atomic_int *q; while (!(q = LD(w, relaxed))); while (!*q)",
+            top="atomic_int *_Atomic w;",
+        ),
     ),
     "shift": ("assertion", program("d = 1 << x", "x = 32")),
     "second join": ("memory", program(after="pthread_join(s, 0)")),
@@ -245,13 +254,39 @@ CASES = {
     "if for while": (
         "assertion",
         program(
-            f"{LOCK} if (!d) pthread_cond_wait(&c, &m); assert(d); {UNLOCK}",
-            f"{LOCK} d = 1; pthread_cond_signal(&c); {UNLOCK}",
+            f"{LOCK} if (!d) {WAIT} assert(d); {UNLOCK}",
+            f"{LOCK} d = 1; {SIGNAL} {UNLOCK}",
+        ),
+    ),
+    "race only after a spurious wakeup": (
+        "race",
+        program(
+            f"{LOCK} x = 1; for (;;) {{ int r = d; if (e) break; {WAIT} }} {UNLOCK}",
+            f"while (!x); {LOCK} {UNLOCK} d = 1; {LOCK} e = 1; {SIGNAL} {UNLOCK}",
+        ),
+    ),
+    "no value only after a spurious wakeup": (
+        "memory",
+        program(
+            f"{LOCK} x = 1; while (!e) {{ if (d) {{ int r = *w; }} {WAIT} }} {UNLOCK}",
+            f"while (!x); {LOCK} d = 1; {UNLOCK} {LOCK} *w = e = 1; {SIGNAL} {UNLOCK}",
+            "w = malloc(4)",
+            top="int *w;",
+        ),
+    ),
+    "race after a spurious wakeup, with a thread that waits for the loop to end": (
+        "race",
+        program(
+            f"{LOCK} x = 1; while (!e) {{ if (k) {{ int r = d; }} {WAIT} }} {UNLOCK}"
+            "ST(y, 1, relaxed)",
+            f"while (!x); {LOCK} k = 1; {UNLOCK} while (!LD(y, relaxed)); d = 1",
+            "pthread_create(&s, 0, f, 0)",
+            top=f"int k; void *f(void *p) {{ {LOCK} e = 1; {SIGNAL} {UNLOCK} return 0; }}",
         ),
     ),
     "lost signal": (
         "hang",
-        program(f"{LOCK} pthread_cond_wait(&c, &m); {UNLOCK}", "pthread_cond_signal(&c)"),
+        program(f"{LOCK} {WAIT} {UNLOCK}", "pthread_cond_signal(&c)"),
     ),
     "barrier": (
         "",

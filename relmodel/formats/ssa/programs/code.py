@@ -47,7 +47,7 @@ class Flag(Enum):
     EXPOSED = auto()
     #: and that it has come back from a condition variable.
     WOKEN = auto()
-    #: Of the thread: that it has made its one idle turn that may race.
+    #: Of the thread: that it has made the one needless turn that a race may need.
     HAS_IDLED = auto()
     #: Of an object: that no other thread can have its address yet.
     UNPUBLISHED = auto()

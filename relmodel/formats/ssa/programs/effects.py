@@ -80,6 +80,16 @@ class Effects:
         for depth in range(self.depth):
             self._raise(Flag.CHANGED, depth, self._code.flag(Flag.WOKEN, depth))
 
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """A wait's own accesses expose nothing, as two waits that are made one still have them."""
+        self.change_if_woken()
+        exposed = [self._code.flag(Flag.EXPOSED, depth) for depth in range(self.depth)]
+        yield
+        for depth, before in enumerate(exposed):
+            self._code.set_flag(Flag.EXPOSED, depth, before)
+        self.mark(Flag.WOKEN)
+
     def note_read(self, pointer: Expr) -> None:
         if isinstance(pointer, Address):
             for turn in self._turns:
@@ -119,6 +129,8 @@ class Effects:
     def _may_conflict(self, access: Emit, target: Address) -> bool:
         facts = self._program.footprint
         if facts.noted((Topic.FREED_BY, target.name)):
+            return True
+        if self._program.races and target in facts.noted(Topic.HANDED_OUT):
             return True
         is_plain, writes = "A" not in access.tags, access.value is not None
         return self._program.races and any(

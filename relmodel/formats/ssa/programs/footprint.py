@@ -28,6 +28,8 @@ class Topic(Enum):
     TARGETS = auto()
     #: For an object: the offsets at which typed accesses start or end.
     CUTS = auto()
+    #: The zeroed parts of objects that another thread may reach before their allocation.
+    HANDED_OUT = auto()
     #: For an object: the threads that may end it.
     FREED_BY = auto()
     #: For an object: each set of parts that have had plain writes when it is published.

@@ -55,6 +55,8 @@ class Lifetimes:
                 tags = ("ALLOC",) if new.is_zeroed else ("ALLOC", "UNSET")
                 value = self._objects.first_written(address, size, self._facts)
                 self._code.add(store(address, value, size, tags), text="allocates")
+                if new.is_zeroed:
+                    self._facts.note(Topic.HANDED_OUT, address)
 
     def _parts(self, name: str) -> list[tuple[Address, int]]:
         """An object that nothing touches still has to start and end somewhere."""

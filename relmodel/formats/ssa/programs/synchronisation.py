@@ -198,12 +198,16 @@ class Synchronisation:
         return 1
 
     def wait(self, variable: Expr, mutex: Expr) -> None:
+        with self._effects.waiting():
+            self._sleep(variable, mutex)
+            self.lock(mutex)
+
+    def _sleep(self, variable: Expr, mutex: Expr) -> None:
         """There is a bit for each thread that waits. A wakeup may be spurious."""
         memory, waiters, bit = self._memory, self._waiters(variable), 1 << self._thread
         if bit >> 8 * _SIZE:
             raise UnsupportedError("a condition variable in a program with so many threads")
         self._facts.note(Topic.WAITERS, bit)
-        self._effects.change_if_woken()
         with self._called("starts to wait on", 0):
             memory.modify(waiters, _SIZE, lambda x: op("|", x, bit), _RELAXED)
         self._let_go(mutex)
@@ -216,8 +220,6 @@ class Synchronisation:
             all_of([is_unsignalled, equal(kept, -1)]), "waits for ever on a condition variable"
         )
         self._effects.mark(Flag.SPURIOUS, is_unsignalled)
-        self._effects.mark(Flag.WOKEN)
-        self.lock(mutex)
 
     def signal(self, variable: Expr) -> None:
         waiters = self._waiters(variable)

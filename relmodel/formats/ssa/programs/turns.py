@@ -100,15 +100,26 @@ class Turns:
         self._code.stop_if(all_of(conditions), Fate.DISCARDED, "retries twice in a row")
 
     def _stop_if_idle(self, start: State, accesses: Sequence[str]) -> bool:
-        code, idle = self._code, self._is_idle(start)
+        code, is_idle = self._code, self._is_idle(start)
         spurious, woken = self._flag(Flag.SPURIOUS), self._flag(Flag.WOKEN)
-        # A wait that follows a needless wakeup might as well have been part of the one before.
-        needless = all_of([idle, woken, self._was_woken_for_nothing])
-        self._was_woken_for_nothing = all_of([idle, woken, spurious])
-        idle = all_of([idle, negation(woken)])
-        code.rule_out(any_of([needless, all_of([idle, spurious])]))
-        code.stop_if(idle, Fate.SPINNING, "spins for ever", accesses)
-        return any_of([needless, idle]) != 0
+        spins = all_of([is_idle, negation(woken)])
+        needless = all_of([is_idle, woken, self._was_woken_for_nothing])
+        self._was_woken_for_nothing = all_of([is_idle, woken, spurious])
+        code.rule_out(all_of([spins, spurious]))
+        code.stop_if(spins, Fate.SPINNING, "spins for ever", accesses)
+        self._stop_if_needless(needless)
+        return any_of([needless, spins]) != 0
+
+    def _stop_if_needless(self, needless: Expr) -> None:
+        """An idle turn after a spurious wakeup can go, with its wait made part of the one before.
+
+        Its own accesses may be faulty, so the thread stops after it and not before. Another thread
+        may race with one only after it has seen this one go on, so one such turn may be kept.
+        """
+        code, has_idled = self._code, self._code.flag(Flag.HAS_IDLED)
+        is_kept = all_of([needless, self._flag(Flag.EXPOSED), negation(has_idled)])
+        code.set_flag(Flag.HAS_IDLED, None, any_of([has_idled, is_kept]))
+        code.stop_if(all_of([needless, negation(is_kept)]), Fate.DISCARDED, "waits once too often")
 
     def _as_retry(self, start: State) -> _Retry | None:
         code, swap = self._code, self._effects.latest_swap
