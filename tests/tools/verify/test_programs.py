@@ -78,6 +78,24 @@ CASES = {
             top="atomic_int *_Atomic w;",
         ),
     ),
+    "race in an idle turn inside another": (
+        "race",
+        program(
+            "while (!LD(x, relaxed)) while (LD(y, relaxed)) { int r = d; } ST(z, 1, relaxed)",
+            "y = 1; y = 0; x = 1; while (!LD(z, relaxed)); d = 1",
+            top="atomic_int z;",
+        ),
+    ),
+    "store that the next turn overwrites only after publishing it": (
+        "assertion",
+        program(
+            "atomic_int *q = malloc(4); *q = 0; int ok;"
+            "do { ok = __sync_bool_compare_and_swap(&w, 0, q); *q = 1 + ok; } while (!ok)",
+            "atomic_int *q; __atomic_store_n(&w, 0, __ATOMIC_SEQ_CST);"
+            "while (!(q = __atomic_load_n(&w, __ATOMIC_SEQ_CST))); assert(*q != 1)",
+            top="atomic_int *w = &x;",
+        ),
+    ),
     "shift": ("assertion", program("d = 1 << x", "x = 32")),
     "second join": ("memory", program(after="pthread_join(s, 0)")),
     "nothing freed twice": ("memory", program(before="void *q = malloc(0); free(q); free(q)")),

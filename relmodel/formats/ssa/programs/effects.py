@@ -23,8 +23,8 @@ class _Turn:
     locks: Expr
     #: The number of its first access.
     first: int
-    #: The objects that it has read.
-    read: set[str] = field(default_factory=set)
+    #: The objects that it has read, or may have published.
+    seen: set[str] = field(default_factory=set)
 
 
 class Swap(NamedTuple):
@@ -92,8 +92,11 @@ class Effects:
 
     def note_read(self, pointer: Expr) -> None:
         if isinstance(pointer, Address):
-            for turn in self._turns:
-                turn.read.add(pointer.name)
+            self.note_seen(pointer.name)
+
+    def note_seen(self, name: str) -> None:
+        for turn in self._turns:
+            turn.seen.add(name)
 
     def note_swap(self, pointer: Expr, expected: Expr, old: Expr, succeeded: Expr) -> None:
         code = self._code
@@ -104,9 +107,9 @@ class Effects:
         code, self.latest_swap = self._code, None
         is_published = negation(code.flag(Flag.UNPUBLISHED, address.name))
         for depth, turn in enumerate(self._turns):
-            is_redone = turn.block is code.state.block and address.name not in turn.read
-            is_seen = is_published if is_redone else 1
-            self._raise(Flag.CHANGED, depth, all_of([is_new, is_seen]))
+            is_redone = turn.block is code.state.block and address.name not in turn.seen
+            is_visible = is_published if is_redone else 1
+            self._raise(Flag.CHANGED, depth, all_of([is_new, is_visible]))
 
     def unlock(self) -> None:
         """A critical section that changes nothing is idle. Letting others in for a while is not."""

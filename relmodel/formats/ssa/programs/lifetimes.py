@@ -106,6 +106,7 @@ class Lifetimes:
                 facts.note(Topic.ESCAPING, own.site)
             if (kept := code.flag(Flag.UNPUBLISHED, name)) != 0:
                 code.set_flag(Flag.UNPUBLISHED, name, all_of([kept, negation(condition)]))
+                self._effects.note_seen(name)
                 filled = (x for x, _ in facts.cells(name) if code.flag(Flag.FILLED, x) == 1)
                 facts.note((Topic.FILLED_AT_PUBLISHING, name), frozenset(filled))
             if name.endswith(f"@{self._thread}"):

@@ -244,8 +244,11 @@ class Machine:
                     with suppress(Stopped):
                         code.rule_out(int(block != head))
                         code.rule_out(negation(turns.may_race(start)))
-                        ways.append(start.copy(code.state.block))
-                        ways[-1].flags[Flag.HAS_IDLED, None] = 1
+                        code.state = start.copy(code.state.block)
+                        code.set_flag(Flag.HAS_IDLED, None, 1)
+                        # The turns around this one now have its access too.
+                        self.effects.mark(Flag.EXPOSED)
+                        ways.append(code.state)
         frame.waiting = waiting
         self._merge(ways, list(rest.values))
 

@@ -107,18 +107,18 @@ class Turns:
         self._was_woken_for_nothing = all_of([is_idle, woken, spurious])
         code.rule_out(all_of([spins, spurious]))
         code.stop_if(spins, Fate.SPINNING, "spins for ever", accesses)
-        self._stop_if_needless(needless)
+        self._stop_if_needless(start, needless)
         return any_of([needless, spins]) != 0
 
-    def _stop_if_needless(self, needless: Expr) -> None:
+    def _stop_if_needless(self, start: State, needless: Expr) -> None:
         """An idle turn after a spurious wakeup can go, with its wait made part of the one before.
 
         Its own accesses may be faulty, so the thread stops after it and not before. Another thread
         may race with one only after it has seen this one go on, so one such turn may be kept.
         """
-        code, has_idled = self._code, self._code.flag(Flag.HAS_IDLED)
+        code, has_idled = self._code, start.flags.get((Flag.HAS_IDLED, None), 0)
         is_kept = all_of([needless, self._flag(Flag.EXPOSED), negation(has_idled)])
-        code.set_flag(Flag.HAS_IDLED, None, any_of([has_idled, is_kept]))
+        code.set_flag(Flag.HAS_IDLED, None, any_of([code.flag(Flag.HAS_IDLED), is_kept]))
         code.stop_if(all_of([needless, negation(is_kept)]), Fate.DISCARDED, "waits once too often")
 
     def _as_retry(self, start: State) -> _Retry | None:
