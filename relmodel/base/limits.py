@@ -35,6 +35,9 @@ COUNTED_TURNS = 1_000
 #: Turns of any other loop, and the combinations of paths that they may lead to.
 LOOP_TURNS = 64
 LOOP_SKELETONS = 10_000
+#: Turns of such a loop once another thread's has needed more. Two that keep each other going
+#: would take minutes to reach `LOOP_TURNS`.
+RIVAL_TURNS = 16
 THREAD_PATHS = 100_000
 ARRAY_CELLS = 4_096
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import NamedTuple
 
 
@@ -14,6 +15,11 @@ class Source(NamedTuple):
 
     def at(self, offset: int) -> Span:
         return Span(self, offset)
+
+    @property
+    def test_name(self) -> str:
+        """For a test that states none. It is one word, as those who parse a log expect."""
+        return "_".join(PurePath(self.name).stem.split())
 
 
 class Span(NamedTuple):

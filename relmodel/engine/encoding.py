@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -55,6 +55,9 @@ class Encoding:
         self.literals = list(chain.from_iterable(literals for literals, _ in encoded))
         #: For each part, the clauses that keep it in its domain.
         self.domains = [clauses for _, clauses in encoded]
+        # The evaluators must not hold `self`: a cycle would keep all their relations in memory.
+        values = cache(partial(LiteralValuation, space.skeleton, self.literals, self.circuit))
+        self._valuation = values
         inputs = Choices(
             statics,
             choices,
@@ -62,7 +65,7 @@ class Encoding:
             self.circuit,
             self.literals,
             lambda literals: np.array(literals, np.int64),
-            lambda _: self._values,
+            lambda _: values(),
             TRUE,
         )
         self._skeletons = inputs.skeletons
@@ -113,9 +116,9 @@ class Encoding:
                 clauses += some_just_if(ways, needed)
         return clauses
 
-    @cached_property
+    @property
     def _values(self) -> LiteralValuation:
-        return LiteralValuation(self._space.skeleton, self.literals, self.circuit)
+        return self._valuation()
 
     @cached_property
     def _bits(self) -> BitValuation:

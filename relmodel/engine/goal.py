@@ -22,8 +22,8 @@ from relmodel.query.evaluator import Watch
 class HugeError(LimitError):
     """A skeleton has more candidates than its job would have listed."""
 
-    def __init__(self, message: str = "too many candidates") -> None:
-        super().__init__(message)
+    def __init__(self, message: str = "too many candidates", span: Span | None = None) -> None:
+        super().__init__(message, span)
 
 
 class Loops(NamedTuple):

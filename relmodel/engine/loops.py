@@ -40,6 +40,8 @@ class Deepening:
         self, job: Job, model: Model, settings: Settings, most_turns: int = limits.LOOP_TURNS
     ) -> None:
         self._most_turns = most_turns
+        #: The threads with a loop that has needed many turns, and whose count is not known.
+        self._busy: set[int] = set()
         # What a thread would do after the bound may be just what the filter asks for.
         self._test = replace(job.test, filter=1, unroll=None)
         self._budget, self._model = job.budget, model
@@ -75,12 +77,18 @@ class Deepening:
         request = requests(self._test, unrollings, self._detailed)[thread]
         # Each further turn may multiply the work, so the steps are short.
         step = min(turns + 1 + turns // 4, self._most_turns)
-        if (further := max(step, counted_turns(self._test, request, loop))) <= turns:
+        if self._busy - {thread}:
+            step = min(step, limits.RIVAL_TURNS)
+        counted = counted_turns(self._test, request, loop)
+        if (further := max(step, counted)) <= turns:
             return None
         texts = [([x.operations for x in own.code], own.registers) for own in self._test.threads]
+        copies = {i for i, text in enumerate(texts) if text == texts[thread]}
+        if step > max(counted, limits.RIVAL_TURNS):
+            self._busy |= copies
         return tuple(
-            own.with_bound(loop, further) if text == texts[thread] else own
-            for own, text in zip(unrollings, texts, strict=True)
+            own.with_bound(loop, further) if i in copies else own
+            for i, own in enumerate(unrollings)
         )
 
     def _overrun(

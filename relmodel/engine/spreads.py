@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from operator import neg
+from weakref import proxy
 
 from relmodel.events.skeletons import Skeleton
 from relmodel.events.values import Logic, Spread, Valuation
@@ -41,7 +42,8 @@ class LiteralValuation(Valuation):
         super().__init__(skeleton, picks, logic)
 
     def _propagate(self) -> None:
-        self._reads = _OnDemand(self._fill)
+        # A cycle would keep the circuit in memory until garbage is sought.
+        self._reads = _OnDemand(partial(LiteralValuation._fill, proxy(self)))
 
     def _spread(self, expr: Expr, thread: int) -> Spread:
         spread = super()._spread(expr, thread)

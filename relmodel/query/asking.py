@@ -26,6 +26,8 @@ _PO = terms.base("po", Kind.RELATION)
 _EVERY_PAIR = terms.universe(Kind.RELATION)
 #: A relation of no more edges is listed whole and kept, which saves the many small queries.
 _FEW_EDGES = 40_000
+#: Pairs that would make more rows are asked about in halves, as each row takes 60 bytes.
+_MOST_ROWS = 1 << 20
 #: A guess at how much a closure adds. Without program order, paths are a few edges long.
 _GROWTH = 4
 _OPERATORS = frozenset({
@@ -226,6 +228,12 @@ class Asker(Evaluator):
             steps = self._spanning(factors[0], self._members(near), self._all)
         else:
             steps = ops.inverse(self._spanning(factors[-1], self._all, self._members(near)))
+        fan_out = np.bincount(steps.src, minlength=len(self._all))
+        if len(pairs) > 1 and fan_out[near].sum() > _MOST_ROWS:
+            halves = np.array_split(pairs.keys, 2)
+            return ops.union(
+                [self._in_sequence(Relation(x), factors) for x in halves], self.algebra
+            )
         i, j = ops.matches(near, steps.src)
         keys = edge_keys(steps.dst[j], far[i]) if is_first else edge_keys(far[i], steps.dst[j])
         rest = terms.sequence(*others) if others[1:] else others[0]

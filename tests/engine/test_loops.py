@@ -89,6 +89,18 @@ def test_each_model_has_its_own_bounds():
     assert (first.states, second.states) == ({}, {(4,): 1})
 
 
+def test_two_loops_that_keep_each_other_going_are_inconclusive(monkeypatch):
+    monkeypatch.setattr(limits, "RIVAL_TURNS", 4)
+    rivals = (f"while (atomic_exchange(x, {i}) != {i});" for i in (0, 1))
+    assert check(c_test(*rivals, condition="exists (x=1)")).observation == "Inconclusive"
+
+
+def test_one_long_loop_beside_a_short_one_is_conclusive(monkeypatch):
+    monkeypatch.setattr(limits, "RIVAL_TURNS", 4)
+    loops = "while (atomic_fetch_add(x, 1) < 9);", "while (atomic_fetch_add(y, 1) < 3);"
+    assert check(c_test(*loops, condition="exists (x=10 /\\ y=4)")).observation == "Always"
+
+
 @pytest.mark.usefixtures("few_turns")
 def test_an_open_loop_is_inconclusive_everywhere(cli, tmp_path):
     outcome = check(ENDLESS)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from pathlib import PurePath
 
 from relmodel.base import limits
 from relmodel.base.errors import InputError, UnsupportedError
@@ -55,7 +53,7 @@ class Run:
         self._check_sizes()
         self._check_values()
         return Test(
-            name=re.sub(r"\s", "_", PurePath(self._source.name).stem.strip("<>")),
+            name=self._source.test_name.strip("<>"),
             architecture=ARCHITECTURE,
             span=self._source.at(0),
             threads=[self._thread(*entry) for entry in self._threads.items()],

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from pathlib import PurePath
 
 from relmodel.base.errors import RelmodelError
 from relmodel.base.source import Source
@@ -29,7 +28,7 @@ def parse(source: Source, options: Options) -> list[Test | RelmodelError]:
             expectations.append(line)
         else:
             program.read(line[0], source.at(line.start()))
-    test = program.test("_".join(PurePath(source.name).stem.split()), source.at(0))
+    test = program.test(source.test_name, source.at(0))
     found: list[Test | RelmodelError] = []
     for number, line in enumerate(expectations, 1):
         numbered = replace(test, name=f"{test.name}.{number}", span=source.at(line.start()))

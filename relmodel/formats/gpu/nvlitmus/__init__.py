@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import PurePath
-
 from relmodel.base.errors import RelmodelError
 from relmodel.base.source import Source
 from relmodel.formats import Options
@@ -17,7 +15,7 @@ __all__ = ["ARCHITECTURE", "parse"]
 
 def parse(source: Source, _: Options) -> list[Test | RelmodelError]:
     """Return one test, or one for each row of a template."""
-    stem = "_".join(PurePath(source.name).stem.split())
+    stem = source.test_name
     found: list[Test | RelmodelError] = []
     for instance in instances(source):
         try:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError, UnsupportedError, suggestion
@@ -135,7 +134,7 @@ def _comments(source: Source, code: str) -> tuple[Frame, dict[str, Line]]:
         raise InputError("'init:' must come before the condition", source.at(init.offset))
     text[init.offset : init.offset + len(init.text)] = init.text.replace("@", " ").replace(",", ";")
     words = stated["test"].text.split() if "test" in stated else []
-    name = words[0] if words else PurePath(source.name).stem
+    name = words[0] if words else source.test_name
     init_slice = slice(init.offset, init.offset + len(init.text))
     final = slice(final_start, len(text))
     return Frame(source, "".join(text), name, {}, slice(0, 0), init_slice, final, final), stated
