@@ -25,6 +25,7 @@ from relmodel.program.expressions import (
     compute,
     subexpressions,
 )
+from relmodel.program.litmus import Site
 
 Spread = dict[Value, int]
 
@@ -239,19 +240,29 @@ class Valuation:
     def breach(self, thread: int, constraint: Expr) -> int:
         return self._spread(constraint, thread).get(0, self.logic.false)
 
-    def undefined(self, among: int, observed: Sequence[Spread] = ()) -> InputError | None:
+    def undefined(
+        self,
+        among: int,
+        observed: Sequence[Spread] = (),
+        position: Callable[[int, int], Span] | None = None,
+    ) -> InputError | None:
         """Return the error of a branch that cannot be decided, or of one of the first observed
         values that has none, in some of these candidates.
+
+        `position` stands in for that of the test, if its instructions come from other files.
         """
+        test = self._skeleton.test
         asked = [(*x, self._spread(x[1], x[0])) for x in self._skeleton.constraints()]
         asked += [(-1, Slot(i), x) for i, x in enumerate(observed) if Invalid in map(type, x)]
         for thread, expr, spread in asked:
             for value, where in spread.items():
                 if type(value) is Invalid and where & among:
-                    return InputError(value, self._origin(expr, thread, value, where & among))
+                    site = self._origin(expr, thread, value, where & among)
+                    span = (position or test.position)(*site) if site else test.span
+                    return InputError(value, span)
         return None
 
-    def _origin(self, expr: Expr, thread: int, invalid: Invalid, among: int) -> Span:
+    def _origin(self, expr: Expr, thread: int, invalid: Invalid, among: int) -> Site | None:
         """Follow an undefined value back to the operation that gave it."""
         skeleton, one = self._skeleton, among & -among
         parts: list[tuple[Expr | None, int]] = []
@@ -271,5 +282,5 @@ class Valuation:
                 return self._origin(part, owner, invalid, one)
         for result, instruction in skeleton.paths[thread].computed if thread >= 0 else ():
             if expr in subexpressions(result):
-                return skeleton.test.position(thread, instruction)
-        return skeleton.test.span
+                return thread, instruction
+        return None

@@ -111,3 +111,6 @@ class Unrolled:
     #: What to call some bytes, and a value that they hold.
     name: Callable[[Address, int], str] = _plain_name
     shown: Callable[[Value, Address, int], str] = _plain_value
+
+    def position(self, thread: int, instruction: int) -> Span:
+        return self.spans[thread][instruction]

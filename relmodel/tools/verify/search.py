@@ -148,9 +148,9 @@ class Searcher:
         skeleton = candidates.space.skeleton
         for thread, path in enumerate(skeleton.paths):
             if path.fault:
-                span = program.spans[thread][path.fault.instruction]
+                span = program.position(thread, path.fault.instruction)
                 raise UnsupportedError(path.fault.reason, span)
-        if error := skeleton.error() or values.undefined(real, ()):
+        if error := skeleton.error() or values.undefined(real, (), program.position):
             raise UnsupportedError(error.message, error.span)
         for question in questions if skeleton.complete else ():
             mask = real & ~values.breach(-1, question.proposition)

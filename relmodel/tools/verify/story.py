@@ -60,7 +60,7 @@ class Story:
 
     def _span(self, event: int) -> Span:
         instruction = self._skeleton.events[event].instruction
-        return self._program.spans[self._skeleton.thread_of(event)][instruction]
+        return self._program.position(self._skeleton.thread_of(event), instruction)
 
     def _place(self, number: int) -> str:
         event = self._skeleton.events[number]

@@ -607,6 +607,13 @@ def test_what_only_the_machine_knows_is_refused(word, top, code, check):
         check(program(code, top=top))
 
 
+def test_a_branch_on_part_of_a_loaded_pointer_is_refused_at_its_line(check):
+    asking = "assert((uintptr_t)LD(top, acquire) >> 8 & 1)"
+    with pytest.raises(relmodel.UnsupportedError, match="cannot compute") as raised:
+        check(program(asking, f"{NEW} ST(top, q, release)", before=f"{NEW} top = q"))
+    assert asking in raised.value.span.line_text
+
+
 def test_undef_has_no_value(tmp_path):
     (path := tmp_path / "test.ll").write_text(
         "define i32 @main() {\n%r = add i32 undef, 1\nret i32 %r\n}\n"
