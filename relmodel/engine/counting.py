@@ -14,7 +14,7 @@ from relmodel.engine.candidates import to_words
 from relmodel.engine.states import State, Tabulated, rank, satisfies
 from relmodel.program.expressions import Apply, Expr, Slot, Value, subexpressions
 from relmodel.query.bits import unpacked, words_for
-from relmodel.query.relation import Array
+from relmodel.query.relation import Array, collect
 
 T = TypeVar("T")
 
@@ -92,7 +92,7 @@ class StateCounter:
 
     def _group(self) -> pl.DataFrame:
         whole = pl.concat(self._frames, how="vertical_relaxed")
-        self._frames = [whole.group_by(pl.exclude("count")).sum()]
+        self._frames = [collect(whole.lazy().group_by(pl.exclude("count")).sum(), whole.height)]
         self._rows = self._grouped = self._frames[0].height
         return self._frames[0]
 
