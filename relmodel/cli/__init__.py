@@ -16,6 +16,8 @@ from relmodel.cli.commands import COMMANDS, VERSION, load, overview
 from relmodel.cli.parser import Parser
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+#: In words. Pieces of stack come in powers of two, so just over one leaves as much again free.
+_LARGE_FRAME = 1 << 16
 
 
 def _dispatch(arguments: list[str]) -> int:
@@ -53,6 +55,9 @@ def script() -> int:
     gc.set_threshold(COLLECT_AFTER)
     gc.callbacks.append(keep_imports)
     memos.open_lasting_run()
+    # CPython maps more stack whenever a call passes its end, and unmaps it on the return: 1,200
+    # times during our imports. The piece that it maps for one large frame has room for the rest.
+    main.__code__ = main.__code__.replace(co_stacksize=_LARGE_FRAME)
     statuses.append(main())
     return statuses[0]
 
