@@ -22,6 +22,9 @@ T = TypeVar("T")
 _MASKS_AT_A_TIME = 256
 #: Splitting masks into more states than this takes longer than a query on a frame.
 _FEW = 1024
+#: A log writes out the combinations of a few places beforehand. It saves time only if they are
+#: few, and far fewer than the states.
+_MOST_COMBINATIONS, _STATES_PER_COMBINATION = 4096, 16
 #: Fewer rows than this take too little memory to be worth grouping early.
 _WORTH_GROUPING = 1 << 19
 #: Twins can multiply a count past what a frame can add up.
@@ -205,9 +208,9 @@ class ManyStates(Tabulated):
 
     def _runs(self) -> list[list[int]]:
         runs: list[list[int]] = []
-        size = 0
+        size, most = 0, min(_MOST_COMBINATIONS, len(self) // _STATES_PER_COMBINATION)
         for place, values in enumerate(self.listed):
-            if not 0 < (size := size * len(values)) <= 4 * _FEW:
+            if not 0 < (size := size * len(values)) <= most:
                 runs.append([])
                 size = len(values)
             runs[-1].append(place)
