@@ -11,7 +11,7 @@ from relmodel.algebra.plan import Facts
 from relmodel.algebra.simplify import simplify
 from relmodel.algebra.terms import Kind, Name, Op, Term
 from relmodel.base import limits
-from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
+from relmodel.base.errors import InputError, LimitError, RelmodelError, UnsupportedError, suggestion
 from relmodel.base.source import Span
 from relmodel.cat import idioms, syntax
 from relmodel.cat.conditional import as_set, contains, each_way, either, equal, subset, ways
@@ -244,6 +244,7 @@ class Evaluator:
 
     def __enter__(self) -> None:
         """Enter a function, a procedure or a recursive definition."""
+        limits.budget().check()
         self._steps += 1
         if self._calls >= limits.CALL_DEPTH:
             raise UnsupportedError(f"recursion more than {limits.CALL_DEPTH} calls deep")
@@ -258,6 +259,8 @@ class Evaluator:
         was_blind, self.lister.is_blind = self.lister.is_blind, True
         try:
             return self._apply(function, argument)
+        except LimitError:
+            raise
         except RelmodelError:
             return None
         finally:

@@ -13,7 +13,7 @@ from relmodel.algebra.conditions import ALWAYS, Condition, all_of, any_of, choos
 from relmodel.algebra.plan import Check, Facts, Plan, Predicate, Role
 from relmodel.algebra.terms import Kind
 from relmodel.base import limits
-from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
+from relmodel.base.errors import InputError, LimitError, RelmodelError, UnsupportedError
 from relmodel.base.source import Source
 from relmodel.cat import syntax
 from relmodel.cat.choices import Chooser
@@ -86,6 +86,8 @@ def unfold(request: Request) -> Plan:
     try:
         with limits.deep_recursion():
             unfolder.run()
+    except LimitError:
+        raise  # The plan is kept for other tests, which have their own time.
     except RelmodelError as error:
         unfolder.plan.error = error.explained() if isinstance(error, UnboundNameError) else error
     return unfolder.plan

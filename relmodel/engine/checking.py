@@ -40,10 +40,12 @@ def check_batch(
             job.errors = dict.fromkeys(range(len(models)), failed)
             job.unlucky.update(job.errors)
     alone = len(jobs) == len(models) == 1
-    again = _run_again([job for job in jobs if job.unlucky and not alone], models, settings)
+    # Another search divides the candidates otherwise, and the other shares may not start again.
+    whole = replace(settings, share=(0, 1))
+    again = _run_again([job for job in jobs if job.unlucky and not alone], models, whole)
     for job in jobs:
         if _settles_for_a_verdict(job):
-            (again[job],) = check_batch([job.test], models, replace(settings, verdict_only=True))
+            (again[job],) = check_batch([job.test], models, replace(whole, verdict_only=True))
     return [again.get(job) or checker.results(job) for job in jobs]
 
 
@@ -122,8 +124,9 @@ class _Checker:
         test, tally, settings = job.test, self._tallies[job][number], self._settings
         if error := job.errors.get(number):
             return Failure.of(test, model, error)
+        is_share = settings.share[1] > 1
         # One share of a test may well have no execution.
-        if job.stray and not tally.states and settings.share[1] == 1:
+        if job.stray and not tally.states and not is_share:
             return Failure.of(test, model, job.stray)
         open_loop = job.loops[number].still_open
         return Outcome(
@@ -142,4 +145,5 @@ class _Checker:
             notes=test.notes,
             stated_result=test.stated_result,
             bits=[observed.bits for observed in test.observed[: test.shown]],
+            is_share=is_share,
         )

@@ -79,6 +79,8 @@ class Outcome:
     stated_result: str | None = None
     #: For each label, the bits of its type; 0 if it has none.
     bits: Sequence[int] = field(default=(), compare=False)
+    #: Whether it is of one share of the test, and so still has to be merged with the others.
+    is_share: bool = field(default=False, compare=False, repr=False)
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
@@ -141,20 +143,23 @@ class Outcome:
         faults = listed_faults(zip(self.labels[count:], state[count:], strict=True))
         return " ".join([template % state[:count], *faults]).lstrip()
 
-    def merge(self, other: Outcome) -> Outcome:
-        """Join the outcomes of two shares of one test."""
+    @staticmethod
+    def merged(shares: Sequence[Outcome]) -> Outcome:
+        """Join the outcomes of all shares of one test. One that started again has done it all."""
         from relmodel.engine.counting import StateCounter  # lint needs no NumPy
 
-        both = StateCounter()
-        both.update(self.states)
-        both.update(other.states)
+        if whole := next((x for x in shares if not x.is_share), None):
+            return whole
+        states = StateCounter()
+        for share in shares:
+            states.update(share.states)
         return replace(
-            self,
-            states=both.counted(),
-            flags=self.flags | other.flags,
-            cut_loops=self.cut_loops or other.cut_loops,
-            exhaustive=self.exhaustive and other.exhaustive,
-            seconds=self.seconds + other.seconds,
+            shares[0],
+            states=states.counted(),
+            flags=frozenset[str]().union(*(x.flags for x in shares)),
+            cut_loops=any(x.cut_loops for x in shares),
+            seconds=sum(x.seconds for x in shares),
+            is_share=False,
         )
 
 

@@ -58,8 +58,10 @@ class Strategy:
         goal, choices = self._goal, next(iter(self._plans.values())).choices
         sieve = Sieve(self._statics, self._jobs, self._plans, goal.rejected)
         found = spaces(self._statics, list(self._jobs), choices)
+        # All shares must agree on which spaces are large, whatever else is in their tables.
+        tried = [x for x in found if x.size <= SMALL or self._share[1] == 1]
         # Sifting changes the order of the candidates, by which other callers number them.
-        left = sifted(self._statics, choices, sieve.pruning, found, SMALL) if goal.summary else {}
+        left = sifted(self._statics, choices, sieve.pruning, tried, SMALL) if goal.summary else {}
         for space in found:
             job, size = self._jobs[space.number], space.size
             if size > job.largest and not goal.pruned:

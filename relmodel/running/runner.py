@@ -10,7 +10,6 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from itertools import islice
 
 from relmodel import formats
@@ -243,12 +242,12 @@ class _Distributed:
         running = [(task, self._submit(task, unit)) for task in tasks]
         shares = [self._rows(task, unit, pending) for task, pending in running]
         return [
-            [reduce(_merge, results) for results in zip(*rows, strict=True)]
+            [_merged(results) for results in zip(*rows, strict=True)]
             for rows in zip(*shares, strict=True)
         ]
 
 
-def _merge(first: Result, second: Result) -> Result:
-    if isinstance(first, Failure):
-        return first
-    return second if isinstance(second, Failure) else first.merge(second)
+def _merged(shares: Sequence[Result]) -> Result:
+    if failure := next((x for x in shares if isinstance(x, Failure)), None):
+        return failure
+    return Outcome.merged([x for x in shares if isinstance(x, Outcome)])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from relmodel import check, check_all, load_model, text
+from relmodel import LimitError, Settings, check, check_all, load_model, text
 from relmodel.engine import tables
 from tests import families
 
@@ -125,3 +125,16 @@ def test_a_larger_test_does_not_make_the_model_fail_on_a_smaller_one():
     (small,), (large,) = check_all([text(BATCH[1]), text(TEST)], [model])
     assert sum(small.states.values()) == 2
     assert "fail" in large.error.message
+
+
+def test_the_time_limit_stops_unfolding_and_spoils_no_later_test():
+    body = """
+    let ways e = 0 ++ map single (co ; [{e}] | IW * {e})
+    with picked from cross(map ways (domain(co)))
+    ~empty picked
+    """
+    model = load_model(text(PRELUDE + body))
+    with pytest.raises(LimitError, match="time limit"):
+        check(text(families.writers(6)), model, Settings(timeout=0.2))
+    small = text(families.columns("X86 W", "", [["MOV [x],$1"]], "exists (x=1)"))
+    assert check(small, model).observation == "Always"

@@ -4,7 +4,7 @@ To try other seeds: RELMODEL_SEEDS=100:400 pytest tests/engine/test_properties.p
 """
 
 import os
-from functools import cache, lru_cache, reduce
+from functools import cache, lru_cache
 from itertools import count, islice
 from math import factorial, prod
 from typing import NamedTuple
@@ -214,7 +214,7 @@ def test_shares(seed, path, monkeypatch):
     model, tests, expected = case(seed)
     force(path, monkeypatch)
     shares = [found(tests, model, share=(i, 3)) for i in range(3)]
-    merged = [reduce(relmodel.Outcome.merge, parts) for parts in zip(*shares, strict=True)]
+    merged = [relmodel.Outcome.merged(parts) for parts in zip(*shares, strict=True)]
     assert summary(merged) == expected
 
 

@@ -1,6 +1,7 @@
 """Guards, twins, bits and frames of states, on tests that are out of reach without them."""
 
 import pickle
+from dataclasses import replace
 from math import factorial
 
 import pytest
@@ -117,7 +118,8 @@ def test_a_frame_of_states_is_like_a_dictionary(monkeypatch):
     assert isinstance(plain.states, dict) and not isinstance(many.states, dict)
     assert many.state_lines() == plain.state_lines() and many.verdicts == plain.verdicts
     assert pickle.loads(pickle.dumps(many)).states == plain.states
-    assert many.merge(plain).states == dict.fromkeys(plain.states, 2)
+    shares = [replace(x, is_share=True) for x in (many, plain)]
+    assert relmodel.Outcome.merged(shares).states == dict.fromkeys(plain.states, 2)
 
 
 @pytest.mark.parametrize("branches", [0, 8])
