@@ -12,7 +12,8 @@ from collections.abc import Sequence
 from relmodel.base import inputs, memos
 from relmodel.base.errors import RelmodelError
 from relmodel.base.limits import COLLECT_AFTER
-from relmodel.cli.commands import COMMANDS, VERSION, load, overview
+from relmodel.cli.commands import COMMANDS, VERSION, WITHOUT_POLARS, load, overview
+from relmodel.cli.libraries import import_libraries
 from relmodel.cli.parser import Parser
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -31,7 +32,10 @@ def _dispatch(arguments: list[str]) -> int:
     name = arguments.pop(0) if first in COMMANDS else "run"
     parser = Parser(f"relmodel {name}", description=COMMANDS[name], add_help=False)
     command = load(name, parser)
-    status: int = command.run(parser.read(arguments))
+    args = parser.read(arguments)
+    if name not in WITHOUT_POLARS:
+        import_libraries()
+    status: int = command.run(args)
     sys.stdout.flush()
     return status
 

@@ -40,6 +40,8 @@ _GROUPS = {
     },
 }
 COMMANDS = {name: summary for group in _GROUPS.values() for name, summary in group.items()}
+#: These evaluate nothing, and start in half the time.
+WITHOUT_POLARS = frozenset({"lint", "names", "generate", "waits", "examples", "completion"})
 
 
 def overview() -> str:

@@ -12,11 +12,10 @@ from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from relmodel.base.limits import budget
 
-Array = NDArray[Any]
+Array = np.ndarray[Any, np.dtype[Any]]
 
 _LOW = (1 << 32) - 1
 #: From this many rows, looking at a join's operands first saves more than it costs.
