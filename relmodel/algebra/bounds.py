@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cache
 
 from relmodel.algebra import terms
@@ -69,15 +69,17 @@ def rising_bound(term: Term) -> Term:
     return _lower(term, lambda part: part if part is terms.RF or is_free(part) else None, is_free)
 
 
-def without_closures(term: Term) -> Term:
-    """Return edges of the term that take each closure only one step."""
+def without_closures(term: Term, known: Container[Term] = ()) -> Term:
+    """Return edges of the term that take each closure only one step, but for `known` terms."""
 
     def leaf(part: Term) -> Term | None:
-        if part.op is Op.CLOSURE and not part.static:
-            return without_closures(part.args[0])
-        return part if part.static or part.op in (Op.INPUT, Op.CHOICE) else None
+        if part.static or part in known:
+            return part
+        if part.op is Op.CLOSURE:
+            return without_closures(part.args[0], known)
+        return None if part.op in _MONOTONE or part.op is Op.DIFFERENCE else part
 
-    return _lower(term, leaf, lambda part: part.static)
+    return _lower(term, leaf, lambda _: True)
 
 
 def local_bound(term: Term) -> Term:

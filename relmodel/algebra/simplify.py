@@ -23,9 +23,10 @@ def _flat(op: Op, args: Iterable[Term]) -> list[Term]:
 
 def _gather(op: Op, args: list[Term]) -> Term:
     """Build an operator with its static operands under one node, which is evaluated once."""
-    static = [arg for arg in args if arg.static]
-    if 1 < len(static) < len(args):
-        args = [make(op, args[0].kind, tuple(static)), *(arg for arg in args if not arg.static)]
+    # A product has so many edges that it stays apart, where it can be tested and not listed.
+    static = [arg for arg in args if arg.static and arg.op is not Op.PRODUCT]
+    if len(static) > 1 and not all(arg.static for arg in args):
+        args = [make(op, args[0].kind, tuple(static)), *(arg for arg in args if arg not in static)]
     return args[0] if len(args) == 1 else make(op, args[0].kind, tuple(args))
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from relmodel.algebra.plan import Plan
+from relmodel.algebra import terms
+from relmodel.algebra.bounds import without_closures
+from relmodel.algebra.plan import Plan, Query
 from relmodel.base.limits import budget
+from relmodel.base.memos import memo
 from relmodel.engine.batch import Batch, Evaluation
 from relmodel.engine.candidates import Candidates, from_words, to_masks
 from relmodel.engine.goal import Job
@@ -23,6 +26,8 @@ _NARROW = 2048
 _STRIDE = 2_654_435_761
 #: Packing the survivors and starting again pays once it saves this factor of the words.
 _WORTH_PACKING = 3
+#: A trial of an axiom pays for rows of so many words, so many in all, and an axiom of this cost.
+_WIDE, _WORTH_A_TRIAL, _COSTLY = 8, 200_000, 64
 #: This many idle words, on all pairs of events together, cost as much as starting the queries.
 _MOST_PADDING = 300_000
 #: Bytes that one word on every pair of events may come to, over all terms of a large model.
@@ -63,7 +68,7 @@ class Sieve:
         """Return how many candidates of a skeleton to evaluate at a time."""
         if self._is_varied.get(space.number):
             return _NARROW
-        guess = self._cells // _pairs(space)
+        guess = self._cells // space.pairs
         return 64 * max(1, min(_WIDEST, max(guess, self._proven.get(space.number, 0))))
 
     def add(self, candidates: Candidates) -> Iterator[Batch]:
@@ -117,7 +122,7 @@ class Sieve:
         taken: list[int] = []
         cells = padding = 0
         for width in sorted(by_width, reverse=True):
-            pairs = {number: _pairs(self._waiting[number].space) for number in by_width[width]}
+            pairs = {number: self._waiting[number].space.pairs for number in by_width[width]}
             padding += sum(pairs.values()) * (widest - width)
             if padding > _MOST_PADDING:
                 break
@@ -131,9 +136,11 @@ class Sieve:
     def _evaluate(self, members: list[Candidates]) -> Iterator[Batch]:
         evaluation = Evaluation(self._statics, self._first.choices, members)
         alive, width = evaluation.feasible, evaluation.width
-        pairs = np.array([_pairs(x.space) for x in members])
+        pairs = np.array([x.space.pairs for x in members])
         cells = pairs @ [words_for(x.count) for x in members]
-        for query in self._early if width >= _WORTH_PACKING else ():
+        is_large = width >= _WIDE and cells >= _WORTH_A_TRIAL
+        early = _with_trial(*self._early) if is_large else self._early
+        for query in early if width >= _WORTH_PACKING else ():
             alive = evaluation.passing(alive, query)
             needed = (np.bitwise_count(alive).sum(axis=1) + 63) // 64
             if pairs @ needed * _WORTH_PACKING <= cells:
@@ -149,12 +156,22 @@ class Sieve:
             self._proven[members[0].space.number] = int(width * min(room, 4))
 
 
+@memo(64)
+def _with_trial(*axioms: Query) -> Sequence[Query]:
+    """Look for the short cycles of the first costly axiom before its long ones.
+
+    Under locks those reject nearly all, and take a third of the time that a closure does.
+    """
+    for i, axiom in enumerate(axioms):
+        if axiom.acyclic and not axiom.negated and terms.cost(axiom.term) > _COSTLY:
+            short = without_closures(axiom.term, set(terms.walk([x.term for x in axioms[:i]])))
+            if short is not axiom.term:
+                return (*axioms[:i], axiom._replace(term=short), *axioms[i:])
+    return axioms
+
+
 def _scattered(count: int) -> int:
     """Return a mask of a sample of `count` candidates."""
     bits = np.zeros((1, count), np.bool_)
     bits[0, np.arange(_NARROW // 4) * _STRIDE % count] = True
     return to_masks(bits)[0]
-
-
-def _pairs(space: Space) -> int:
-    return max(1, len(space.skeleton.events) ** 2)

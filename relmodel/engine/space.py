@@ -50,6 +50,8 @@ class Space:
             self.add(GUARD, [free], range(1, guards + 1))
         #: Groups of threads that its candidates have in one order only, to stand for all orders.
         self.twins: Sequence[Sequence[int]] = ()
+        #: The pairs of its events, which is what a word of notes on a relation may cost.
+        self.pairs = max(1, len(skeleton.events) ** 2)
 
     def add(self, input_: int, parts: Sequence[Domain], keys: Sequence[int]) -> None:
         self.parts += parts

@@ -78,6 +78,8 @@ class Narrowing:
         if term.op is Op.RESTRICT and args[1].static and args[2].static:
             before, after = self._events(args[1:])
             return self.between(args[0], _both(sources, before), _both(targets, after))
+        if term.op is Op.PRODUCT and term.static:
+            return self._product(term, sources, targets)
         if term.op is Op.UNION:
             return ops.union([self.between(x, sources, targets) for x in args], evaluator.algebra)
         if term.op is Op.DIFFERENCE:
@@ -90,6 +92,10 @@ class Narrowing:
         if term.op is Op.SEQUENCE and self.are_few(len(targets)):
             return self._table.cut(self._back(targets, args), sources, targets)
         return self._table.cut(evaluator.value(term), sources, targets)
+
+    def _product(self, term: Term, sources: Array, targets: Array) -> Relation:
+        before, after = self._events(term.args)
+        return self._table.pairs(["skeleton"], _both(sources, before), _both(targets, after))
 
     def _onward(self, sources: Array, factors: Sequence[Term]) -> Relation:
         everything = self._table.everything
@@ -156,6 +162,8 @@ class BatchNarrowing(Narrowing):
     def between(self, term: Term, sources: Array, targets: Array) -> Relation:
         if not len(sources) or not len(targets):
             return NO_EDGES
+        if term.op is Op.PRODUCT and term.static and self.are_few(len(sources)):
+            return self._product(term, sources, targets)
         # A path may pass through any event of its skeleton.
         wanted = self._table.beside(sources) if term.op is Op.CLOSURE else sources
         if self.applies(term) and self.are_few(len(wanted)):

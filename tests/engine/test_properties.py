@@ -46,6 +46,9 @@ PATHS = {
         "engine.orders._WORTH_SIFTING": 0,
         "engine.orders._WORTH_EVALUATING": 1,
         "engine.orders._CHEAP": 1000,
+        "engine.sieve._WIDE": 0,
+        "engine.sieve._WORTH_A_TRIAL": 0,
+        "engine.sieve._COSTLY": 0,
     },
     "in-pieces": {
         "query.narrowing._FEW_ASKED": 0,
