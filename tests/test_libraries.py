@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-START = "import sys; from relmodel.cli.libraries import import_libraries; import_libraries()\n"
+START = "import sys; from relmodel.base.libraries import import_libraries; import_libraries()\n"
 
 
 def printed(code):

@@ -14,6 +14,8 @@ _SELDOM_USED = {
     "numpy": ("linalg", "_core._add_newdocs"),
     "polars": ("io", "io.cloud", "catalog.unity"),
 }
+#: Bytes. glibc keeps no block of 32 MiB.
+_LARGEST_KEPT = 31 << 20
 
 
 class _StandIn(ModuleType):
@@ -30,9 +32,13 @@ class _StandIn(ModuleType):
 
 
 def import_libraries() -> None:
+    """Call this only in a process of our own, before anything else imports them."""
     for library, parts in _SELDOM_USED.items():
         if library not in sys.modules:
             _import_without(library, parts)
+    # Once glibc has freed a block, it keeps smaller ones for the next array. Until then it returns
+    # each to the system, and mapping them afresh is a sixteenth of a large batch.
+    import_module("numpy").empty(_LARGEST_KEPT, "uint8")
 
 
 def _import_without(library: str, parts: Sequence[str]) -> None:

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 
 from relmodel.base import inputs, memos
 from relmodel.base.errors import RelmodelError
+from relmodel.base.libraries import import_libraries
 from relmodel.base.limits import COLLECT_AFTER
 from relmodel.cli.commands import COMMANDS, VERSION, WITHOUT_POLARS, load, overview
-from relmodel.cli.libraries import import_libraries
 from relmodel.cli.parser import Parser
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

@@ -11,6 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
+from relmodel.base.libraries import import_libraries
+
 T = TypeVar("T")
 
 #: One death may be another program's fault, as when the system runs out of memory.
@@ -103,7 +105,12 @@ def _local_pool(count: int) -> Executor:
     from concurrent.futures import ProcessPoolExecutor
 
     # A forked copy of polars' thread pool would deadlock.
-    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent)
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker)
+
+
+def _start_worker() -> None:
+    _follow_parent()
+    import_libraries()
 
 
 def _follow_parent() -> None:
