@@ -17,9 +17,8 @@ from relmodel.cli.progress import progress
 
 if TYPE_CHECKING:
     from relmodel.cli.watching import Verdicts
-    from relmodel.engine.outcome import Outcome, Result
+    from relmodel.engine.outcome import Result
     from relmodel.formats import Options
-    from relmodel.running.configuration import Reporting
     from relmodel.running.loading import TestLike
 
 
@@ -55,6 +54,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _once(args: argparse.Namespace, verdicts: Verdicts | None = None) -> int:
+    from relmodel.cli.reporting import report
     from relmodel.engine.outcome import Failure
     from relmodel.running.api import check_all
     from relmodel.running.loading import options_for, read_items
@@ -95,7 +95,7 @@ def _once(args: argparse.Namespace, verdicts: Verdicts | None = None) -> int:
                 for (result,) in _even_out_of_turn(rows):
                     if not isinstance(result, Failure):
                         log.start()
-                    _report(result, args, reporting, printer)
+                    report(result, args, reporting, printer)
                     if verdicts:
                         verdicts.note_result(result)
                     cells += table_rows(result) if args.format == "table" else []
@@ -134,32 +134,3 @@ def _without_rows(tests: Iterable[TestLike], count: int, reading: Options) -> It
         # The test of a template with one row is known by its notes, which hold the cells.
         is_template = len(rows) > 1 or getattr(rows[0], "notes", None)
         yield from rows[count:] if is_template else rows
-
-
-def _report(
-    result: Result, args: argparse.Namespace, reporting: Reporting, printer: Printer
-) -> None:
-    from relmodel.engine.outcome import Failure
-    from relmodel.running.judge import judge
-    from relmodel.running.results import record
-
-    if isinstance(result, Failure):
-        printer.failure(result.error, test=result.test, file=result.file, model=result.model)
-        return
-    mismatch = judge(result) if args.judge and not result.open_loop else None
-    status = 1 if mismatch else result.status
-    printer.result(lambda: _block(result, args, reporting), lambda: record(result), status)
-    if result.open_loop:
-        printer.errors([str(result.inconclusive)])
-    if mismatch:
-        print(describe(result.file, mismatch, None), file=sys.stderr)
-
-
-def _block(outcome: Outcome, args: argparse.Namespace, reporting: Reporting) -> Iterable[str]:
-    from relmodel.running import log, nvlitmus
-
-    if args.format != "log":
-        return ""
-    if outcome.conditions and not outcome.conditions[0].name:
-        return log.block(outcome, reporting.hexa, reporting.bad_flag)
-    return nvlitmus.block(outcome, args.quiet)

@@ -10,6 +10,7 @@ from relmodel.algebra.plan import Facts, Plan
 from relmodel.algebra.terms import Kind
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, nearest, suggestion
 from relmodel.base.files import bundled
+from relmodel.base.memos import memo
 from relmodel.base.source import Source
 from relmodel.cat import syntax
 from relmodel.cat.library import Library
@@ -57,7 +58,7 @@ class Model:
 
     def name(self, architecture: Architecture | None = None) -> str:
         if self.label or self.source:
-            return self.label or Path(self.source.name if self.source else "").stem
+            return self.label or _stem(self.source.name if self.source else "")
         return architecture.default_model if architecture else "default"
 
     def _main(self, architecture: Architecture) -> Source:
@@ -146,6 +147,11 @@ class Model:
             if (self.skip or self.defines) and not plan.error:
                 plan.error = misspelt_option(request)
         return self._plans[key]
+
+
+@memo(64)
+def _stem(name: str) -> str:
+    return Path(name).stem
 
 
 def all_nodes(request: Request) -> list[object]:

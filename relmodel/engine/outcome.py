@@ -10,13 +10,14 @@ from functools import cached_property
 
 from relmodel.algebra.plan import UNDEFINED_FLAG
 from relmodel.base.errors import InconclusiveError, RelmodelError
+from relmodel.base.memos import memo
 from relmodel.base.source import Span
 from relmodel.engine.model import Model
 from relmodel.engine.states import State, Tabulated, counts_by, listed_faults, rank
 from relmodel.program.litmus import FAULT, Condition, Quantifier, Test
 
 #: The elements of an array that is shown whole.
-_ARRAY = re.compile(r"(\S+)\{0\}=%s;(?: \1\{[0-9]+\}=%s;)*")
+_ARRAY = r"(\S+)\{0\}=%s;(?: \1\{[0-9]+\}=%s;)*"
 
 
 class Observation(StrEnum):
@@ -125,17 +126,12 @@ class Outcome:
         return list(self.each_state_line())
 
     def each_state_line(self) -> Iterator[str]:
-        plain = [label for label in self.labels if not label.startswith(FAULT)]
-        template = " ".join(label.replace("%", "%%") + "=%s;" for label in plain)
-        if "{" in template:
-            template = _ARRAY.sub(
-                lambda x: f"{x[1]}={{{','.join(['%s'] * x[0].count('='))}}};", template
-            )
-        if len(plain) < len(self.labels):
+        template, has_faults = _template(tuple(self.labels))
+        if has_faults:
             return (self._with_faults(template, state) for state in self.sorted_states())
         if isinstance(self.states, Tabulated):
             return self.states.lines(template)
-        return (template % state for state in self.sorted_states())
+        return map(template.__mod__, self.sorted_states())
 
     def _with_faults(self, template: str, state: State) -> str:
         """The atoms about faults are the last labels."""
@@ -161,6 +157,18 @@ class Outcome:
             seconds=sum(x.seconds for x in shares),
             is_share=False,
         )
+
+
+@memo(1024)
+def _template(labels: tuple[str, ...]) -> tuple[str, bool]:
+    """Return a state's line with `%s` for each value, and whether faults are to follow."""
+    plain = [label for label in labels if not label.startswith(FAULT)]
+    template = " ".join(label.replace("%", "%%") + "=%s;" for label in plain)
+    if "{" in template:
+        template = re.sub(
+            _ARRAY, lambda x: f"{x[1]}={{{','.join(['%s'] * x[0].count('='))}}};", template
+        )
+    return template, len(plain) < len(labels)
 
 
 @dataclass(frozen=True)

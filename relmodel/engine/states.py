@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from relmodel.base.memos import memo
 from relmodel.program.expressions import Apply, Expr, Slot, Value, compute
@@ -39,24 +39,42 @@ def counts_by(states: Mapping[State, int], proposition: Expr) -> tuple[int, int]
     """Return how many executions meet a proposition, and how many do not."""
     if isinstance(states, Tabulated):
         return states.counts_by(proposition)
-    positive = sum(count for state, count in states.items() if satisfies(state, proposition))
+    positive = sum(map(states.__getitem__, _meeting(states, proposition)))
     return positive, sum(states.values()) - positive
 
 
 @memo(1 << 13)
 def satisfies(state: State, proposition: Expr) -> bool:
-    return _value(state, proposition) != 0
+    return bool(_meeting([state], proposition))
+
+
+def _meeting(states: Collection[State], proposition: Expr) -> Collection[State]:
+    """Each part of a proposition is asked only about the states that are still open."""
+    if type(proposition) is Apply:
+        name, args = proposition.name, proposition.args
+        if name == "==" and type(args[0]) is Slot and type(args[1]) is int:
+            place, wanted = args[0].number, args[1]
+            return [state for state in states if state[place] == wanted]
+        if name == "and":
+            for part in args:
+                if not (states := _meeting(states, part)):
+                    break
+            return states
+        if name == "or":
+            met: set[State] = set()
+            for part in args:
+                if found := _meeting(states, part):
+                    met.update(found)
+                    states = [state for state in states if state not in met]
+            return met
+        if name == "not":
+            return set(states).difference(_meeting(states, args[0]))
+    return [state for state in states if _value(state, proposition) != 0]
 
 
 def _value(state: State, expr: Expr) -> Value:
     if type(expr) is not Apply:
         return state[expr.number] if type(expr) is Slot else expr  # type: ignore[return-value]
-    name, args = expr.name, expr.args
-    if name == "==" and type(args[0]) is Slot and type(args[1]) is int:
-        return state[args[0].number] == args[1]
-    if name in ("and", "or"):
-        for arg in args:
-            if (_value(state, arg) != 0) == (name == "or"):
-                return name == "or"
-        return name == "and"
-    return compute(name, tuple(_value(state, arg) for arg in args))
+    if expr.name in ("and", "or"):
+        return satisfies(state, expr)
+    return compute(expr.name, tuple(_value(state, arg) for arg in expr.args))

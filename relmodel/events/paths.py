@@ -214,7 +214,3 @@ class Path:
             for a, b in self.edges.get(name, ()):
                 found.setdefault(a, []).append(b)
         return found
-
-    @cached_property
-    def key_names(self) -> set[str]:
-        return {name for event in self.events for name, _ in event.keys}

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, count, pairwise
-from typing import TypeVar
+from operator import attrgetter
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -38,10 +39,10 @@ _STEPS_OF_A_SEARCH = 32
 End = Callable[[str], pl.Expr]
 
 
-def _codes(values: Sequence[T]) -> tuple[Array, list[T]]:
+def _codes(values: Iterable[T]) -> tuple[Array, list[T]]:
     """Number values in the order of their first appearance."""
     numbers = defaultdict[T, int](count().__next__)
-    return np.fromiter(map(numbers.__getitem__, values), np.int64, len(values)), list(numbers)
+    return np.fromiter(map(numbers.__getitem__, values), np.int64), list(numbers)
 
 
 def _column(name: str, numbers: Array, absent: Array) -> pl.Series:
@@ -87,7 +88,7 @@ class EventTable:
         Threads, locations and keys are numbers that no two skeletons share.
         """
         threads = self._threads
-        steps = np.array([event.step for event in self._events], np.int64)
+        steps = np.fromiter(self._each("step"), np.int64)
         columns = [
             pl.Series("event", self.everything),
             pl.Series("skeleton", self.owners),
@@ -99,6 +100,9 @@ class EventTable:
         ]
         return pl.DataFrame(columns)
 
+    def _each(self, field: str) -> Iterator[Any]:
+        return map(attrgetter(field), self._events)
+
     @cached_property
     def _threads(self) -> Array:
         """For each event, the number of its path in the table, or -1 for an initial write."""
@@ -109,7 +113,7 @@ class EventTable:
         return threads
 
     def _place_columns(self, threads: Array) -> Iterator[pl.Series]:
-        codes, places = _codes([event.location for event in self._events])
+        codes, places = _codes(self._each("location"))
         # Registers belong to their threads. Those are numbered after all skeletons.
         is_register = np.array([type(x) is str for x in places], np.bool_)[codes]
         scope = np.where(is_register, threads + len(self.skeletons), self.owners)
@@ -120,7 +124,7 @@ class EventTable:
         yield pl.Series("offset", [x and x.offset for x in addresses], pl.Int64).gather(codes)
 
     def _tag_columns(self) -> Iterator[pl.Series]:
-        codes, tag_sets = _codes([event.tags for event in self._events])
+        codes, tag_sets = _codes(self._each("tags"))
         for tag in frozenset[str]().union(*tag_sets):
             has_tag = np.array([tag in tags for tags in tag_sets])
             yield pl.Series(f"in {tag}", has_tag[codes])
@@ -131,7 +135,7 @@ class EventTable:
         scopes = {name for thread in threads for name, _ in thread.scopes}
         initial = (x for skeleton in self.skeletons for x in skeleton.test.location_keys.values())
         scopes.update(name for keys in initial for name, _ in keys)
-        return scopes.union(*(path.key_names for path, _ in self._paths))
+        return scopes.union(name for keys in set(self._each("keys")) for name, _ in keys)
 
     def _keyed_columns(self) -> Iterator[pl.Series]:
         """An event without a key of its own has its thread's."""
@@ -139,7 +143,7 @@ class EventTable:
             return
         threads = (thread for skeleton in self.skeletons for thread in skeleton.test.threads)
         scopes = [thread.scopes for thread in threads]
-        codes, key_sets = _codes([*(event.keys for event in self._events), *scopes, ()])
+        codes, key_sets = _codes([*self._each("keys"), *scopes, ()])
         own, inherited = codes[: len(self._events)], codes[len(self._events) :][self._threads]
         for name in self._keyed:
             values = [dict(keys).get(name) for keys in key_sets]
@@ -251,6 +255,15 @@ class EventTable:
         passed = pl.all_horizontal(tests).fill_null(False)
         return collect(self.frame.lazy().select(passed)).to_series().to_numpy()
 
+    @cached_property
+    def _with_given_edges(self) -> list[tuple[Skeleton, int]]:
+        """The skeletons that have edges besides their paths', each with its first event."""
+        return [
+            (skeleton, base)
+            for skeleton, base in zip(self.skeletons, self.starts, strict=True)
+            if skeleton.test.cells or skeleton.test.thread_relations or skeleton.test.site_relations
+        ]
+
     def listed(self, name: str) -> Relation:
         """Return a relation whose edges the paths or the tests list."""
         keys = [
@@ -258,7 +271,7 @@ class EventTable:
             for path, start in self._paths
             for a, b in path.edges.get(name, ())
         ]
-        for skeleton, base in zip(self.skeletons, self.starts, strict=True):
+        for skeleton, base in self._with_given_edges:
             keys += [(base + a) << 32 | (base + b) for a, b in skeleton.initial_edges(name)]
             for pair in skeleton.test.thread_relations.get(name, ()):
                 ends = [*skeleton.starts, len(skeleton.events)]

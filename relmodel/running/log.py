@@ -37,7 +37,8 @@ def _in_hexadecimal(bits: Mapping[str, int], text: str) -> str:
 def block(outcome: Outcome, hexa: bool = False, bad_flag: str | None = None) -> Iterator[str]:
     """Yield a test's block in pieces, with the blank line that ends it."""
     # The log has no other words than herd7's, so it speaks of the executions that were found.
-    verdict, name = replace(outcome.verdict, conclusive=True), printable(outcome.test)
+    verdict = replace(outcome.verdict, conclusive=True) if outcome.open_loop else outcome.verdict
+    name = printable(outcome.test)
     quantifier = verdict.condition.quantifier
     counts = verdict.positive, verdict.negative
     lines = [f"Test {name} {_KINDS[quantifier]}"]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import os
 import time
-import uuid
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -57,7 +56,7 @@ class Task:
     models: Sequence[Model]
     settings: Settings
     options: formats.Options
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    token: str = field(default_factory=lambda: os.urandom(16).hex())
 
     def check(self, items: Sequence[Item]) -> list[Row]:
         thresholds = gc.get_threshold()
@@ -167,7 +166,9 @@ def _run_here(backlog: _Backlog, task: Task, may_leave: bool) -> Iterator[Row]:
         if may_leave and telling and each * len(backlog.known) > _WORTH_SHARING:
             return
         largest = min(_GROWTH * size, _LARGEST_UNIT) if may_leave else _LARGEST_UNIT
-        size = max(1, min(largest, int(_SECONDS_PER_UNIT / each) * _SAVING_OF_A_BATCH))
+        size = max(1, int(_SECONDS_PER_UNIT / each) * _SAVING_OF_A_BATCH)
+        # Each unit starts all queries afresh, which a few tests at the end would not repay.
+        size = min(largest, 2 * size if len(backlog.known) < 2 * size else size)
 
 
 class _Distributed:
