@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from relmodel.base.source import Span
+from relmodel.base.source import Source, Span
 
 _EXCERPT_WIDTH = 160
 _LONGEST_MESSAGE = 2_000
@@ -24,6 +24,11 @@ class RelmodelError(Exception):
     def at(self, span: Span) -> RelmodelError:
         """Return this error with a position, unless it already has one."""
         return self if self.span else type(self)(self.message, span)
+
+    def moved(self, source: Source, start: int) -> RelmodelError:
+        """Return this error in a source, if its position is in a piece that has that start."""
+        assert self.span
+        return type(self)(self.message, source.at(start + self.span.offset))
 
     def __str__(self) -> str:
         return describe(self.label, self.message, self.span)

@@ -11,8 +11,8 @@ from types import ModuleType
 
 #: What each library would import only to offer its functions, or to document them.
 _SELDOM_USED = {
-    "numpy": ("linalg", "_core._add_newdocs"),
-    "polars": ("io", "io.cloud", "catalog.unity"),
+    "numpy": ("linalg", "_core._add_newdocs", "_core._add_newdocs_scalars"),
+    "polars": ("io", "io.cloud", "catalog.unity", "convert", "sql"),
 }
 #: Bytes. glibc keeps no block of 32 MiB.
 _LARGEST_KEPT = 31 << 20

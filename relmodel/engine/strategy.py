@@ -59,7 +59,7 @@ class Strategy:
         sieve = Sieve(self._statics, self._jobs, self._plans, goal.rejected)
         found = spaces(self._statics, list(self._jobs), choices)
         # All shares must agree on which spaces are large, whatever else is in their tables.
-        tried = [x for x in found if x.size <= SMALL or self._share[1] == 1]
+        tried = found if self._share[1] == 1 else [x for x in found if x.size <= SMALL]
         # Sifting changes the order of the candidates, by which other callers number them.
         left = sifted(self._statics, choices, sieve.pruning, tried, SMALL) if goal.summary else {}
         for space in found:

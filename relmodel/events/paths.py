@@ -121,6 +121,8 @@ class Path:
                 if event.value is not None:
                     self.writes.append((i, event))
                     writing_steps.add(event.step)
+        #: The addresses accessed that are not the first of their variable.
+        self.inner_addresses = [address for address, _ in self.accesses if address.offset]
         #: The reads of instructions that also write.
         self.updating_reads = [i for i, event in self.reads if event.step in writing_steps]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
-from itertools import combinations, count, product
+from itertools import combinations, count, product, starmap
 from operator import attrgetter
 
 from relmodel.base import limits
@@ -47,8 +47,8 @@ def skeletons(test: Test, threads: Sequence[Sequence[Path]]) -> Iterator[Skeleto
 
 def stray_accesses(test: Test, path: Path) -> Iterator[tuple[Address, str]]:
     """Yield each address that is outside its variable, with the words for that."""
-    for address, _ in path.accesses:
-        if address.offset and address not in test.memory:
+    for address in path.inner_addresses:
+        if address not in test.memory:
             yield address, f"{address} is outside the variable {address.name}"
 
 
@@ -67,6 +67,8 @@ def shown_as(observed: Observed, value: Expr) -> Expr:
 
 
 def _initial_writes(test: Test, memory: Mapping[Address, Value]) -> list[Event]:
+    if not (test.unset or test.location_tags or test.location_keys):
+        return list(starmap(_initial_write, memory.items()))
     events = []
     for address, value in memory.items():
         tags = _UNSET if address in test.unset else test.location_tags.get(address.name)
@@ -78,8 +80,8 @@ def _initial_writes(test: Test, memory: Mapping[Address, Value]) -> list[Event]:
 def _initial_write(
     address: Address,
     value: Value,
-    tags: frozenset[str] | None,
-    keys: tuple[tuple[str, Hashable], ...] | None,
+    tags: frozenset[str] | None = None,
+    keys: tuple[tuple[str, Hashable], ...] | None = None,
 ) -> Event:
     return Event(_INITIAL.union(tags or ()), address, NO_STEP, -1, value=value, keys=keys or ())
 
@@ -280,8 +282,9 @@ class Skeleton:
             if fault := path.fault:
                 kind = UnsupportedError if fault.unsupported else InputError
                 return kind(fault.reason, self.test.position(thread, fault.instruction))
-            if error := not path.splits and stray_access(self.test, thread, path):
-                return error
+            if path.inner_addresses and not path.splits:
+                if error := stray_access(self.test, thread, path):
+                    return error
         return None
 
 

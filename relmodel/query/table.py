@@ -120,8 +120,8 @@ class EventTable:
         nowhere = np.array([x is None for x in places], np.bool_)[codes]
         yield _column("location", edge_keys(scope, codes), nowhere)
         addresses = [x if isinstance(x, Address) else None for x in places]
-        yield pl.Series("variable", [x and x.name for x in addresses], pl.String).gather(codes)
-        yield pl.Series("offset", [x and x.offset for x in addresses], pl.Int64).gather(codes)
+        yield pl.Series("variable", [x and x.name for x in addresses], pl.String)[codes]
+        yield pl.Series("offset", [x and x.offset for x in addresses], pl.Int64)[codes]
 
     def _tag_columns(self) -> Iterator[pl.Series]:
         codes, tag_sets = _codes(self._each("tags"))

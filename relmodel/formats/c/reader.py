@@ -115,11 +115,6 @@ def _scan(source: Source) -> tuple[str, dict[int, int]]:
     return blanked(text, comments), blocks
 
 
-def _moved(error: RelmodelError, source: Source, start: int) -> RelmodelError:
-    assert error.span
-    return type(error)(error.message, source.at(start + error.span.offset))
-
-
 def _skip(text: str, position: int) -> int:
     gap = _GAP.match(text, position)
     assert gap
@@ -142,7 +137,7 @@ def _functions(frame: Frame, blocks: dict[int, int]) -> Iterator[Function]:
         try:
             parameters = _parameters(listed[1])
         except RelmodelError as error:
-            raise _moved(error, source, listed.start(1)) from None
+            raise error.moved(source, listed.start(1)) from None
         yield Function(position, heading[2].strip(), parameters, slice(start, blocks[start]))
         position, number = _skip(text, blocks[start]), number + 1
 
@@ -155,7 +150,7 @@ def _parameters(text: str) -> tuple[Parameter, ...]:
             try:
                 parameters.append(_parameter(part))
             except RelmodelError as error:
-                raise _moved(error, Source("", text), offset) from None
+                raise error.moved(Source("", text), offset) from None
         offset += len(part) + 1
     return tuple(parameters)
 
@@ -229,7 +224,7 @@ def read_test(
         try:
             lowered = _lower(frame.text[body], dialect, parameters, given, number)
         except RelmodelError as error:
-            raise _moved(error, frame.source, body.start) from None
+            raise error.moved(frame.source, body.start) from None
         for name, (first, shown) in lowered.types.items():
             if name in values:
                 values[name] = _initial_value(frame, values[name], first)

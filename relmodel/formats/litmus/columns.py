@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError, suggestion
 from relmodel.base.memos import memo
+from relmodel.base.source import Source
 from relmodel.base.tokens import single_spaced
 from relmodel.formats.litmus.final import read_final
 from relmodel.formats.litmus.frame import Frame, stated_bound
@@ -47,28 +48,18 @@ LayOut = Callable[[Frame, Initial, list[Column]], list[Column]]
 
 def read_columns(frame: Frame, lower: Lower) -> list[Column]:
     columns: list[Column] = []
-    offset = frame.code.start
-    for row in frame.text[frame.code].split(";"):
-        start = offset
-        offset += len(row) + 1
-        if row.isspace() or not row:
-            continue
-        cells = row.split("|")
-        if not columns:
-            columns = _headed(frame, row, start)
-            continue
-        if len(cells) != len(columns):
-            raise _bad_row(frame, row, start, len(columns))
-        for i, cell in enumerate(cells):
-            try:
-                for instruction, indent in _read_cell(cell, lower):
+    start = frame.code.start
+    try:
+        for row in frame.text[frame.code].split(";"):
+            if columns:
+                for i, instruction, place in _read_row(row, len(columns), lower):
                     columns[i].code.append(instruction)
-                    columns[i].offsets.append(start + indent)
-            except RelmodelError as error:
-                if "\n" in cell.strip() and not _LABEL.match(cell.strip()):
-                    raise _bad_row(frame, row, offset - len(row) - 1, len(columns)) from None
-                raise error.at(frame.source.at(start + _indent(cell))) from None
-            start += len(cell) + 1
+                    columns[i].offsets.append(start + place)
+            elif row.strip():
+                columns = [Column(x, start + at, [], [], i) for x, at, i in _read_headings(row)]
+            start += len(row) + 1
+    except RelmodelError as error:
+        raise error.moved(frame.source, start) from None
     if not columns:
         raise InputError("expected the threads' code", frame.source.at(frame.code.start))
     for column in columns:
@@ -82,38 +73,49 @@ def _indent(text: str) -> int:
     return len(text) - len(text.lstrip())
 
 
-def _headed(frame: Frame, row: str, offset: int) -> list[Column]:
-    """Return empty columns, given the row of their headings."""
-    columns, number = [], 0
+@memo(1024)
+def _read_headings(row: str) -> list[tuple[str, int, int]]:
+    """Return what follows each thread's name, its place in the row, and the thread."""
+    headings, number, start = [], 0, 0
     for cell in row.split("|"):
-        thread, rest, indent = _read_heading(cell)
+        match, place = _HEADING.fullmatch(cell.strip()), start + _indent(cell)
+        thread, rest = (int(match[1]), match[2].strip().removesuffix(":")) if match else (-1, "")
         # A heading such as P0.F starts a further column of a thread.
         if not rest.startswith("."):
             if thread != number:
-                message = f"expected the heading P{number}"
-                raise InputError(message, frame.source.at(offset + indent))
+                raise InputError(f"expected the heading P{number}", Source("", row).at(place))
             number += 1
-        columns.append(Column(rest, offset + indent, [], [], thread))
-        offset += len(cell) + 1
-    return columns
+        headings.append((rest, place, thread))
+        start += len(cell) + 1
+    return headings
 
 
-@memo(1024)
-def _read_heading(cell: str) -> tuple[int, str, int]:
-    """Return the thread or else -1, what follows its name, and the heading's place in the cell."""
-    if not (match := _HEADING.fullmatch(cell.strip())):
-        return -1, "", _indent(cell)
-    return int(match[1]), match[2].strip().removesuffix(":"), _indent(cell)
+@memo(1 << 13)
+def _read_row(row: str, threads: int, lower: Lower) -> list[tuple[int, Instruction, int]]:
+    """Return the labels and instructions, each between its column and its place in the row."""
+    cells, found, start = row.split("|"), [], 0
+    if len(cells) != threads and row.strip():
+        raise _bad_row(row, threads)
+    for i, cell in enumerate(cells):
+        try:
+            for instruction, indent in _read_cell(cell, lower):
+                found.append((i, instruction, start + indent))
+        except RelmodelError as error:
+            if "\n" in cell.strip() and not _LABEL.match(cell.strip()):
+                raise _bad_row(row, threads) from None
+            raise error.at(Source("", row).at(start + _indent(cell))) from None
+        start += len(cell) + 1
+    return found
 
 
-def _bad_row(frame: Frame, row: str, start: int, threads: int) -> InputError:
-    start += _indent(row)
+def _bad_row(row: str, threads: int) -> InputError:
+    source, start = Source("", row), _indent(row)
     first_line, _, rest = row.strip().partition("\n")
     if rest:
         end = start + len(first_line.rstrip())
-        return InputError("expected ';' at the end of this row", frame.source.at(end))
+        return InputError("expected ';' at the end of this row", source.at(end))
     message = f"this row has {row.count('|') + 1} of the {threads} columns that the threads need"
-    return InputError(message, frame.source.at(start))
+    return InputError(message, source.at(start))
 
 
 @memo(1 << 14)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from relmodel.base import limits
 from relmodel.base.errors import InputError, RelmodelError, UnsupportedError
 from relmodel.base.memos import memo
+from relmodel.base.source import Source
 from relmodel.base.tokens import integer
 from relmodel.formats.litmus.frame import Frame
 from relmodel.formats.litmus.types import INT, UNBOUNDED, Type, read_type
@@ -93,18 +94,18 @@ class _Entry(NamedTuple):
 ALL_THREADS = -1
 
 
-class Initial:
-    """Registers are kept by thread, under the names that the format's syntax gives them."""
+class _Stated:
+    """What the text of an initial state says. Positions are within that text."""
 
-    def __init__(self, frame: Frame, syntax: Syntax) -> None:
+    def __init__(self, state: str, syntax: Syntax) -> None:
         self.memory: dict[Address, Value] = {}
         self.registers: dict[int, dict[str, Value]] = {}
         self.types: dict[tuple[int | None, str], Type] = {}
         self.lengths: dict[str, int] = {}
-        self._first_mention: dict[int, int] = {}
-        self._frame, self._syntax = frame, syntax
-        offset, later = frame.init.start, []
-        for text in frame.text[frame.init].split(";"):
+        self.first_mention: dict[int, int] = {}
+        self._source, self._syntax = Source("", state), syntax
+        offset, later = 0, []
+        for text in state.split(";"):
             if entry := text.strip():
                 # The address of an element needs its array's type, which may be declared after it.
                 if entry[-1] == "]" and (match := re.search(_ELEMENT, entry)):
@@ -120,11 +121,11 @@ class Initial:
         try:
             thread, name, declared, values, is_array, start = _read_entry(entry, self._syntax)
         except RelmodelError as error:
-            raise error.at(self._frame.source.at(offset)) from None
+            raise error.at(self._source.at(offset)) from None
         if declared:
             self.types[thread, name] = declared
         if thread is not None:
-            self._first_mention.setdefault(thread, offset)
+            self.first_mention.setdefault(thread, offset)
             if values:
                 self.registers.setdefault(thread, {})[name] = values[0]
             return
@@ -138,7 +139,25 @@ class Initial:
             self.memory.setdefault(Address(name, start), 0)
         if len(self.memory) > limits.EVENTS:
             message = f"more than {limits.EVENTS} locations"
-            raise UnsupportedError(message, self._frame.source.at(offset))
+            raise UnsupportedError(message, self._source.at(offset))
+
+
+#: Batches repeat their initial states.
+_stated = memo(1024)(_Stated)
+
+
+class Initial:
+    """Registers are kept by thread, under the names that the format's syntax gives them."""
+
+    def __init__(self, frame: Frame, syntax: Syntax) -> None:
+        try:
+            stated = _stated(frame.text[frame.init], syntax)
+        except RelmodelError as error:
+            raise error.moved(frame.source, frame.init.start) from None
+        self.memory, self.types = dict(stated.memory), dict(stated.types)
+        self.registers: Mapping[int, Mapping[str, Value]] = stated.registers
+        self.lengths: Mapping[str, int] = stated.lengths
+        self._frame, self._first_mention = frame, stated.first_mention
 
     def values(self) -> list[Value]:
         """Return what the locations and the registers start with."""
@@ -151,9 +170,10 @@ class Initial:
         """Return the registers of each of `count` threads."""
         for thread, offset in self._first_mention.items():
             if thread >= count:
-                raise InputError(f"there is no thread {thread}", self._frame.source.at(offset))
+                span = self._frame.source.at(self._frame.init.start + offset)
+                raise InputError(f"there is no thread {thread}", span)
         shared = self.registers.get(ALL_THREADS, {})
-        return [tuple((shared | self.registers.get(i, {})).items()) for i in range(count)]
+        return [tuple({**shared, **self.registers.get(i, {})}.items()) for i in range(count)]
 
     @property
     def sizes(self) -> dict[str, int]:
