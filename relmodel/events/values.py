@@ -29,10 +29,17 @@ from relmodel.program.litmus import Site
 
 Spread = dict[Value, int]
 
+_NUMBERS = frozenset({int})
+
 
 @memo(1 << 12, typed=True)
 def _computed(name: str, value: Value, constant: int) -> Value:
     return compute(name, (value, constant))
+
+
+@memo(1 << 10)
+def _orders(proposition: Expr) -> list[Expr]:
+    return [x for x in subexpressions(proposition) if type(x) is Apply and x.name in ("<", "<=")]
 
 
 class Logic(NamedTuple):
@@ -247,13 +254,17 @@ class Valuation:
         position: Callable[[int, int], Span] | None = None,
     ) -> InputError | None:
         """Return the error of a branch that cannot be decided, or of one of the first observed
-        values that has none, in some of these candidates.
+        values or a comparison of them that has no result, in some of these candidates.
 
         `position` stands in for that of the test, if its instructions come from other files.
         """
         test = self._skeleton.test
         asked = [(*x, self._spread(x[1], x[0])) for x in self._skeleton.constraints()]
-        asked += [(-1, Slot(i), x) for i, x in enumerate(observed) if Invalid in map(type, x)]
+        if not _NUMBERS.issuperset(map(type, chain(*observed))):
+            asked += [(-1, Slot(i), x) for i, x in enumerate(observed)]
+            # A condition may compare by order, which an address does not have.
+            orders = (x for condition in test.conditions for x in _orders(condition.proposition))
+            asked += [(-1, x, self._spread(x, -1)) for x in orders]
         for thread, expr, spread in asked:
             for value, where in spread.items():
                 if type(value) is Invalid and where & among:

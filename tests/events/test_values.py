@@ -75,3 +75,16 @@ def test_only_locked_updates_are_atomic(architecture, increment, totals):
 def test_x86_compares_and_branches():
     code = [["movl $-1,%eax", "cmpl $1,%eax", "jl less", "movl $7,%ebx", "less:", "seta %cl"]]
     assert states("", code, "0:eax; 0:rbx; 0:rcx", None, "X86_64") == {(-1, 0, 1)}
+
+
+@pytest.mark.parametrize("condition", ["0:a0 < 3", "not (0:a0 < 3)", "0:a0 >= 0:a1"])
+def test_a_condition_cannot_put_an_address_in_order(condition):
+    test = columns("RISCV T", "p=x; 0:a2=p;", [["ld a0,0(a2)"]], f"exists ({condition})")
+    with pytest.raises(InputError, match="cannot compute"):
+        check(text(test))
+
+
+def test_an_address_in_a_rejected_execution_needs_no_order():
+    code = [["sd a1,0(a2)", "ld a0,0(a2)"]]
+    test = columns("RISCV T", "p=x; 0:a1=2; 0:a2=p;", code, "locations [0:a2] exists (0:a0 < 3)")
+    assert check(text(test)).observation == "Always"
