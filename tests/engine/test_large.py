@@ -3,6 +3,7 @@ from math import factorial
 import pytest
 
 from relmodel import InputError, LimitError, Settings, UnsupportedError, check, executions, text
+from relmodel.engine import sieve
 from tests import families
 
 
@@ -13,6 +14,18 @@ def counts(outcome):
 def test_many_states():
     assert counts(check(text(families.store_ring(12)))) == (4096, 1, 4095)
     assert counts(check(text(families.store_ring(12)), "sc")) == (4095, 0, 4095)
+
+
+@pytest.mark.parametrize("order", ["po | rf", "po"])
+def test_short_cycles_first_leave_the_long_ones_to_be_found(order, monkeypatch):
+    axiom = f"acyclic {order} | co | fr ; ({order} | co | fr)+"
+    model = text(f'include "cos.cat"\n{axiom}\nflag ~empty rf as reads')
+    tests = [text(families.store_ring(10)), text(families.writers(4))]
+    expected = [check(test, model).states for test in tests]
+    monkeypatch.setattr(sieve, "_WORTH_A_TRIAL", 0)
+    monkeypatch.setattr(sieve, "_COSTLY", 0)
+    assert [check(test, model).states for test in tests] == expected
+    assert len(expected[0]) == 1023
 
 
 def test_dense_solutions():

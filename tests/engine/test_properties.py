@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pytest
 
 import relmodel
-from relmodel.algebra.bounds import local_bound, static_bound
+from relmodel.algebra.bounds import local_bound, static_bound, without_closures
 from relmodel.algebra.simplify import simplify
 from tests import naive, random_inputs, random_programs
 from tests.engine.forcing import LEMMAS, VAST
@@ -193,6 +193,7 @@ def test_simplification_keeps_values_and_bounds_are_below(seed):
             assert naive.evaluate(simplify(check.term), execution) == edges
             assert naive.evaluate(static_bound(check.term), execution) <= edges
             assert naive.evaluate(local_bound(check.term), execution) <= edges
+            assert naive.evaluate(without_closures(check.term), execution) <= edges
 
 
 @pytest.mark.parametrize("path", PATHS)
