@@ -114,7 +114,7 @@ def _once(args: argparse.Namespace, verdicts: Verdicts | None = None) -> int:
 
 def _even_out_of_turn(rows: Iterable[list[Result]]) -> Iterator[list[Result]]:
     """Yield the rows, and on an interruption also those that were waiting for a slower test."""
-    from relmodel.running.runner import Interrupted
+    from relmodel.running.units import Interrupted
 
     try:
         yield from rows

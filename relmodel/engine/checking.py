@@ -146,4 +146,5 @@ class _Checker:
             stated_result=test.stated_result,
             bits=[observed.bits for observed in test.observed[: test.shown]],
             is_share=is_share,
+            stray=job.stray if is_share else None,
         )

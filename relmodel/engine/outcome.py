@@ -82,6 +82,8 @@ class Outcome:
     bits: Sequence[int] = field(default=(), compare=False)
     #: Whether it is of one share of the test, and so still has to be merged with the others.
     is_share: bool = field(default=False, compare=False, repr=False)
+    #: For a share, the error of the test if no other share has an execution either.
+    stray: RelmodelError | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def verdicts(self) -> list[Verdict]:

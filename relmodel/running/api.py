@@ -18,6 +18,7 @@ from relmodel.engine.settings import Settings
 from relmodel.running import runner
 from relmodel.running.loading import Item, TestLike, listed, load_model, read_items, shared_options
 from relmodel.running.results import summary_rows
+from relmodel.running.units import Task
 
 #: A model, its text, its file, a bundled name, or None for each architecture's default.
 ModelLike = Model | Source | PathLike | None
@@ -45,7 +46,7 @@ def check_all(
     items: Iterable[Item] = read_items(tests)
     if len(runs) > 1:
         items = list(items)
-    streams = [runner.run(items, runner.Task(alike, settings, options)) for options, alike in runs]
+    streams = [runner.run(items, Task(alike, settings, options)) for options, alike in runs]
     try:
         for parts in zip(*streams, strict=True):
             yield [result for part in parts for result in part]

@@ -9,7 +9,7 @@ import pytest
 
 from relmodel.base import files
 from relmodel.cli import main
-from relmodel.running import runner
+from relmodel.running import runner, units
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -114,7 +114,7 @@ def test_an_interrupted_run_keeps_what_it_has(cli, here, monkeypatch, form):
     def interrupted(items, task):
         first, _, third, *_ = task.check(list(items))
         yield first
-        raise runner.Interrupted([third])
+        raise units.Interrupted([third])
 
     monkeypatch.setattr(runner, "run", interrupted)
     (here / "log").write_text("old")

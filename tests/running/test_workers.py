@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 import relmodel
-from relmodel.running import runner, workers
+from relmodel.running import distributed, workers
 from tests import families, random_inputs
 
 psutil = pytest.importorskip("psutil")
@@ -56,9 +56,16 @@ def test_a_local_worker_dies(batch):
 
 @pytest.mark.parametrize("jobs", [0, 2])
 def test_one_large_test_is_shared_out(monkeypatch, jobs):
-    monkeypatch.setattr("relmodel.running.runner._WORTH_SHARING", 0.01)
+    monkeypatch.setattr("relmodel.running.units.WORTH_SHARING", 0.01)
     outcome = relmodel.check(relmodel.text(families.counter(6)), None, relmodel.Settings(jobs=jobs))
     assert outcome.states == {(6,): factorial(6)}
+
+
+def test_shares_without_an_execution_still_give_the_reason(monkeypatch):
+    monkeypatch.setattr("relmodel.running.units.WORTH_SHARING", 1e-9)
+    test = "BPF t\n{ int x; 0:r8=x; }\nP0;\nr1 = *(u32 *)(r8 + 4);\nexists (0:r1=0)"
+    with pytest.raises(relmodel.InputError, match="outside the variable"):
+        relmodel.check(relmodel.text(test), None, relmodel.Settings(jobs=2))
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -109,7 +116,7 @@ def test_an_interruption_misplaces_no_stored_result(monkeypatch):
         def close(self):
             pass
 
-    monkeypatch.setattr(runner, "Pool", lambda _: FirstIsSlow())
+    monkeypatch.setattr(distributed, "Pool", lambda _: FirstIsSlow())
     with pytest.raises(KeyboardInterrupt):
         relmodel.compare("x86", "tso", relmodel.Settings(jobs=4), out="kept")
     resumed, fresh = (relmodel.compare("x86", "tso", out=x).rows for x in ("kept", None))
