@@ -70,7 +70,7 @@ def rising_bound(term: Term) -> Term:
 
 
 def without_closures(term: Term, known: Container[Term] = ()) -> Term:
-    """Return edges of the term that take each closure only one step, but for `known` terms."""
+    """Return edges of the term that take each closure only one step. `known` terms stay whole."""
 
     def leaf(part: Term) -> Term | None:
         if part.static or part in known:

@@ -26,7 +26,7 @@ class RelmodelError(Exception):
         return self if self.span else type(self)(self.message, span)
 
     def moved(self, source: Source, start: int) -> RelmodelError:
-        """Return this error in a source, if its position is in a piece that has that start."""
+        """Take an error that was found in a piece of a source, and place it in the whole."""
         assert self.span
         return type(self)(self.message, source.at(start + self.span.offset))
 

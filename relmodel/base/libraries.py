@@ -1,4 +1,4 @@
-"""Importing polars and NumPy without the parts that few runs use: a fifth of a short run."""
+"""Importing polars and NumPy without the parts that few runs use. That saves a fifth of a start."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ _LARGEST_KEPT = 31 << 20
 
 
 class _StandIn(ModuleType):
-    """Each of its names is a function that imports the real module, and calls that one's."""
+    """Each of its names is a function that imports the real module, and calls that one's.
+
+    The library keeps those functions, so the likes of `pl.SQLContext` are no longer classes.
+    """
 
     def __getattr__(self, name: str) -> Callable[..., object]:
         if name.startswith("__"):
@@ -32,7 +35,7 @@ class _StandIn(ModuleType):
 
 
 def import_libraries() -> None:
-    """Call this only in a process of our own, before anything else imports them."""
+    """Import both, and prepare the allocator for arrays. Only for a process of our own."""
     for library, parts in _SELDOM_USED.items():
         if library not in sys.modules:
             _import_without(library, parts)

@@ -26,8 +26,12 @@ _NARROW = 2048
 _STRIDE = 2_654_435_761
 #: Packing the survivors and starting again pays once it saves this factor of the words.
 _WORTH_PACKING = 3
-#: A trial of an axiom pays for rows of so many words, so many in all, and an axiom of this cost.
-_WIDE, _WORTH_A_TRIAL, _COSTLY = 8, 200_000, 64
+#: Words. Narrower rows gain too little by packing to repay a trial, which is a weaker axiom.
+_WIDE = 8
+#: Words on all pairs of events. With fewer, the real axiom takes only milliseconds.
+_WORTH_A_TRIAL = 200_000
+#: Coherence and atomicity cost less than this, and need no trial.
+_COSTLY = 64
 #: This many idle words, on all pairs of events together, cost as much as starting the queries.
 _MOST_PADDING = 300_000
 #: Bytes that one word on every pair of events may come to, over all terms of a large model.

@@ -67,7 +67,7 @@ def _meeting(states: Collection[State], proposition: Expr) -> Collection[State]:
                     met.update(found)
                     states = [state for state in states if state not in met]
             return met
-        if name == "not":
+        if name == "not" and type(args[0]) is Apply and args[0].name in ("and", "or"):
             return set(states).difference(_meeting(states, args[0]))
     return [state for state in states if _value(state, proposition) != 0]
 

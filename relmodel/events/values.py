@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import accumulate, chain, islice, starmap
+from operator import and_, or_
 from typing import NamedTuple
 
 from relmodel.base.errors import InputError
@@ -38,8 +39,8 @@ def _computed(name: str, value: Value, constant: int) -> Value:
 
 
 @memo(1 << 10)
-def _orders(proposition: Expr) -> list[Expr]:
-    return [x for x in subexpressions(proposition) if type(x) is Apply and x.name in ("<", "<=")]
+def _has_order(proposition: Expr) -> bool:
+    return any(type(x) is Apply and x.name in ("<", "<=") for x in subexpressions(proposition))
 
 
 class Logic(NamedTuple):
@@ -254,24 +255,38 @@ class Valuation:
         position: Callable[[int, int], Span] | None = None,
     ) -> InputError | None:
         """Return the error of a branch that cannot be decided, or of one of the first observed
-        values or a comparison of them that has no result, in some of these candidates.
+        values or a condition on them that has none, in some of these candidates.
 
         `position` stands in for that of the test, if its instructions come from other files.
         """
         test = self._skeleton.test
         asked = [(*x, self._spread(x[1], x[0])) for x in self._skeleton.constraints()]
-        if not _NUMBERS.issuperset(map(type, chain(*observed))):
-            asked += [(-1, Slot(i), x) for i, x in enumerate(observed)]
-            # A condition may compare by order, which an address does not have.
-            orders = (x for condition in test.conditions for x in _orders(condition.proposition))
-            asked += [(-1, x, self._spread(x, -1)) for x in orders]
+        has_others = not _NUMBERS.issuperset(map(type, chain(*observed)))
+        asked += [(-1, Slot(i), x) for i, x in enumerate(observed) if has_others]
         for thread, expr, spread in asked:
             for value, where in spread.items():
                 if type(value) is Invalid and where & among:
                     site = self._origin(expr, thread, value, where & among)
                     span = (position or test.position)(*site) if site else test.span
                     return InputError(value, span)
+        propositions = [x.proposition for x in test.conditions] if has_others else []
+        for true, false in map(self._truths, filter(_has_order, propositions)):
+            if among & self.determined & ~(true | false):
+                message = "the condition compares by order a place that may hold an address"
+                return InputError(message, test.span.source.at(test.final_offset))
         return None
+
+    def _truths(self, proposition: Expr) -> tuple[int, int]:
+        """Return masks of where it is true and false, whatever a part without a value would be."""
+        if type(proposition) is Apply and proposition.name == "not":
+            return self._truths(proposition.args[0])[::-1]
+        if type(proposition) is Apply and proposition.name in ("and", "or"):
+            trues, falses = zip(*map(self._truths, proposition.args), strict=True)
+            if proposition.name == "and":
+                return reduce(and_, trues), reduce(or_, falses)
+            return reduce(or_, trues), reduce(and_, falses)
+        spread = self._with_constant("!=", self._spread(proposition, -1), 0)
+        return spread.get(1, 0), spread.get(0, 0)
 
     def _origin(self, expr: Expr, thread: int, invalid: Invalid, among: int) -> Site | None:
         """Follow an undefined value back to the operation that gave it."""

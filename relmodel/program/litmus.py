@@ -125,6 +125,8 @@ class Test:
     variant_spans: Mapping[str, Span] = field(default_factory=dict)
     #: The header's `Unroll=N`, which comes before -unroll.
     unroll: int | None = None
+    #: Where in the source the part with the condition starts.
+    final_offset: int = 0
 
     def __repr__(self) -> str:
         return f"<Test {self.name} for {self.architecture.name}>"

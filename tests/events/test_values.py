@@ -80,11 +80,34 @@ def test_x86_compares_and_branches():
 @pytest.mark.parametrize("condition", ["0:a0 < 3", "not (0:a0 < 3)", "0:a0 >= 0:a1"])
 def test_a_condition_cannot_put_an_address_in_order(condition):
     test = columns("RISCV T", "p=x; 0:a2=p;", [["ld a0,0(a2)"]], f"exists ({condition})")
-    with pytest.raises(InputError, match="cannot compute"):
+    with pytest.raises(InputError, match="by order") as raised:
         check(text(test))
+    assert condition in raised.value.span.line_text
+
+
+def test_an_address_in_a_condition_has_no_order():
+    with pytest.raises(InputError, match="compares numbers"):
+        check(text(columns("RISCV T", "x=1;", [["li a0,2"]], "exists (0:a0 < x)")))
+
+
+@pytest.mark.parametrize(
+    "condition", ["~0:a0=x /\\ 0:a0 < 3", "~(0:a0 < 3) /\\ 0:a0=2 \\/ 0:a0=x", "0:a0=2 => 0:a0 > 2"]
+)
+def test_a_condition_can_rule_the_address_out(condition):
+    threads = [["ld a0,0(a2)"], ["sd a1,0(a2)"]]
+    test = columns("RISCV T", "p=x; 0:a2=p; 1:a2=p; 1:a1=2;", threads, f"exists ({condition})")
+    verdict = check(text(test)).verdict
+    assert (verdict.positive, verdict.negative) == (1, 1)
 
 
 def test_an_address_in_a_rejected_execution_needs_no_order():
     code = [["sd a1,0(a2)", "ld a0,0(a2)"]]
     test = columns("RISCV T", "p=x; 0:a1=2; 0:a2=p;", code, "locations [0:a2] exists (0:a0 < 3)")
     assert check(text(test)).observation == "Always"
+
+
+def test_a_value_cycle_beside_an_address_can_be_put_in_order():
+    copy = ["lw a0,0(a1)", "andi a0,a0,1", "sw a0,0(a2)"]
+    init, final = "0:a1=x; 0:a2=y; 1:a1=y; 1:a2=x;", "locations [0:a1] exists (0:a0 > 0)"
+    outcome = check(text(columns("RISCV T", init, [copy, copy], final)), text('"lax"'))
+    assert outcome.observation == "Sometimes"

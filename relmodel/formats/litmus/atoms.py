@@ -102,7 +102,10 @@ class AtomReader:
             raise tokens.expected("'='")
         tokens.take()
         by_order = sign in ("<", "<=", ">", ">=")
+        at = tokens.index
         value, text = self._operand(None if by_order else place)
+        if by_order and not isinstance(value, int | Reg):
+            raise InputError(f"'{sign}' compares numbers, and {text} is none", tokens.span(at))
         left = self._value_of(place) if number is None else number
         if by_order:
             pair = (value, left) if ">" in sign else (left, value)

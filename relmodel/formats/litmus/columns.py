@@ -75,7 +75,7 @@ def _indent(text: str) -> int:
 
 @memo(1024)
 def _read_headings(row: str) -> list[tuple[str, int, int]]:
-    """Return what follows each thread's name, its place in the row, and the thread."""
+    """Return (rest, place, thread) for each. Places, also of errors, are within the row."""
     headings, number, start = [], 0, 0
     for cell in row.split("|"):
         match, place = _HEADING.fullmatch(cell.strip()), start + _indent(cell)
@@ -92,7 +92,7 @@ def _read_headings(row: str) -> list[tuple[str, int, int]]:
 
 @memo(1 << 13)
 def _read_row(row: str, threads: int, lower: Lower) -> list[tuple[int, Instruction, int]]:
-    """Return the labels and instructions, each between its column and its place in the row."""
+    """Return (column, instruction, place) for each. Places, also of errors, are within the row."""
     cells, found, start = row.split("|"), [], 0
     if len(cells) != threads and row.strip():
         raise _bad_row(row, threads)
@@ -200,6 +200,7 @@ def assemble(
         variant_spans=frame.variants,
         sizes=initial.sizes,
         unroll=stated_bound(frame),
+        final_offset=frame.final.start,
     )
 
 
